@@ -1,0 +1,62 @@
+version: "2"
+run:
+  timeout: 10m
+linters:
+  default: standard
+  enable: [bodyclose, copyloopvar, depguard, errorlint, forbidigo, misspell, nolintlint, unconvert, unparam, usestdlibvars, wastedassign]
+  settings:
+    misspell:
+      ignore-rules: [cancelled]
+    nolintlint:
+      require-explanation: true
+      require-specific: true
+    forbidigo:
+      analyze-types: true
+      forbid:
+        - pattern: ^time\.(Now|Since|Until|Sleep|After|AfterFunc|Tick|NewTimer|NewTicker)$
+          msg: the core is told the time
+        - pattern: ^rand\.(N|Int|IntN|Int64|Int64N|Uint64|Float64|Perm|Shuffle)$
+          msg: the core is given a seeded source
+    depguard:
+      rules:
+        core-is-pure:
+          list-mode: strict
+          files: ["**/internal/core/**", "**/internal/sim/**", "!$test"]
+          allow: [bytes, cmp, container/heap, errors, fmt, encoding/hex, iter, maps, math, regexp, slices, sort, strconv, strings, time,
+                  github.com/lullpool/lull/internal/core]
+        only-main-imports-the-drivers:
+          list-mode: lax
+          files: ["$all", "!**/cmd/lull/**", "!**/internal/daemon/**", "!**/internal/sim/**"]
+          deny:
+            - {pkg: github.com/lullpool/lull/internal/daemon, desc: only cmd/lull imports the daemon}
+            - {pkg: github.com/lullpool/lull/internal/sim, desc: only cmd/lull imports the simulator}
+        adapters-stand-alone:
+          list-mode: lax
+          files: ["**/internal/files/**", "**/internal/sandbox/**", "**/internal/sensor/**", "**/internal/store/**"]
+          deny:
+            - {pkg: github.com/lullpool/lull/internal/gossip, desc: only the daemon wires adapters together}
+            - {pkg: github.com/lullpool/lull/internal/rpc, desc: only the daemon wires adapters together}
+            - {pkg: github.com/lullpool/lull/internal/trust, desc: only the daemon wires adapters together}
+            - {pkg: github.com/lullpool/lull/internal/client, desc: adapters don't call the daemon}
+            - {pkg: github.com/lullpool/lull/internal/cli$, desc: adapters don't talk to people}
+        front-ends-use-the-client:
+          list-mode: lax
+          files: ["**/internal/cli/**", "**/internal/client/**"]
+          deny:
+            - {pkg: github.com/lullpool/lull/internal/core/home, desc: ask the daemon}
+            - {pkg: github.com/lullpool/lull/internal/core/host, desc: ask the daemon}
+            - {pkg: github.com/lullpool/lull/internal/gossip, desc: ask the daemon}
+            - {pkg: github.com/lullpool/lull/internal/rpc, desc: ask the daemon}
+            - {pkg: github.com/lullpool/lull/internal/sandbox, desc: ask the daemon}
+            - {pkg: github.com/lullpool/lull/internal/store, desc: ask the daemon}
+  exclusions:
+    generated: strict
+    presets: [std-error-handling]
+    rules:
+      - linters: [forbidigo]
+        path-except: internal/(core|sim)/
+formatters:
+  enable: [gofmt]
+issues:
+  max-issues-per-linter: 0
+  max-same-issues: 0

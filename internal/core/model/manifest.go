@@ -1,0 +1,46 @@
+package model
+
+import "encoding/hex"
+
+// Hash names bytes by their BLAKE3 digest.
+type Hash [32]byte
+
+func (h Hash) String() string { return hex.EncodeToString(h[:]) }
+
+// Blob is some bytes: a file's content, a log or an encoded manifest. The zero
+// Blob is empty. Small ones may travel inline, which saves a round trip.
+type Blob struct {
+	Hash Hash
+	Size int64
+	Data []byte // nil unless inline
+}
+
+// Inline reports whether b needs no fetching.
+func (b Blob) Inline() bool { return int64(len(b.Data)) == b.Size }
+
+// Kind is what an Entry puts at its path.
+type Kind uint8
+
+// The kinds of Entry. Their numbers are stored and sent.
+const (
+	File Kind = iota
+	Dir
+	Symlink
+	Deleted // the path and all below it are gone
+)
+
+// Entry is one path of a Manifest.
+type Entry struct {
+	Path    string // absolute and clean; any bytes but NUL
+	Kind    Kind
+	Mode    uint32 // Unix permission bits
+	MTime   int64  // Unix nanoseconds
+	Content Blob   // of a File
+	Target  string // of a Symlink
+}
+
+// Manifest lists files by absolute path: a task's inputs, or what it changed.
+// Entries are sorted bytewise by path, so a directory precedes its contents.
+type Manifest struct {
+	Entries []Entry
+}
