@@ -1,0 +1,101 @@
+// Package rpc owns calls between nodes: gRPC over mutual TLS 1.3, with a
+// greeting between the two in which either side can say why it refuses.
+//
+// It doesn't know whom to trust or where nodes are: a Gate tells it.
+package rpc
+
+import (
+	"context"
+	"crypto/tls"
+	"crypto/x509"
+	"net/netip"
+	"time"
+
+	"google.golang.org/grpc/credentials"
+	"google.golang.org/grpc/peer"
+
+	"github.com/lullpool/lull/internal/core/model"
+	"github.com/lullpool/lull/internal/wire/poolpb"
+)
+
+// Lane picks one of the TCP connections to a node.
+type Lane int
+
+const (
+	// Control is for small calls that must not wait.
+	Control Lane = iota
+	// Bulk is for files and output.
+	Bulk
+)
+
+// MaxMessage bounds one gRPC message, in either direction.
+const MaxMessage = 8 << 20
+
+const (
+	dialTimeout = 3 * time.Second
+	// A silent connection with calls open is pinged, and then given up.
+	pingAfter   = 10 * time.Second
+	pingTimeout = 5 * time.Second
+	// Fixed windows spare each call the pings with which gRPC sizes its own.
+	// A stalled stream holds at most streamWindow of memory.
+	streamWindow = 2 << 20
+	connWindow   = 16 << 20
+	writeBuffer  = 128 << 10
+)
+
+// Gate is this node's identity and its judgement of others.
+type Gate interface {
+	Self() model.Peer
+	Certificate() *tls.Certificate
+	Greeting() *poolpb.Greeting
+	// Vet decides on the other end, which has proved that it holds the key of
+	// chain[0]. For a guest only the Peer's ID is believed.
+	Vet(chain []*x509.Certificate, g *poolpb.Greeting) (model.Peer, *poolpb.Rebuff)
+}
+
+// Remote is the other end of a connection.
+type Remote struct {
+	Peer     model.Peer
+	Chain    []*x509.Certificate
+	Greeting *poolpb.Greeting
+	Addr     netip.AddrPort
+}
+
+// RebuffError is the other end's refusal of this node.
+type RebuffError struct {
+	By     Remote
+	Rebuff *poolpb.Rebuff
+}
+
+func (e *RebuffError) Error() string { return e.Rebuff.GetText() }
+
+// Caller returns the verified, unrevoked node behind a handler's context:
+// this node itself for an in-process call.
+func Caller(ctx context.Context) model.Peer { return Origin(ctx).Peer }
+
+// Origin returns all that is known of the connection behind a handler's context.
+func Origin(ctx context.Context) Remote {
+	if p, ok := peer.FromContext(ctx); ok {
+		switch a := p.AuthInfo.(type) {
+		case remoteAuth:
+			return a.Remote
+		case localAuth:
+			return Remote{Peer: a.gate.Self()}
+		}
+	}
+	return Remote{}
+}
+
+type remoteAuth struct {
+	credentials.CommonAuthInfo
+	Remote
+}
+
+func (remoteAuth) AuthType() string { return "lull" }
+
+type localAuth struct {
+	credentials.CommonAuthInfo
+	gate Gate
+}
+
+func (localAuth) AuthType() string { return "local" }
