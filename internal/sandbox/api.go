@@ -1,0 +1,111 @@
+// Package sandbox owns running guests: it gives each claim a runner, a helper
+// process that starts the claim's tasks in isolation, and reads back what
+// they changed.
+//
+// It knows nothing of the network, of jobs or of who may run here.
+package sandbox
+
+import (
+	"log/slog"
+	"os"
+	"time"
+
+	"github.com/lullpool/lull/internal/core/model"
+)
+
+// Tier says how well a host can isolate its guests.
+type Tier string
+
+// The tiers, best first.
+const (
+	System Tier = "system" // the daemon is root: namespaces and a uid per claim
+	User   Tier = "user"   // a user namespace
+	Basic  Tier = "basic"  // a copied directory
+	None   Tier = "none"   // no task can run
+)
+
+// Config is what Open needs.
+type Config struct {
+	// Dir holds scratch, trees and --cache directories. Guests see nothing of
+	// it, nor of any directory above it that only its owner may enter.
+	Dir     string
+	Log     *slog.Logger
+	MaxTier Tier     // "" is the best possible
+	Private []string // further paths that no guest may see
+}
+
+// Info describes the isolation in force.
+type Info struct {
+	Tier      Tier
+	Isolated  bool   // if false, host only the own user's tasks
+	SamePaths bool   // tasks see their files at the paths they have at home
+	Detail    string // what is in force
+	Advice    string // how to get a better tier; empty for the best
+}
+
+// LackKind classifies a Lack.
+type LackKind uint8
+
+// The kinds of Lack.
+const (
+	NoProgram LackKind = iota + 1
+	NoPath
+	NoMount
+	NeedsNamespaces
+)
+
+// Lack is why a host can't give a workspace. Text follows the host's name.
+type Lack struct {
+	Kind LackKind
+	Text string
+}
+
+// Blobs finds read-only plain files by their hash.
+type Blobs interface {
+	Path(model.Hash) string
+}
+
+// Spec is what all tasks of one claim share.
+type Spec struct {
+	User      model.User
+	Workspace model.Workspace
+	Tree      *Tree                            // nil if there are no inputs; the Runner takes a pin of its own
+	Ignored   func(path string, dir bool) bool // may be nil
+}
+
+// Task is one command.
+type Task struct {
+	Argv, Env []string
+	// Nil is /dev/null, or the Terminal if there is one. The caller closes its
+	// copies after Run returns.
+	Stdin, Stdout, Stderr *os.File
+	Terminal              *Terminal
+	Limit                 time.Duration // SIGTERM to all when it passes, SIGKILL 2 s later; 0 is none
+	Deadline              model.Time    // on CLOCK_BOOTTIME, enforced by the runner; 0 is none
+}
+
+// Terminal asks for a controlling terminal of this size.
+type Terminal struct {
+	Rows, Cols uint16
+}
+
+// Exit is how a task ended.
+type Exit struct {
+	Code       int // 0 if Signal is set
+	Signal     int
+	TimedOut   bool   // Limit passed
+	Expired    bool   // Deadline passed
+	StartError string // why the program could not start, with Code 126 or 127
+	CPU        time.Duration
+	PeakMemory int64 // of the largest process
+}
+
+// Change is one path that a task created, changed or deleted.
+type Change struct {
+	// Entry has Content.Size, and Content.Hash only where the content is known
+	// to be that of an input.
+	Entry model.Entry
+	// Open gives a File's content. Call it, and finish reading, before the
+	// Runner's next Run or Close.
+	Open func() (*os.File, error)
+}

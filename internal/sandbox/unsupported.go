@@ -1,0 +1,57 @@
+package sandbox
+
+import (
+	"context"
+	"errors"
+	"os"
+	"syscall"
+	"time"
+
+	"github.com/lullpool/lull/internal/core/model"
+)
+
+// This file is the package on systems that only submit. The Linux files
+// document each name.
+
+var errUnsupported = errors.New("only Linux can host tasks; join a pool that has a Linux node")
+
+type (
+	Sandbox struct{}
+	Tree    struct{}
+	Runner  struct{}
+	Process struct{}
+)
+
+func Init()                         {}
+func Open(Config) (*Sandbox, error) { return &Sandbox{}, nil }
+
+func (*Sandbox) Info() Info {
+	return Info{Tier: None, Detail: "this node only submits", Advice: errUnsupported.Error()}
+}
+
+func (*Sandbox) Lacks(model.Workspace, []string, string) *Lack {
+	return &Lack{Kind: NeedsNamespaces, Text: "can't host tasks, as it doesn't run Linux"}
+}
+
+func (*Sandbox) BuildTree(model.Hash, model.Manifest, Blobs) (*Tree, error) {
+	return nil, errUnsupported
+}
+
+func (*Sandbox) Close() error                                 { return nil }
+func (*Sandbox) GuestCPU() time.Duration                      { return 0 }
+func (*Sandbox) Tree(model.Hash) (*Tree, bool)                { return nil, false }
+func (*Sandbox) DropTrees(func(*Tree) bool)                   {}
+func (*Sandbox) Start(context.Context, Spec) (*Runner, error) { return nil, errUnsupported }
+
+func (*Tree) Manifest() model.Manifest { return model.Manifest{} }
+func (*Tree) Release()                 {}
+
+func (*Runner) Run(Task) (*Process, error)                   { return nil, errUnsupported }
+func (*Runner) Extend(model.Time)                            {}
+func (*Runner) Changes(func(Change) error) ([]string, error) { return nil, errUnsupported }
+func (*Runner) Close() error                                 { return nil }
+
+func (*Process) PTY() *os.File         { return nil }
+func (*Process) Signal(syscall.Signal) {}
+func (*Process) Kill()                 {}
+func (*Process) Wait() (Exit, error)   { return Exit{}, errUnsupported }
