@@ -1,0 +1,301 @@
+package files
+
+import (
+	"bytes"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/lullpool/lull/internal/core/model"
+)
+
+// Source supplies contents by hash.
+type Source interface {
+	Open(model.Hash) (io.ReadSeekCloser, error)
+}
+
+// CacheOptions set a Cache's bounds and promises.
+type CacheOptions struct {
+	// Limit bounds the bytes held. With 0, only the disk does.
+	Limit int64
+	// Durable makes Fetch, Put and Keep return only after fsync, and stops eviction.
+	Durable bool
+	// Evicting is called before contents are evicted, so that whoever holds
+	// links to them can let go. It may release pins, but must not add contents.
+	Evicting func()
+}
+
+// Stats describe a Cache.
+type Stats struct {
+	Bytes    int64
+	Files    int
+	Limit    int64
+	Received int64 // bytes of content fetched since it was opened
+}
+
+// Cache stores contents by hash in a directory that it owns. It is safe for concurrent use.
+type Cache struct {
+	dir      string
+	options  CacheOptions
+	received atomic.Int64
+	tempSeq  atomic.Int64
+
+	mu       sync.Mutex
+	items    map[model.Hash]item
+	pins     map[model.Hash]int
+	flights  map[model.Hash]chan struct{} // closed when that content's fetch ends, either way
+	bytes    int64                        // of all items
+	reserved int64                        // promised to writes under way
+	clock    int64                        // orders uses
+}
+
+type item struct {
+	size    int64
+	used    int64
+	partial bool // the start of a broken transfer
+}
+
+// The subdirectories of a cache.
+const (
+	blobDir    = "blobs"
+	partialDir = "partial"
+	tempDir    = "tmp"
+)
+
+// OpenCache opens or creates the cache in dir.
+func OpenCache(dir string, o CacheOptions) (*Cache, error) {
+	dir, err := filepath.Abs(dir)
+	if err != nil {
+		return nil, err
+	}
+	c := &Cache{
+		dir: dir, options: o,
+		items: map[model.Hash]item{}, pins: map[model.Hash]int{}, flights: map[model.Hash]chan struct{}{},
+	}
+	if err := c.load(); err != nil {
+		return nil, fmt.Errorf("open the file cache: %w; make %s writable or choose another LULL_DIR", err, dir)
+	}
+	return c, nil
+}
+
+func (c *Cache) load() error {
+	if err := os.RemoveAll(filepath.Join(c.dir, tempDir)); err != nil {
+		return err
+	}
+	for _, sub := range []string{tempDir, partialDir, blobDir} {
+		if err := os.MkdirAll(filepath.Join(c.dir, sub), 0o700); err != nil {
+			return err
+		}
+	}
+	if err := errors.Join(c.index(partialDir), c.index(blobDir)); err != nil {
+		return err
+	}
+	if c.options.Durable {
+		return syncEach([]string{c.dir, filepath.Dir(c.dir)})
+	}
+	c.dropUnflushed()
+	return nil
+}
+
+// index lists one subdirectory. After a restart, the time of writing stands in for the last use.
+func (c *Cache) index(sub string) error {
+	d, err := os.Open(filepath.Join(c.dir, sub))
+	if err != nil {
+		return err
+	}
+	defer d.Close()
+	names, err := d.Readdirnames(-1)
+	for _, name := range names {
+		raw, _ := hex.DecodeString(name)
+		st, _ := lstatAt(int(d.Fd()), name)
+		if len(raw) == len(model.Hash{}) && st.isFile() {
+			c.drop(model.Hash(raw))
+			c.set(model.Hash(raw), item{size: st.size, used: st.mtime, partial: sub == partialDir})
+			c.clock = max(c.clock, st.mtime)
+		}
+	}
+	return err
+}
+
+// dropUnflushed spares the cache an fsync per file: after a reboot, it forgets
+// the last contents written, whose data a power cut may have lost.
+func (c *Cache) dropUnflushed() {
+	marker, boot := filepath.Join(c.dir, "boot"), bootID()
+	if last, _ := os.ReadFile(marker); string(last) == boot {
+		return
+	}
+	for h, it := range c.items {
+		if !it.partial && it.used > c.clock-int64(2*time.Minute) {
+			c.drop(h)
+		}
+	}
+	_ = os.WriteFile(marker, []byte(boot), 0o600) // if the disk is full, the next start drops a little more
+}
+
+// Path returns where a content is, if the cache has it: a plain, read-only file.
+func (c *Cache) Path(h model.Hash) string { return c.dir + "/" + blobDir + "/" + h.String() }
+
+func (c *Cache) partialPath(h model.Hash) string { return c.dir + "/" + partialDir + "/" + h.String() }
+
+// set records an item. Like drop, touch and has, it needs c.mu.
+func (c *Cache) set(h model.Hash, it item) {
+	c.bytes += it.size - c.items[h].size
+	c.items[h] = it
+}
+
+// drop deletes an item and its file, if there is one.
+func (c *Cache) drop(h model.Hash) {
+	it, ok := c.items[h]
+	if !ok {
+		return
+	}
+	if it.partial {
+		os.Remove(c.partialPath(h))
+	} else {
+		os.Remove(c.Path(h))
+	}
+	c.bytes -= it.size
+	delete(c.items, h)
+}
+
+func (c *Cache) touch(h model.Hash) {
+	if it, ok := c.items[h]; ok {
+		c.clock++
+		it.used = c.clock
+		c.items[h] = it
+	}
+}
+
+func (c *Cache) has(b model.Blob) bool {
+	it, ok := c.items[b.Hash]
+	return b.Inline() || ok && !it.partial && it.size == b.Size
+}
+
+// Has reports whether b can be read without fetching.
+func (c *Cache) Has(b model.Blob) bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.has(b)
+}
+
+// Pin keeps blobs, also ones that are yet to come, until release is first called.
+func (c *Cache) Pin(blobs []model.Blob) (release func()) {
+	hashes := make([]model.Hash, 0, len(blobs))
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for _, b := range blobs {
+		if !b.Inline() {
+			hashes = append(hashes, b.Hash)
+			c.pins[b.Hash]++
+		}
+	}
+	return sync.OnceFunc(func() {
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		for _, h := range hashes {
+			c.touch(h)
+			if c.pins[h]--; c.pins[h] == 0 {
+				delete(c.pins, h)
+			}
+		}
+	})
+}
+
+// Open makes the cache a Source.
+func (c *Cache) Open(h model.Hash) (io.ReadSeekCloser, error) {
+	f, err := os.Open(c.Path(h))
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if err != nil {
+		// If someone deleted the file by hand, the next Fetch must bring it again.
+		if errors.Is(err, fs.ErrNotExist) && !c.items[h].partial && unix.Access(c.Path(h), unix.F_OK) != nil {
+			c.drop(h)
+		}
+		return nil, fmt.Errorf("read from the file cache: %w", err)
+	}
+	c.touch(h)
+	return f, nil
+}
+
+// memory serves bytes as a Source must.
+type memory struct{ *bytes.Reader }
+
+func (memory) Close() error { return nil }
+
+// Read opens a blob that is inline, empty or cached.
+func (c *Cache) Read(b model.Blob) (io.ReadCloser, error) {
+	if b.Inline() {
+		return memory{bytes.NewReader(b.Data)}, nil
+	}
+	return c.Open(b.Hash)
+}
+
+// Manifest decodes and validates a manifest that is inline or cached.
+func (c *Cache) Manifest(b model.Blob) (model.Manifest, error) {
+	if b.Inline() {
+		return DecodeManifest(b.Data)
+	}
+	if b.Size > MaxManifestBytes {
+		return model.Manifest{}, errManifestSize()
+	}
+	r, err := c.Open(b.Hash)
+	if err != nil {
+		return model.Manifest{}, err
+	}
+	defer r.Close()
+	if !c.Has(b) {
+		return model.Manifest{}, errWrongSize(b)
+	}
+	data := make([]byte, b.Size)
+	if _, err := io.ReadFull(r, data); err != nil {
+		return model.Manifest{}, fmt.Errorf("read %s: %w", c.Path(b.Hash), err)
+	}
+	return DecodeManifest(data)
+}
+
+func errWrongSize(b model.Blob) error {
+	return fmt.Errorf("content %.12s is not %d bytes long, as the other node says", b.Hash, b.Size)
+}
+
+// Sweep deletes every content that is neither pinned nor wanted by keep.
+func (c *Cache) Sweep(keep func(model.Hash) bool) error {
+	c.mu.Lock()
+	used := make(map[model.Hash]int64, len(c.items))
+	for h, it := range c.items {
+		if c.pins[h] == 0 {
+			used[h] = it.used
+		}
+	}
+	c.mu.Unlock()
+	for h, last := range used {
+		if keep(h) { // may be slow, so not under the lock
+			continue
+		}
+		c.mu.Lock()
+		// What was used meanwhile may belong to a job that keep hasn't heard of.
+		if c.pins[h] == 0 && c.items[h].used == last {
+			c.drop(h)
+		}
+		c.mu.Unlock()
+	}
+	if c.options.Durable {
+		return syncEach([]string{filepath.Join(c.dir, blobDir)})
+	}
+	return nil
+}
+
+// Stats describes the cache now.
+func (c *Cache) Stats() Stats {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return Stats{Bytes: c.bytes, Files: len(c.items), Limit: c.options.Limit, Received: c.received.Load()}
+}

@@ -1,0 +1,282 @@
+package files
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"slices"
+	"time"
+
+	"github.com/zeebo/blake3"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	grpcstatus "google.golang.org/grpc/status"
+
+	"github.com/lullpool/lull/internal/core/model"
+	"github.com/lullpool/lull/internal/wire/filespb"
+)
+
+// ErrChanged means that a file no longer holds what was captured. Capturing again helps.
+var ErrChanged = errors.New("an input changed while it was being sent")
+
+var (
+	errCorrupt = errors.New("the other node sent something other than the file asked for")
+	errStalled = errors.New("the other node sent nothing for two minutes; check the network")
+)
+
+// stallTimeout frees the fetches that wait for a content from a silent sender.
+const stallTimeout = 2 * time.Minute
+
+// Fetch brings those of blobs that the cache lacks from the Files service at
+// conn. After an error, calling it again goes on from where it stopped.
+func (c *Cache) Fetch(ctx context.Context, conn grpc.ClientConnInterface, scope string, blobs []model.Blob, p Progress) error {
+	var total int64
+	for _, b := range blobs {
+		if b.Size < 0 || b.Size > MaxBytes-total {
+			return errWrongSize(b)
+		}
+		total += b.Size
+	}
+	defer c.Pin(blobs)()
+	f := fetch{c: c, client: filespb.NewFilesClient(conn), scope: scope, meter: meter{report: p}}
+	for retried := false; ; {
+		mine, others, err := f.divide(blobs)
+		if err != nil || len(mine)+len(others) == 0 {
+			return err
+		}
+		// The start kept from a broken transfer may be what is wrong, and is gone now.
+		if err := f.pull(ctx, mine); errors.Is(err, errCorrupt) && !retried {
+			retried = true
+			continue
+		} else if err != nil {
+			return err
+		}
+		// If another fetch fails, the next round takes over from it.
+		for _, landed := range others {
+			select {
+			case <-landed:
+			case <-ctx.Done():
+				return ctx.Err()
+			}
+		}
+	}
+}
+
+type fetch struct {
+	c      *Cache
+	client filespb.FilesClient
+	scope  string
+	meter  meter
+}
+
+// wanted is a content that this fetch alone is bringing.
+type wanted struct {
+	model.Blob
+	offset int64
+	landed chan struct{}
+}
+
+// divide takes on the missing blobs that nobody else is fetching, and returns a signal for each of the rest.
+func (f *fetch) divide(blobs []model.Blob) (mine []wanted, others []chan struct{}, err error) {
+	c := f.c
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for _, b := range blobs {
+		if it, ok := c.items[b.Hash]; ok && !it.partial && !c.has(b) {
+			return nil, nil, errWrongSize(b)
+		}
+	}
+	var missing int64
+	for _, b := range blobs {
+		if c.has(b) {
+			continue
+		}
+		if landed := c.flights[b.Hash]; landed != nil {
+			others = append(others, landed)
+			continue
+		}
+		if c.items[b.Hash].size >= b.Size {
+			c.drop(b.Hash)
+		}
+		w := wanted{Blob: b, offset: c.items[b.Hash].size, landed: make(chan struct{})}
+		c.flights[b.Hash] = w.landed
+		mine = append(mine, w)
+		missing += w.Size - w.offset
+	}
+	f.meter.total = f.meter.done + missing
+	return mine, others, nil
+}
+
+// land lets those who wait for these contents look again.
+func (c *Cache) land(wants []wanted) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for _, w := range wants {
+		if c.flights[w.Hash] == w.landed {
+			delete(c.flights, w.Hash)
+			close(w.landed)
+		}
+	}
+}
+
+func (f *fetch) pull(ctx context.Context, wants []wanted) (err error) {
+	if len(wants) == 0 {
+		return nil
+	}
+	defer f.c.land(wants)
+	in := &intake{c: f.c}
+	defer func() {
+		release, flushErr := in.finish()
+		release()
+		err = cmp.Or(err, flushErr)
+	}()
+	if err := in.reserve(f.meter.total-f.meter.done, len(wants)); err != nil {
+		return err
+	}
+	// Large ones go last, so that another fetch never waits behind one for a small file.
+	slices.SortStableFunc(wants, func(a, b wanted) int { return cmp.Compare(a.Size/chunkSize, b.Size/chunkSize) })
+	for part := range slices.Chunk(wants, maxRanges) {
+		if err := f.call(ctx, in, part); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (f *fetch) call(ctx context.Context, in *intake, wants []wanted) error {
+	req := &filespb.FilesReadRequest{Scope: f.scope, Done: f.meter.done, Total: f.meter.total}
+	for i, w := range wants {
+		req.Ranges = append(req.Ranges, &filespb.FilesRange{Hash: wants[i].Hash[:], Size: w.Size, Offset: w.offset})
+	}
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	r := receiver{ctx: ctx, buf: chunks.Get().(*[chunkSize]byte), stall: time.AfterFunc(stallTimeout, func() { cancel(errStalled) })}
+	defer chunks.Put(r.buf)
+	defer r.stall.Stop()
+	var err error
+	if r.stream, err = f.client.Read(ctx, req, grpc.MaxCallRecvMsgSize(1<<20)); err != nil {
+		return r.explain(err)
+	}
+	hasher := blake3.New()
+	for i, w := range wants {
+		hasher.Reset()
+		if err := f.receive(&r, in, w, hasher); err != nil {
+			return diskError(f.c.dir, err)
+		}
+		if !f.c.options.Durable {
+			f.c.land(wants[i : i+1])
+		}
+	}
+	return nil
+}
+
+// receive writes one content, and adds it to the cache if it is what was asked for.
+func (f *fetch) receive(r *receiver, in *intake, w wanted, hasher *blake3.Hasher) error {
+	r.stall.Stop()
+	file, err := f.c.openPartial(w, hasher)
+	if err != nil {
+		f.c.keepPartial(w.Hash, 0)
+		return err
+	}
+	have := w.offset
+	for have < w.Size && err == nil {
+		var data []byte
+		if data, err = r.next(w.Size - have); err == nil {
+			_, _ = hasher.Write(data)
+			var n int
+			n, err = file.Write(data)
+			have += int64(n)
+			f.c.received.Add(int64(n))
+			f.meter.add(int64(n))
+		}
+	}
+	if err == nil && sum(hasher) != w.Hash {
+		have, err = 0, errCorrupt
+	}
+	if err != nil {
+		file.Close()
+		f.c.keepPartial(w.Hash, have)
+		return err
+	}
+	return in.add(file, w.Blob)
+}
+
+// openPartial opens w's file at its offset, and feeds hasher what is before that.
+func (c *Cache) openPartial(w wanted, hasher io.Writer) (*os.File, error) {
+	if w.offset == 0 {
+		return createFile(c.partialPath(w.Hash), os.O_TRUNC)
+	}
+	file, err := createFile(c.partialPath(w.Hash), 0)
+	if err != nil {
+		return nil, err
+	}
+	if _, err := io.CopyN(hasher, file, w.offset); err != nil {
+		file.Close()
+		return nil, errCorrupt
+	}
+	return file, nil
+}
+
+// keepPartial records how much of a content has come, or with 0 deletes it.
+func (c *Cache) keepPartial(h model.Hash, size int64) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	it, ok := c.items[h]
+	switch {
+	case ok && !it.partial || !ok && size == 0: // a Put brought it meanwhile, or nothing came
+		os.Remove(c.partialPath(h))
+	case size == 0:
+		c.drop(h)
+	default:
+		c.set(h, item{size: size, partial: true})
+		c.touch(h)
+	}
+}
+
+// receiver reads a call's chunks as one run of bytes.
+type receiver struct {
+	ctx    context.Context
+	stream grpc.ServerStreamingClient[filespb.FilesChunk]
+	stall  *time.Timer
+	buf    *[chunkSize]byte
+	rest   []byte
+}
+
+// next returns between one and limit bytes, which are good until the next call.
+func (r *receiver) next(limit int64) ([]byte, error) {
+	if len(r.rest) == 0 {
+		r.stall.Reset(stallTimeout)
+		chunk, err := r.stream.Recv()
+		if err != nil {
+			return nil, r.explain(err)
+		}
+		if r.rest, err = expand(chunk, r.buf); err != nil || len(r.rest) == 0 {
+			return nil, errCorrupt
+		}
+	}
+	n := min(int64(len(r.rest)), limit)
+	data := r.rest[:n]
+	r.rest = r.rest[n:]
+	return data, nil
+}
+
+func (r *receiver) explain(err error) error {
+	switch {
+	case r.ctx.Err() != nil:
+		return context.Cause(r.ctx)
+	case errors.Is(err, io.EOF):
+		return errCorrupt
+	case grpcstatus.Code(err) == codes.Aborted:
+		return ErrChanged
+	}
+	return fmt.Errorf("fetch files: %w", remoteError{grpcstatus.Convert(err)})
+}
+
+// remoteError keeps a call's code, and reads as its message alone.
+type remoteError struct{ status *grpcstatus.Status }
+
+func (e remoteError) Error() string                  { return e.status.Message() }
+func (e remoteError) GRPCStatus() *grpcstatus.Status { return e.status }

@@ -1,0 +1,190 @@
+package files
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"io"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+
+	"github.com/lullpool/lull/internal/core/model"
+)
+
+// intake adds contents to a cache. For a durable one it holds them back until
+// flush, so that many share one wait for the disk and none is seen before it is safe.
+type intake struct {
+	c        *Cache
+	reserved int64
+	paths    []string
+	blobs    []model.Blob
+	releases []func()
+}
+
+func (in *intake) reserve(size int64, files int) error {
+	if err := in.c.reserve(size, files); err != nil {
+		return err
+	}
+	in.reserved += size
+	return nil
+}
+
+// reserveFor reserves room for all of blobs.
+func (in *intake) reserveFor(blobs []model.Blob) error {
+	var size int64
+	for _, b := range blobs {
+		size += b.Size
+	}
+	return in.reserve(size, len(blobs))
+}
+
+func (c *Cache) createTemp() (*os.File, error) {
+	return createFile(c.dir+"/"+tempDir+"/"+strconv.FormatInt(c.tempSeq.Add(1), 10), os.O_EXCL)
+}
+
+// put copies r in, pinned until the releases are called. size is what r is
+// expected to hold, for which room has been reserved; any more is reserved as it comes.
+func (in *intake) put(ctx context.Context, r io.Reader, size int64) (model.Blob, error) {
+	f, err := in.c.createTemp()
+	if err != nil {
+		return model.Blob{}, diskError(in.c.dir, err)
+	}
+	b, err := hashCopy(ctx, &reservingWriter{in: in, w: f, room: size}, r)
+	if err != nil || b.Size == 0 {
+		f.Close()
+		os.Remove(f.Name())
+		return model.Blob{}, diskError(in.c.dir, err)
+	}
+	in.releases = append(in.releases, in.c.Pin([]model.Blob{b}))
+	return b, in.add(f, b)
+}
+
+type reservingWriter struct {
+	in   *intake
+	w    io.Writer
+	room int64
+}
+
+func (w *reservingWriter) Write(p []byte) (int, error) {
+	if w.room -= int64(len(p)); w.room < 0 {
+		if err := w.in.reserve(-w.room, 1); err != nil {
+			return 0, err
+		}
+		w.room = 0
+	}
+	return w.w.Write(p)
+}
+
+// add closes f, which is known to hold b, and takes it over.
+func (in *intake) add(f *os.File, b model.Blob) error {
+	if err := errors.Join(f.Chmod(0o444), f.Close()); err != nil {
+		os.Remove(f.Name())
+		return diskError(in.c.dir, err)
+	}
+	in.paths, in.blobs = append(in.paths, f.Name()), append(in.blobs, b)
+	if in.c.options.Durable {
+		return nil
+	}
+	return in.flush()
+}
+
+// flush makes what was added part of the cache.
+func (in *intake) flush() (err error) {
+	durable := in.c.options.Durable && len(in.paths) > 0
+	if durable {
+		err = syncMany(in.paths)
+	}
+	for i, b := range in.blobs {
+		if err == nil && !in.c.Has(b) { // an existing file may have hard links, and stays
+			err = rename(in.paths[i], in.c.Path(b.Hash))
+		} else {
+			os.Remove(in.paths[i])
+		}
+	}
+	if durable && err == nil {
+		err = syncEach([]string{filepath.Join(in.c.dir, blobDir)})
+	}
+	if err == nil {
+		in.publish()
+	}
+	in.paths, in.blobs = in.paths[:0], in.blobs[:0]
+	return diskError(in.c.dir, err)
+}
+
+func (in *intake) publish() {
+	c := in.c
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for _, b := range in.blobs {
+		if c.items[b.Hash].partial && c.flights[b.Hash] == nil {
+			c.drop(b.Hash)
+		}
+		c.set(b.Hash, item{size: b.Size})
+		c.touch(b.Hash)
+		used := min(b.Size, in.reserved)
+		in.reserved -= used
+		c.reserved -= used
+	}
+}
+
+// finish flushes, and gives back the room that wasn't used. The caller must
+// call release, whatever the error, to unpin what was put.
+func (in *intake) finish() (release func(), err error) {
+	err = in.flush()
+	in.c.unreserve(in.reserved)
+	releases := in.releases
+	in.reserved, in.releases = 0, nil
+	return func() {
+		for _, release := range releases {
+			release()
+		}
+	}, err
+}
+
+// Put stores what r holds. The result is not inline, unless it is empty.
+func (c *Cache) Put(r io.Reader) (model.Blob, error) {
+	b, release, err := c.PutPinned(r)
+	release()
+	return b, err
+}
+
+// PutPinned is Put, and pins the content before anything can evict or sweep it.
+// release is never nil.
+func (c *Cache) PutPinned(r io.Reader) (b model.Blob, release func(), err error) {
+	in := intake{c: c}
+	b, err = in.put(context.Background(), r, 0)
+	release, flushErr := in.finish()
+	if err = errors.Join(err, flushErr); err != nil {
+		release()
+		return model.Blob{}, release, err
+	}
+	return b, release, nil
+}
+
+// PutManifest stores m and its inline contents, so that the result can serve as Workspace.Inputs.
+func (c *Cache) PutManifest(m model.Manifest) (model.Blob, error) {
+	in := intake{c: c}
+	b, err := in.putManifest(m)
+	release, flushErr := in.finish()
+	release()
+	return b, errors.Join(err, flushErr)
+}
+
+func (in *intake) putManifest(m model.Manifest) (model.Blob, error) {
+	entries := slices.Clone(m.Entries)
+	for i, e := range entries {
+		if e.Kind == model.File && e.Content.Size > 0 && e.Content.Inline() {
+			var err error
+			if entries[i].Content, err = in.put(context.Background(), bytes.NewReader(e.Content.Data), 0); err != nil {
+				return model.Blob{}, err
+			}
+		}
+	}
+	data, err := EncodeManifest(model.Manifest{Entries: entries})
+	if err != nil {
+		return model.Blob{}, err
+	}
+	return in.put(context.Background(), bytes.NewReader(data), 0)
+}

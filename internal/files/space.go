@@ -1,0 +1,113 @@
+package files
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/lullpool/lull/internal/core/model"
+)
+
+// ErrNoSpace means that files don't fit on a disk or within a cache's limit.
+var ErrNoSpace = errors.New("not enough space")
+
+const (
+	// The cache leaves a twentieth of its disk free, but no more than this.
+	maxDiskReserve = 1 << 30
+	// Past this many contents the oldest go whatever their size, to bound the index's memory.
+	maxItems  = 200_000
+	blockSize = 4096
+)
+
+// reserve sets aside room for size bytes in so many files, evicting if it must.
+// The caller gives it back with unreserve.
+func (c *Cache) reserve(size int64, files int) error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	short, err := c.shortfall(size, files)
+	if !c.options.Durable && (short > 0 || len(c.items) > maxItems) {
+		if c.options.Evicting != nil {
+			c.mu.Unlock()
+			c.options.Evicting()
+			c.mu.Lock()
+			short, _ = c.shortfall(size, files)
+		}
+		c.evict(short)
+		_, err = c.shortfall(size, files)
+	}
+	if err == nil {
+		c.reserved += size
+	}
+	return err
+}
+
+func (c *Cache) unreserve(size int64) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.reserved -= size
+}
+
+// shortfall returns how many bytes must go to make room, and an error if any must.
+func (c *Cache) shortfall(size int64, files int) (short int64, err error) {
+	if limit := c.options.Limit; limit > 0 {
+		if free := limit - c.bytes - c.reserved; size > free {
+			short = size - free
+			err = fmt.Errorf("%w in %s: %s needed, %s free of the cache's limit of %s; raise the limit or send less",
+				ErrNoSpace, c.dir, model.Bytes(size), model.Bytes(max(free, 0)), model.Bytes(limit))
+		}
+	}
+	var disk unix.Statfs_t
+	if unix.Statfs(c.dir, &disk) != nil || disk.Blocks == 0 {
+		return short, err // a file system that doesn't say; writing will tell
+	}
+	unit := uint64(disk.Bsize)
+	spare := min(int64(disk.Blocks*unit/20), maxDiskReserve)
+	free := int64(disk.Bavail*unit) - spare - c.reserved
+	if need := size + int64(files)*blockSize; need-free > short {
+		return need - free, fmt.Errorf("%w in %s: %s needed, %s free beyond a reserve of %s; free some of that disk or send less",
+			ErrNoSpace, c.dir, model.Bytes(need), model.Bytes(max(free, 0)), model.Bytes(spare))
+	}
+	return short, err
+}
+
+// evict frees short bytes, least recently used first; or none, if it can't free them all.
+func (c *Cache) evict(short int64) {
+	type victim struct {
+		hash model.Hash
+		item
+	}
+	var victims []victim
+	var total int64
+	for h, it := range c.items {
+		if c.pins[h] == 0 {
+			victims = append(victims, victim{h, it})
+			total += it.size
+		}
+	}
+	if total < short {
+		return
+	}
+	slices.SortFunc(victims, func(a, b victim) int { return cmp.Compare(a.used, b.used) })
+	// A little extra, so that a full cache doesn't sort its index for every file.
+	if short > 0 {
+		short += total / 32
+	}
+	for _, v := range victims {
+		if short <= 0 && len(c.items) <= maxItems-maxItems/32 {
+			break
+		}
+		c.drop(v.hash)
+		short -= v.size
+	}
+}
+
+// diskError marks the kernel's ways of saying that a disk is full as ErrNoSpace.
+func diskError(dir string, err error) error {
+	if errors.Is(err, unix.ENOSPC) || errors.Is(err, unix.EDQUOT) {
+		return fmt.Errorf("%w in %s: %w; free some of that disk", ErrNoSpace, dir, cause(err))
+	}
+	return err
+}
