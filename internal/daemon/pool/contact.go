@@ -1,0 +1,298 @@
+package pool
+
+import (
+	"context"
+	"math/rand/v2"
+	"net/netip"
+	"sync"
+	"time"
+
+	"github.com/lullpool/lull/internal/core/model"
+	"github.com/lullpool/lull/internal/gossip"
+	"github.com/lullpool/lull/internal/rpc"
+	"github.com/lullpool/lull/internal/wire/poolpb"
+)
+
+const (
+	choresEvery = 5 * time.Second  // looking at the interfaces
+	syncEvery   = 30 * time.Second // with one member, to repair losses
+	syncTimeout = 6 * time.Second
+	maxContacts = 32 // at once
+
+	// Retries double from firstRetry to quickRetry, and slow down for a
+	// member that has been away for some minutes.
+	firstRetry    = 250 * time.Millisecond
+	quickRetry    = 8 * time.Second
+	quickRetries  = 60
+	slowRetry     = time.Minute
+	strangerPause = time.Second
+)
+
+// contactState schedules exchanges of state with one member.
+type contactState struct {
+	due         time.Time // zero if none is wanted
+	lastContact time.Time
+	contacting  bool
+	tried       bool // an exchange has ended, well or not
+	met         bool // one has ended well since it last started or died
+	failures    int
+	failure     error
+}
+
+func (n *Node) contact(m *member) { n.contactAt(m, time.Now()) }
+
+func (n *Node) contactAt(m *member, at time.Time) {
+	if n.session != nil && (m.due.IsZero() || at.Before(m.due)) {
+		m.due = at
+		nudge(n.session.wake)
+	}
+}
+
+func (n *Node) contactAll() {
+	for _, m := range n.members {
+		n.contact(m)
+	}
+}
+
+// run is the session's one timer: all that is periodic shares its wake-ups.
+func (s *session) run() {
+	n := s.n
+	var nextChores time.Time
+	nextSync := time.Now().Add(syncEvery)
+	timer := time.NewTimer(0)
+	defer timer.Stop()
+	for {
+		select {
+		case <-s.ctx.Done():
+			return
+		case <-s.wake:
+		case <-timer.C:
+		}
+		now := time.Now()
+		s.sendNotice()
+		beacon := s.takeBeacon()
+		if due := !now.Before(nextChores); due || beacon {
+			s.chores(beacon, due)
+			if due {
+				nextChores = now.Add(choresEvery)
+			}
+		}
+		if !now.Before(nextSync) {
+			nextSync = now.Add(syncEvery)
+			s.pickSync()
+			n.client.Trim()
+		}
+		next := s.startContacts(now, nextChores)
+		if err := n.saveMembers(); err != nil {
+			n.log.Warn("pool", "err", err)
+		}
+		timer.Reset(time.Until(next))
+	}
+}
+
+func (s *session) sendNotice() {
+	s.n.mu.Lock()
+	notice, unsent := s.n.own.notice, s.n.own.unsent
+	s.n.own.unsent = false
+	s.n.mu.Unlock()
+	if unsent {
+		s.group.Publish(marshal(notice))
+	}
+}
+
+func (s *session) takeBeacon() bool {
+	s.n.mu.Lock()
+	defer s.n.mu.Unlock()
+	wanted := s.wantsBeacon
+	s.wantsBeacon = false
+	return wanted
+}
+
+func (s *session) chores(beacon, due bool) {
+	n := s.n
+	var interfaces []gossip.Interface
+	n.mu.Lock()
+	if !s.port.addr.Addr().IsLoopback() {
+		interfaces = gossip.Interfaces()
+	}
+	if n.session == s {
+		n.advertise(interfaces)
+	}
+	if at := s.stranger; due && at.IsValid() && n.shutOut == nil {
+		s.stranger = netip.AddrPort{}
+		s.work.Go(func() { _, _ = n.exchangeAt(s.ctx, []netip.AddrPort{at}) })
+	}
+	n.mu.Unlock()
+	s.group.Tend(interfaces)
+	if beacon {
+		s.group.Beacon()
+	}
+}
+
+func (s *session) pickSync() {
+	s.n.mu.Lock()
+	defer s.n.mu.Unlock()
+	var alive []*member
+	for _, m := range s.n.members {
+		if m.alive {
+			alive = append(alive, m)
+		}
+	}
+	if len(alive) > 0 {
+		s.n.contact(alive[rand.N(len(alive))])
+	}
+}
+
+// startContacts starts those that are due, and returns when to look again.
+func (s *session) startContacts(now, next time.Time) time.Time {
+	n := s.n
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	if n.shutOut != nil || n.session != s {
+		return next
+	}
+	for _, m := range n.members {
+		switch {
+		case m.due.IsZero() || m.contacting || !m.belongs():
+		case m.due.After(now):
+			if m.due.Before(next) {
+				next = m.due
+			}
+		case s.contacts < maxContacts:
+			s.contacts++
+			m.due, m.contacting, m.lastContact = time.Time{}, true, now
+			id, met := m.Peer.ID, m.met
+			s.work.Go(func() { s.contacted(m, s.greet(id, met)) })
+		}
+	}
+	return next
+}
+
+// greet exchanges state with a member, and sees that each counts the other alive.
+func (s *session) greet(id model.NodeID, met bool) error {
+	seesUs, err := s.n.exchangeWith(s.ctx, id)
+	if err != nil {
+		return err
+	}
+	if !met || !seesUs || !s.group.Alive(id) {
+		return s.group.Meet(id)
+	}
+	return nil
+}
+
+func (s *session) contacted(m *member, err error) {
+	n := s.n
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	s.contacts--
+	m.contacting, m.tried, m.failure = false, true, err
+	if err == nil && !m.met {
+		s.wantsBeacon = true
+		s.group.Tell(m.Peer.ID)
+	}
+	if m.met = err == nil; m.met && m.alive {
+		m.failures = 0
+	} else {
+		n.log.Debug("member not reached", "node", m.Peer.Name, "err", err)
+		pause := min(firstRetry<<min(m.failures, 10), quickRetry)
+		if m.failures++; m.failures > quickRetries {
+			pause = slowRetry
+		}
+		n.contactAt(m, time.Now().Add(pause-rand.N(pause/4)))
+	}
+	nudge(s.wake)
+	n.broadcast()
+}
+
+func (n *Node) broadcast() {
+	close(n.changed)
+	n.changed = make(chan struct{})
+}
+
+// Settle waits until each known member has been tried once since Listen and
+// its ad delivered, which takes a few seconds at most, and returns Trouble.
+func (n *Node) Settle(ctx context.Context) error {
+	if err := n.await(ctx, func(m *member) bool { return !m.tried }); err != nil {
+		return err
+	}
+	return n.Trouble()
+}
+
+// await waits until no member is pending and the events so far are delivered.
+func (n *Node) await(ctx context.Context, pending func(*member) bool) error {
+	for {
+		n.mu.Lock()
+		waiting, changed := false, n.changed
+		for _, m := range n.members {
+			waiting = waiting || n.session != nil && n.shutOut == nil && m.belongs() && pending(m)
+		}
+		n.mu.Unlock()
+		if !waiting {
+			n.events.flush(ctx)
+			return nil
+		}
+		select {
+		case <-changed:
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+}
+
+// tellAll exchanges state with all live members now. The rest hear it from them.
+func (n *Node) tellAll(ctx context.Context, patience time.Duration) {
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	var calls sync.WaitGroup
+	n.mu.Lock()
+	for id, m := range n.members {
+		if m.belongs() && (m.alive || !m.tried) {
+			calls.Go(func() { _, _ = n.exchangeWith(ctx, id) })
+		}
+	}
+	n.mu.Unlock()
+	calls.Wait()
+}
+
+func (n *Node) announce(ctx context.Context, p poolpb.Card_Presence, patience time.Duration) {
+	n.mu.Lock()
+	n.own.presence = p
+	n.signCard()
+	n.mu.Unlock()
+	n.tellAll(ctx, patience)
+}
+
+// exchangeWith exchanges state over the control lane.
+func (n *Node) exchangeWith(ctx context.Context, id model.NodeID) (seesUs bool, err error) {
+	ctx, cancel := context.WithTimeout(ctx, syncTimeout)
+	defer cancel()
+	err = n.client.Use(ctx, id, rpc.Control, func(l *rpc.Link) error {
+		if seesUs, err = n.exchange(ctx, l); err != nil {
+			n.client.Retire(rpc.To(id))
+		}
+		return err
+	})
+	return seesUs, err
+}
+
+// exchangeAt exchanges state with whichever member is at one of the addresses.
+func (n *Node) exchangeAt(ctx context.Context, addrs []netip.AddrPort) (model.NodeID, error) {
+	ctx, cancel := context.WithTimeout(ctx, syncTimeout)
+	defer cancel()
+	link, err := n.dialAt(ctx, "", addrs)
+	if err != nil {
+		n.heed(err)
+		return "", err
+	}
+	defer link.Close()
+	if _, err := n.exchange(ctx, link); err != nil {
+		return "", err
+	}
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	if m := n.members[link.Remote.Peer.ID]; m != nil {
+		m.route, m.tried = link.Remote.Addr, false
+		n.contact(m)
+	}
+	return link.Remote.Peer.ID, nil
+}

@@ -1,0 +1,262 @@
+// Package gossip owns membership and group messages: who is alive, by
+// memberlist, and encrypted datagrams to all, by multicast where it works.
+//
+// memberlist knows nodes only by ID. Addresses live here, so they can change
+// freely; keys, addresses and streams all come from the package's user.
+package gossip
+
+import (
+	"context"
+	"crypto/cipher"
+	"log/slog"
+	"net"
+	"net/netip"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/hashicorp/memberlist"
+
+	"github.com/lullpool/lull/internal/core/model"
+)
+
+const (
+	// beaconEvery is how often a node proves that its multicast is heard.
+	beaconEvery = 20 * time.Second
+	// searchEvery replaces it while the node is alone.
+	searchEvery = 4 * time.Second
+	deafAfter   = 50 * time.Second
+)
+
+// Handler is the Group's user. It may call the Group, but not Meet or Close.
+type Handler interface {
+	// Message gives a member's group message, which may be old or repeated.
+	Message(from model.NodeID, payload []byte)
+	// Liveness gives memberlist's verdicts, in order.
+	Liveness(id model.NodeID, alive bool)
+	// Stranger says that a datagram claimed to be from id, at an address, and
+	// that one of the two nodes is out of date. It may be a forgery.
+	Stranger(id model.NodeID, at netip.AddrPort)
+	// Stream opens a secure stream, which the other node gives to Accept.
+	Stream(ctx context.Context, to model.NodeID) (net.Conn, error)
+}
+
+// Group is this node's part in one gossip group.
+type Group struct {
+	self      model.NodeID
+	instance  uint64
+	handler   Handler
+	log       *slog.Logger
+	transport *transport
+	list      *memberlist.Memberlist
+
+	mu         sync.Mutex
+	closed     bool
+	conn       *net.UDPConn
+	bound      netip.AddrPort
+	multicast  multicaster
+	pool       [4]byte
+	aead       cipher.AEAD
+	counter    uint64
+	peers      map[model.NodeID]*peer
+	alive      map[model.NodeID]bool // by memberlist, which may hear of a node first
+	latest     []byte                // repeated in beacons, which repairs a loss
+	lastBeacon time.Time
+	probes     map[Nonce]chan struct{}
+}
+
+type peer struct {
+	instance uint64
+	addrs    []netip.AddrPort // as it advertises them
+	route    netip.AddrPort   // where it last answered
+	counter  uint64           // of its newest datagram; a replay can't move the route
+	hearsUs  bool             // by its own account
+	heard    time.Time        // its last multicast here
+}
+
+// New starts a Group with no socket, key or peer.
+func New(self model.NodeID, instance uint64, h Handler, log *slog.Logger) (*Group, error) {
+	g := &Group{
+		self: self, instance: instance, handler: h, log: log,
+		peers: map[model.NodeID]*peer{}, alive: map[model.NodeID]bool{}, probes: map[Nonce]chan struct{}{},
+	}
+	g.transport = newTransport(g)
+	var err error
+	g.list, err = memberlist.Create(g.transport.config())
+	return g, err
+}
+
+// Bind moves the Group to a socket, which the caller closes when done with it.
+func (g *Group) Bind(conn *net.UDPConn) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	g.conn, g.bound = conn, unmap(conn.LocalAddr().(*net.UDPAddr).AddrPort())
+	go g.read(conn)
+}
+
+// SetKey sets the pool and the key of all datagrams from now on.
+func (g *Group) SetKey(pool string, key []byte) error {
+	aead, err := newCipher(key)
+	if err != nil {
+		return err
+	}
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	g.pool, g.aead = poolTag(pool), aead
+	return nil
+}
+
+// SetPeer says which instance of a node to listen to, and where it may be.
+func (g *Group) SetPeer(id model.NodeID, instance uint64, addrs []netip.AddrPort) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	p := g.peers[id]
+	if p == nil {
+		p = new(peer)
+		g.peers[id] = p
+	}
+	if p.instance != instance {
+		*p = peer{instance: instance}
+	}
+	if !slices.Equal(p.addrs, addrs) {
+		p.addrs, p.route = addrs, netip.AddrPort{}
+	}
+}
+
+// SetRoute says where a peer was just reached.
+func (g *Group) SetRoute(id model.NodeID, at netip.AddrPort) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if p := g.peers[id]; p != nil {
+		p.route = at
+	}
+}
+
+// RemovePeer stops all talk with a node; memberlist then finds it dead.
+func (g *Group) RemovePeer(id model.NodeID) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	delete(g.peers, id)
+}
+
+// Path returns where a peer last answered, and whether it hears our multicast.
+func (g *Group) Path(id model.NodeID) (route netip.AddrPort, multicast bool) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if p := g.peers[id]; p != nil {
+		return p.route, p.hearsUs && g.multicast.conn != nil
+	}
+	return route, false
+}
+
+// Alive returns memberlist's present verdict on a node.
+func (g *Group) Alive(id model.NodeID) bool {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	return g.alive[id]
+}
+
+// Meet exchanges memberlist's state with a peer, which also heals a partition.
+func (g *Group) Meet(id model.NodeID) error {
+	// The first exchange tells each side that the other thought it dead, and
+	// the second carries the denials.
+	for range 2 {
+		if _, err := g.list.Join([]string{string(id) + "/" + nominalAddr}); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Accept takes a stream that a member opened with Handler.Stream.
+func (g *Group) Accept(conn net.Conn) {
+	select {
+	case g.transport.streams <- conn:
+	case <-g.transport.done:
+		conn.Close()
+	}
+}
+
+// Publish sends a group message of up to MaxMessage bytes to all live members.
+func (g *Group) Publish(payload []byte) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	g.latest = payload
+	g.beacon()
+	for id, p := range g.peers {
+		if g.alive[id] && (!p.hearsUs || g.multicast.conn == nil) {
+			g.unicast(p, kindMessage, payload)
+		}
+	}
+}
+
+// Tell repeats the latest group message to one peer.
+func (g *Group) Tell(id model.NodeID) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if p := g.peers[id]; p != nil {
+		g.unicast(p, kindMessage, g.latest)
+	}
+}
+
+// Beacon lets all that hear this node's multicast know so, now.
+func (g *Group) Beacon() {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	g.beacon()
+}
+
+// Tend does the Group's chores, given the machine's present interfaces. Call
+// it every few seconds, and when the first peer is set.
+func (g *Group) Tend(interfaces []Interface) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	every := searchEvery
+	for id, p := range g.peers {
+		if g.alive[id] {
+			every = beaconEvery
+		}
+		if !p.heard.IsZero() && time.Since(p.heard) > deafAfter {
+			p.heard = time.Time{}
+			g.unicast(p, kindMessage, nil)
+		}
+	}
+	if g.tuneMulticast(interfaces) || time.Since(g.lastBeacon) >= every {
+		g.beacon()
+	}
+}
+
+// Close stops the Group without a word to the others.
+func (g *Group) Close() {
+	g.mu.Lock()
+	g.closed = true
+	g.multicast.close()
+	g.mu.Unlock()
+	_ = g.list.Shutdown() // it has no error to give
+}
+
+func (g *Group) seal(k kind, hearsYou bool, payload []byte) []byte {
+	g.counter++
+	return seal(g.aead, header{k, hearsYou, g.pool, g.self, g.instance, g.counter, g.bound.Port()}, payload)
+}
+
+// unicast, like any datagram, may be lost; a failure to send is one way.
+func (g *Group) unicast(p *peer, k kind, payload []byte) {
+	if g.closed || g.conn == nil || g.aead == nil {
+		return
+	}
+	datagram := g.seal(k, !p.heard.IsZero(), payload)
+	targets := p.addrs
+	if p.route.IsValid() {
+		targets = []netip.AddrPort{p.route}
+	}
+	for _, to := range targets {
+		send(g.conn, datagram, to)
+	}
+}
+
+// send never waits long: a full buffer, as when ARP gets no answer, is a loss.
+func send(conn *net.UDPConn, datagram []byte, to netip.AddrPort) {
+	_ = conn.SetWriteDeadline(time.Now().Add(50 * time.Millisecond))
+	_, _ = conn.WriteToUDPAddrPort(datagram, to)
+}

@@ -1,0 +1,81 @@
+package gossip
+
+import (
+	"errors"
+	"net"
+	"net/netip"
+	"slices"
+	"time"
+)
+
+func (g *Group) read(conn *net.UDPConn) {
+	buf := make([]byte, maxDatagram)
+	for {
+		n, from, err := conn.ReadFromUDPAddrPort(buf)
+		if errors.Is(err, net.ErrClosed) {
+			return
+		}
+		if err == nil {
+			g.receive(buf[:n], unmap(from))
+		}
+	}
+}
+
+func (g *Group) receive(datagram []byte, from netip.AddrPort) {
+	if len(datagram) == 1+len(Nonce{}) && kind(datagram[0]) == kindProbe {
+		g.probed(Nonce(datagram[1:]))
+		return
+	}
+	h, ok := parseHeader(datagram)
+	if !ok || h.from == g.self {
+		return
+	}
+	if h.kind == kindMulticast {
+		from = netip.AddrPortFrom(from.Addr(), h.port)
+	}
+	payload, stranger := g.admit(h, datagram, from)
+	if stranger {
+		g.handler.Stranger(h.from, from)
+	}
+	switch {
+	case len(payload) == 0:
+	case h.kind == kindMemberlist:
+		g.transport.deliver(payload)
+	default:
+		g.handler.Message(h.from, payload)
+	}
+}
+
+// admit opens a datagram and learns what it can of the path to its sender.
+func (g *Group) admit(h header, datagram []byte, from netip.AddrPort) (payload []byte, stranger bool) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	// A node that has no peer doesn't react to anything.
+	if g.closed || g.aead == nil || h.pool != g.pool || len(g.peers) == 0 {
+		return nil, false
+	}
+	p := g.peers[h.from]
+	if p == nil || p.instance != h.instance {
+		return nil, true
+	}
+	payload, err := unseal(g.aead, datagram)
+	if err != nil {
+		return nil, true
+	}
+	if h.counter <= p.counter {
+		if h.kind == kindMemberlist {
+			return nil, false // a replay must not keep a dead node alive
+		}
+		return payload, false
+	}
+	p.counter = h.counter
+	if h.kind != kindMulticast {
+		p.route, p.hearsUs = from, h.hearsYou
+		return payload, !g.alive[h.from]
+	}
+	first := p.heard.IsZero()
+	if p.heard = time.Now(); first {
+		g.unicast(p, kindMessage, nil)
+	}
+	return payload, !g.alive[h.from] || from != p.route && !slices.Contains(p.addrs, from)
+}

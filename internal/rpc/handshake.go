@@ -1,0 +1,185 @@
+package rpc
+
+import (
+	"context"
+	"crypto/tls"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/netip"
+	"strings"
+	"syscall"
+	"time"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/lullpool/lull/internal/wire/poolpb"
+)
+
+const (
+	maxGreeting = 4 << 10
+	// stagger is the head start that each address has over the next.
+	stagger = 150 * time.Millisecond
+)
+
+// tlsConfig proves each side's key. Whether the certificate for that key is
+// any good is decided next, when a refusal can still be explained.
+func tlsConfig(cert *tls.Certificate) *tls.Config {
+	return &tls.Config{
+		MinVersion:                  tls.VersionTLS13,
+		Certificates:                []tls.Certificate{*cert},
+		ClientAuth:                  tls.RequireAnyClientCert,
+		InsecureSkipVerify:          true,
+		SessionTicketsDisabled:      true,
+		DynamicRecordSizingDisabled: true,
+	}
+}
+
+func writeGreeting(w io.Writer, g *poolpb.Greeting) error {
+	body, err := proto.Marshal(g)
+	if err == nil {
+		_, err = w.Write(append(binary.BigEndian.AppendUint16(nil, uint16(len(body))), body...))
+	}
+	return err
+}
+
+func readGreeting(c *tls.Conn) (Remote, error) {
+	var size uint16
+	if err := binary.Read(c, binary.BigEndian, &size); err != nil {
+		return Remote{}, err
+	}
+	if size > maxGreeting {
+		return Remote{}, errors.New("the other end is not Lull")
+	}
+	body := make([]byte, size)
+	if _, err := io.ReadFull(c, body); err != nil {
+		return Remote{}, err
+	}
+	r := Remote{Chain: c.ConnectionState().PeerCertificates, Greeting: new(poolpb.Greeting)}
+	if a, err := netip.ParseAddrPort(c.RemoteAddr().String()); err == nil {
+		r.Addr = netip.AddrPortFrom(a.Addr().Unmap(), a.Port())
+	}
+	return r, proto.Unmarshal(body, r.Greeting)
+}
+
+// Dialer opens connections to one node that may have several addresses.
+type Dialer struct {
+	Certificate *tls.Certificate
+	Greeting    *poolpb.Greeting
+	// Accept says whether the other end is the node sought, and sets its Peer.
+	// Its error may wrap ErrWrongNode.
+	Accept func(*Remote) error
+}
+
+// ErrWrongNode means that some other node answers at an address.
+var ErrWrongNode = errors.New("another node answers there")
+
+// DialError means that no address led to the node.
+type DialError struct {
+	Addrs  []netip.AddrPort
+	Causes []error // one for each address
+}
+
+func (e *DialError) Unwrap() []error { return e.Causes }
+
+func (e *DialError) Error() string {
+	if len(e.Addrs) == 0 {
+		return "no address is known"
+	}
+	parts := make([]string, len(e.Addrs))
+	for i, err := range e.Causes {
+		var timeout net.Error
+		var errno syscall.Errno
+		switch {
+		case errors.As(err, &timeout) && timeout.Timeout(), errors.Is(err, net.ErrClosed):
+			err = errors.New("no answer")
+		case errors.As(err, &errno):
+			err = errno
+		}
+		parts[i] = fmt.Sprintf("%s: %v", e.Addrs[i], err)
+	}
+	return strings.Join(parts, ", ")
+}
+
+// Dial races the addresses, the likeliest first. Its error is a *RebuffError
+// if the node was found and said no, or else a *DialError.
+func (d Dialer) Dial(ctx context.Context, addrs []netip.AddrPort) (*Link, error) {
+	ctx, cancel := context.WithTimeout(ctx, dialTimeout)
+	defer cancel()
+	type result struct {
+		index  int
+		conn   net.Conn
+		remote Remote
+		err    error
+	}
+	results, done := make(chan result), make(chan struct{})
+	defer close(done)
+	failure := &DialError{Addrs: addrs, Causes: make([]error, len(addrs))}
+	for started, ended := 0, 0; ended < len(addrs); {
+		var next <-chan time.Time
+		if started < len(addrs) {
+			go func(r result) {
+				r.conn, r.remote, r.err = d.dialOne(ctx, addrs[r.index])
+				select {
+				case results <- r:
+				case <-done:
+					if r.err == nil {
+						r.conn.Close()
+					}
+				}
+			}(result{index: started})
+			started++
+			next = time.After(stagger)
+		}
+		select {
+		case <-next:
+		case r := <-results:
+			if r.err == nil {
+				return newLink(r.conn, r.remote)
+			}
+			if _, ok := errors.AsType[*RebuffError](r.err); ok {
+				return nil, r.err
+			}
+			failure.Causes[r.index] = r.err
+			ended++
+		}
+	}
+	return nil, failure
+}
+
+func (d Dialer) dialOne(ctx context.Context, addr netip.AddrPort) (net.Conn, Remote, error) {
+	raw, err := new(net.Dialer).DialContext(ctx, "tcp", addr.String())
+	if err != nil {
+		return nil, Remote{}, err
+	}
+	stop := context.AfterFunc(ctx, func() { raw.Close() })
+	conn := tls.Client(raw, tlsConfig(d.Certificate))
+	remote, err := d.greet(conn)
+	if !stop() && err == nil {
+		err = ctx.Err()
+	}
+	if err != nil {
+		raw.Close()
+		return nil, remote, err
+	}
+	return &watchedConn{Conn: conn, raw: raw}, remote, nil
+}
+
+func (d Dialer) greet(conn *tls.Conn) (Remote, error) {
+	if err := writeGreeting(conn, d.Greeting); err != nil {
+		return Remote{}, err
+	}
+	r, err := readGreeting(conn)
+	if err != nil {
+		return r, err
+	}
+	if err := d.Accept(&r); err != nil {
+		return r, err
+	}
+	if rebuff := r.Greeting.GetRebuff(); rebuff != nil {
+		return r, &RebuffError{By: r, Rebuff: rebuff}
+	}
+	return r, nil
+}

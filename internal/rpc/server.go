@@ -1,0 +1,174 @@
+package rpc
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"io"
+	"net"
+	"strings"
+	"sync"
+	"time"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/credentials"
+	"google.golang.org/grpc/keepalive"
+	"google.golang.org/grpc/status"
+	"google.golang.org/grpc/tap"
+	"google.golang.org/grpc/test/bufconn"
+
+	"github.com/lullpool/lull/internal/wire/poolpb"
+)
+
+const (
+	maxHeaders  = 64 << 10
+	maxStreams  = 4096
+	localBuffer = 128 << 10
+	// Anyone can be a guest, so a guest gets little.
+	guestBytes = 64 << 10
+	guestTime  = 20 * time.Second
+)
+
+// Server answers calls from members, from guests at the Door, and from this
+// node itself.
+type Server struct {
+	gate  Gate
+	grpc  *grpc.Server
+	local [2]*grpc.ClientConn // by Lane
+
+	mu    sync.Mutex
+	conns map[*watchedConn]Remote
+}
+
+// NewServer starts serving what register adds, at first only in-process.
+func NewServer(gate Gate, register func(grpc.ServiceRegistrar)) (*Server, error) {
+	s := &Server{gate: gate, conns: map[*watchedConn]Remote{}}
+	s.grpc = grpc.NewServer(
+		grpc.Creds(serverCredentials{s}),
+		grpc.InTapHandle(keepGuestsAtDoor),
+		grpc.ConnectionTimeout(2*dialTimeout),
+		grpc.MaxRecvMsgSize(MaxMessage),
+		grpc.MaxSendMsgSize(MaxMessage),
+		grpc.MaxHeaderListSize(maxHeaders),
+		grpc.MaxConcurrentStreams(maxStreams),
+		grpc.StaticStreamWindowSize(streamWindow),
+		grpc.StaticConnWindowSize(connWindow),
+		grpc.WriteBufferSize(writeBuffer),
+		grpc.ReadBufferSize(0),   // TLS has one
+		grpc.NumStreamWorkers(4), // their stacks are already grown
+		grpc.KeepaliveParams(keepalive.ServerParameters{Time: pingAfter, Timeout: pingTimeout}),
+		grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: time.Second, PermitWithoutStream: true}),
+	)
+	register(s.grpc)
+	inProcess := bufconn.Listen(localBuffer)
+	s.Serve(inProcess)
+	for lane := range s.local {
+		var err error
+		s.local[lane], err = newClient(func(ctx context.Context, _ string) (net.Conn, error) { return inProcess.DialContext(ctx) })
+		if err != nil {
+			s.grpc.Stop()
+			return nil, err
+		}
+	}
+	return s, nil
+}
+
+// Serve answers on l in the background, until l or the Server is closed.
+func (s *Server) Serve(l net.Listener) {
+	go func() { _ = s.grpc.Serve(l) }()
+}
+
+// Local returns a handle for calls to this node that use no socket.
+func (s *Server) Local(lane Lane) grpc.ClientConnInterface { return s.local[lane] }
+
+// Cut ends the connections and calls of the matching callers.
+func (s *Server) Cut(match Match) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for conn, r := range s.conns {
+		if r.matches(match) {
+			conn.raw.Close()
+		}
+	}
+}
+
+// Close ends all calls.
+func (s *Server) Close() {
+	for _, c := range s.local {
+		c.Close()
+	}
+	s.grpc.Stop()
+}
+
+func keepGuestsAtDoor(ctx context.Context, call *tap.Info) (context.Context, error) {
+	origin := Origin(ctx)
+	atDoor := strings.HasPrefix(call.FullMethodName, "/"+poolpb.Door_ServiceDesc.ServiceName+"/")
+	if origin.Peer.ID == "" || origin.Greeting.GetGuest() && !atDoor {
+		return nil, status.Error(codes.PermissionDenied, "only members of the pool may make this call")
+	}
+	return ctx, nil
+}
+
+func (s *Server) handshake(raw net.Conn) (net.Conn, credentials.AuthInfo, error) {
+	secure := credentials.CommonAuthInfo{SecurityLevel: credentials.PrivacyAndIntegrity}
+	if raw.LocalAddr().Network() == "bufconn" {
+		return raw, localAuth{secure, s.gate}, nil
+	}
+	encrypted := tls.Server(raw, tlsConfig(s.gate.Certificate()))
+	r, err := readGreeting(encrypted)
+	if err != nil {
+		return nil, nil, err
+	}
+	conn := &watchedConn{Conn: encrypted, raw: raw}
+	conn.onClose = func() {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		delete(s.conns, conn)
+	}
+	answer := s.gate.Greeting()
+	if r.Peer, answer.Rebuff = s.gate.Vet(r.Chain, r.Greeting); answer.Rebuff == nil {
+		s.mu.Lock()
+		s.conns[conn] = r
+		s.mu.Unlock()
+		// A revocation since the first look had no connection to cut.
+		_, answer.Rebuff = s.gate.Vet(r.Chain, r.Greeting)
+	}
+	if err = writeGreeting(conn, answer); answer.Rebuff != nil {
+		err = errors.New(answer.Rebuff.GetText())
+	}
+	if err != nil {
+		conn.Close()
+		return nil, nil, err
+	}
+	if r.Greeting.GetGuest() {
+		time.AfterFunc(guestTime, func() { conn.Close() })
+		return guestConn{conn, io.LimitReader(conn, guestBytes)}, remoteAuth{secure, r}, nil
+	}
+	return conn, remoteAuth{secure, r}, nil
+}
+
+type guestConn struct {
+	net.Conn
+	limited io.Reader
+}
+
+func (c guestConn) Read(b []byte) (int, error) { return c.limited.Read(b) }
+
+// serverCredentials puts Server.handshake in the form that gRPC wants.
+type serverCredentials struct{ server *Server }
+
+func (c serverCredentials) ServerHandshake(raw net.Conn) (net.Conn, credentials.AuthInfo, error) {
+	return c.server.handshake(raw)
+}
+
+func (serverCredentials) ClientHandshake(context.Context, string, net.Conn) (net.Conn, credentials.AuthInfo, error) {
+	return nil, nil, errors.ErrUnsupported
+}
+
+func (serverCredentials) Info() credentials.ProtocolInfo {
+	return credentials.ProtocolInfo{SecurityProtocol: "tls"}
+}
+
+func (c serverCredentials) Clone() credentials.TransportCredentials { return c }
+func (serverCredentials) OverrideServerName(string) error           { return nil }

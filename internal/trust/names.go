@@ -1,0 +1,68 @@
+package trust
+
+import (
+	"fmt"
+	"strings"
+	"unicode"
+
+	"github.com/lullpool/lull/internal/core/model"
+)
+
+const (
+	maxName    = 63
+	maxCluster = 200
+	maxGroups  = 16
+)
+
+// CheckName says why a node can't have this name.
+func CheckName(name string) error {
+	if !isWord(name, "") {
+		return fmt.Errorf("%.70q can't name a node; choose a --name of up to %d letters, digits, '.', '_' and '-', not starting with '.' or '-'", name, maxName)
+	}
+	return nil
+}
+
+func checkPeer(p model.Peer) error {
+	if err := CheckName(p.Name); err != nil {
+		return err
+	}
+	return checkTerms(p.Owner, p.Groups, p.Cluster)
+}
+
+func checkTerms(owner string, groups []string, cluster string) error {
+	if len(groups) > maxGroups {
+		return fmt.Errorf("%d groups are too many; a node can be in %d", len(groups), maxGroups)
+	}
+	// The extra marks are for names that come from a directory service.
+	for _, word := range append([]string{owner}, groups...) {
+		if !isWord(word, `@+$\ `) {
+			return fmt.Errorf("%.70q can't name an owner or a group; use up to %d letters, digits, '.', '_', '-' and '@'", word, maxName)
+		}
+	}
+	if !isCluster(cluster) {
+		return fmt.Errorf("%.70q can't name a cluster; use a path such as /uni/cs/vision", cluster)
+	}
+	return nil
+}
+
+func isCluster(path string) bool {
+	rest, ok := strings.CutPrefix(path, "/")
+	if !ok || len(path) > maxCluster {
+		return false
+	}
+	for part := range strings.SplitSeq(rest, "/") {
+		if rest != "" && !isWord(part, "") {
+			return false
+		}
+	}
+	return true
+}
+
+func isWord(s, extra string) bool {
+	if s == "" || len(s) > maxName || s[0] == '-' || s[0] == '.' {
+		return false
+	}
+	return !strings.ContainsFunc(s, func(r rune) bool {
+		return !unicode.IsLetter(r) && !unicode.IsDigit(r) && !strings.ContainsRune("._-"+extra, r)
+	})
+}
