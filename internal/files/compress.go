@@ -63,8 +63,8 @@ func (c *compressor) send(data []byte, link func(*filespb.FilesChunk) error) err
 	return err
 }
 
-// expand returns a chunk's content, in buf if it was compressed.
-func expand(chunk *filespb.FilesChunk, buf *[chunkSize]byte) ([]byte, error) {
+// decompress returns a chunk's content, in buf if it was compressed.
+func decompress(chunk *filespb.FilesChunk, buf *[chunkSize]byte) ([]byte, error) {
 	if !chunk.GetZstd() {
 		return chunk.GetData(), nil
 	}

@@ -253,7 +253,7 @@ func (r *receiver) next(limit int64) ([]byte, error) {
 		if err != nil {
 			return nil, r.explain(err)
 		}
-		if r.rest, err = expand(chunk, r.buf); err != nil || len(r.rest) == 0 {
+		if r.rest, err = decompress(chunk, r.buf); err != nil || len(r.rest) == 0 {
 			return nil, errCorrupt
 		}
 	}

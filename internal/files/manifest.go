@@ -184,6 +184,8 @@ func Check(ws model.Workspace, changes model.Manifest) error {
 			return badReply(fmt.Errorf("path %q is outside the working directory and every --out", e.Path))
 		case ignored(e.Path, e.Kind == model.Dir):
 			return badReply(fmt.Errorf("path %q is in %s", e.Path, ignoreFile))
+		case strings.Contains(e.Path, "/"+tempPrefix):
+			return badReply(fmt.Errorf("path %q has a name that Lull keeps for its temporary files", e.Path))
 		case e.Kind != model.Dir && withinAny(e.Path, hosts):
 			return badReply(fmt.Errorf("path %q is under a --mount or --cache", e.Path))
 		case ws.Dir == "/" && (model.InSystemDir(e.Path) || inKernelDir(e.Path)) && !withinAny(e.Path, outs(ws)):

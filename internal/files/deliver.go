@@ -1,0 +1,130 @@
+package files
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/lullpool/lull/internal/core/model"
+)
+
+// Delivery is a task's changes, and where they go.
+type Delivery struct {
+	Actor     Actor
+	Workspace model.Workspace
+	Private   []string                              // nothing is written at or below these
+	Base      func(path string) (model.Entry, bool) // what the task saw there; nil for nothing
+	Changes   model.Manifest
+	From      *Cache // has the contents that aren't inline
+	Tag       string // goes in the name of a kept twin
+	Sync      bool   // data is durable before the rename, and the rename before any deletion
+	// Since is when the run began. A file that the task never saw and that is
+	// older is an earlier run's output, and is replaced. If zero, none is.
+	Since time.Time
+}
+
+// Report says what a delivery did.
+type Report struct {
+	Written   int // files and symbolic links, kept twins included
+	Removed   int
+	Conflicts []Conflict
+}
+
+// Conflict is a path where the home's version was left alone.
+type Conflict struct {
+	Path string
+	Kept string // where the task's version is; "" for a deletion that was not carried out
+}
+
+func (c Conflict) String() string {
+	if c.Kept == "" {
+		return fmt.Sprintf("%q is not as the task saw it, so it was not deleted; delete it by hand if you don't need it", c.Path)
+	}
+	return fmt.Sprintf("%q is not as the task saw it, so it was left alone; the task's version is %q", c.Path, c.Kept)
+}
+
+// Deliver applies a task's changes to the user's files. It writes everything
+// under temporary names first, so a full disk or a bad path changes nothing.
+// Repeating it is safe, also after a crash, and finishes what is left.
+func Deliver(d Delivery) (Report, error) {
+	if len(d.Changes.Entries) == 0 {
+		return Report{}, nil
+	}
+	if err := Check(d.Workspace, d.Changes); err != nil {
+		return Report{}, err
+	}
+	ignored, _ := Ignorer(d.Workspace) // Check has parsed it
+	p := &plan{
+		Delivery: d, ignored: ignored, private: withRealPaths(d.Private), asDaemon: d.Actor.daemonRights(),
+		dirs: map[string]string{"/": "/"}, modes: map[string]uint32{}, unlocked: map[string]uint32{},
+	}
+	for _, e := range d.Changes.Entries {
+		if withinAny(e.Path, p.private) {
+			return Report{}, badReply(fmt.Errorf("path %q is in Lull's own directory", e.Path))
+		}
+	}
+	defer delivering.hold(d.Changes.Entries)()
+	err := d.Actor.Do(func() error {
+		err := p.stage()
+		if err == nil {
+			err = p.commit()
+		} else {
+			p.report = Report{}
+		}
+		if err != nil {
+			p.discard()
+		}
+		return cmp.Or(err, p.setModes())
+	})
+	if err != nil && !errors.Is(err, ErrRefused) {
+		if err = diskError(p.current, err); !errors.Is(err, ErrNoSpace) {
+			err = fmt.Errorf("%w; check that you can write in %s", err, p.current)
+		}
+		err = fmt.Errorf("can't bring the task's files home: %w", err)
+	}
+	return p.report, err
+}
+
+// delivering makes deliveries that share a path take turns, so that the second sees what the first did.
+var delivering pathLocks
+
+type pathLocks struct {
+	mu   sync.Mutex
+	held map[string]chan struct{}
+}
+
+func (l *pathLocks) hold(entries []model.Entry) (release func()) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for {
+		i := slices.IndexFunc(entries, func(e model.Entry) bool { return l.held[e.Path] != nil })
+		if i < 0 {
+			break
+		}
+		busy := l.held[entries[i].Path]
+		l.mu.Unlock()
+		<-busy
+		l.mu.Lock()
+	}
+	if l.held == nil {
+		l.held = map[string]chan struct{}{}
+	}
+	done := make(chan struct{})
+	for _, e := range entries {
+		l.held[e.Path] = done
+	}
+	return func() {
+		l.mu.Lock()
+		defer l.mu.Unlock()
+		for _, e := range entries {
+			delete(l.held, e.Path)
+		}
+		if len(l.held) == 0 {
+			l.held = nil // a map never shrinks
+		}
+		close(done)
+	}
+}

@@ -1,0 +1,339 @@
+package files
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"path"
+	"slices"
+	"strings"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/lullpool/lull/internal/core/model"
+)
+
+// selection decides which paths a task sees. It runs with the user's rights.
+type selection struct {
+	ctx     context.Context
+	req     Request
+	private []string
+
+	ws       model.Workspace
+	ignore   ignoreRules
+	excluded []string // private, or the host's
+	claimed  []string // the working directory and --in paths that lie in system directories
+
+	found    []found
+	seen     map[string]bool
+	whole    []string // directories shipped with all that is in them
+	walked   []string // directories shipped but for what is ignored, or found too large
+	bare     []string // directories that must exist, if only empty
+	programs map[[2]string]bool
+	native   bool
+	notices  []string
+	skipped  []string // what couldn't be read, each with its cause
+}
+
+type found struct {
+	model.Entry
+	status status
+	aside  bool
+}
+
+// choose takes what was asked for by name first, so that it doesn't count
+// towards the working directory's limits.
+func (s *selection) choose() error {
+	if err := s.describe(); err != nil {
+		return err
+	}
+	ins, err := s.resolveIns()
+	if err != nil {
+		return err
+	}
+	words := commandWords(s)
+	if len(s.req.Argv) > 0 {
+		if s.ws.Program, err = s.program(s.ws.Dir, s.req.Argv[0], 0); err != nil {
+			return err
+		}
+	}
+	for _, w := range words {
+		// A shell line may build its program first, so only the shell can call one missing.
+		if w.role == asProgram {
+			if _, err := s.program(w.dir, w.text, 0); err != nil && !errors.As(err, new(*ProgramError)) {
+				return err
+			}
+		}
+	}
+	for _, r := range ins {
+		if err := s.addTree(r, s.ignore.match, nil); err != nil {
+			return err
+		}
+		s.walked = append(s.walked, r.real)
+	}
+	var dirs []route
+	for _, w := range words {
+		if w.role != asProgram {
+			if dirs, err = s.named(w, dirs); err != nil {
+				return err
+			}
+		}
+	}
+	if err := s.workingDir(); err != nil {
+		return err
+	}
+	for _, r := range dirs {
+		if err := s.namedDir(r); err != nil {
+			return err
+		}
+	}
+	s.addBare()
+	return s.ctx.Err()
+}
+
+// describe fills in the workspace. Its paths are real, as getcwd's are; the
+// symbolic links by which the user knows them are shipped.
+func (s *selection) describe() error {
+	req := s.req
+	dir, err := resolve("/", req.Dir, nil)
+	if err == nil && !dir.status.isDir() {
+		err = unix.ENOENT
+	}
+	if err != nil {
+		return fmt.Errorf("can't use the working directory %s: %w; cd to one that you can", req.Dir, cause(err))
+	}
+	s.ws = model.Workspace{Dir: dir.real, Umask: req.Umask, Returns: []string{dir.real}, Offline: req.Offline}
+	if model.InSystemDir(dir.real) {
+		s.claimed = []string{dir.real}
+	}
+	for _, m := range req.Mounts {
+		s.ws.Mounts = append(s.ws.Mounts, model.Mount{Path: s.absolute(m.Path), Writable: m.Writable})
+	}
+	for _, p := range req.Needs {
+		s.ws.Needs = append(s.ws.Needs, s.absolute(p))
+	}
+	s.excluded = append(hostPaths(s.ws), s.private...)
+	for _, p := range req.Caches {
+		r, _ := resolve(dir.real, p, s.isExcluded) // it need not exist here
+		s.ws.Caches, s.excluded = append(s.ws.Caches, r.real), append(s.excluded, r.real)
+		s.addLinks(r)
+	}
+	s.addLinks(dir)
+	if path.IsAbs(req.Home) {
+		home, _ := resolve("/", req.Home, nil)
+		s.ws.Home = home.real
+		s.addLinks(home)
+	}
+	if s.ws.Ignore, err = readIgnore(dir.real); err != nil {
+		return err
+	}
+	if s.ignore, err = parseRules(s.ws); err != nil {
+		return err
+	}
+	for _, p := range req.Out {
+		if err := s.addOut(p); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (s *selection) absolute(p string) string {
+	if path.IsAbs(p) {
+		return path.Clean(p)
+	}
+	return path.Join(s.ws.Dir, p)
+}
+
+func (s *selection) addOut(p string) error {
+	r, err := resolve(s.ws.Dir, p, s.isExcluded)
+	switch {
+	case err != nil:
+		return fmt.Errorf("--out %s: %w; name a place where you can write", p, cause(err))
+	case p == "" || r.real == "/" || inKernelDir(r.real):
+		return fmt.Errorf("--out %q: that is no place for a task's files; name the file or directory that it writes", p)
+	case s.isExcluded(r.real):
+		return fmt.Errorf("--out %s: nothing returns to a --mount, a --cache or Lull's own directory; name another place", p)
+	}
+	s.addLinks(r)
+	s.bare = append(s.bare, r.real, parent(r.real))
+	if !slices.Contains(s.ws.Returns, r.real) {
+		s.ws.Returns = append(s.ws.Returns, r.real)
+	}
+	return nil
+}
+
+func (s *selection) resolveIns() ([]route, error) {
+	var ins []route
+	for _, p := range s.req.In {
+		r, err := resolve(s.ws.Dir, p, func(p string) bool { return s.isExcluded(p) || inKernelDir(p) })
+		if err == nil && r.status.exists() {
+			err = access(r.real, unix.R_OK)
+		}
+		switch {
+		case withinAny(r.real, s.private):
+			return nil, fmt.Errorf("--in %s: Lull's own directory is never shipped; copy what you need out of it", p)
+		case s.isExcluded(r.real):
+			s.addLinks(r)
+			continue
+		case r.real == "/" || inKernelDir(r.real) || r.status.exists() && !r.status.isFile() && !r.status.isDir():
+			return nil, fmt.Errorf("--in %s: only ordinary files and directories below / can be shipped; send a stream on stdin", p)
+		case p == "" || gone(err) || err == nil && !r.status.exists():
+			return nil, fmt.Errorf("--in %s: no such file or directory; check the path, which starts from %s", p, s.ws.Dir)
+		case err != nil:
+			return nil, fmt.Errorf("--in %s: %w; make it readable, or leave it out", p, cause(err))
+		case model.InSystemDir(r.real):
+			s.claimed = append(s.claimed, r.real)
+		}
+		s.addLinks(r)
+		ins = append(ins, r)
+	}
+	return ins, nil
+}
+
+func access(real string, mode uint32) error {
+	return unix.Faccessat(unix.AT_FDCWD, real, mode, unix.AT_EACCESS)
+}
+
+func (s *selection) isExcluded(p string) bool { return withinAny(p, s.excluded) }
+
+// notOurs reports whether the task sees the host's p, or none.
+func (s *selection) notOurs(p string) bool {
+	return s.isExcluded(p) || inKernelDir(p) || model.InSystemDir(p) && !withinAny(p, s.claimed)
+}
+
+// follow resolves p until it leaves the paths that can be shipped.
+func (s *selection) follow(dir, p string) (route, error) {
+	r, err := resolve(dir, p, func(p string) bool {
+		return s.notOurs(p) && !slices.ContainsFunc(s.claimed, func(c string) bool { return model.Within(c, p) })
+	})
+	r.stopped = r.stopped || s.notOurs(r.real)
+	return r, err
+}
+
+// isCatchAll reports whether dir holds far more than one task's files.
+func (s *selection) isCatchAll(dir string) bool {
+	return dir == "/" || dir == "/tmp" || dir == "/private/tmp" || s.ws.Home != "" && model.Within(s.ws.Home, dir)
+}
+
+// named ships the file that a word names, or appends its directory to dirs.
+func (s *selection) named(w word, dirs []route) ([]route, error) {
+	if w.text == "" || len(w.text) > MaxPath || strings.IndexByte(w.text, 0) >= 0 {
+		return dirs, nil
+	}
+	r, err := s.follow(w.dir, w.text)
+	if err != nil || r.stopped {
+		if err == nil {
+			s.addLinks(r)
+		}
+		return dirs, nil // most words are not paths
+	}
+	if above := parent(r.real); !r.status.exists() {
+		if st, _ := lstat(above); !st.isDir() || above == s.ws.Dir && len(r.links) == 0 {
+			return dirs, nil
+		}
+	}
+	if w.role == asInput && r.status.isFile() {
+		// As in `. .venv/bin/activate`, or `sudo .venv/bin/python`.
+		if err := s.addEnvironment(r, false); err != nil {
+			return dirs, err
+		}
+	}
+	if !s.seen[r.real] && s.ignore.covers(r.real, r.status.isDir(), s.walked) {
+		if s.ignore.covers(r.real, r.status.isDir(), s.ws.Returns) {
+			s.notice("%s neither goes nor returns, as %s (or its default, .git and .env) lists it; add --in or --out for it", w.text, ignoreFile)
+		}
+		return dirs, nil
+	}
+	s.addLinks(r)
+	switch {
+	case r.status.isDir() && !s.isCatchAll(r.real):
+		dirs = append(dirs, r)
+	case r.status.isFile() && w.role == asInput:
+		s.add(r.real, r.status, "")
+	case !r.status.isDir(): // perhaps an output, which needs its directory
+		s.bare = append(s.bare, parent(r.real))
+	}
+	return dirs, nil
+}
+
+func (s *selection) workingDir() error {
+	dir := s.ws.Dir
+	s.bare = append(s.bare, dir)
+	const remedy = "name what the command needs with --in, or add --only to silence this"
+	switch {
+	case s.req.Only || withinAny(dir, hostPaths(s.ws)):
+		return nil
+	case dir == s.ws.Home:
+		s.notice("the working directory is your home, so it was left out; %s", remedy)
+		return nil
+	case dir == "/" || s.notOurs(dir):
+		s.notice("the working directory is %s, so it was left out; %s", dir, remedy)
+		return nil
+	}
+	st, err := lstat(dir)
+	if err != nil {
+		return err
+	}
+	err = s.addLimited(route{real: dir, status: st})
+	if over, ok := errors.AsType[tooLarge](err); ok {
+		s.notice("the working directory holds more than %s, so it was left out; list what is bulky in %s, or %s", string(over), ignoreFile, remedy)
+		return nil
+	}
+	return err
+}
+
+func (s *selection) namedDir(r route) error {
+	s.bare = append(s.bare, r.real)
+	if r.real == s.ws.Dir && !s.req.Only || s.seen[r.real] && withinAny(r.real, s.walked) {
+		return nil
+	}
+	err := s.addLimited(r)
+	if over, ok := errors.AsType[tooLarge](err); ok {
+		s.notice("%s holds more than %s, so it was left out; add --in %[1]s to ship it anyway", r.real, string(over))
+		return nil
+	}
+	return err
+}
+
+// addBare ships directories without their contents, and with no mtime: that of
+// a busy one would make every snapshot differ from the last.
+func (s *selection) addBare() {
+	for _, dir := range s.bare {
+		if s.seen[dir] || s.notOurs(dir) || dir == "/" || dir == "/tmp" || dir != s.ws.Dir && s.isCatchAll(dir) {
+			continue
+		}
+		if st, _ := lstat(dir); st.isDir() {
+			st.mtime = 0
+			s.add(dir, st, "")
+		}
+	}
+}
+
+func (s *selection) notice(format string, args ...any) {
+	if line := fmt.Sprintf(format, args...); len(s.notices) < 8 && !slices.Contains(s.notices, line) {
+		s.notices = append(s.notices, line)
+	}
+}
+
+// unreadable notes a path that can't be shipped. One that has just gone is no news.
+func (s *selection) unreadable(p string, err error) {
+	if !gone(err) {
+		s.skipped = append(s.skipped, fmt.Sprintf("%.200q (%v)", p, cause(err)))
+	}
+}
+
+func (s *selection) allNotices() []string {
+	slices.Sort(s.skipped)
+	if s.skipped = slices.Compact(s.skipped); len(s.skipped) > 0 {
+		what := s.skipped[0]
+		if len(s.skipped) > 1 {
+			what += fmt.Sprintf(" and %d more", len(s.skipped)-1)
+		}
+		s.notices = append(s.notices, fmt.Sprintf("can't read %s, so the task won't see that; fix it, or list it in %s", what, ignoreFile))
+	}
+	for i, line := range s.notices {
+		s.notices[i] = strings.ToValidUTF8(line, "?")
+	}
+	return s.notices
+}

@@ -1,0 +1,213 @@
+package files
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/lullpool/lull/internal/core/model"
+)
+
+// Snapshot is what a capture found. Its contents stay in the user's files.
+type Snapshot struct {
+	Workspace model.Workspace
+	Manifest  model.Manifest
+	Native    bool      // a shipped program is a machine binary, or comes with its prefix
+	Notices   []string  // lines for the user
+	Since     time.Time // when the capture began, for Delivery.Since
+
+	capturer *Capturer
+	actor    Actor
+	changed  atomic.Bool
+
+	mu       sync.Mutex
+	held     map[model.Hash][]byte // the encoded manifest, and small fresh files
+	files    []origin
+	origins  map[model.Hash][]origin // made on first use: most repeat runs send nothing
+	opened   map[model.Hash]bool
+	releases []func()
+}
+
+// origin is a file that held a content.
+type origin struct {
+	path    string
+	status  status
+	content model.Blob
+	aside   bool // a copy is in the capturer's cache
+}
+
+func (s *Snapshot) seal(sel *selection) error {
+	order := make([]*found, 0, len(sel.found))
+	for i := range sel.found {
+		if sel.found[i].Kind != model.Deleted {
+			order = append(order, &sel.found[i])
+		}
+	}
+	slices.SortFunc(order, func(a, b *found) int { return strings.Compare(a.Path, b.Path) })
+	s.Workspace, s.Native, s.Notices = sel.ws, sel.native, sel.allNotices()
+	s.Manifest.Entries, s.files = make([]model.Entry, 0, len(order)), make([]origin, 0, len(order))
+	var leaves leafStack
+	for _, f := range order {
+		if leaves.above(f.Entry) != "" {
+			continue // a file became a directory between two looks
+		}
+		s.Manifest.Entries = append(s.Manifest.Entries, f.Entry)
+		if f.Content.Size > 0 {
+			s.Workspace.InputBytes += f.Content.Size
+			s.files = append(s.files, origin{f.Path, f.status, f.Content, f.aside})
+		}
+	}
+	data, err := EncodeManifest(s.Manifest)
+	if err != nil {
+		return fmt.Errorf("can't ship the inputs: %w", err)
+	}
+	b := InlineBlob(data)
+	s.held[b.Hash], s.Workspace.Inputs = data, model.Blob{Hash: b.Hash, Size: b.Size}
+	return nil
+}
+
+// Open makes a snapshot a Source of its encoded manifest and its contents. If
+// a content is no longer in any of its files, the error is ErrChanged.
+func (s *Snapshot) Open(h model.Hash) (io.ReadSeekCloser, error) {
+	s.mu.Lock()
+	if data, ok := s.held[h]; ok {
+		s.mu.Unlock()
+		return memory{bytes.NewReader(data)}, nil
+	}
+	if s.origins == nil {
+		s.origins, s.opened = make(map[model.Hash][]origin, len(s.files)), map[model.Hash]bool{}
+		for _, o := range s.files {
+			s.origins[o.content.Hash] = append(s.origins[o.content.Hash], o)
+		}
+	}
+	origins, again := s.origins[h], s.opened[h]
+	if len(origins) > 0 {
+		s.opened[h] = true
+	}
+	s.mu.Unlock()
+	if len(origins) == 0 {
+		return nil, fmt.Errorf("content %.12s is not among the job's inputs: %w", h, fs.ErrNotExist)
+	}
+	for _, o := range origins {
+		if o.aside {
+			return s.capturer.cache.Open(h)
+		}
+		var f *os.File
+		var st status
+		err := s.actor.Do(func() (err error) { f, st, err = openRegular(o.path); return err })
+		if gone(err) || errors.Is(err, fs.ErrPermission) {
+			continue
+		} else if err != nil {
+			return nil, err
+		}
+		// A second request suggests that the first gave the wrong bytes, as it can
+		// if the file is written through a mapping, which leaves its times alone.
+		if st == o.status && !again || holds(f, o.content) {
+			return &served{SectionReader: io.NewSectionReader(f, 0, o.content.Size), s: s, file: f, origin: o, opened: st}, nil
+		}
+		f.Close()
+	}
+	return nil, s.spoilt(origins[0])
+}
+
+func (s *Snapshot) spoilt(o origin) error {
+	s.changed.Store(true)
+	s.capturer.distrust(s.actor, o.path, o.status)
+	return fmt.Errorf("%w: %q", ErrChanged, o.path)
+}
+
+// served is a user's file being read. It withholds the end of one that changed meanwhile.
+type served struct {
+	*io.SectionReader
+	s      *Snapshot
+	file   *os.File
+	origin origin
+	opened status
+}
+
+func (r *served) Read(p []byte) (int, error) {
+	n, err := r.SectionReader.Read(p)
+	pos, _ := r.Seek(0, io.SeekCurrent)
+	truncated := err == io.EOF && pos < r.Size()
+	if truncated || n > 0 && pos == r.Size() && !stillIs(r.file, r.opened) && !holds(r.file, r.origin.content) {
+		return 0, r.s.spoilt(r.origin)
+	}
+	return n, err
+}
+
+func (r *served) Close() error { return r.file.Close() }
+
+// Changed reports whether a file turned out, when served, to differ from what
+// was captured. The next capture copies that file, so it can't happen twice.
+func (s *Snapshot) Changed() bool { return s.changed.Load() }
+
+// Keep copies the manifest and the contents into c, where they are pinned until Close.
+func (s *Snapshot) Keep(ctx context.Context, c *Cache, p Progress) (err error) {
+	blobs := append(Contents(s.Manifest), s.Workspace.Inputs)
+	s.onClose(c.Pin(blobs))
+	blobs = slices.DeleteFunc(blobs, c.Has)
+	in := &intake{c: c}
+	defer func() {
+		release, flushErr := in.finish()
+		release()
+		err = cmp.Or(err, flushErr)
+	}()
+	if err := in.reserveFor(blobs); err != nil {
+		return err
+	}
+	m := meter{report: p, total: in.reserved}
+	for _, b := range blobs {
+		r, err := s.Open(b.Hash)
+		if err != nil {
+			return err
+		}
+		got, err := in.put(ctx, io.TeeReader(r, &m), b.Size)
+		r.Close()
+		if err != nil {
+			return err
+		}
+		if !sameContent(got, b) {
+			i := slices.IndexFunc(s.Manifest.Entries, func(e model.Entry) bool { return e.Content.Hash == b.Hash })
+			return s.spoilt(s.originOf(s.Manifest.Entries[i].Path))
+		}
+	}
+	return nil
+}
+
+func (s *Snapshot) originOf(path string) origin {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, o := range s.files {
+		if o.path == path {
+			return o
+		}
+	}
+	return origin{path: path}
+}
+
+func (s *Snapshot) onClose(release func()) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.releases = append(s.releases, release)
+}
+
+// Close gives back what the snapshot holds. Its exported fields stay good.
+func (s *Snapshot) Close() {
+	s.mu.Lock()
+	releases := s.releases
+	s.held, s.files, s.origins, s.releases = nil, nil, nil, nil
+	s.mu.Unlock()
+	for _, release := range releases {
+		release()
+	}
+}

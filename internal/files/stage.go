@@ -1,0 +1,315 @@
+package files
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path"
+	"strings"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/lullpool/lull/internal/core/model"
+)
+
+// tempPrefix starts the names of a delivery's temporary files, which no capture ships.
+const tempPrefix = ".lull-tmp-"
+
+// plan is a delivery under way. stage decides and writes under temporary
+// names; commit renames and deletes. Both run with the user's rights.
+type plan struct {
+	Delivery
+	ignored  func(string, bool) bool
+	private  []string
+	asDaemon func(func())
+
+	dirs     map[string]string // a directory of the changes, to where its contents go
+	diverted bool              // some directory goes elsewhere than its own path
+	made     []string
+	steps    []step
+	removals []removal
+	modes    map[string]uint32 // of directories, set last since they may forbid writing
+	unlocked map[string]uint32 // read-only directories, with the modes to give back
+	current  string            // the directory last worked in, for messages
+	report   Report
+}
+
+// step puts one entry at dest.
+type step struct {
+	entry model.Entry
+	dest  string
+	was   status    // what is expected at dest
+	temp  string    // "" if only the mode or time changes
+	touch bool      // it gets the time of delivery
+	clear []removal // what must go first, for a file to replace a directory or the reverse
+}
+
+type removal struct {
+	path string
+	was  status
+}
+
+func (p *plan) stage() error {
+	for _, e := range p.Changes.Entries {
+		e.Mode &= modeBits
+		var err error
+		switch e.Kind {
+		case model.Deleted:
+			err = p.stageDeletion(e.Path)
+		case model.Dir:
+			_, err = p.stageDir(e, true)
+		default:
+			err = p.stageLeaf(e)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// locate returns where a path of the changes goes, and what is there. Its directory is made if need be.
+func (p *plan) locate(entry string) (place string, st status, err error) {
+	above := parent(entry)
+	dir, ok := p.dirs[above]
+	if !ok {
+		if st, _ := lstat(above); st.isDir() && !p.diverted {
+			dir, p.dirs[above] = above, above
+		} else if dir, err = p.stageDir(model.Entry{Path: above, Kind: model.Dir, Mode: 0o777 &^ (p.Workspace.Umask | 0o002)}, false); err != nil {
+			return "", status{}, err
+		}
+	}
+	place = child(dir, path.Base(entry))
+	err = p.inside(dir, func() (err error) { st, err = lstat(place); return err })
+	return place, st, err
+}
+
+// stageDir returns where e's contents go. An entry that isn't listed is only implied by its contents.
+func (p *plan) stageDir(e model.Entry, listed bool) (string, error) {
+	if e.Path == "/" {
+		return "/", nil
+	}
+	place, st, err := p.locate(e.Path)
+	if err != nil {
+		return "", err
+	}
+	base, seen := p.base(e.Path, place)
+	switch {
+	case st.isDir():
+		if listed && seen && base.Kind == model.Dir && base.Mode != e.Mode && st.perm() == base.Mode {
+			p.modes[place] = e.Mode
+		}
+	case !st.exists():
+		err = p.mkdir(place, e.Mode)
+	case st.isLink() && !listed:
+		return "", badReply(fmt.Errorf("a path leads through %q, which is a symbolic link", place))
+	case listed && seen && p.asShipped(place, st, base):
+		temp := p.tempName(place)
+		p.steps = append(p.steps, step{entry: e, dest: place, temp: temp, clear: []removal{{place, st}}})
+		place, p.diverted = temp, true
+		err = p.mkdir(place, e.Mode)
+	default:
+		twin, there, twinErr := p.twin(place, e)
+		if err = twinErr; err == nil && !there {
+			p.conflict(place, twin)
+			err = p.mkdir(twin, e.Mode)
+		}
+		place, p.diverted = twin, true
+	}
+	p.dirs[e.Path] = place
+	return place, err
+}
+
+func (p *plan) mkdir(dir string, mode uint32) error {
+	err := p.write("make directory", dir, func(fd int, name string) error { return unix.Mkdirat(fd, name, mode|0o700) })
+	if errors.Is(err, unix.EEXIST) {
+		return nil // another delivery made it just now
+	}
+	if err == nil {
+		p.made, p.modes[dir] = append(p.made, dir), mode
+	}
+	return err
+}
+
+func (p *plan) stageLeaf(e model.Entry) error {
+	place, st, err := p.locate(e.Path)
+	if err != nil {
+		return err
+	}
+	s := step{entry: e, dest: place, was: st, touch: true}
+	if !st.exists() {
+		return p.writeTemp(s)
+	}
+	base, seen := p.base(e.Path, place)
+	intact := seen && p.asShipped(place, st, base)
+	if intact && e.Kind == model.File && base.Kind == model.File && e.Mode == base.Mode {
+		s.entry.Mode = st.perm() // the user may have changed it meanwhile
+	}
+	replace := intact
+	switch {
+	case intact && sameLeaf(base, e), !intact && isLeaf(place, st, e):
+		return p.stageRestamp(s, base, seen)
+	case st.isDir() && place == e.Path:
+		s.was = status{}
+		s.clear, _, replace = p.removable(place, st)
+	case !seen:
+		replace = p.isOldOutput(e.Path, place, st)
+	}
+	if !replace {
+		twin, there, err := p.twin(place, e)
+		if err != nil || there {
+			return err
+		}
+		p.conflict(place, twin)
+		s = step{entry: e, dest: twin, touch: true}
+	}
+	return p.writeTemp(s)
+}
+
+// stageRestamp is for a file that already has the right content: from a touch,
+// a chmod or a rebuild, or because this delivery has been made before.
+func (p *plan) stageRestamp(s step, base model.Entry, seen bool) error {
+	st := s.was
+	if st.isLink() {
+		return nil
+	}
+	untouched := p.isOld(st) || seen && st.mtime == base.MTime
+	s.touch = untouched && !(seen && s.entry.MTime == base.MTime)
+	if seen && st.perm() != base.Mode || !seen && !untouched {
+		s.entry.Mode = st.perm()
+	}
+	switch {
+	case !s.touch && s.entry.Mode == st.perm():
+	case st.uid != p.Actor.UID && p.Actor.UID != 0: // only its owner may set its time or mode
+		s.touch = true
+		return p.writeTemp(s)
+	default:
+		p.steps = append(p.steps, s)
+	}
+	return nil
+}
+
+func (p *plan) stageDeletion(target string) error {
+	if p.diverted {
+		for dir := parent(target); dir != "/"; dir = parent(dir) {
+			if where, ok := p.dirs[dir]; ok && where != dir {
+				return nil
+			}
+		}
+	}
+	p.current = parent(target)
+	st, err := lstat(target)
+	switch {
+	case errors.Is(err, unix.ELOOP):
+		return badReply(fmt.Errorf("path %q leads through a symbolic link", target))
+	case gone(err) || err == nil && !st.exists():
+		return nil
+	case err != nil:
+		return err
+	}
+	removals, changed, all := p.removable(target, st)
+	if _, seen := p.base(target, target); !all && len(changed) == 0 && (seen || len(removals) > 0) {
+		changed = []string{target} // it holds something new
+	}
+	for _, kept := range changed {
+		p.conflict(kept, "")
+	}
+	p.removals = append(p.removals, removals...)
+	return nil
+}
+
+// tempName is the same each time, so that a repeat clears up after a crash.
+func (p *plan) tempName(dest string) string {
+	return child(parent(dest), fmt.Sprintf("%s%.16s", tempPrefix, InlineBlob([]byte(p.Tag+"\x00"+dest)).Hash))
+}
+
+func (p *plan) writeTemp(s step) error {
+	s.temp = p.tempName(s.dest)
+	fd := -1
+	create := func(dir int, name string) (err error) {
+		if s.entry.Kind == model.Symlink {
+			return unix.Symlinkat(s.entry.Target, dir, name)
+		}
+		fd, err = unix.Openat(dir, name, unix.O_WRONLY|unix.O_CREAT|unix.O_EXCL|unix.O_CLOEXEC, 0o600)
+		return err
+	}
+	err := p.write("create", s.temp, create)
+	if errors.Is(err, unix.EEXIST) && p.unlink(s.temp, 0) == nil {
+		err = p.write("create", s.temp, create)
+	}
+	if err != nil {
+		return fmt.Errorf("create %s: %w", s.dest, cause(err))
+	}
+	p.steps = append(p.steps, s)
+	if s.entry.Kind == model.Symlink {
+		return nil
+	}
+	f := os.NewFile(uintptr(fd), s.dest)
+	if err = p.fill(f, s.entry.Content); err == nil {
+		err = ignoreUnsupported(unix.Fchmod(fd, s.entry.Mode))
+	}
+	if err == nil && p.Sync {
+		err = f.Sync()
+	}
+	if closeErr := f.Close(); err == nil {
+		err = closeErr
+	}
+	return err
+}
+
+func (p *plan) fill(f *os.File, b model.Blob) error {
+	if b.Inline() {
+		_, err := f.Write(b.Data)
+		return err
+	}
+	if p.From == nil || !p.From.Has(b) {
+		return fmt.Errorf("the content of %s has not been fetched", f.Name())
+	}
+	var r io.ReadCloser
+	var err error
+	p.asDaemon(func() { r, err = p.From.Read(b) })
+	if err != nil {
+		return err
+	}
+	defer r.Close()
+	_, err = io.CopyN(f, r, b.Size)
+	return err
+}
+
+// twin returns a name beside place for the task's version, and whether that is there already.
+func (p *plan) twin(place string, e model.Entry) (name string, there bool, err error) {
+	suffix := strings.TrimSuffix(fmt.Sprintf(".lull-%.64s", strings.NewReplacer("/", "_", "\x00", "").Replace(p.Tag)), "-")
+	mark := InlineBlob([]byte(e.Content.Hash.String() + e.Target)).Hash
+	for try := 0; ; try++ {
+		// Many tasks of one job may collide here, so a counter alone would be slow.
+		end := suffix
+		if try > 0 {
+			end += fmt.Sprintf("-%.8s", mark)
+		}
+		if try > 1 {
+			end += fmt.Sprintf("-%d", try)
+		}
+		base := path.Base(place)
+		name = child(parent(place), base[:min(len(base), maxName-len(end))]+end)
+		st, err := lstat(name)
+		if err != nil || !st.exists() {
+			return name, false, err
+		}
+		if e.Kind == model.Dir && st.isDir() || isLeaf(name, st, e) {
+			return name, true, nil
+		}
+	}
+}
+
+func (p *plan) conflict(at, kept string) {
+	p.report.Conflicts = append(p.report.Conflicts, Conflict{Path: at, Kept: kept})
+}
+
+// ignoreUnsupported lets files reach a file system that has no modes, such as FAT.
+func ignoreUnsupported(err error) error {
+	if errors.Is(err, unix.EPERM) || errors.Is(err, errors.ErrUnsupported) {
+		return nil
+	}
+	return err
+}

@@ -1,0 +1,224 @@
+package files
+
+import (
+	"io/fs"
+	"path"
+	"slices"
+	"strings"
+
+	"golang.org/x/sys/unix"
+	"mvdan.cc/sh/v3/expand"
+	"mvdan.cc/sh/v3/syntax"
+)
+
+// word is something on a command line that may name a file.
+type word struct {
+	dir, text string // text is relative to dir
+	role      role
+}
+
+type role int
+
+const (
+	asInput  role = iota
+	asOutput      // the shell truncates it, so its content isn't needed
+	asProgram
+)
+
+const (
+	maxWords      = 200_000
+	maxShellDepth = 3
+	maxShellDirs  = 8
+)
+
+// wordList gathers the words of a command.
+type wordList struct {
+	words []word
+	dirs  []string // the working directory, and where a shell line may cd to
+	env   []string
+	depth int
+}
+
+// commandWords returns the words of a request, less its program.
+func commandWords(s *selection) []word {
+	req := s.req
+	l := wordList{dirs: []string{s.ws.Dir}, env: append([]string{"HOME=" + req.Home, "PWD=" + req.Dir}, req.Env...)}
+	for _, p := range req.Named {
+		l.add(p, asInput)
+	}
+	if len(req.Argv) > 0 {
+		l.arguments(req.Argv, req.Shell)
+	}
+	return l.words
+}
+
+func (l *wordList) add(text string, r role) {
+	for i, dir := range l.dirs {
+		if len(l.words) < maxWords && (i == 0 || !path.IsAbs(text)) {
+			l.words = append(l.words, word{dir, text, r})
+		}
+	}
+}
+
+// arguments adds what the arguments of one command name.
+func (l *wordList) arguments(argv []string, shell bool) {
+	name, args := path.Base(argv[0]), argv[1:]
+	if len(args) >= 2 && (shell || isShell(name) && strings.HasPrefix(args[0], "-") && strings.HasSuffix(args[0], "c")) {
+		l.shellLine(args[1], args[2:])
+		args = args[2:]
+	} else if i := wrapped(name, args); i >= 0 {
+		for _, arg := range args[:i] {
+			l.argument(arg)
+		}
+		l.add(args[i], asProgram)
+		l.argument(args[i]) // in case the guess is wrong
+		l.arguments(args[i:], false)
+		return
+	}
+	for _, arg := range args {
+		l.argument(arg)
+	}
+}
+
+func isShell(name string) bool {
+	return slices.Contains([]string{"sh", "bash", "dash", "zsh", "ksh"}, name)
+}
+
+// wrapped returns the index in args of the command that a program such as env runs, or -1.
+func wrapped(name string, args []string) int {
+	if !slices.Contains([]string{"env", "nice", "nohup", "time", "timeout", "exec", "command", "xargs", "stdbuf", "setsid"}, name) {
+		return -1
+	}
+	return slices.IndexFunc(args, func(arg string) bool {
+		return arg != "" && !strings.Contains("-0123456789{", arg[:1]) && !strings.Contains(arg, "=")
+	})
+}
+
+// argument adds arg, and the path in one like --flag=PATH, if=PATH, -IPATH or @PATH.
+func (l *wordList) argument(arg string) {
+	l.add(arg, asInput)
+	if _, value, ok := strings.Cut(arg, "="); ok {
+		l.add(value, asInput)
+	} else if rest, ok := strings.CutPrefix(arg, "@"); ok {
+		l.add(rest, asInput)
+	} else if len(arg) > 2 && arg[0] == '-' && (strings.Contains("ILCfo", arg[1:2]) || strings.Contains(arg, "/")) {
+		l.add(arg[2:], asInput)
+	}
+}
+
+// shellLine adds what a line names, as far as that can be told without running
+// it. A line that doesn't parse is the shell's to complain about.
+func (l *wordList) shellLine(line string, params []string) {
+	file, err := syntax.NewParser().Parse(strings.NewReader(line), "")
+	if err != nil || l.depth == maxShellDepth {
+		return
+	}
+	l.depth++
+	defer func() { l.depth-- }()
+	for i, param := range params[:min(len(params), 10)] {
+		l.env = append(l.env, string(rune('0'+i))+"="+param)
+	}
+	syntax.Walk(file, func(node syntax.Node) bool {
+		switch n := node.(type) {
+		case *syntax.CallExpr:
+			l.call(n)
+		case *syntax.Assign:
+			if values := l.fields(n.Value); len(values) == 1 && n.Name != nil {
+				l.env = append(l.env, n.Name.Value+"="+values[0])
+				l.add(values[0], asInput)
+			}
+		case *syntax.WordIter:
+			l.addFields(asInput, n.Items...)
+		case *syntax.UnaryTest:
+			if w, ok := n.X.(*syntax.Word); ok {
+				l.addFields(asInput, w)
+			}
+		case *syntax.Redirect:
+			switch n.Op {
+			case syntax.RdrIn, syntax.RdrInOut, syntax.AppOut, syntax.AppAll:
+				l.addFields(asInput, n.Word)
+			case syntax.RdrOut, syntax.RdrAll, syntax.RdrClob:
+				l.addFields(asOutput, n.Word)
+			}
+		}
+		return true
+	})
+}
+
+func (l *wordList) call(n *syntax.CallExpr) {
+	var argv []string
+	for _, w := range n.Args {
+		fields := l.fields(w)
+		if len(fields) == 0 {
+			fields = []string{""}
+		}
+		argv = append(argv, fields...)
+	}
+	if len(argv) == 0 {
+		return
+	}
+	if argv[0] != "" {
+		l.add(argv[0], asProgram)
+	}
+	l.arguments(argv, false)
+	if argv[0] == "cd" && len(argv) == 2 && len(l.dirs) < maxShellDirs {
+		for _, dir := range slices.Backward(l.dirs) {
+			if r, _ := resolve(dir, argv[1], inKernelDir); r.status.isDir() && !slices.Contains(l.dirs, r.real) {
+				l.dirs = append(l.dirs, r.real)
+				break
+			}
+		}
+	}
+}
+
+func (l *wordList) addFields(r role, words ...*syntax.Word) {
+	for _, w := range words {
+		for _, field := range l.fields(w) {
+			l.add(field, r)
+		}
+	}
+}
+
+// fields expands quotes, ~, known variables, braces and wildcards. It gives
+// nothing for a word that depends on more than that.
+func (l *wordList) fields(w *syntax.Word) (fields []string) {
+	if w == nil {
+		return nil
+	}
+	env := expand.ListEnviron(append(slices.Clip(l.env), "PWD="+l.dirs[len(l.dirs)-1])...)
+	known := true
+	syntax.Walk(w, func(node syntax.Node) bool {
+		switch n := node.(type) {
+		case nil, *syntax.Word, *syntax.Lit, *syntax.SglQuoted, *syntax.DblQuoted:
+		case *syntax.ParamExp:
+			known = known && n.Param != nil && n.Index == nil && n.Slice == nil && n.Repl == nil && n.Exp == nil && env.Get(n.Param.Value).IsSet()
+		default:
+			known = false
+		}
+		return known
+	})
+	if !known {
+		return nil
+	}
+	for field, err := range expand.FieldsSeq(&expand.Config{Env: env, ReadDir2: readDir}, w) {
+		if err != nil || len(l.words)+len(fields) >= maxWords {
+			break
+		}
+		fields = append(fields, field)
+	}
+	return fields
+}
+
+// readDir lists a directory for a wildcard, by its real path.
+func readDir(dir string) ([]fs.DirEntry, error) {
+	r, err := resolve("/", dir, inKernelDir)
+	if err != nil || r.stopped {
+		return nil, fs.ErrNotExist
+	}
+	d, err := openReal(r.real, unix.O_RDONLY|unix.O_DIRECTORY)
+	if err != nil {
+		return nil, err
+	}
+	defer d.Close()
+	return d.ReadDir(-1)
+}
