@@ -1,0 +1,238 @@
+package home
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/lullpool/lull/internal/core/model"
+)
+
+const (
+	// repeat is how long an order goes unanswered before it is sent again.
+	repeat = time.Second
+	// patience is how long a host has to answer a request for a claim.
+	patience = 4 * time.Second
+)
+
+type claim struct {
+	id   model.ClaimID
+	host model.NodeID
+	job  *job
+	size model.Resources
+	ask  model.Ask
+
+	grant   model.Serial
+	phase   model.Phase
+	refusal model.Refusal // why it is pending
+	report  model.Serial  // the latest
+	stamp   model.Time    // of that report, on the host's clock
+	heard   model.Time
+	sent    model.Time
+
+	attempts   []*attempt // by N, until they are acknowledged
+	unfinished int        // of those, the ones with no outcome
+	issued     uint64
+	seen       uint64
+	inherited  bool // from before a restart or a lapse: it may hold attempts not known here
+	briefed    bool // and a renewal has since listed them
+	closed     bool
+	changed    bool // an order is due
+}
+
+type attempt struct {
+	model.Assignment
+	task  *task
+	claim *claim
+	state attemptState
+
+	recalled bool
+	recorded bool // stored as running
+}
+
+type attemptState uint8
+
+const (
+	recording  attemptState = iota // not sent until its start is on disk
+	sent                           // no outcome yet
+	collecting                     // its files are being fetched
+	saving                         // not acknowledged until its result is on disk
+)
+
+// open reports whether the claim may yet be given tasks.
+func (c *claim) open() bool { return !c.closed && c.phase < model.Ended }
+
+// waiting reports whether the claim is in its host's queue, or on its way there.
+func (c *claim) waiting() bool {
+	return c.phase == model.Pending || c.phase == model.Asked && c.ask.Wait
+}
+
+// head returns the attempt that is running, or about to.
+func (c *claim) head() *attempt {
+	for _, a := range c.attempts {
+		if a.state <= sent {
+			return a
+		}
+	}
+	return nil
+}
+
+func (c *claim) search(n uint64) (int, bool) {
+	return slices.BinarySearchFunc(c.attempts, n, func(a *attempt, n uint64) int { return cmp.Compare(a.N, n) })
+}
+
+func (c *claim) attempt(n uint64) *attempt {
+	if i, found := c.search(n); found {
+		return c.attempts[i]
+	}
+	return nil
+}
+
+// adopt makes an attempt the claim's and the task's.
+func (c *claim) adopt(t *task, as model.Assignment) *attempt {
+	a := &attempt{Assignment: as, task: t, claim: c, state: sent}
+	i, _ := c.search(as.N)
+	c.attempts = slices.Insert(c.attempts, i, a)
+	c.unfinished++
+	c.issued, c.changed = max(c.issued, as.N), true
+	t.live, t.tries = append(t.live, a), max(t.tries, as.Try)
+	return a
+}
+
+func (a *attempt) become(state attemptState) {
+	if a.state <= sent {
+		a.claim.unfinished--
+	}
+	if a.state = state; state <= sent {
+		a.claim.unfinished++
+	}
+}
+
+// detach parts an attempt from its task, which has no more use for it.
+func (a *attempt) detach() {
+	a.become(saving)
+	a.task.live = slices.DeleteFunc(a.task.live, func(other *attempt) bool { return other == a })
+}
+
+// acknowledge lets the host forget an attempt, or stop it. An open claim's next
+// order, a renewal at the latest, is soon enough for one that has finished.
+func (h *Home) acknowledge(a *attempt) {
+	c := a.claim
+	if i, found := c.search(a.N); found {
+		c.attempts = slices.Delete(c.attempts, i, i+1)
+	}
+	c.changed = c.changed || !c.open()
+	h.touch(c.job)
+}
+
+func (h *Home) add(c *claim) *claim {
+	c.heard, c.changed = h.now, true
+	h.claims[c.id] = c
+	h.onHost[c.host] = append(h.onHost[c.host], c)
+	c.job.claims = append(c.job.claims, c)
+	h.touch(c.job)
+	return c
+}
+
+// inherit takes up a claim that the home had lost track of, for as long as it
+// takes to finish the task that it is running.
+func (h *Home) inherit(j *job, id model.ClaimID, host model.NodeID, grant model.Serial) *claim {
+	c := &claim{id: id, host: host, job: j, grant: grant, phase: model.Ready, inherited: true, closed: true}
+	if ad := h.view.Get(host); ad != nil {
+		c.size = ad.Size(&j.Needs)
+	}
+	return h.add(c)
+}
+
+func (h *Home) close(c *claim) {
+	if !c.closed {
+		c.closed, c.changed = true, true
+		h.touch(c.job)
+	}
+}
+
+func (h *Home) remove(c *claim) {
+	is := func(other *claim) bool { return other == c }
+	delete(h.claims, c.id)
+	c.job.claims = slices.DeleteFunc(c.job.claims, is)
+	if h.onHost[c.host] = slices.DeleteFunc(h.onHost[c.host], is); len(h.onHost[c.host]) == 0 {
+		delete(h.onHost, c.host)
+	}
+	h.reconsiderAll() // there is room, or a place in the queue
+}
+
+// lose gives up on a claim, and on the attempts that it hadn't brought home.
+func (h *Home) lose(c *claim, what string) {
+	h.remove(c)
+	for _, a := range slices.Clone(c.attempts) {
+		switch {
+		case a.state == saving || c.job.finished:
+		case a.state == recording:
+			h.conclude(a, model.Outcome{Assignment: a.Assignment, Ending: model.Returned})
+		default:
+			h.conclude(a, model.Outcome{Assignment: a.Assignment, Ending: model.Lost, Code: model.CodeLull, Text: what})
+		}
+	}
+	h.touch(c.job)
+}
+
+func (h *Home) checkSilence(c *claim) {
+	silence := h.now.Sub(c.heard)
+	switch {
+	case c.phase == model.Asked && silence >= patience:
+		h.giveUp(c)
+	case silence >= model.Lease+model.Margin:
+		h.refused(c.job, c.host, noAnswer)
+		h.lose(c, "stopped answering")
+	case (c.report == 0 || silence > model.Renewal+repeat) && h.now.Sub(c.sent) >= repeat:
+		c.changed = true
+		h.touch(c.job)
+	}
+}
+
+var noAnswer = model.Refusal{Reason: model.Unreachable, Text: "does not answer"}
+
+// giveUp leaves a host that is silent, where no task is at stake.
+func (h *Home) giveUp(c *claim) {
+	h.refused(c.job, c.host, noAnswer)
+	h.close(c)
+}
+
+func (h *Home) sendOrders(j *job) {
+	for i := 0; i < len(j.claims); i++ {
+		c := j.claims[i]
+		if c.phase == model.Ended {
+			h.close(c)
+		}
+		if c.changed {
+			h.emit(Send{c.host, j.ID, h.order(c)})
+		}
+		// Forgetting is safe even if that order is lost: the host reports
+		// again, and is told the same.
+		if c.closed && len(c.attempts) == 0 {
+			h.remove(c)
+			i--
+		}
+	}
+}
+
+func (h *Home) order(c *claim) model.Order {
+	c.changed, c.sent = false, h.now
+	o := model.Order{Claim: c.id, Serial: h.serial.Next(), Grant: c.grant, Renews: c.stamp, Known: c.issued, Close: c.closed}
+	if c.grant == 0 && !c.closed {
+		o.Ask = &c.ask
+	}
+	for _, a := range c.attempts {
+		switch {
+		case a.state == recording:
+		case a.N > c.seen && a.state == sent:
+			o.Add = append(o.Add, a.Assignment)
+		default:
+			o.Keep = append(o.Keep, a.N)
+		}
+		if a.recalled && a.state == sent {
+			o.Recall = append(o.Recall, a.N)
+		}
+	}
+	return o
+}

@@ -1,0 +1,101 @@
+package home
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/lullpool/lull/internal/core/model"
+)
+
+// Running is an attempt that a host has started, or is about to.
+type Running struct {
+	model.Assignment
+	Host     model.NodeID
+	HostName string
+}
+
+// Running lists a job's running attempts.
+func (h *Home) Running(id model.JobID) (running []Running) {
+	if j := h.jobs[id]; j != nil {
+		for _, c := range j.claims {
+			if a := c.head(); a != nil {
+				running = append(running, Running{a.Assignment, c.host, h.name(c.host)})
+			}
+		}
+	}
+	return running
+}
+
+// Serves reports whether a host has a claim for a job, and so may have its files.
+func (h *Home) Serves(host model.NodeID, id model.JobID) bool {
+	return slices.ContainsFunc(h.onHost[host], func(c *claim) bool { return c.job.ID == id })
+}
+
+// Waiting reports whether no host has admitted a job.
+func (h *Home) Waiting(id model.JobID) bool {
+	j := h.jobs[id]
+	return j != nil && !slices.ContainsFunc(j.claims, func(c *claim) bool { return c.phase >= model.Staging })
+}
+
+// Why says what a job is waiting for, if the home has it.
+func (h *Home) Why(id model.JobID) (model.Why, bool) {
+	j := h.jobs[id]
+	if j == nil {
+		return model.Why{}, false
+	}
+	return h.why(j), true
+}
+
+func (h *Home) why(j *job) model.Why {
+	switch short := j.short(); {
+	case j.finished:
+		return model.Why{Summary: "its last results are being stored"}
+	case j.heldUntil != 0:
+		return model.Why{Summary: fmt.Sprintf("it writes to a mount, so it waits %s more for any earlier attempt's lease to end",
+			max(j.heldUntil.Sub(h.now), time.Second).Round(time.Second))}
+	case short > 0:
+	case j.waiting() > 0 && j.Limit > 0:
+		return model.Why{Summary: fmt.Sprintf("it may run only %s at once", model.Count(j.Limit, "task"))}
+	case j.waiting() > 0:
+		return model.Why{Summary: "its hosts are getting its files"}
+	case len(j.resting) > 0:
+		return model.Why{Summary: model.Count(len(j.resting), "failed task") + " will be retried after a pause"}
+	default:
+		return model.Why{Summary: "all its remaining tasks are on hosts"}
+	}
+	why := model.Why{Summary: "it is waiting for hosts"}
+	ads := h.view.Ads()
+	for i := range ads {
+		why.Hosts = append(why.Hosts, model.HostReason{Host: ads[i].Name, Refusal: h.refusal(j, &ads[i])})
+	}
+	return why
+}
+
+// refusal prefers the host's own words to what its ad suggests.
+func (h *Home) refusal(j *job, known *model.Ad) model.Refusal {
+	ad := h.believed(known)
+	reason := h.filter(j, &ad)
+	own, behind := h.queued(j, ad.Node)
+	s := j.hosts[ad.Node]
+	switch {
+	case own != nil && own.refusal.Reason != model.Accepted:
+		return own.refusal
+	case behind && (reason == model.Accepted || reason.Crowded()):
+		return model.Refusal{Reason: model.Behind, Text: "has this user's earlier jobs in its queue"}
+	case s != nil && h.now < s.until && s.refusal.Reason == reason:
+		return s.refusal
+	case reason == model.FailedHere:
+		return model.Refusal{Reason: reason, Text: "is where the remaining tasks failed, so others are tried first"}
+	case reason == model.Accepted:
+		return model.Refusal{Text: "is being asked"}
+	}
+	return ad.Explain(reason, &j.Needs)
+}
+
+func (h *Home) name(host model.NodeID) string {
+	if ad := h.view.Get(host); ad != nil {
+		return ad.Name
+	}
+	return string(host)
+}

@@ -1,0 +1,131 @@
+package home
+
+import (
+	"slices"
+	"time"
+
+	"github.com/lullpool/lull/internal/core/model"
+)
+
+const (
+	// A claim is sent this much work ahead, and at most maxAhead tasks, so that
+	// it never waits for the home and its results can travel in batches.
+	workAhead = 60 * time.Millisecond
+	maxAhead  = 48
+)
+
+// feed gives a job's tasks to its claims, and gives back the claims that it
+// has no use for.
+func (h *Home) feed(j *job) {
+	working, hungry := 0, 0
+	for _, c := range j.claims {
+		if c.unfinished > 0 {
+			working++
+		}
+	}
+	// Every claim gets one task before any gets a second.
+	for _, c := range j.claims {
+		switch {
+		case !c.open() || c.waiting() || c.unfinished > 0:
+		case c.phase != model.Ready:
+			hungry++
+		case j.Limit > 0 && working >= j.Limit || h.shunned(j, c.host):
+			h.close(c)
+		case len(c.attempts) >= model.MaxAttempts:
+		case h.assign(c):
+			working++
+		case j.waiting() == 0 && h.recall(j, hungry):
+			hungry++
+		default:
+			h.close(c)
+		}
+	}
+	for _, c := range j.claims {
+		if !c.open() || c.unfinished == 0 {
+			continue
+		}
+		for depth := h.depth(c); c.unfinished < depth && len(c.attempts) < model.MaxAttempts && j.waiting() > hungry; {
+			if !h.assign(c) {
+				break
+			}
+		}
+	}
+	h.shed(j)
+}
+
+// depth returns how many tasks a claim should have, the running one included.
+func (h *Home) depth(c *claim) int {
+	j := c.job
+	if j.pace == 0 || j.AtMostOnce() || j.Fenced() || c.head().task.losses > 0 || h.doubted(j, c.host) {
+		return 1
+	}
+	return 1 + min(max(int(workAhead/j.pace), 1), maxAhead)
+}
+
+func (h *Home) assign(c *claim) bool {
+	j := c.job
+	t := j.take(c.host, c.unfinished == 0, h.now)
+	if t == nil {
+		return false
+	}
+	a := c.adopt(t, model.Assignment{N: c.issued + 1, Task: t.index, Try: t.tries + 1})
+	if j.Once && !j.Attached {
+		a.become(recording)
+		h.recordStart(a, func() {
+			if a.state == recording {
+				a.become(sent)
+				c.changed = true
+				h.touch(j)
+			}
+		})
+	}
+	return true
+}
+
+// recall asks for tasks back from the longest pipeline, unless more are on
+// their way than others wait for. It reports whether an idle claim can expect one.
+func (h *Home) recall(j *job, others int) bool {
+	var longest []*attempt
+	coming := 0
+	for _, c := range j.claims {
+		var queued []*attempt
+		for _, a := range c.attempts {
+			if a.state != sent || a == c.head() {
+				continue
+			}
+			if a.recalled {
+				coming++
+			} else {
+				queued = append(queued, a)
+			}
+		}
+		if len(queued) > len(longest) {
+			longest = queued
+		}
+	}
+	if coming > others {
+		return true
+	}
+	for _, a := range longest[len(longest)/2:] {
+		a.recalled, a.claim.changed = true, true
+	}
+	return len(longest) > 0
+}
+
+// shed closes claims that are not yet ready, once the job has enough: first
+// those in queues, then the latest.
+func (h *Home) shed(j *job) {
+	short := j.short()
+	for _, c := range slices.Backward(j.claims) {
+		switch {
+		case short > 0:
+			return
+		case !c.open():
+		case c.waiting():
+			h.close(c)
+		case short < 0 && c.phase < model.Ready:
+			h.close(c)
+			short++
+		}
+	}
+}

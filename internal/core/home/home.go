@@ -1,0 +1,197 @@
+// Package home owns the jobs that were submitted through a node: which claims
+// each wants, which task goes through which claim, and what becomes of a task
+// when an attempt ends.
+//
+// It has no goroutine, clock, socket or file: Step takes the time and an event,
+// and returns effects.
+package home
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/lullpool/lull/internal/core/model"
+	"github.com/lullpool/lull/internal/core/view"
+)
+
+const (
+	// pulse is how often a home with jobs looks at its deadlines.
+	pulse = 250 * time.Millisecond
+	// Replace is how often a waiting job is placed again if nothing changes.
+	Replace = 30 * time.Second
+)
+
+// Home decides for the jobs of one node.
+type Home struct {
+	self   model.NodeID
+	view   view.View
+	serial model.Serial
+
+	jobs    map[model.JobID]*job
+	ranked  []*job // attached first, then by priority, then oldest first
+	touched []*job // by this step
+	stale   bool   // some job may need placing
+
+	claims map[model.ClaimID]*claim
+	onHost map[model.NodeID][]*claim
+
+	saves   uint64
+	unsaved []unsaved // in order
+
+	now, pulseAt, replaceAt model.Time
+	out                     []Effect
+}
+
+// unsaved is what must wait until a save is on disk.
+type unsaved struct {
+	serial uint64
+	then   func()
+}
+
+// New returns a home with no jobs. starts is the node's durable count of starts.
+func New(self model.NodeID, starts uint32) *Home {
+	return &Home{
+		self: self, serial: model.FirstSerial(starts),
+		jobs: map[model.JobID]*job{}, claims: map[model.ClaimID]*claim{}, onHost: map[model.NodeID][]*claim{},
+	}
+}
+
+// Step applies one event. Late and repeated messages are normal.
+func (h *Home) Step(now model.Time, event Event) []Effect {
+	slept := now.Sub(h.now) > model.Renewal
+	h.now, h.out = now, nil
+	if slept {
+		// The hosts' silence was this node's deafness: give them time to be heard.
+		for _, c := range h.claims {
+			c.heard = now
+		}
+	}
+	switch e := event.(type) {
+	case Submitted:
+		h.submitted(e.Job, e.Past)
+	case Cancelled:
+		if j := h.jobs[e.Job]; j != nil {
+			h.finish(j, model.Cancelled, e.Reason)
+		}
+	case Advertised:
+		h.advertised(e.Ad)
+	case Vanished:
+		h.vanished(e)
+	case Unreachable:
+		h.unreachable(e.Host)
+	case Placed:
+		h.placed(e)
+	case Reported:
+		h.reported(e.Host, &e.Report)
+	case Collected:
+		h.collected(e)
+	case Saved:
+		for len(h.unsaved) > 0 && h.unsaved[0].serial <= e.Through {
+			then := h.unsaved[0].then
+			h.unsaved = h.unsaved[1:]
+			then()
+		}
+	}
+	if now >= h.pulseAt {
+		h.checkDeadlines()
+	}
+	h.settle()
+	return h.out
+}
+
+// Wake returns when the home next needs a Tick.
+func (h *Home) Wake() model.Time {
+	if len(h.jobs) == 0 {
+		return model.Never
+	}
+	return h.pulseAt
+}
+
+// Ads returns the view. They are good until the next Step.
+func (h *Home) Ads() []model.Ad { return h.view.Ads() }
+
+// Idle reports whether the home has no job and no claim.
+func (h *Home) Idle() bool { return len(h.jobs) == 0 && len(h.claims) == 0 }
+
+func (h *Home) emit(e Effect) { h.out = append(h.out, e) }
+
+func (h *Home) touch(j *job) {
+	if !j.touched {
+		j.touched, h.touched = true, append(h.touched, j)
+	}
+}
+
+// settle draws the consequences of an event, and sends each order once.
+func (h *Home) settle() {
+	for again := true; again; again = len(h.touched) > 0 {
+		for len(h.touched) > 0 {
+			j := h.touched[0]
+			h.touched = h.touched[1:]
+			if !j.finished {
+				h.feed(j)
+			}
+			h.sendOrders(j)
+			j.touched = false
+		}
+		h.place()
+	}
+}
+
+func (h *Home) submitted(spec *model.Job, past *Past) {
+	if h.jobs[spec.ID] != nil {
+		return
+	}
+	j := newJob(spec)
+	h.jobs[spec.ID] = j
+	i, _ := slices.BinarySearchFunc(h.ranked, j, func(a, b *job) int {
+		return cmp.Or(a.compare(b), -1) // behind its equals
+	})
+	h.ranked = slices.Insert(h.ranked, i, j)
+	if past != nil {
+		h.resume(j, past)
+	}
+	h.reconsider(j)
+	h.finishIfDone(j)
+}
+
+// resume takes up a job that the store had, with the claims that were known to
+// be running its tasks.
+func (h *Home) resume(j *job, past *Past) {
+	j.taken, j.succeeded, j.failed = past.Done, past.Succeeded, past.Failed
+	j.fresh -= past.Succeeded + past.Failed
+	if j.Fenced() {
+		// An attempt that was never recorded may run until its lease is over.
+		j.heldUntil = h.now.Add(model.Lease + model.Margin)
+	}
+	for _, record := range past.Begun {
+		t := j.begin(record.Task)
+		t.tries, t.counted, t.failures, t.losses = record.Tries, record.Tries, record.Failures, record.Losses
+		if record.State != model.Running {
+			j.enqueue(t)
+			continue
+		}
+		t.counted--
+		c := h.claims[record.Attempt.Claim]
+		if c == nil {
+			c = h.inherit(j, record.Attempt.Claim, record.Host, record.Grant)
+		}
+		c.adopt(t, model.Assignment{N: record.Attempt.N, Task: t.index, Try: t.tries}).recorded = true
+	}
+}
+
+func (h *Home) checkDeadlines() {
+	h.pulseAt = h.now.Add(pulse)
+	if h.now >= h.replaceAt {
+		h.replaceAt = h.now.Add(Replace)
+		h.reconsiderAll()
+	}
+	for _, j := range slices.Clone(h.ranked) {
+		for _, c := range slices.Clone(j.claims) {
+			h.checkSilence(c)
+		}
+		if j.ripen(h.now) {
+			h.reconsider(j)
+		}
+	}
+}

@@ -1,0 +1,122 @@
+package home
+
+import (
+	"github.com/lullpool/lull/internal/core/model"
+	"github.com/lullpool/lull/internal/core/place"
+)
+
+// Event is something that happened to a home.
+type Event interface{ event() }
+
+// The events.
+type (
+	// Tick says that the time that Wake returned has come.
+	Tick struct{}
+	// Submitted brings a job, which is already stored unless it is attached.
+	// Past is what the store knows of a job that has been here before.
+	Submitted struct {
+		Job  *model.Job
+		Past *Past
+	}
+	// Cancelled ends a job.
+	Cancelled struct {
+		Job    model.JobID
+		Reason string
+	}
+	// Advertised brings a host's ad.
+	Advertised struct{ Ad model.Ad }
+	// Vanished says that a host is down, or with ForGood that it left the pool.
+	Vanished struct {
+		Host    model.NodeID
+		Name    string
+		ForGood bool
+	}
+	// Unreachable says that a message to a host could not be sent.
+	Unreachable struct{ Host model.NodeID }
+	// Placed answers Place with hosts in order of preference.
+	Placed struct {
+		Job   model.JobID
+		Hosts []model.NodeID
+	}
+	// Reported brings a report from a host.
+	Reported struct {
+		Host   model.NodeID
+		Report model.Report
+	}
+	// Collected answers Collect. With Failed, the host's next renewal brings
+	// the outcome again.
+	Collected struct {
+		Claim   model.ClaimID
+		Outcome model.Outcome
+		Failed  bool
+	}
+	// Saved says that all saves up to this one are on disk.
+	Saved struct{ Through uint64 }
+)
+
+// Past is how far a job had come.
+type Past struct {
+	Done              Set // tasks in a final state
+	Succeeded, Failed int
+	Begun             []model.TaskRecord // the other tasks that have a record
+}
+
+func (Tick) event()        {}
+func (Submitted) event()   {}
+func (Cancelled) event()   {}
+func (Advertised) event()  {}
+func (Vanished) event()    {}
+func (Unreachable) event() {}
+func (Placed) event()      {}
+func (Reported) event()    {}
+func (Collected) event()   {}
+func (Saved) event()       {}
+
+// Effect is something that the driver must do, in order. None waits for a
+// save: the home itself holds back what depends on one until it hears Saved.
+type Effect interface{ effect() }
+
+// The effects.
+type (
+	// Send sends an order to a host. It may be lost.
+	Send struct {
+		Host  model.NodeID
+		Job   model.JobID
+		Order model.Order
+	}
+	// Place asks a mapper to choose hosts.
+	Place struct{ Request place.Request }
+	// Collect fetches what an outcome left on its host.
+	Collect struct {
+		Host    model.NodeID
+		Job     model.JobID
+		Claim   model.ClaimID
+		Grant   model.Serial
+		Outcome model.Outcome
+	}
+	// SaveTask stores a task's record. Saves are committed in order.
+	SaveTask struct {
+		Serial uint64
+		Record model.TaskRecord
+	}
+	// SaveJob stores a job's final state. Its unfinished tasks are cancelled.
+	SaveJob struct {
+		Serial uint64
+		Job    model.JobID
+		State  model.State
+		Reason string
+	}
+	// Answer gives an attached job's client its result. Nothing is saved.
+	Answer struct {
+		Job     model.JobID
+		Host    model.NodeID // empty if no host took it
+		Outcome model.Outcome
+	}
+)
+
+func (Send) effect()     {}
+func (Place) effect()    {}
+func (Collect) effect()  {}
+func (SaveTask) effect() {}
+func (SaveJob) effect()  {}
+func (Answer) effect()   {}

@@ -1,0 +1,228 @@
+package home
+
+import (
+	"slices"
+
+	"github.com/lullpool/lull/internal/core/model"
+	"github.com/lullpool/lull/internal/core/place"
+)
+
+const (
+	// minQueues is at how many hosts even a job of one task waits, since it
+	// can't know which will be free first.
+	minQueues = 3
+	// maxQueued is how many of one user's batch jobs wait at one host. The rest
+	// wait here, where they cost no renewals.
+	maxQueued = 8
+)
+
+func (h *Home) reconsider(j *job) {
+	j.stale, h.stale = true, true
+	h.touch(j)
+}
+
+func (h *Home) reconsiderAll() {
+	for _, j := range h.ranked {
+		j.stale = true
+	}
+	h.stale = true
+}
+
+func (h *Home) advertised(ad model.Ad) {
+	ad.Down = false
+	old := h.view.Get(ad.Node)
+	// Refusals that rested on what the host was no longer hold.
+	renewed := old == nil || old.Down || old.Draining || old.Lent != ad.Lent || old.Lend != ad.Lend
+	h.view.Put(ad)
+	for _, j := range h.ranked {
+		if s := j.hosts[ad.Node]; s != nil && renewed && s.refusal.Reason != model.Quarantined {
+			s.until = 0
+		}
+	}
+	h.reconsiderAll()
+}
+
+func (h *Home) vanished(e Vanished) {
+	h.unreachable(e.Host)
+	if e.ForGood {
+		h.view.Forget(e.Host)
+	} else {
+		h.view.MarkDown(e.Host, e.Name)
+	}
+	h.reconsiderAll()
+}
+
+// unreachable leaves a host where that costs nothing. Claims with tasks get
+// their full lease: the host may be fine, and only the way to it broken.
+func (h *Home) unreachable(host model.NodeID) {
+	for _, c := range h.onHost[host] {
+		if c.open() && c.unfinished == 0 {
+			h.giveUp(c)
+		}
+	}
+}
+
+// believed returns a host's ad with this home's claims as they are now.
+func (h *Home) believed(ad *model.Ad) model.Ad {
+	now := *ad
+	for _, held := range ad.Holdings {
+		if held.Home == h.self {
+			now.Claimed = now.Claimed.Minus(held.Resources)
+		}
+	}
+	for _, c := range h.onHost[ad.Node] {
+		if c.open() && !c.waiting() || c.unfinished > 0 {
+			now.Claimed = now.Claimed.Plus(c.size)
+		}
+	}
+	return now
+}
+
+// filter says why a believed host shouldn't be asked for a claim right now.
+func (h *Home) filter(j *job, ad *model.Ad) model.Reason {
+	reason := ad.Refuses(&j.Needs, ad.Node == h.self)
+	if reason != model.Accepted && !reason.Crowded() {
+		return reason
+	}
+	if s := j.hosts[ad.Node]; s != nil && h.now < s.until {
+		j.dueAt = min(j.dueAt, s.until)
+		if !s.refusal.Reason.Crowded() || reason == model.Accepted {
+			reason = s.refusal.Reason
+		}
+		if !reason.Crowded() {
+			return reason
+		}
+	}
+	if j.fresh == 0 && len(j.ready) > 0 && j.suiting(ad.Node, true, h.now) < 0 {
+		return model.FailedHere
+	}
+	return reason
+}
+
+// queued returns a job's claim in a host's queue, and whether the user's
+// earlier jobs have taken all the places there.
+func (h *Home) queued(j *job, host model.NodeID) (own *claim, behind bool) {
+	ahead := 0
+	for _, c := range h.onHost[host] {
+		switch {
+		case !c.open() || !c.waiting():
+		case c.job == j:
+			own = c
+		case c.job.User == j.User && !c.job.Attached && c.job.compare(j) <= 0:
+			ahead++
+		}
+	}
+	return own, ahead >= maxQueued && !j.Attached
+}
+
+// queues returns at how many more hosts a job should wait.
+func (j *job) queues(short int) int {
+	n := max(short, minQueues)
+	for _, c := range j.claims {
+		if c.open() && c.waiting() {
+			n--
+		}
+	}
+	return n
+}
+
+// place asks for hosts for the first job that could use some. The next job's
+// turn comes with the next step, and so sees the claims that this one took.
+func (h *Home) place() {
+	if !h.stale {
+		return
+	}
+	var shutOut []model.User
+	for _, j := range h.ranked {
+		if !j.stale || j.placing || j.finished || slices.Contains(shutOut, j.User) {
+			continue
+		}
+		j.stale = false
+		short := j.short()
+		if short <= 0 {
+			continue
+		}
+		request, hopeless, full := h.request(j, short)
+		switch {
+		case len(request.Hosts) > 0:
+			j.placing = true
+			h.emit(Place{request})
+			return
+		case hopeless && j.Attached:
+			h.turnAway(j)
+			return
+		case full: // for this user's later jobs too
+			shutOut = append(shutOut, j.User)
+		}
+	}
+	h.stale = false
+}
+
+// request lists the hosts worth asking. It is hopeless if no host could ever
+// do, and full if no host takes any more of this user's jobs.
+func (h *Home) request(j *job, short int) (r place.Request, hopeless, full bool) {
+	r = place.Request{Job: j.ID, Claims: short, Home: h.self}
+	hopeless, full = true, !j.Attached
+	queues := j.queues(short)
+	ads := h.view.Ads()
+	for i := range ads {
+		ad := h.believed(&ads[i])
+		reason := h.filter(j, &ad)
+		own, behind := h.queued(j, ad.Node)
+		hopeless = hopeless && reason.Lasting()
+		full = full && (behind || ad.Down || ad.Lend == model.LendNever)
+		host := place.Host{Node: ad.Node, Power: ad.Power, Free: ad.FreeCPUs(), CPUs: ad.Size(&j.Needs).CPUs}
+		switch {
+		case own != nil || behind:
+			continue
+		case reason == model.Accepted:
+			host.Room = ad.Room(&j.Needs, ad.Node == h.self)
+		case !reason.Crowded() || queues <= 0:
+			continue
+		}
+		r.Hosts = append(r.Hosts, host)
+	}
+	return r, hopeless, full
+}
+
+// placed carries out a mapper's choices, as far as they still hold.
+func (h *Home) placed(e Placed) {
+	j := h.jobs[e.Job]
+	if j == nil || j.finished {
+		return
+	}
+	j.placing, h.stale = false, true
+	short := j.short()
+	for _, wait := range []bool{false, true} {
+		for _, node := range e.Hosts {
+			known := h.view.Get(node)
+			if known == nil || short <= 0 || wait && j.queues(short) <= 0 {
+				continue
+			}
+			ad := h.believed(known)
+			reason := h.filter(j, &ad)
+			own, behind := h.queued(j, node)
+			if own != nil || behind || reason != model.Accepted && (!wait || !reason.Crowded()) {
+				continue
+			}
+			h.add(&claim{
+				id: model.ClaimID{Home: h.self, Serial: h.serial.Next()}, host: node, job: j, size: ad.Size(&j.Needs),
+				ask: model.Ask{Job: j.Job, Believed: ad.Busy(), Wait: wait},
+			})
+			if !wait {
+				short--
+			}
+		}
+	}
+}
+
+// turnAway fails a run that no known host could ever meet.
+func (h *Home) turnAway(j *job) {
+	why := h.why(j)
+	outcome := model.Outcome{Ending: model.Faulted, Code: model.CodeLull, Text: "no host can run this: " + why.Line()}
+	if slices.ContainsFunc(why.Hosts, func(r model.HostReason) bool { return r.Reason == model.NoProgram }) {
+		outcome.Code, outcome.Text = model.CodeNotFound, j.Workspace.Program+": command not found: "+why.Line()
+	}
+	h.emit(Answer{Job: j.ID, Outcome: outcome})
+	h.finish(j, model.Failed, "")
+}

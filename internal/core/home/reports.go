@@ -1,0 +1,133 @@
+package home
+
+import (
+	"math"
+
+	"github.com/lullpool/lull/internal/core/model"
+)
+
+func (h *Home) reported(host model.NodeID, r *model.Report) {
+	if r.Correction != nil && r.Correction.Node == host {
+		h.advertised(*r.Correction)
+	}
+	c := h.claims[r.Claim]
+	if j := h.jobs[r.Job]; c == nil && j != nil && !j.Attached && r.Grant != 0 && (r.Running != nil || len(r.Outcomes) > 0) {
+		if !r.Renewal {
+			return // only a renewal lists all that the claim holds
+		}
+		c = h.inherit(j, r.Claim, host, r.Grant)
+	}
+	if c != nil && c.host == host && c.grant == 0 {
+		c.grant = r.Grant
+	}
+	switch {
+	case c == nil || c.host != host || c.grant != r.Grant:
+		if r.Grant != 0 && r.Phase != model.Gone {
+			h.emit(Send{host, r.Job, model.Order{
+				Claim: r.Claim, Serial: h.serial.Next(), Grant: r.Grant, Known: math.MaxUint64, Close: true}})
+		}
+	case r.Grant == 0:
+		h.refused(c.job, host, r.Refusal)
+		h.remove(c)
+	case r.Phase == model.Gone:
+		h.lose(c, "restarted or lost the claim")
+	default:
+		h.heard(c, r)
+	}
+}
+
+func (h *Home) heard(c *claim, r *model.Report) {
+	j := c.job
+	h.touch(j)
+	if r.Serial > c.report {
+		c.report, c.stamp, c.heard, c.seen = r.Serial, r.Stamp, h.now, r.Seen
+		c.changed = c.changed || r.Renewal
+		if c.refusal = r.Refusal; r.Phase != c.phase {
+			h.entered(c, r)
+		}
+	}
+	known := c.issued
+	c.briefed = c.briefed || c.inherited && r.Renewal
+	for _, outcome := range r.Outcomes {
+		a := c.attempt(outcome.N)
+		if c.briefed && outcome.N > known {
+			a = h.adopt(c, outcome.Assignment, outcome.Success())
+		}
+		if a != nil && a.state == sent && !j.finished {
+			outcome.Assignment = a.Assignment // the host's word is not needed for that
+			h.ended(a, outcome)
+		}
+	}
+	if r.Running == nil || j.finished {
+		return
+	}
+	a := c.attempt(r.Running.N)
+	if c.briefed && r.Running.N > known {
+		a = h.adopt(c, *r.Running, false)
+	}
+	// A task that lasts until a renewal is worth waiting for after a restart.
+	if a != nil && a.state == sent && !a.recorded && !j.Attached && (r.Renewal || c.inherited) {
+		h.recordStart(a, func() {})
+	}
+}
+
+func (h *Home) entered(c *claim, r *model.Report) {
+	if r.Phase == model.Ended && !c.closed {
+		h.refused(c.job, c.host, r.Refusal)
+	}
+	if c.phase <= model.Pending {
+		h.reconsiderAll() // its place in the queue is free, for this job or the next
+	}
+	c.phase = r.Phase
+	h.reconsider(c.job)
+}
+
+// adopt takes up an attempt that the home had lost track of. It returns nil if
+// the task has no use for it, and the next order then drops it.
+func (h *Home) adopt(c *claim, as model.Assignment, success bool) *attempt {
+	j := c.job
+	c.issued, c.changed = max(c.issued, as.N), true
+	if j.finished || j.AtMostOnce() { // the latter's attempts are all on record
+		return nil
+	}
+	t := j.unfinished(as.Task)
+	if t == nil {
+		return nil
+	}
+	if !success && (as.Try <= t.counted || j.Fenced() && len(t.live) > 0) {
+		if !t.queued && len(t.live) == 0 {
+			j.enqueue(t)
+		}
+		return nil
+	}
+	j.dequeue(t)
+	return c.adopt(t, as)
+}
+
+// ended takes an outcome, once what it refers to is here.
+func (h *Home) ended(a *attempt, outcome model.Outcome) {
+	if !outcome.Remote {
+		h.conclude(a, outcome)
+		return
+	}
+	a.become(collecting)
+	c := a.claim
+	h.emit(Collect{Host: c.host, Job: c.job.ID, Claim: c.id, Grant: c.grant, Outcome: outcome})
+}
+
+func (h *Home) collected(e Collected) {
+	c := h.claims[e.Claim]
+	if c == nil {
+		return
+	}
+	a := c.attempt(e.Outcome.N)
+	if a == nil || a.state != collecting {
+		return
+	}
+	h.touch(c.job)
+	if e.Failed {
+		a.become(sent)
+	} else {
+		h.conclude(a, e.Outcome)
+	}
+}

@@ -1,0 +1,178 @@
+package home
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/lullpool/lull/internal/core/model"
+)
+
+const (
+	// MaxLosses is how many hosts may vanish under a task before it is taken
+	// for the cause, and MaxTries how often it may start in all.
+	MaxLosses = 5
+	MaxTries  = 1000
+
+	firstBackOff = 500 * time.Millisecond
+	lastBackOff  = time.Minute
+	// choosy is how long after its back-off a retry holds out for another host.
+	choosy = 30 * time.Second
+)
+
+// conclude decides what an attempt's outcome means for its task.
+func (h *Home) conclude(a *attempt, outcome model.Outcome) {
+	j, t, host := a.claim.job, a.task, a.claim.host
+	a.detach()
+	h.touch(j)
+	state, again := model.Queued, true
+	switch outcome.Ending {
+	case model.Returned:
+		if t.tries == a.Try {
+			t.tries--
+		}
+	case model.Lost:
+		t.losses++
+		again = !j.AtMostOnce() && t.losses < MaxLosses
+		outcome.Text = h.lostText(j, t, host, outcome.Text)
+	case model.Evicted:
+		t.counted = max(t.counted, a.Try)
+		again = !j.AtMostOnce() && t.tries < MaxTries
+		outcome.Text = fmt.Sprintf("the task was stopped because %s %s", h.name(host), outcome.Text)
+	default:
+		j.pace += (outcome.Ran - j.pace) / 4
+		if j.succeeded+j.failed == 0 || outcome.Ran > 4*j.pace {
+			j.pace = outcome.Ran // pipelining too deep costs more than too shallow
+		}
+		j.pace = max(j.pace, time.Microsecond)
+		h.judge(j, t, host, outcome.Success())
+		if t.counted = max(t.counted, a.Try); !outcome.Success() {
+			t.failures++
+			again = t.failures <= j.Retries
+		}
+	}
+	switch {
+	case outcome.Success():
+		state = model.Succeeded
+	case len(t.live) > 0: // another attempt may yet succeed
+	case !again:
+		state = model.Failed
+	case outcome.Ending == model.Returned || outcome.Ending == model.Lost || outcome.Ending == model.Evicted:
+		j.enqueue(t)
+		h.reconsider(j)
+	default:
+		h.backOff(j, t, host)
+	}
+	if state.Final() {
+		h.finishTask(j, t, state)
+	}
+	switch {
+	case j.Attached:
+		if h.acknowledge(a); state.Final() {
+			h.emit(Answer{j.ID, host, outcome})
+		}
+	case outcome.Ending == model.Returned && !a.recorded, state == model.Queued && len(t.live) > 0:
+		h.acknowledge(a)
+	default:
+		record := h.record(a, state)
+		record.Outcome = outcome
+		h.save(record, func() { h.acknowledge(a) })
+	}
+	h.finishIfDone(j)
+}
+
+func (h *Home) lostText(j *job, t *task, host model.NodeID, what string) string {
+	text := h.name(host) + " " + what
+	switch {
+	case j.AtMostOnce():
+		return "outcome unknown: " + text + " while it had the task; no file came back, so run it again if that is safe"
+	case t.losses >= MaxLosses:
+		return fmt.Sprintf("%s, and that makes %d hosts lost under this task; it may be what brings them down", text, t.losses)
+	}
+	return text
+}
+
+func (h *Home) backOff(j *job, t *task, failedOn model.NodeID) {
+	j.rest(t, h.now.Add(min(firstBackOff<<min(t.failures-1, 16), lastBackOff)))
+	t.avoid, t.avoidUntil = failedOn, 0
+	if h.hasAlternative(j, failedOn) {
+		t.avoidUntil = t.restUntil.Add(choosy)
+	}
+}
+
+func (h *Home) finishTask(j *job, t *task, state model.State) {
+	for _, other := range slices.Clone(t.live) {
+		other.detach()
+		other.claim.changed = true
+		h.acknowledge(other)
+	}
+	j.dequeue(t)
+	delete(j.begun, t.index)
+	if state == model.Succeeded {
+		j.succeeded++
+	} else {
+		j.failed++
+	}
+}
+
+func (h *Home) finishIfDone(j *job) {
+	switch {
+	case j.succeeded == j.Tasks:
+		h.finish(j, model.Succeeded, "")
+	case j.succeeded+j.failed == j.Tasks:
+		h.finish(j, model.Failed, "")
+	case j.MaxFailures > 0 && j.failed >= j.MaxFailures:
+		h.finish(j, model.Failed, "stopped after "+model.Count(j.failed, "failed task"))
+	}
+}
+
+// finish ends a job. Its claims last until their results are on disk.
+func (h *Home) finish(j *job, state model.State, reason string) {
+	if j.finished {
+		return
+	}
+	j.finished = true
+	for _, c := range j.claims {
+		for _, a := range slices.Clone(c.attempts) {
+			if a.state != saving {
+				a.detach()
+				h.acknowledge(a)
+			}
+		}
+		c.changed = true
+		h.close(c)
+	}
+	h.touch(j)
+	forget := func() {
+		delete(h.jobs, j.ID)
+		h.ranked = slices.DeleteFunc(h.ranked, func(other *job) bool { return other == j })
+	}
+	if j.Attached {
+		forget()
+		return
+	}
+	h.emit(SaveJob{h.whenSaved(forget), j.ID, state, reason})
+}
+
+func (h *Home) record(a *attempt, state model.State) model.TaskRecord {
+	c, t := a.claim, a.task
+	return model.TaskRecord{
+		Job: c.job.ID, Task: t.index, State: state, Tries: t.tries, Failures: t.failures, Losses: t.losses,
+		Host: c.host, HostName: h.name(c.host), Attempt: model.AttemptID{Claim: c.id, N: a.N}, Grant: c.grant,
+	}
+}
+
+func (h *Home) recordStart(a *attempt, then func()) {
+	a.recorded = true
+	h.save(h.record(a, model.Running), then)
+}
+
+func (h *Home) save(record model.TaskRecord, then func()) {
+	h.emit(SaveTask{h.whenSaved(then), record})
+}
+
+func (h *Home) whenSaved(then func()) (serial uint64) {
+	h.saves++
+	h.unsaved = append(h.unsaved, unsaved{h.saves, then})
+	return h.saves
+}

@@ -1,0 +1,62 @@
+package host
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/lullpool/lull/internal/core/model"
+)
+
+const (
+	// adGap is the least time between ads about load: a stream of short runs
+	// flips a small host between busy and available many times a second.
+	adGap = time.Second
+	// maxHoldings keeps an ad within one datagram.
+	maxHoldings = 8
+)
+
+// longTerm returns the host as others should plan with it.
+func (h *Host) longTerm() model.Ad {
+	return model.Ad{Offer: h.offer, Load: model.Load{
+		Owner: h.meter.Owner.Long, Spare: model.Bytes(h.meter.Spare.Long), Claimed: h.claimed}}
+}
+
+// shortTerm returns the host as it is now.
+func (h *Host) shortTerm() model.Ad {
+	return model.Ad{Offer: h.offer, Load: model.Load{
+		Owner: h.meter.Owner.Short, Spare: model.Bytes(h.meter.Spare.Short), Claimed: h.claimed}}
+}
+
+// Ad returns what the host would publish now.
+func (h *Host) Ad() model.Ad {
+	ad := h.longTerm()
+	for _, c := range h.claims {
+		if !c.holding {
+			continue
+		}
+		i := slices.IndexFunc(ad.Holdings, func(held model.Holding) bool { return held.Home == c.id.Home })
+		if i < 0 {
+			i, ad.Holdings = len(ad.Holdings), append(ad.Holdings, model.Holding{Home: c.id.Home})
+		}
+		ad.Holdings[i].Resources = ad.Holdings[i].Plus(c.size)
+	}
+	slices.SortStableFunc(ad.Holdings, func(a, b model.Holding) int { return cmp.Compare(b.CPUs, a.CPUs) })
+	ad.Holdings = ad.Holdings[:min(len(ad.Holdings), maxHoldings)]
+	return ad
+}
+
+func (h *Host) adIsStale() bool {
+	ad := h.longTerm()
+	if ad.Node == "" { // not configured yet
+		return false
+	}
+	return ad.State() != h.published.State() || h.meter.Moved(&h.published, h.claimed)
+}
+
+func (h *Host) publish() {
+	if h.reoffered || h.now.Sub(h.publishedAt) >= adGap && h.adIsStale() {
+		h.published, h.publishedAt, h.reoffered = h.Ad(), h.now, false
+		h.emit(Publish{h.published})
+	}
+}

@@ -1,0 +1,104 @@
+package host
+
+import (
+	"slices"
+
+	"github.com/lullpool/lull/internal/core/load"
+	"github.com/lullpool/lull/internal/core/model"
+)
+
+// MaxWaiting is how many claims may wait in one host's queue.
+const MaxWaiting = 512
+
+func (h *Host) ordered(o *model.Order, lacks model.Refusal) {
+	h.noticeRestart(o)
+	i := slices.IndexFunc(h.claims, func(c *claim) bool { return c.id == o.Claim })
+	switch {
+	case i >= 0 && (o.Grant == 0 || o.Grant == h.claims[i].grant):
+		h.obey(h.claims[i], o)
+	case o.Grant != 0:
+		h.emit(Send{model.Report{Claim: o.Claim, Grant: o.Grant, Serial: h.serial.Next(), Phase: model.Gone}})
+	case o.Ask != nil:
+		h.asked(o, lacks)
+	}
+}
+
+// A home that has restarted must hear of its old claims before it runs their
+// tasks a second time.
+func (h *Host) noticeRestart(o *model.Order) {
+	if start := o.Serial.Start(); start > h.starts[o.Claim.Home] {
+		h.starts[o.Claim.Home] = start
+		for _, c := range h.claims {
+			if c.id.Home == o.Claim.Home {
+				c.renewAt = h.now
+			}
+		}
+	}
+}
+
+func (h *Host) asked(o *model.Order, lacks model.Refusal) {
+	c := &claim{
+		id: o.Claim, grant: h.serial.Next(), job: o.Ask.Job, order: o.Serial, phase: model.Pending,
+		lease: h.now.Add(model.Lease), reportAt: h.now, renewAt: h.now.Add(model.Renewal),
+	}
+	c.ticket = c.grant
+	refusal := h.refusal(c)
+	now, trend := h.shortTerm(), h.longTerm()
+	switch {
+	case refusal.Reason.Lasting():
+	case lacks.Reason != model.Accepted:
+		refusal = lacks
+	case refusal.Reason == model.Draining:
+	case h.waiting() >= MaxWaiting:
+		refusal = model.Refusal{Reason: model.Behind, Text: "has a full queue"}
+	case o.Ask.Wait:
+		refusal = model.Refusal{}
+	case load.MuchHigher(now.Busy(), o.Ask.Believed, h.offer.Lent.CPUs):
+		refusal = model.Refusal{Reason: model.Stale, Text: "has just become busier"}
+	}
+	if refusal.Reason == model.Accepted {
+		h.claims = append(h.claims, c)
+		return
+	}
+	report := model.Report{Claim: c.id, Job: c.job.ID, Serial: h.serial.Next(), Phase: model.Ended, Refusal: refusal}
+	if load.MuchHigher(trend.Owner+h.meter.Claimed.Long, o.Ask.Believed, h.offer.Lent.CPUs) {
+		ad := h.Ad()
+		report.Correction = &ad
+	}
+	h.emit(Send{report})
+}
+
+func (h *Host) obey(c *claim, o *model.Order) {
+	if o.Serial <= c.order {
+		return
+	}
+	c.order = o.Serial
+	if o.Ask != nil {
+		c.reportAt = h.now // the answer was lost
+		return
+	}
+	h.drop(c, func(n uint64) bool {
+		return n <= o.Known && !slices.Contains(o.Keep, n) &&
+			!slices.ContainsFunc(o.Add, func(task model.Assignment) bool { return task.N == n })
+	})
+	if lease := min(o.Renews, h.now).Add(model.Lease); o.Renews != 0 && lease > c.lease {
+		c.lease, c.lapsed = lease, h.now >= lease
+		if c.running != nil && c.job.Fenced() && c.evicted == "" {
+			h.emit(Extend{c.grant, lease})
+		}
+	}
+	for _, task := range o.Add {
+		if task.N > c.seen && len(c.queue)+len(c.outcomes) < 2*model.MaxAttempts {
+			c.seen, c.queue = task.N, append(c.queue, task)
+		}
+	}
+	if len(o.Recall) > 0 {
+		h.giveBack(c, func(task model.Assignment) bool { return slices.Contains(o.Recall, task.N) })
+	}
+	if o.Close && !c.closed {
+		c.closed, c.phase = true, model.Ended // the home knows, so this alone needs no report
+	}
+	if c.phase == model.Ended {
+		h.end(c, c.refusal)
+	}
+}

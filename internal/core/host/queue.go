@@ -1,0 +1,164 @@
+package host
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/lullpool/lull/internal/core/model"
+)
+
+// Turn is how long a claim keeps its place while an equal waits for it.
+const Turn = 2 * time.Second
+
+func (h *Host) refusal(c *claim) model.Refusal {
+	now := h.shortTerm()
+	return now.Explain(now.Refuses(&c.job.Needs, h.own(c)), &c.job.Needs)
+}
+
+func (h *Host) own(c *claim) bool { return c.id.Home == h.offer.Node }
+
+func (h *Host) waiting() (n int) {
+	for _, c := range h.claims {
+		if c.phase == model.Pending {
+			n++
+		}
+	}
+	return n
+}
+
+// held returns the CPUs that c's user and c's job have here.
+func (h *Host) held(c *claim) (user, job int) {
+	for _, other := range h.claims {
+		if other.holding && other.job.User == c.job.User {
+			user += other.size.CPUs
+			if other.job.ID == c.job.ID {
+				job += other.size.CPUs
+			}
+		}
+	}
+	return user, job
+}
+
+// next returns the pending claim that goes first, of those that only other
+// guests keep out. A user's priorities order that user's claims alone; between
+// users, the one who holds least goes first.
+func (h *Host) next() *claim {
+	type ranked struct {
+		*claim
+		user, job int
+	}
+	batch := func(r ranked) int {
+		if r.claim.job.Attached {
+			return 0
+		}
+		return 1
+	}
+	now := h.shortTerm()
+	var firsts []ranked // one for each user
+	for _, c := range h.claims {
+		if c.phase != model.Pending {
+			continue
+		}
+		if reason := now.Refuses(&c.job.Needs, h.own(c)); reason != model.Accepted && reason != model.Full {
+			continue
+		}
+		r := ranked{claim: c}
+		r.user, r.job = h.held(c)
+		i := slices.IndexFunc(firsts, func(first ranked) bool { return first.claim.job.User == c.job.User })
+		if i < 0 {
+			firsts = append(firsts, r)
+		} else if first := firsts[i]; cmp.Or(cmp.Compare(first.claim.job.Priority, c.job.Priority),
+			cmp.Compare(batch(r), batch(first)), cmp.Compare(r.job, first.job), cmp.Compare(c.ticket, first.ticket)) < 0 {
+			firsts[i] = r
+		}
+	}
+	if len(firsts) == 0 {
+		return nil
+	}
+	return slices.MinFunc(firsts, func(a, b ranked) int {
+		return cmp.Or(cmp.Compare(a.user, b.user), cmp.Compare(batch(a), batch(b)), cmp.Compare(a.ticket, b.ticket))
+	}).claim
+}
+
+// admit grants pending claims in order. One that doesn't fit holds back those
+// behind it, or small claims would starve it.
+func (h *Host) admit() {
+	now := h.shortTerm()
+	fits := false
+	for _, c := range h.claims {
+		if c.phase != model.Pending {
+			continue
+		}
+		reason := now.Refuses(&c.job.Needs, h.own(c))
+		if reason == model.Accepted {
+			fits, reason = true, model.Full // unless it is admitted below
+		}
+		if !reason.Crowded() {
+			h.end(c, now.Explain(reason, &c.job.Needs))
+		} else if reason != c.refusal.Reason {
+			c.refusal, c.reportAt = now.Explain(reason, &c.job.Needs), h.now
+		}
+	}
+	for fits {
+		c := h.next()
+		if c == nil || h.refusal(c).Reason != model.Accepted {
+			return
+		}
+		c.phase, c.refusal, c.reportAt = model.Staging, model.Refusal{}, h.now
+		c.size, c.holding = h.offer.Size(&c.job.Needs), true
+		h.claimed = h.claimed.Plus(c.size)
+		h.emit(Prepare{Grant: c.grant, Claim: c.id, Job: c.job, Size: c.size})
+	}
+}
+
+// mustLeave says why a claim may not start another task. The owner's "no" is
+// checked before every task; a claim's first is spared the rest, since it was
+// admitted a moment ago and must get somewhere.
+func (h *Host) mustLeave(c *claim) model.Refusal {
+	now := h.shortTerm()
+	now.Claimed = now.Claimed.Minus(c.size)
+	now.Owner = max(0, now.Owner-0.25) // so that a load on the edge doesn't let it in and out
+	reason := now.Refuses(&c.job.Needs, h.own(c))
+	if reason == model.MemoryBusy || reason.Crowded() && c.started == 0 {
+		reason = model.Accepted
+	}
+	if reason == model.Accepted && c.started > 0 && h.outranked(c) {
+		h.toTheBack(c.job, h.next())
+		return model.Refusal{Reason: model.Yielded, Text: "gave another job its turn"}
+	}
+	return now.Explain(reason, &c.job.Needs)
+}
+
+// outranked reports whether the head of the queue should have c's place.
+func (h *Host) outranked(c *claim) bool {
+	if !slices.ContainsFunc(h.claims, func(w *claim) bool { return w.phase == model.Pending && w.job.ID != c.job.ID }) {
+		return false
+	}
+	next := h.next()
+	if next == nil || next.job.ID == c.job.ID || h.refusal(next).Reason != model.Full {
+		return false
+	}
+	has, hasJob := h.held(c)
+	other, otherJob := h.held(next)
+	if next.job.User == c.job.User {
+		if next.job.Priority != c.job.Priority {
+			return next.job.Priority > c.job.Priority
+		}
+		if next.job.Attached {
+			return true
+		}
+		has, other = hasJob, otherJob
+	}
+	return other+h.offer.Size(&next.job.Needs).CPUs <= has-c.size.CPUs || other < has && h.now.Sub(c.since) >= Turn
+}
+
+// toTheBack keeps a job that has had its turn from taking the place again with
+// a claim that it queued earlier.
+func (h *Host) toTheBack(job *model.Job, next *claim) {
+	for _, c := range h.claims {
+		if c.phase == model.Pending && (c.job.ID == job.ID || c.job.User == job.User && next.job.User != job.User) {
+			c.ticket = h.serial.Next()
+		}
+	}
+}

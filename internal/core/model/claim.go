@@ -1,0 +1,157 @@
+package model
+
+import "time"
+
+// The timing of leases. A host asks for renewal every Renewal and counts Lease
+// from asking. The home counts from hearing the request and adds Margin, which
+// covers clocks that run at different rates and the time that killing takes.
+const (
+	Renewal = 3 * time.Second
+	Lease   = 15 * time.Second
+	Margin  = 3 * time.Second
+	// Orphaned is how long tasks and their results outlive a lapsed lease.
+	Orphaned = 24 * time.Hour
+)
+
+// MaxAttempts is how many attempts one claim may hold. It stops a claim whose
+// results the home can't store.
+const MaxAttempts = 512
+
+// Serial numbers what one node makes. It grows across restarts too, since its
+// high bits are the node's durable count of starts.
+type Serial uint64
+
+const serialBits = 40
+
+// FirstSerial returns where a node's serials begin after that many starts.
+func FirstSerial(starts uint32) Serial { return Serial(starts) << serialBits }
+
+// Next advances s and returns it.
+func (s *Serial) Next() Serial { *s++; return *s }
+
+// Start returns the count of starts in s.
+func (s Serial) Start() uint32 { return uint32(s >> serialBits) }
+
+// ClaimID names a claim: a lease on a share of one host, for one job.
+type ClaimID struct {
+	Home   NodeID
+	Serial Serial
+}
+
+// AttemptID names the Nth task that was sent through a claim.
+type AttemptID struct {
+	Claim ClaimID
+	N     uint64
+}
+
+// Assignment is one attempt at one task.
+type Assignment struct {
+	N    uint64
+	Task int // its position in the job, from 0
+	Try  int // from 1
+}
+
+// Order is all that a home wants of one claim. Each replaces the last, so a
+// lost, late or repeated one does no harm.
+type Order struct {
+	Claim  ClaimID
+	Serial Serial
+	// Grant is the host's name for the claim, or 0 until the home has heard it.
+	// Tasks go only with a Grant, so they can't run in a claim that a repeated
+	// request made a second time.
+	Grant Serial
+	Ask   *Ask // until then
+
+	Renews Time // the Stamp of the report that this answers: the lease counts from it
+
+	Add    []Assignment // those that the host hasn't confirmed
+	Recall []uint64     // give these back unless they have started
+	// Of the attempts up to Known, the host drops all but Keep and Add. That
+	// acknowledges a finished one, and cancels any other.
+	Known uint64
+	Keep  []uint64
+	Close bool // start nothing more
+}
+
+// Ask requests a claim.
+type Ask struct {
+	Job      *Job
+	Believed float64 // the busy cores that the home counted on
+	Wait     bool    // queue rather than refuse
+}
+
+// Phase is how far a claim has come on its host. It only goes forward.
+type Phase uint8
+
+// The phases. Their numbers are sent.
+const (
+	Asked   Phase = iota // not yet answered
+	Pending              // in the host's queue
+	Staging              // admitted; files are on their way
+	Ready
+	Ended // starts nothing more
+	Gone  // the host has no such claim
+)
+
+// Report is all that a host has to say of one claim. Outcomes are sent when
+// they are new, and again with every renewal until they are acknowledged.
+type Report struct {
+	Claim   ClaimID
+	Job     JobID
+	Grant   Serial // 0 in a refusal, of which the host keeps nothing
+	Serial  Serial
+	Stamp   Time // when it was sent; means something only to the host
+	Renewal bool
+
+	Phase      Phase
+	Refusal    Refusal // why it is Pending or Ended
+	Correction *Ad     // for a home whose view is far out
+
+	Seen     uint64      // the highest N received
+	Running  *Assignment // nil between tasks
+	Outcomes []Outcome
+}
+
+// Ending is the way in which an attempt ended.
+type Ending uint8
+
+// The endings. Their numbers are stored and sent.
+const (
+	Exited Ending = iota
+	Signalled
+	TimedOut
+	Returned // it never started
+	Evicted  // its host stopped it
+	Lost     // nobody knows
+	Faulted  // Lull couldn't run it, or bring back what it made
+)
+
+func (e Ending) String() string {
+	return [...]string{"exited", "signalled", "timed out", "returned", "evicted", "lost", "faulted"}[min(e, Faulted)]
+}
+
+// Outcome is what came of an attempt.
+type Outcome struct {
+	Assignment
+	Ending Ending
+	Code   int    // as a shell gives it: 128+N for signal N
+	Text   string // for people, when the code doesn't say it all
+
+	Ran, CPU   time.Duration
+	PeakMemory Bytes
+
+	Changes        Blob // an encoded Manifest
+	Stdout, Stderr Blob // of a task that isn't attached
+	Remote         bool // some of those must be fetched from the host
+	Stray          []string
+}
+
+// Success reports whether the task did its work.
+func (o *Outcome) Success() bool { return o.Ending == Exited && o.Code == 0 }
+
+// Exit codes that Lull gives when a task has none of its own.
+const (
+	CodeTimedOut = 124
+	CodeLull     = 125
+	CodeNotFound = 127
+)

@@ -1,0 +1,87 @@
+package model
+
+import (
+	"slices"
+	"time"
+)
+
+// JobID names a job everywhere. Clients make them, so submitting is idempotent.
+type JobID string
+
+// Job is some tasks of one shape, and how to run them.
+type Job struct {
+	ID        JobID
+	User      User
+	Command   Command
+	Workspace Workspace
+	Needs     Needs
+	Priority  int  // among its user's jobs; the highest goes first
+	Attached  bool // one task, with a client waiting on its streams
+	Once      bool // never start a task that may have started before
+
+	// Only the home reads the rest.
+
+	Tasks       int
+	Limit       int // most tasks at once; 0 for no limit
+	Retries     int // further attempts after a task fails
+	MaxFailures int // failed tasks that stop the job; 0 for no limit
+}
+
+// AtMostOnce reports whether a task is sent again only when its host says
+// that it never started.
+func (j *Job) AtMostOnce() bool { return j.Attached || j.Once }
+
+// Fenced reports whether a task must stop when its lease lapses: because a
+// second copy would corrupt shared files, or because its client is gone.
+func (j *Job) Fenced() bool {
+	return j.Attached || slices.ContainsFunc(j.Workspace.Mounts, func(m Mount) bool { return m.Writable })
+}
+
+// Command is what each task of a job runs.
+type Command struct {
+	Argv    []string
+	Env     []string
+	Time    time.Duration // limit on a task's run time; 0 for none
+	Streams Streams
+}
+
+// Streams says how an attached task's standard streams are connected.
+type Streams struct {
+	NoInput bool // stdin is the null device
+	Merged  bool // stdout and stderr are one file, so their order must hold
+	// With Rows set the task gets a terminal, which stands in for the streams
+	// that Terminal marks.
+	Rows, Cols uint16
+	Terminal   [3]bool
+}
+
+// AllCPUs in Needs asks for every CPU that a host lends.
+const AllCPUs = -1
+
+// Needs is what each task asks of its host.
+type Needs struct {
+	CPUs     int
+	Memory   Bytes  // 0 for the CPUs' share of what the host lends
+	Platform string // as linux/amd64; empty for any
+	On       []string
+	NotOn    []string
+}
+
+// State is how far a job or a task has come.
+type State uint8
+
+// The states. Their numbers are stored and sent.
+const (
+	Queued State = iota
+	Running
+	Succeeded
+	Failed
+	Cancelled
+)
+
+// Final reports whether nothing more will happen.
+func (s State) Final() bool { return s >= Succeeded }
+
+func (s State) String() string {
+	return [...]string{"queued", "running", "succeeded", "failed", "cancelled"}[min(s, Cancelled)]
+}

@@ -1,0 +1,37 @@
+package model
+
+// TaskRecord is what a home stores of one task. A task that has none is queued
+// and has never been tried.
+type TaskRecord struct {
+	Job      JobID
+	Task     int
+	State    State
+	Tries    int
+	Failures int // attempts that used up a retry
+	Losses   int // attempts on hosts that vanished
+
+	Host     NodeID
+	HostName string
+	// Of a running task: enough to take up its claim again after a restart.
+	Attempt AttemptID
+	Grant   Serial
+
+	Outcome Outcome // the latest
+}
+
+// Counts is how many of a job's tasks are in each State.
+type Counts struct {
+	Queued, Running, Succeeded, Failed, Cancelled int
+}
+
+// HostReason is why one host isn't running a job.
+type HostReason struct {
+	Host string
+	Refusal
+}
+
+// Why is the answer to "why is this job waiting?".
+type Why struct {
+	Summary string       // what the job as a whole waits for
+	Hosts   []HostReason // those that run none of its tasks, or refuse more
+}

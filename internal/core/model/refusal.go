@@ -1,0 +1,114 @@
+package model
+
+import "fmt"
+
+// Reason is why a host isn't running a job. Reasons are for counting; a
+// Refusal adds the words.
+type Reason uint8
+
+// The reasons. Their numbers are sent, so new ones go last.
+const (
+	Accepted Reason = iota
+	NotChosen
+	NotLending
+	WrongPlatform
+	TooFewCPUs
+	TooLittleMemory
+	NoProgram
+	NoPath    // of --needs or --mount
+	NoSandbox // its tier can't run this job
+	NoDisk
+	Broken // staging or the sandbox failed
+	Down
+	Unreachable
+	Draining
+	OwnerBusy
+	Full
+	MemoryBusy
+	Stale   // busier than the home believed
+	Yielded // the claim ended at a task boundary, to let another job in
+	Lapsed
+	Behind // the home is asking for its earlier jobs first
+	Quarantined
+	FailedHere // the tasks that are left failed on this host
+)
+
+// Lasting reports whether waiting is no help: someone has to change the job
+// or the host.
+func (r Reason) Lasting() bool { return r >= NotChosen && r <= Broken }
+
+// Crowded reports whether the host has a queue that is worth waiting in.
+func (r Reason) Crowded() bool { return r >= OwnerBusy && r <= Stale }
+
+// Refusal is a Reason with words that follow the host's name.
+type Refusal struct {
+	Reason Reason
+	Text   string
+}
+
+// Explain puts words to what Refuses returned.
+func (a *Ad) Explain(r Reason, n *Needs) Refusal {
+	var text string
+	switch r {
+	case NotChosen:
+		text = "is ruled out by --on or --not-on"
+	case NotLending:
+		text = "lends nothing"
+	case WrongPlatform:
+		text = fmt.Sprintf("is %s, not %s", a.Platform, n.Platform)
+	case TooFewCPUs:
+		text = fmt.Sprintf("lends at most %s, not %d", Count(a.Lent.CPUs, "CPU"), n.CPUs)
+	case TooLittleMemory:
+		text = fmt.Sprintf("lends at most %s of memory, not %s", a.Lent.Memory, n.Memory)
+	case Down:
+		text = "is down"
+	case Draining:
+		text = "is shutting down"
+	case OwnerBusy:
+		text = "is busy with its owner's work"
+	case Full:
+		text = "has no room beside its other tasks"
+	case MemoryBusy:
+		text = fmt.Sprintf("has less than %s of memory free", n.Memory)
+	}
+	return Refusal{r, text}
+}
+
+// Remedy says what would help, or nothing if only time will.
+func (r Reason) Remedy() string {
+	switch r {
+	case NotChosen:
+		return "check the names against `lull nodes`"
+	case NotLending:
+		return "run `lull up --lend spare` there, or add a node with `lull invite`"
+	case WrongPlatform:
+		return "add a node of this platform"
+	case TooFewCPUs:
+		return "ask for fewer --cpus"
+	case TooLittleMemory, MemoryBusy:
+		return "ask for less --memory"
+	case NoProgram:
+		return "install the program there, or name it by a path outside the system directories so that it is shipped"
+	case NoPath:
+		return "check --needs and --mount, and `mounts` in the host's config.toml"
+	case NoDisk:
+		return "free some disk there, or ship less with --only or .lullignore"
+	case NoSandbox, Broken, Quarantined:
+		return "run `lull doctor` there"
+	case Down, Draining:
+		return "run `lull up` there"
+	case Unreachable:
+		return "run `lull doctor`"
+	case Behind:
+		return "give the job a higher --priority"
+	}
+	return ""
+}
+
+// Count returns n and a regular noun that agrees with it.
+func Count(n int, noun string) string {
+	if n != 1 {
+		noun += "s"
+	}
+	return fmt.Sprintf("%d %s", n, noun)
+}

@@ -1,0 +1,63 @@
+package model
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+)
+
+// Group is the hosts that give one reason in the same words.
+type Group struct {
+	Refusal
+	Hosts []string
+}
+
+// Groups gathers the hosts by what they said, largest group first.
+func (w Why) Groups() []Group {
+	var groups []Group
+	for _, h := range w.Hosts {
+		i := slices.IndexFunc(groups, func(g Group) bool { return g.Refusal == h.Refusal })
+		if i < 0 {
+			i, groups = len(groups), append(groups, Group{Refusal: h.Refusal})
+		}
+		groups[i].Hosts = append(groups[i].Hosts, h.Host)
+	}
+	for _, g := range groups {
+		slices.Sort(g.Hosts)
+	}
+	slices.SortStableFunc(groups, func(a, b Group) int { return len(b.Hosts) - len(a.Hosts) })
+	return groups
+}
+
+func (g Group) String() string {
+	const named = 4
+	switch n := len(g.Hosts); {
+	case n == 1:
+		return g.Hosts[0] + " " + g.Text
+	case n <= named:
+		return fmt.Sprintf("each of %s %s", strings.Join(g.Hosts, ", "), g.Text)
+	default:
+		return fmt.Sprintf("each of %s and %d more %s", strings.Join(g.Hosts[:named], ", "), n-named, g.Text)
+	}
+}
+
+// Line puts the hosts' reasons, and the most promising remedy, on one line. It
+// leaves out the hosts that the user ruled out, unless there are no others.
+func (w Why) Line() string {
+	groups := w.Groups()
+	if chosen := slices.DeleteFunc(slices.Clone(groups), func(g Group) bool { return g.Reason == NotChosen }); len(chosen) > 0 {
+		groups = chosen
+	}
+	var parts []string
+	nearest := Accepted // later reasons are nearer to a yes
+	for _, g := range groups {
+		parts, nearest = append(parts, g.String()), max(nearest, g.Reason)
+	}
+	if remedy := nearest.Remedy(); remedy != "" {
+		parts = append(parts, remedy)
+	}
+	if len(parts) == 0 {
+		return w.Summary
+	}
+	return strings.Join(parts, "; ")
+}

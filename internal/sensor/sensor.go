@@ -1,0 +1,60 @@
+// Package sensor measures the machine: its clock, its size, the power of a
+// core, and how much of it the owner is using.
+package sensor
+
+import (
+	"runtime"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/lullpool/lull/internal/core/model"
+)
+
+// Now reads the clock that leases run on. Go's own stops during sleep.
+func Now() model.Time { return model.Time(read(sleepless)) }
+
+func read(clock int32) time.Duration {
+	var ts unix.Timespec
+	_ = unix.ClockGettime(clock, &ts) // fails only for a clock that doesn't exist
+	return time.Duration(ts.Nano())
+}
+
+// Platform is this machine's, as linux/amd64.
+const Platform = runtime.GOOS + "/" + runtime.GOARCH
+
+// Machine is what this process may use: its affinity mask and its cgroup.
+type Machine struct {
+	Cores  int     // in the mask
+	Quota  float64 // cores' worth of time; at most Cores
+	Memory model.Bytes
+}
+
+// Use is the machine's load over some time.
+type Use struct {
+	Owner float64 // cores that others than Lull and its guests kept busy, or their run queue once all are
+	Spare model.Bytes
+}
+
+// Power times a fixed mix of integer, floating-point and cache work. Only ratios
+// between scores mean anything. It counts CPU time and keeps the best round,
+// so a busy machine scores as it would when idle.
+func Power() float64 {
+	const rounds, steps, reference = 24, 100_000, 400 * time.Microsecond
+	runtime.LockOSThread()
+	defer runtime.UnlockOSThread()
+	best := time.Hour
+	var table [1 << 12]uint64
+	for range rounds {
+		start := read(unix.CLOCK_THREAD_CPUTIME_ID)
+		x, f := uint64(1), 1.0
+		for range steps {
+			x = x*6364136223846793005 + table[x>>52] + 1
+			table[x>>20&(1<<12-1)] ^= x
+			f = f*0.999 + float64(int64(x>>40))
+		}
+		table[0] += uint64(f)
+		best = min(best, max(read(unix.CLOCK_THREAD_CPUTIME_ID)-start, time.Microsecond))
+	}
+	return 100 * float64(reference) / float64(best)
+}

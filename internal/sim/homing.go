@@ -1,0 +1,160 @@
+package sim
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/lullpool/lull/internal/core/home"
+	"github.com/lullpool/lull/internal/core/host"
+	"github.com/lullpool/lull/internal/core/model"
+	"github.com/lullpool/lull/internal/core/place"
+)
+
+// Job is a job, how its tasks behave, and what its home has stored of it.
+type Job struct {
+	model.Job
+	Length  time.Duration
+	Fails   func(task int, on model.NodeID) bool
+	Outputs bool // too large to travel with the outcome
+
+	State   model.State
+	Records map[int]model.TaskRecord
+	Answer  home.Answer // if attached
+	EndedAt time.Duration
+
+	home   *Node
+	runs   map[int][]*execution
+	issued map[model.AttemptID]bool
+}
+
+// Submit stores a job on a running node, and hands it to the home.
+func (n *Node) Submit(j *Job) *Job {
+	w := n.w
+	j.ID, j.home = model.JobID(fmt.Sprint("job", len(w.jobs))), n
+	j.Tasks, j.Needs.CPUs = max(j.Tasks, 1), max(j.Needs.CPUs, 1)
+	j.User.Owner = string(n.ID)
+	j.Records, j.runs, j.issued = map[int]model.TaskRecord{}, map[int][]*execution{}, map[model.AttemptID]bool{}
+	w.jobs = append(w.jobs, j)
+	n.stepHome(home.Submitted{Job: &j.Job})
+	return j
+}
+
+// Cancel asks the job's home to end it.
+func (j *Job) Cancel() {
+	j.home.after(0, func() {
+		j.home.stepHome(home.Cancelled{Job: j.ID})
+		if j.Attached && !j.State.Final() {
+			j.State = model.Cancelled
+		}
+	})
+}
+
+// Why asks the job's home what it waits for.
+func (j *Job) Why() model.Why {
+	why, _ := j.home.home.Why(j.ID)
+	return why
+}
+
+// Starts returns how many times the job's tasks have started on each node.
+func (j *Job) Starts() map[model.NodeID]int {
+	starts := map[model.NodeID]int{}
+	for _, runs := range j.runs {
+		for _, run := range runs {
+			starts[run.node.ID]++
+		}
+	}
+	return starts
+}
+
+// Running returns how many of the job's tasks are really running.
+func (j *Job) Running() (n int) {
+	for _, node := range j.home.w.nodes {
+		for _, r := range node.runners {
+			if r.job == j && r.task != nil {
+				n++
+			}
+		}
+	}
+	return n
+}
+
+func (j *Job) past() *home.Past {
+	past := &home.Past{}
+	for task := range j.Tasks {
+		switch record, ok := j.Records[task]; {
+		case !ok:
+		case record.State == model.Succeeded:
+			past.Done.Add(task)
+			past.Succeeded++
+		case record.State == model.Failed:
+			past.Done.Add(task)
+			past.Failed++
+		default:
+			past.Begun = append(past.Begun, record)
+		}
+	}
+	return past
+}
+
+func (w *World) job(id model.JobID) *Job {
+	for _, j := range w.jobs {
+		if j.ID == id {
+			return j
+		}
+	}
+	return nil
+}
+
+func (n *Node) stepHome(event home.Event) {
+	w := n.w
+	var placed []home.Placed
+	for _, effect := range n.home.Step(n.clock(), event) {
+		switch e := effect.(type) {
+		case home.Send:
+			w.checkOrder(e)
+			to := w.node(e.Host)
+			w.send(n, to, func() { to.stepHost(host.Ordered{Order: e.Order}) })
+		case home.Place:
+			placed = append(placed, home.Placed{Job: e.Request.Job, Hosts: place.Publishing(e.Request, w.random)})
+		case home.Collect:
+			n.after(w.upTo(50*time.Millisecond), func() {
+				e.Outcome.Remote = false
+				n.stepHome(home.Collected{Claim: e.Claim, Outcome: e.Outcome, Failed: !reaches(n, w.node(e.Host))})
+			})
+		case home.SaveTask:
+			n.save(e, e.Serial)
+		case home.SaveJob:
+			n.save(e, e.Serial)
+		case home.Answer:
+			w.answered(e)
+		}
+	}
+	for _, p := range placed {
+		n.stepHome(p)
+	}
+	if _, tick := event.(home.Tick); tick {
+		w.checkReasons(n)
+	}
+	n.tick(&n.homeTick, n.home.Wake(), func() { n.stepHome(home.Tick{}) })
+}
+
+// save commits in order and in groups. A crash loses what is not yet committed.
+func (n *Node) save(e home.Effect, serial uint64) {
+	if n.w.Sabotage.EarlyAck {
+		n.after(0, func() { n.stepHome(home.Saved{Through: serial}) })
+	}
+	if n.saves = append(n.saves, e); len(n.saves) > 1 {
+		return
+	}
+	delay := 10 * time.Millisecond
+	if n.w.chance(n.w.Network.Straggle) {
+		delay = 5 * time.Second
+	}
+	n.after(n.w.upTo(delay), func() {
+		for _, save := range n.saves {
+			serial = n.w.commit(save)
+		}
+		n.saves = nil
+		n.stepHome(home.Saved{Through: serial})
+	})
+}

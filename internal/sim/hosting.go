@@ -1,0 +1,127 @@
+package sim
+
+import (
+	"time"
+
+	"github.com/lullpool/lull/internal/core/home"
+	"github.com/lullpool/lull/internal/core/host"
+	"github.com/lullpool/lull/internal/core/model"
+)
+
+// runner stands in for one claim's sandbox.
+type runner struct {
+	grant model.Serial
+	claim model.ClaimID
+	job   *Job
+	size  model.Resources
+	task  *execution
+}
+
+// execution is one real run of a task.
+type execution struct {
+	node     *Node
+	starts   uint32
+	attempt  model.AttemptID
+	grant    model.Serial
+	deadline model.Time
+	over     bool
+	success  bool
+}
+
+// alive reports whether the execution can still do anything. One that sleeps
+// past its deadline is killed as it wakes.
+func (e *execution) alive() bool {
+	n := e.node
+	return !e.over && n.up && n.starts == e.starts && (e.deadline == 0 || n.clock() < e.deadline)
+}
+
+func (n *Node) stepHost(event host.Event) {
+	w := n.w
+	for _, effect := range n.host.Step(n.clock(), event) {
+		switch e := effect.(type) {
+		case host.Send:
+			to := w.node(e.Report.Claim.Home)
+			w.send(n, to, func() { to.stepHome(home.Reported{Host: n.ID, Report: e.Report}) })
+		case host.Publish:
+			n.ad = e.Ad
+			w.Ads++
+			for _, to := range w.nodes {
+				w.send(n, to, func() { to.stepHome(home.Advertised{Ad: e.Ad}) })
+			}
+		case host.Prepare:
+			n.prepare(e)
+		case host.Start:
+			n.start(n.runners[e.Grant], e)
+		case host.Extend:
+			if task := n.runners[e.Grant].task; task != nil && task.deadline != 0 {
+				task.deadline = e.Deadline
+			}
+		case host.Kill:
+			if r := n.runners[e.Grant]; !w.Sabotage.NoFence {
+				task := r.task
+				n.after(w.upTo(20*time.Millisecond), func() { n.end(r, task, model.Outcome{Ending: model.Signalled, Code: 137}) })
+			}
+		case host.Free:
+			if r := n.runners[e.Grant]; r.task != nil {
+				w.broke("%s freed a claim while its task was running", n.ID)
+			}
+			delete(n.runners, e.Grant)
+		case host.Discard:
+			w.checkDiscard(n, e)
+		}
+	}
+	n.tick(&n.hostTick, n.host.Wake(), func() { n.stepHost(host.Tick{}) })
+}
+
+func (n *Node) prepare(e host.Prepare) {
+	w := n.w
+	n.runners[e.Grant] = &runner{grant: e.Grant, claim: e.Claim, job: w.job(e.Job.ID), size: e.Size}
+	w.checkCommitment(n)
+	n.after(w.upTo(10*time.Millisecond), func() {
+		prepared := host.Prepared{Grant: e.Grant}
+		if !reaches(n, w.node(e.Claim.Home)) {
+			prepared.Refusal = model.Refusal{Reason: model.Unreachable, Text: "could not fetch the files"}
+		}
+		n.stepHost(prepared)
+	})
+}
+
+func (n *Node) start(r *runner, e host.Start) {
+	w, j := n.w, r.job
+	task := &execution{node: n, starts: n.starts, attempt: model.AttemptID{Claim: r.claim, N: e.Task.N}, grant: r.grant}
+	if !w.Sabotage.NoFence {
+		task.deadline = e.Deadline
+	}
+	w.checkStart(n, r, e.Task)
+	r.task = task
+	j.runs[e.Task.Task] = append(j.runs[e.Task.Task], task)
+
+	outcome := model.Outcome{Ran: j.Length, Remote: j.Outputs}
+	if j.Fails != nil && j.Fails(e.Task.Task, n.ID) {
+		outcome.Code = 1
+	}
+	n.after(j.Length, func() { n.end(r, task, outcome) })
+	var watch func()
+	watch = func() {
+		if task.deadline == 0 || task.over {
+			return
+		}
+		if n.clock() >= task.deadline {
+			n.end(r, task, model.Outcome{})
+		} else {
+			n.after(n.until(task.deadline), watch)
+		}
+	}
+	watch()
+}
+
+func (n *Node) end(r *runner, task *execution, outcome model.Outcome) {
+	if task == nil || task.over {
+		return
+	}
+	if !task.alive() {
+		outcome = model.Outcome{Ending: model.Evicted, Code: model.CodeLull}
+	}
+	task.over, task.success, r.task = true, outcome.Success(), nil
+	n.stepHost(host.Finished{Grant: r.grant, Outcome: outcome})
+}

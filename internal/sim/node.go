@@ -1,0 +1,147 @@
+package sim
+
+import (
+	"time"
+
+	"github.com/lullpool/lull/internal/core/home"
+	"github.com/lullpool/lull/internal/core/host"
+	"github.com/lullpool/lull/internal/core/model"
+)
+
+// Node is one simulated machine with its daemon.
+type Node struct {
+	ID    model.NodeID
+	Owner float64 // cores that its owner is using
+	Cut   bool    // off the network
+
+	w      *World
+	offer  model.Offer
+	rate   float64 // of its clock
+	starts uint32
+	up     bool
+	wakeAt time.Duration // while asleep
+
+	// Lost in a crash.
+	home               *home.Home
+	host               *host.Host
+	homeTick, hostTick model.Time
+	runners            map[model.Serial]*runner
+	saves              []home.Effect
+	ad                 model.Ad
+}
+
+// AddNode starts a node that lends these CPUs.
+func (w *World) AddNode(name string, cpus int, power float64, lend model.Lend) *Node {
+	n := &Node{ID: model.NodeID(name), w: w, rate: 0.98 + 0.04*w.random.Float64()}
+	n.offer = model.Offer{
+		Node: n.ID, Name: name, Platform: "linux/amd64", Power: power, Lend: lend,
+		Lent: model.Resources{CPUs: cpus, Memory: model.Bytes(cpus) * 2 * model.GiB},
+	}
+	w.nodes = append(w.nodes, n)
+	n.Boot()
+	return n
+}
+
+func (n *Node) clock() model.Time {
+	return model.Time(time.Hour).Add(time.Duration(float64(n.w.now) * n.rate))
+}
+
+func (n *Node) until(t model.Time) time.Duration {
+	return time.Duration(float64(t.Sub(n.clock()))/n.rate) + 2 // past any rounding
+}
+
+func (n *Node) asleep() bool { return n.w.now < n.wakeAt }
+
+// after does something in this run of the daemon, once the machine is awake.
+func (n *Node) after(d time.Duration, do func()) {
+	starts := n.starts
+	n.w.After(d, func() {
+		switch {
+		case !n.up || n.starts != starts:
+		case n.asleep():
+			n.after(n.wakeAt-n.w.now, do)
+		default:
+			do()
+		}
+	})
+}
+
+func (n *Node) every(d time.Duration, do func()) {
+	n.after(d, func() { do(); n.every(d, do) })
+}
+
+// Boot starts the daemon, if it isn't running.
+func (n *Node) Boot() {
+	if n.up {
+		return
+	}
+	n.starts++
+	n.up, n.wakeAt = true, 0
+	n.home, n.host = home.New(n.ID, n.starts), host.New(n.starts)
+	n.homeTick, n.hostTick = model.Never, model.Never
+	n.runners, n.saves = map[model.Serial]*runner{}, nil
+	n.sample()
+	n.SetLend(n.offer.Lend)
+	n.every(time.Second, n.sample)
+	n.exchange()
+	n.every(10*time.Second, n.exchange)
+	for _, j := range n.w.jobs {
+		if j.home == n && !j.Attached && !j.State.Final() {
+			n.stepHome(home.Submitted{Job: &j.Job, Past: j.past()})
+		}
+	}
+}
+
+// Crash kills the daemon, its guests and its clients.
+func (n *Node) Crash() {
+	n.up, n.runners = false, nil
+	for _, j := range n.w.jobs {
+		if j.home == n && j.Attached && !j.State.Final() {
+			j.State = model.Cancelled
+		}
+	}
+}
+
+// Sleep suspends the machine. Its clock runs on.
+func (n *Node) Sleep(d time.Duration) { n.wakeAt = max(n.wakeAt, n.w.now+d) }
+
+// SetLend changes the owner's mind.
+func (n *Node) SetLend(lend model.Lend) {
+	if n.offer.Lend = lend; n.up {
+		n.stepHost(host.Configured{Offer: n.offer})
+	}
+}
+
+// Evict stops all guests.
+func (n *Node) Evict() {
+	n.after(0, func() {
+		n.stepHost(host.Expelled{Refusal: model.Refusal{Reason: model.OwnerBusy, Text: "was taken back"}})
+	})
+}
+
+func (n *Node) sample() { n.stepHost(host.Sampled{Owner: n.Owner, Spare: n.offer.Lent.Memory}) }
+
+// exchange stands in for membership: it repairs the view, and notices the dead.
+func (n *Node) exchange() {
+	for _, peer := range n.w.nodes {
+		if reaches(n, peer) {
+			n.stepHome(home.Advertised{Ad: peer.ad})
+		} else {
+			n.stepHome(home.Vanished{Host: peer.ID, Name: peer.offer.Name})
+		}
+	}
+}
+
+// tick arranges for a core's next Tick, unless an earlier one is arranged.
+func (n *Node) tick(arranged *model.Time, wake model.Time, do func()) {
+	if wake >= *arranged {
+		return
+	}
+	*arranged = wake
+	n.after(n.until(wake), func() {
+		if *arranged == wake {
+			*arranged = model.Never
+			do()
+		}
+	})
+}

@@ -1,0 +1,143 @@
+package sim
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/lullpool/lull/internal/core/home"
+	"github.com/lullpool/lull/internal/core/host"
+	"github.com/lullpool/lull/internal/core/model"
+)
+
+// The checks use what really happened on the hosts and what is really on the
+// homes' disks, never what the core believes.
+
+func (w *World) checkCommitment(n *Node) {
+	var sum model.Resources
+	for _, r := range n.runners {
+		sum = sum.Plus(r.size)
+	}
+	if sum.CPUs > n.offer.Lent.CPUs || sum.Memory > n.offer.Lent.Memory {
+		w.broke("%s has granted %v of %v", n.ID, sum, n.offer.Lent)
+	}
+}
+
+func (w *World) checkStart(n *Node, r *runner, task model.Assignment) {
+	j, runs := r.job, r.job.runs[task.Task]
+	switch {
+	case n.offer.Lend == model.LendNever:
+		w.broke("%s started a task against its owner's will", n.ID)
+	case r.task != nil:
+		w.broke("%s started two tasks in one claim", n.ID)
+	case j.AtMostOnce() && j.Retries == 0 && len(runs) > 0:
+		w.broke("task %d of %s, which must start at most once, started again on %s", task.Task, j.ID, n.ID)
+	case j.Fenced() && slices.ContainsFunc(runs, (*execution).alive):
+		w.broke("fenced task %d of %s is running twice", task.Task, j.ID)
+	case slices.ContainsFunc(runs, func(e *execution) bool { return e.attempt == model.AttemptID{Claim: r.claim, N: task.N} }):
+		w.broke("an attempt at task %d of %s started twice", task.Task, j.ID)
+	}
+}
+
+func (w *World) checkOrder(e home.Send) {
+	for _, task := range e.Order.Add {
+		j, id := w.job(e.Job), model.AttemptID{Claim: e.Order.Claim, N: task.N}
+		if !j.issued[id] && j.Records[task.Task].State.Final() {
+			w.broke("task %d of %s was sent out after its result was accepted", task.Task, j.ID)
+		}
+		j.issued[id] = true
+	}
+}
+
+func (w *World) checkDiscard(n *Node, e host.Discard) {
+	for _, node := range w.nodes {
+		for _, save := range node.saves {
+			if s, ok := save.(home.SaveTask); ok && node.up && s.Record.State.Final() &&
+				s.Record.Host == n.ID && s.Record.Grant == e.Grant && s.Record.Attempt.N == e.N && s.Record.Outcome.Success() &&
+				w.Network.Straggle == 0 { // a straggling report can show a home a result that it has no more use for
+				w.broke("%s dropped the result of task %d of %s before it was on disk", n.ID, s.Record.Task, s.Record.Job)
+			}
+		}
+	}
+}
+
+func (w *World) checkReasons(n *Node) {
+	for _, j := range w.jobs {
+		if j.home != n || j.State.Final() {
+			continue
+		}
+		why, known := n.home.Why(j.ID)
+		if !known || why.Summary == "" || slices.ContainsFunc(why.Hosts, func(r model.HostReason) bool { return r.Text == "" }) {
+			w.broke("%s waits with no reason: %+v", j.ID, why)
+		}
+	}
+}
+
+func (w *World) commit(save home.Effect) (serial uint64) {
+	switch s := save.(type) {
+	case home.SaveTask:
+		w.checkRecord(s.Record)
+		w.job(s.Record.Job).Records[s.Record.Task] = s.Record
+		return s.Serial
+	case home.SaveJob:
+		j := w.job(s.Job)
+		if j.State.Final() {
+			w.broke("%s ended twice", j.ID)
+		}
+		j.State, j.EndedAt = s.State, w.now
+		if past := j.past(); s.State != model.Cancelled && s.Reason == "" && past.Succeeded+past.Failed != j.Tasks {
+			w.broke("%s ended with only %d of %d results", j.ID, past.Succeeded+past.Failed, j.Tasks)
+		}
+		return s.Serial
+	}
+	return 0
+}
+
+func (w *World) checkRecord(r model.TaskRecord) {
+	j := w.job(r.Job)
+	runs := j.runs[r.Task]
+	failures := 0
+	for _, run := range runs {
+		if j.Fails != nil && j.Fails(r.Task, run.node.ID) {
+			failures++
+		}
+	}
+	switch {
+	case j.Records[r.Task].State.Final():
+		w.broke("task %d of %s got a second result", r.Task, j.ID)
+	case r.State == model.Succeeded && !slices.ContainsFunc(runs, func(e *execution) bool { return e.success }):
+		w.broke("task %d of %s is stored as a success that never happened", r.Task, j.ID)
+	case r.Failures > failures:
+		w.broke("task %d of %s is charged %d failures but had %d", r.Task, j.ID, r.Failures, failures)
+	case r.State == model.Failed && r.Failures <= j.Retries && !j.AtMostOnce() && r.Losses < home.MaxLosses:
+		w.broke("task %d of %s failed with retries left: %+v", r.Task, j.ID, r)
+	}
+}
+
+func (w *World) answered(a home.Answer) {
+	j := w.job(a.Job)
+	if j.State.Final() {
+		w.broke("%s was answered twice", j.ID)
+	}
+	j.State, j.Answer, j.EndedAt = model.Failed, a, w.now
+	if a.Outcome.Success() {
+		j.State = model.Succeeded
+		if runs := j.runs[0]; len(runs) != 1 || !runs[0].success {
+			w.broke("%s was answered with a success that never happened", j.ID)
+		}
+	}
+}
+
+// Unfinished returns what is left to do or to clean up, or "" if nothing is.
+func (w *World) Unfinished() string {
+	for _, j := range w.jobs {
+		if !j.State.Final() {
+			return fmt.Sprintf("%s has not ended: %+v", j.ID, j.Why())
+		}
+	}
+	for _, n := range w.nodes {
+		if n.up && (!n.home.Idle() || n.host.Claims() > 0 || len(n.runners) > 0) {
+			return fmt.Sprintf("%s still has claims", n.ID)
+		}
+	}
+	return ""
+}

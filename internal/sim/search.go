@@ -1,0 +1,102 @@
+package sim
+
+import (
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/lullpool/lull/internal/core/model"
+)
+
+// Search makes up a pool, a workload and a storm of faults from a seed, and
+// returns the first broken promise. When the storm is over, all work must end
+// and no claim may be left.
+func Search(seed uint64, sabotage Sabotage) error {
+	const storm = 2 * time.Minute
+	w := New(seed)
+	w.Sabotage = sabotage
+	w.Network = Network{Loss: 0.2 * w.random.Float64(), Repeat: 0.1 * w.random.Float64(), Delay: w.upTo(200 * time.Millisecond)}
+	if w.chance(0.5) {
+		w.Network.Straggle = 0.05 * w.random.Float64()
+	}
+	for i := range 2 + w.random.IntN(3) {
+		w.AddNode(fmt.Sprint("node", i), 2+w.random.IntN(2), 50+100*w.random.Float64(), model.LendSpare)
+	}
+	for range 2 + w.random.IntN(6) {
+		w.After(w.upTo(storm/2), w.submitSomething)
+	}
+	for range w.random.IntN(12) {
+		w.After(w.upTo(storm), w.breakSomething)
+	}
+	err := w.Run(storm+time.Minute, nil)
+	if err == nil {
+		w.Network = Network{Delay: time.Millisecond, Straggle: min(w.Network.Straggle, 1e-12)}
+		var left string
+		var look func()
+		look = func() { left = w.Unfinished(); w.After(time.Second, look) }
+		look()
+		if err = w.Run(time.Hour, func() bool { return left == "" }); err == nil && left != "" {
+			err = errors.New("an hour after the storm, " + left)
+		}
+	}
+	if err != nil {
+		return fmt.Errorf("seed %d: %w", seed, err)
+	}
+	return nil
+}
+
+func (w *World) someNode() *Node { return w.nodes[w.random.IntN(len(w.nodes))] }
+
+func (w *World) submitSomething() {
+	n := w.someNode()
+	if !n.up || n.asleep() {
+		return
+	}
+	j := &Job{Length: []time.Duration{2 * time.Millisecond, time.Second, 10 * time.Second, time.Minute}[w.random.IntN(4)], Outputs: w.chance(0.3)}
+	j.Tasks, j.Needs.CPUs, j.Priority = 1+w.random.IntN(8), 1+w.random.IntN(2), w.random.IntN(2)
+	if j.Length < time.Second {
+		j.Tasks *= 20
+	}
+	switch w.random.IntN(6) {
+	case 0:
+		j.Attached, j.Tasks = true, 1
+	case 1:
+		j.Once = true
+	case 2:
+		j.Workspace.Mounts = []model.Mount{{Path: "/data", Writable: true}}
+	case 3:
+		broken := w.someNode().ID
+		j.Retries, j.MaxFailures = w.random.IntN(3), w.random.IntN(4)
+		j.Fails = func(task int, on model.NodeID) bool { return on == broken || task%7 == 3 }
+	case 4:
+		j.Limit = 1 + w.random.IntN(3)
+	}
+	n.Submit(j)
+	if w.chance(0.1) {
+		w.After(w.upTo(30*time.Second), j.Cancel)
+	}
+}
+
+func (w *World) breakSomething() {
+	n, while := w.someNode(), w.upTo(45*time.Second)
+	switch w.random.IntN(7) {
+	case 0, 1:
+		n.Crash()
+		w.After(while/time.Duration(1+w.random.IntN(20)), n.Boot)
+	case 2:
+		n.Sleep(while)
+	case 3:
+		n.Cut = true
+		w.After(while, func() { n.Cut = false })
+	case 4:
+		n.Evict()
+	case 5:
+		n.Owner = float64(n.offer.Lent.CPUs)
+		w.After(while, func() { n.Owner = 0 })
+	case 6:
+		if !n.asleep() {
+			n.SetLend(model.LendNever)
+			w.After(while, func() { n.SetLend(model.LendSpare) })
+		}
+	}
+}

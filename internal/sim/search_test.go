@@ -1,0 +1,41 @@
+package sim
+
+import (
+	"flag"
+	"strings"
+	"testing"
+)
+
+var (
+	seeds = flag.Uint64("seeds", 400, "how many seeds the fault search tries")
+	first = flag.Uint64("first", 0, "the first of them")
+)
+
+func TestPromisesHoldUnderFaults(t *testing.T) {
+	failures := 0
+	for seed := *first; seed < *first+*seeds && failures < 10; seed++ {
+		if err := Search(seed, Sabotage{}); err != nil {
+			t.Error(err)
+			failures++
+		}
+	}
+}
+
+func TestSearchCatchesSabotage(t *testing.T) {
+	for want, sabotage := range map[string]Sabotage{
+		"is running twice":      {NoFence: true},
+		"before it was on disk": {EarlyAck: true},
+	} {
+		t.Run(want, func(t *testing.T) {
+			for seed := range uint64(1000) {
+				if err := Search(seed, sabotage); err != nil && strings.Contains(err.Error(), want) {
+					if again := Search(seed, sabotage); again == nil || again.Error() != err.Error() {
+						t.Errorf("the seed doesn't replay: %v, then %v", err, again)
+					}
+					return
+				}
+			}
+			t.Error("no seed noticed")
+		})
+	}
+}

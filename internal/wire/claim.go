@@ -1,0 +1,113 @@
+package wire
+
+import (
+	"github.com/lullpool/lull/internal/core/model"
+	"github.com/lullpool/lull/internal/wire/pb"
+)
+
+// FromOrder encodes o.
+func FromOrder(o *model.Order) *pb.Order {
+	out := &pb.Order{
+		Claim: uint64(o.Claim.Serial), Serial: uint64(o.Serial), Grant: uint64(o.Grant), Renews: int64(o.Renews),
+		Add: Each(o.Add, fromAssignment), Recall: o.Recall, Known: o.Known, Keep: o.Keep, Close: o.Close,
+	}
+	if o.Ask != nil {
+		out.Ask = &pb.Ask{Job: FromJob(o.Ask.Job), Believed: o.Ask.Believed, Wait: o.Ask.Wait}
+	}
+	return out
+}
+
+// Order decodes an order. It can only be about its sender's own claim.
+func Order(from model.Peer, o *pb.Order) model.Order {
+	out := model.Order{
+		Claim:  model.ClaimID{Home: from.ID, Serial: model.Serial(o.GetClaim())},
+		Serial: model.Serial(o.GetSerial()), Grant: model.Serial(o.GetGrant()), Renews: model.Time(o.GetRenews()),
+		Add: Each(few(o.GetAdd()), assignment), Recall: few(o.GetRecall()), Known: o.GetKnown(), Keep: few(o.GetKeep()), Close: o.GetClose(),
+	}
+	if ask := o.GetAsk(); ask != nil {
+		out.Ask = &model.Ask{Job: Job(from, ask.GetJob()), Believed: amount(ask.GetBelieved()), Wait: ask.GetWait()}
+	}
+	return out
+}
+
+// few cuts a list of attempts to twice what an honest claim can have.
+func few[T any](list []T) []T { return list[:min(len(list), 2*model.MaxAttempts)] }
+
+// FromReport encodes r.
+func FromReport(r *model.Report) *pb.Report {
+	out := &pb.Report{
+		Claim: uint64(r.Claim.Serial), Job: string(r.Job), Grant: uint64(r.Grant), Serial: uint64(r.Serial),
+		Stamp: int64(r.Stamp), Renewal: r.Renewal, Phase: uint32(r.Phase), Seen: r.Seen,
+		Outcomes: Each(r.Outcomes, FromOutcome),
+	}
+	if r.Refusal != (model.Refusal{}) {
+		out.Refusal = FromRefusal(r.Refusal)
+	}
+	if r.Correction != nil {
+		out.Correction = FromAd(r.Correction)
+	}
+	if r.Running != nil {
+		out.Running = fromAssignment(*r.Running)
+	}
+	return out
+}
+
+// Report decodes a report to that home.
+func Report(from model.Peer, home model.NodeID, r *pb.Report) model.Report {
+	out := model.Report{
+		Claim: model.ClaimID{Home: home, Serial: model.Serial(r.GetClaim())}, Job: model.JobID(r.GetJob()),
+		Grant: model.Serial(r.GetGrant()), Serial: model.Serial(r.GetSerial()), Stamp: model.Time(r.GetStamp()),
+		Renewal: r.GetRenewal(), Phase: model.Phase(min(r.GetPhase(), uint32(model.Gone))), Refusal: Refusal(r.GetRefusal()),
+		Seen: r.GetSeen(), Outcomes: Each(few(r.GetOutcomes()), Outcome),
+	}
+	if r.GetCorrection() != nil {
+		ad := Ad(from.ID, from.Name, r.GetCorrection())
+		out.Correction = &ad
+	}
+	if r.GetRunning() != nil {
+		running := assignment(r.GetRunning())
+		out.Running = &running
+	}
+	return out
+}
+
+// FromRefusal encodes r.
+func FromRefusal(r model.Refusal) *pb.Refusal {
+	return &pb.Refusal{Reason: uint32(r.Reason), Text: Text(r.Text)}
+}
+
+// Refusal decodes r.
+func Refusal(r *pb.Refusal) model.Refusal {
+	return model.Refusal{Reason: model.Reason(min(r.GetReason(), 255)), Text: Text(r.GetText())}
+}
+
+func fromAssignment(a model.Assignment) *pb.Assignment {
+	return &pb.Assignment{N: a.N, Task: uint32(a.Task), Try: uint32(a.Try)}
+}
+
+func assignment(a *pb.Assignment) model.Assignment {
+	return model.Assignment{N: a.GetN(), Task: int(a.GetTask()), Try: int(a.GetTry())}
+}
+
+// FromOutcome encodes o.
+func FromOutcome(o model.Outcome) *pb.Outcome {
+	return &pb.Outcome{
+		Assignment: fromAssignment(o.Assignment), Ending: uint32(o.Ending), Code: int32(o.Code), Text: Text(o.Text),
+		Ran: int64(o.Ran), Cpu: int64(o.CPU), PeakMemory: int64(o.PeakMemory),
+		Changes: FromBlob(o.Changes), Stdout: FromBlob(o.Stdout), Stderr: FromBlob(o.Stderr), Remote: o.Remote, Stray: Raw(o.Stray),
+	}
+}
+
+const maxStray = 20
+
+// Outcome decodes o.
+func Outcome(o *pb.Outcome) model.Outcome {
+	stray := o.GetStray()
+	return model.Outcome{
+		Assignment: assignment(o.GetAssignment()), Ending: model.Ending(min(o.GetEnding(), uint32(model.Faulted))),
+		Code: min(max(int(o.GetCode()), 0), 255), Text: Text(o.GetText()),
+		Ran: duration(o.GetRan()), CPU: duration(o.GetCpu()), PeakMemory: size(o.GetPeakMemory()),
+		Changes: Blob(o.GetChanges()), Stdout: Blob(o.GetStdout()), Stderr: Blob(o.GetStderr()), Remote: o.GetRemote(),
+		Stray: Each(Strings(stray[:min(len(stray), maxStray)]), Text),
+	}
+}

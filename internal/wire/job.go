@@ -1,0 +1,94 @@
+package wire
+
+import (
+	"math"
+
+	"github.com/lullpool/lull/internal/core/model"
+	"github.com/lullpool/lull/internal/wire/pb"
+)
+
+// FromJob encodes what a host needs of j.
+func FromJob(j *model.Job) *pb.Job {
+	return &pb.Job{
+		Id: string(j.ID), User: j.User.Name, Command: FromCommand(&j.Command), Workspace: fromWorkspace(&j.Workspace),
+		Needs: FromNeeds(&j.Needs), Priority: int32(j.Priority), Attached: j.Attached, Once: j.Once,
+	}
+}
+
+// Job decodes a job of that home.
+func Job(home model.Peer, j *pb.Job) *model.Job {
+	return &model.Job{
+		ID: model.JobID(Text(j.GetId())), User: model.User{Pool: home.Pool, Owner: home.Owner, Name: Text(j.GetUser())},
+		Command: Command(j.GetCommand()), Workspace: workspace(j.GetWorkspace()), Needs: Needs(j.GetNeeds()),
+		Priority: int(j.GetPriority()), Attached: j.GetAttached(), Once: j.GetOnce(),
+	}
+}
+
+// FromCommand encodes c.
+func FromCommand(c *model.Command) *pb.Command {
+	s := c.Streams
+	return &pb.Command{Argv: Raw(c.Argv), Env: Raw(c.Env), Time: int64(c.Time), Streams: &pb.Streams{
+		NoInput: s.NoInput, Merged: s.Merged, Window: &pb.Window{Rows: uint32(s.Rows), Cols: uint32(s.Cols)}, Terminal: s.Terminal[:],
+	}}
+}
+
+// Command decodes c.
+func Command(c *pb.Command) model.Command {
+	s := c.GetStreams()
+	streams := model.Streams{NoInput: s.GetNoInput(), Merged: s.GetMerged()}
+	streams.Rows, streams.Cols = Window(s.GetWindow())
+	if streams.Rows > 0 {
+		copy(streams.Terminal[:], s.GetTerminal())
+	}
+	return model.Command{Argv: Strings(c.GetArgv()), Env: Strings(c.GetEnv()), Time: duration(c.GetTime()), Streams: streams}
+}
+
+// Window decodes a terminal's size.
+func Window(w *pb.Window) (rows, cols uint16) {
+	return uint16(min(w.GetRows(), math.MaxUint16)), uint16(min(w.GetCols(), math.MaxUint16))
+}
+
+// FromNeeds encodes n.
+func FromNeeds(n *model.Needs) *pb.Needs {
+	return &pb.Needs{Cpus: int32(n.CPUs), Memory: int64(n.Memory), Platform: n.Platform, On: Each(n.On, Text), NotOn: Each(n.NotOn, Text)}
+}
+
+// Needs decodes n.
+func Needs(n *pb.Needs) model.Needs {
+	needs := model.Needs{
+		CPUs: int(n.GetCpus()), Memory: size(n.GetMemory()), Platform: Text(n.GetPlatform()), On: n.GetOn(), NotOn: n.GetNotOn(),
+	}
+	if needs.CPUs != model.AllCPUs {
+		needs.CPUs = min(max(needs.CPUs, 1), maxCPUs+1)
+	}
+	return needs
+}
+
+// FromMounts encodes a list of mounts.
+func FromMounts(mounts []model.Mount) []*pb.Mount {
+	return Each(mounts, func(m model.Mount) *pb.Mount { return &pb.Mount{Path: []byte(m.Path), Writable: m.Writable} })
+}
+
+// Mounts decodes a list of mounts.
+func Mounts(mounts []*pb.Mount) []model.Mount {
+	return Each(mounts, func(m *pb.Mount) model.Mount {
+		return model.Mount{Path: string(m.GetPath()), Writable: m.GetWritable()}
+	})
+}
+
+func fromWorkspace(w *model.Workspace) *pb.Workspace {
+	return &pb.Workspace{
+		Dir: []byte(w.Dir), Home: []byte(w.Home), Umask: w.Umask, Inputs: FromBlob(w.Inputs), InputBytes: w.InputBytes,
+		Returns: Raw(w.Returns), Ignore: Raw(w.Ignore), Program: []byte(w.Program),
+		Mounts: FromMounts(w.Mounts), Caches: Raw(w.Caches), Needs: Raw(w.Needs), Offline: w.Offline,
+	}
+}
+
+func workspace(w *pb.Workspace) model.Workspace {
+	return model.Workspace{
+		Dir: string(w.GetDir()), Home: string(w.GetHome()), Umask: w.GetUmask() & 0o777,
+		Inputs: Blob(w.GetInputs()), InputBytes: int64(size(w.GetInputBytes())),
+		Returns: Strings(w.GetReturns()), Ignore: Strings(w.GetIgnore()), Program: string(w.GetProgram()),
+		Mounts: Mounts(w.GetMounts()), Caches: Strings(w.GetCaches()), Needs: Strings(w.GetNeeds()), Offline: w.GetOffline(),
+	}
+}

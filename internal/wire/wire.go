@@ -1,0 +1,81 @@
+// Package wire translates between the core's nouns and the messages of proto/.
+// What it decodes came from another machine, so it bounds every value.
+package wire
+
+import (
+	"math"
+	"strings"
+	"time"
+	"unicode"
+
+	"github.com/lullpool/lull/internal/core/model"
+	"github.com/lullpool/lull/internal/wire/pb"
+)
+
+// JobHeader names the job in a call to Attach.
+const JobHeader = "lull-job"
+
+// maxText bounds one line for people.
+const maxText = 2000
+
+// Text makes a line fit to print and to send: valid UTF-8, of bounded length,
+// with nothing in it that a terminal would obey.
+func Text(s string) string {
+	if len(s) > maxText {
+		s = s[:maxText] + "..."
+	}
+	return strings.Map(func(r rune) rune {
+		if unicode.IsControl(r) {
+			return '?'
+		}
+		return r
+	}, s)
+}
+
+// Each converts a list, keeping an empty one nil.
+func Each[A, B any](list []A, convert func(A) B) []B {
+	if len(list) == 0 {
+		return nil
+	}
+	out := make([]B, len(list))
+	for i, a := range list {
+		out[i] = convert(a)
+	}
+	return out
+}
+
+// Raw converts strings that need not be UTF-8.
+func Raw(list []string) [][]byte { return Each(list, func(s string) []byte { return []byte(s) }) }
+
+// Strings undoes Raw.
+func Strings(list [][]byte) []string { return Each(list, func(b []byte) string { return string(b) }) }
+
+const maxCPUs = 1 << 16
+
+func size(n int64) model.Bytes { return model.Bytes(min(max(n, 0), 1<<60)) }
+
+func duration(n int64) time.Duration { return min(max(time.Duration(n), 0), model.MaxDuration) }
+
+func amount(f float64) float64 {
+	if math.IsNaN(f) {
+		return 0
+	}
+	return min(max(f, 0), 1e6)
+}
+
+// FromBlob encodes b.
+func FromBlob(b model.Blob) *pb.Content {
+	if b.Size == 0 {
+		return nil
+	}
+	return &pb.Content{Hash: b.Hash[:], Size: b.Size, Data: b.Data}
+}
+
+// Blob decodes c.
+func Blob(c *pb.Content) model.Blob {
+	b := model.Blob{Size: int64(size(c.GetSize())), Data: c.GetData()}
+	if copy(b.Hash[:], c.GetHash()); len(b.Data) > 0 {
+		b.Size = int64(len(b.Data))
+	}
+	return b
+}
