@@ -1,0 +1,164 @@
+//go:build linux
+
+package sandbox
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"slices"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/lullpool/lull/internal/core/model"
+)
+
+const maxStray = 20
+
+// Changes visits what the last task created, changed or deleted at or below
+// Workspace.Returns, in any order. A path whose kind changed has one entry, of
+// its new kind. stray lists some of what it changed elsewhere, outside scratch.
+func (r *Runner) Changes(visit func(Change) error) (stray []string, err error) {
+	r.files.Lock()
+	switch {
+	case r.closed.Load():
+		err = errClosed
+	case r.busy.Load():
+		err = errors.New("the task has not been waited for")
+	}
+	found := &scan{}
+	if err == nil && r.used {
+		found = r.scanned()
+		err = found.err
+	}
+	r.files.Unlock()
+	if err != nil {
+		return nil, fmt.Errorf("collect the task's changes: %w", err)
+	}
+	for _, c := range found.changes {
+		if err := visit(c); err != nil {
+			return nil, err
+		}
+	}
+	return found.stray, nil
+}
+
+func (s *scan) returned(path string) bool { return withinAny(path, s.spec.Workspace.Returns) }
+
+// leadsHome reports whether anything at or below path is returned.
+func (s *scan) leadsHome(path string) bool {
+	return slices.ContainsFunc(s.spec.Workspace.Returns, func(dir string) bool {
+		return model.Within(path, dir) || model.Within(dir, path)
+	})
+}
+
+func (s *scan) ignored(path string, dir bool) bool {
+	return s.spec.Ignored != nil && s.spec.Ignored(path, dir)
+}
+
+// report files a change as returned, stray or neither.
+func (s *scan) report(c Change) {
+	path := c.Entry.Path
+	input := s.spec.Tree.node(path)
+	dir := c.Entry.Kind == model.Dir || c.Entry.Kind == model.Deleted && input != nil && input.kind() == model.Dir
+	switch {
+	case withinAny(path, s.spec.Workspace.Caches):
+	case s.returned(path):
+		if !s.ignored(path, dir) {
+			s.changes = append(s.changes, c)
+		}
+	case len(s.stray) == maxStray:
+	case input != nil && input.entry != nil || !withinAny(path, s.scratch) && !s.leadsHome(path):
+		s.stray = append(s.stray, path)
+	}
+}
+
+// reportDeleted covers the inputs at and below path. It names only what was
+// shipped, since a parent that the manifest leaves out holds more at home.
+func (s *scan) reportDeleted(path string) {
+	n := s.spec.Tree.node(path)
+	if n == nil {
+		return
+	}
+	if n.entry != nil {
+		s.report(Change{Entry: model.Entry{Path: path, Kind: model.Deleted}})
+		if s.returned(path) || !s.leadsHome(path) {
+			return
+		}
+	}
+	for _, name := range n.children {
+		s.reportDeleted(join(path, name))
+	}
+}
+
+// reportMoved covers the inputs at and below from, which now lie at path.
+func (s *scan) reportMoved(path, from string) {
+	n := s.spec.Tree.node(from)
+	if n.kind() == model.Dir {
+		if s.reportDir(path, s.spec.Tree.dirMode(from), 0) {
+			s.compare(path, from, nil)
+		}
+		return
+	}
+	e := *n.entry
+	e.Path, e.Content.Data = path, nil
+	s.reportInput(e, n.entry)
+}
+
+// reportInput covers a file or symlink e with the content of input.
+func (s *scan) reportInput(e model.Entry, input *model.Entry) {
+	if old := s.spec.Tree.node(e.Path); old != nil && old.entry != nil && old.kind() == e.Kind && old.entry.Target == e.Target &&
+		old.entry.Content.Hash == e.Content.Hash && old.entry.Mode&0o777 == e.Mode&0o777 && old.entry.MTime == e.MTime {
+		return // moved back, say
+	}
+	c := Change{Entry: e}
+	if tree := s.spec.Tree; e.Kind == model.File {
+		c.Open = func() (*os.File, error) { return tree.open(input) }
+	}
+	s.report(c)
+}
+
+// reportDir covers a directory itself, and says whether what is in it matters.
+func (s *scan) reportDir(path string, mode uint32, mtime int64) bool {
+	existed := s.wasDir(path)
+	if !existed || mode&0o777 != s.spec.Tree.dirMode(path)&0o777 {
+		s.report(Change{Entry: model.Entry{Path: path, Kind: model.Dir, Mode: mode & 0o777, MTime: mtime}})
+	}
+	return existed || s.leadsHome(path) && !(s.returned(path) && s.ignored(path, true))
+}
+
+// compare covers a directory that took the place of path. It shows the inputs
+// of from, if any, under the entries in covered.
+func (s *scan) compare(path, from string, covered map[string]bool) {
+	tree := s.spec.Tree
+	if n := tree.node(from); n != nil {
+		for _, name := range n.children {
+			if !covered[name] {
+				s.reportMoved(join(path, name), join(from, name))
+			}
+		}
+	}
+	if n := tree.node(path); n != nil {
+		for _, name := range n.children {
+			if !covered[name] && (from == "" || tree.node(join(from, name)) == nil) {
+				s.spoiled = true
+				s.reportDeleted(join(path, name))
+			}
+		}
+	}
+}
+
+// openOutput opens a regular file that a guest left. The scan has been
+// through its parents, and no guest is alive to swap them.
+func openOutput(path string) (*os.File, error) {
+	const flags = unix.O_RDONLY | unix.O_NOFOLLOW | unix.O_CLOEXEC
+	fd, err := unix.Open(path, flags, 0)
+	if errors.Is(err, fs.ErrPermission) && unix.Chmod(path, 0o600) == nil {
+		fd, err = unix.Open(path, flags, 0)
+	}
+	if err != nil {
+		return nil, pathError("open", path, err)
+	}
+	return os.NewFile(uintptr(fd), path), nil
+}

@@ -1,0 +1,192 @@
+//go:build linux
+
+package sandbox
+
+import (
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/lullpool/lull/internal/core/model"
+	"github.com/lullpool/lull/internal/sandbox/runner"
+)
+
+// hostView is what guests may and may not see of this machine.
+type hostView struct {
+	system  []systemDir
+	private []string // free of symlinks
+}
+
+// systemDir is one of model.SystemDirs that this host has.
+type systemDir struct {
+	path, real string
+	link       string // its target, if it is a symlink into another system directory
+}
+
+func lookAtHost(stateDir string, private []string) hostView {
+	var h hostView
+	for _, path := range model.SystemDirs {
+		real, err := filepath.EvalSymlinks(path)
+		if err != nil {
+			continue
+		}
+		dir := systemDir{path: path, real: real}
+		if real != path && model.InSystemDir(real) {
+			dir.link = real[1:]
+		}
+		h.system = append(h.system, dir)
+	}
+
+	// The node's keys lie in some closed directory above ours.
+	for dir := stateDir; dir != "/"; dir = filepath.Dir(dir) {
+		if info, err := os.Stat(dir); err == nil && info.Mode().Perm()&0o007 == 0 {
+			stateDir = dir
+		}
+	}
+	private = append(slices.Clone(private), stateDir)
+	if home := filepath.Clean(os.Getenv("HOME")); filepath.IsAbs(home) && !sharedDir(home) {
+		private = append(private, home)
+	}
+	if os.Geteuid() == 0 {
+		// For root's guests in the lower tiers, whom file modes don't stop.
+		private = append(private, "/etc/shadow", "/etc/shadow-", "/etc/gshadow", "/etc/gshadow-", "/etc/ssl/private")
+		keys, _ := filepath.Glob("/etc/ssh/ssh_host_*_key")
+		private = append(private, keys...)
+	}
+	for _, path := range private {
+		if real, err := filepath.EvalSymlinks(path); err == nil {
+			h.private = append(h.private, real)
+		}
+	}
+	h.private = outermost(h.private)
+	return h
+}
+
+// outermost sorts paths and drops those within another.
+func outermost(paths []string) []string {
+	var kept []string
+	for _, path := range slices.Sorted(slices.Values(paths)) {
+		if !withinAny(path, kept) {
+			kept = append(kept, path)
+		}
+	}
+	return kept
+}
+
+func withinAny(path string, dirs []string) bool {
+	return slices.ContainsFunc(dirs, func(dir string) bool { return model.Within(path, dir) })
+}
+
+// sharedDir reports whether the host's programs live in dir, so that it keeps
+// the host's contents even when it is a task's working directory.
+func sharedDir(dir string) bool {
+	parent := filepath.Dir(dir)
+	if parent == "/" {
+		return dir == "/" || model.InSystemDir(dir)
+	}
+	switch name := filepath.Base(dir); {
+	case parent == "/usr" || parent == "/usr/local":
+		return slices.Contains([]string{"bin", "sbin", "lib", "lib32", "lib64", "libexec", "share", "include", "local", "etc"}, name)
+	case parent == "/usr/lib" || parent == "/lib":
+		return strings.HasSuffix(name, "-linux-gnu")
+	}
+	return false
+}
+
+func mountPaths(ws model.Workspace) []string {
+	var paths []string
+	for _, m := range ws.Mounts {
+		paths = append(paths, m.Path)
+	}
+	return paths
+}
+
+// shows reports whether the host has path and a guest with these mounts sees
+// it. What is hidden counts as missing, so the answer tells nothing about it.
+func (h hostView) shows(path string, mounts []string) bool {
+	if !model.InSystemDir(path) && !withinAny(path, mounts) {
+		_, err := os.Stat(path)
+		return err == nil && (slices.Contains(runner.Devices(), path) || withinAny(path, runner.SysDirs()))
+	}
+	real, err := filepath.EvalSymlinks(path)
+	if err != nil || withinAny(real, h.private) {
+		return false
+	}
+	if slices.ContainsFunc(h.system, func(d systemDir) bool { return model.Within(real, d.real) }) {
+		return true
+	}
+	return slices.ContainsFunc(mounts, func(mount string) bool {
+		mount, err := filepath.EvalSymlinks(mount)
+		return err == nil && model.Within(real, mount)
+	})
+}
+
+// Lacks says why this host can't give a workspace, or nil if it can. Whether
+// the owner allows its mounts is for the caller to check.
+func (s *Sandbox) Lacks(ws model.Workspace, argv []string, pathEnv string) *Lack {
+	if s.tier == None {
+		return &Lack{NeedsNamespaces, "has no sandbox to run tasks in"}
+	}
+	mounts := mountPaths(ws)
+	for _, path := range mounts {
+		if !s.host.shows(path, mounts) {
+			return &Lack{NoMount, "has no mount at " + path}
+		}
+	}
+	if ws.Program != "" && !s.host.hasProgram(ws.Program, pathEnv, mounts) {
+		return &Lack{NoProgram, "has no " + ws.Program}
+	}
+	for _, path := range ws.Needs {
+		if s.host.shows(filepath.Clean(path), mounts) {
+			continue
+		}
+		if !model.InSystemDir(path) && !withinAny(path, mounts) {
+			return &Lack{NoPath, "has no " + path + " that tasks can see; they see only system directories and each --mount"}
+		}
+		return &Lack{NoPath, "has no " + path}
+	}
+	if s.tier == Basic {
+		if need := needsNamespaces(ws, argv); need != "" {
+			return &Lack{NeedsNamespaces, "has only the basic sandbox, which can't give " + need}
+		}
+	}
+	return nil
+}
+
+func (h hostView) hasProgram(name, pathEnv string, mounts []string) bool {
+	runs := func(path string) bool {
+		info, err := os.Stat(path)
+		return err == nil && info.Mode().IsRegular() && info.Mode()&0o111 != 0 && h.shows(path, mounts)
+	}
+	if filepath.IsAbs(name) {
+		return h.shows(filepath.Clean(name), mounts) // if it can't be run, the task will say why
+	}
+	if pathEnv == "" {
+		pathEnv = runner.DefaultPath
+	}
+	for dir := range strings.SplitSeq(pathEnv, ":") {
+		if (model.InSystemDir(dir) || withinAny(dir, mounts)) && runs(filepath.Join(dir, name)) {
+			return true
+		}
+	}
+	return false
+}
+
+// resolverFile finds where /etc/resolv.conf leads, if that is out of the
+// system directories: the path by which it gets there, and the file itself.
+func resolverFile() (path, real string, ok bool) {
+	path = "/etc/resolv.conf"
+	for hops := 0; model.InSystemDir(path); hops++ {
+		target, err := os.Readlink(path)
+		if err != nil || hops > 8 {
+			return "", "", false
+		}
+		if !filepath.IsAbs(target) {
+			target = filepath.Join(filepath.Dir(path), target)
+		}
+		path = filepath.Clean(target)
+	}
+	real, err := filepath.EvalSymlinks(path)
+	return path, real, err == nil
+}

@@ -1,0 +1,136 @@
+//go:build linux
+
+package sandbox
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/lullpool/lull/internal/core/model"
+	"github.com/lullpool/lull/internal/sandbox/runner"
+)
+
+// probe settles the tier by setting up a real runner in each, best first.
+func (s *Sandbox) probe(limit Tier) error {
+	tiers := []Tier{System, User, Basic, None}
+	if limit == "" {
+		limit = System
+	}
+	first := slices.Index(tiers, limit)
+	if first < 0 {
+		return fmt.Errorf("%q is not a sandbox tier; choose system, user or basic", limit)
+	}
+	advice := fmt.Sprintf("the configuration allows at most the %s tier; lift that limit", limit)
+	for _, s.tier = range tiers[first:] {
+		if s.tier == None {
+			break
+		}
+		err := s.tryTier()
+		if err == nil {
+			break
+		}
+		s.log.Debug("sandbox tier unavailable", "tier", s.tier, "err", err)
+		advice = remedy(s.tier, err)
+	}
+	s.info = s.describe(advice)
+	return nil
+}
+
+func (s *Sandbox) tryTier() error {
+	switch {
+	case s.tier == System && !ownsGuestUIDs():
+		return errNotRoot
+	case s.tier == Basic:
+		s.stubs = false
+		return s.tryRunner()
+	}
+	if s.stubs = true; s.tryRunner() == nil {
+		return nil
+	}
+	s.stubs = false
+	return s.tryRunner()
+}
+
+var errNotRoot = errors.New("not root")
+
+// ownsGuestUIDs is false for the root of a container too.
+func ownsGuestUIDs() bool {
+	ids, _ := os.ReadFile("/proc/self/uid_map")
+	return os.Geteuid() == 0 && slices.Equal(strings.Fields(string(ids)), []string{"0", "0", "4294967295"})
+}
+
+type oneBlob string
+
+func (b oneBlob) Path(model.Hash) string { return string(b) }
+
+func (s *Sandbox) tryRunner() error {
+	const input = "/probe/input"
+	blob := s.path(runDir + "/probe")
+	if err := os.WriteFile(blob, []byte(input), 0o600); err != nil {
+		return err
+	}
+	defer os.Remove(blob)
+	tree, err := s.BuildTree(model.Hash{}, model.Manifest{Entries: []model.Entry{
+		{Path: input, Mode: 0o644, Content: model.Blob{Size: int64(len(input))}},
+	}}, oneBlob(blob))
+	if err != nil {
+		return err
+	}
+	defer s.DropTrees(nil)
+	defer tree.Release()
+	r, err := s.start(context.Background(), Spec{Tree: tree, Workspace: model.Workspace{Dir: "/probe"}}, input)
+	if err == nil {
+		_ = r.Close()
+	}
+	s.chores.Wait() // the runner pins the tree, and the next try needs another
+	return err
+}
+
+func remedy(failed Tier, err error) string {
+	switch {
+	case errors.Is(err, errNotRoot):
+		return "run the daemon as root for the system tier, which gives each guest a uid of its own"
+	case failed == System:
+		return fmt.Sprintf("the system tier failed (%v); it needs Linux 5.19 and the state directory on a local ext4, XFS or Btrfs disk", err)
+	case failed == User:
+		return fmt.Sprintf("the user tier failed (%v); run the daemon as root, or allow user namespaces (sysctl "+
+			"user.max_user_namespaces, kernel.unprivileged_userns_clone, kernel.apparmor_restrict_unprivileged_userns) "+
+			"and keep the state directory on a local disk", err)
+	}
+	return fmt.Sprintf("no runner starts (%v); hosting needs Linux with seccomp and /proc, and a writable state directory", err)
+}
+
+func (s *Sandbox) describe(advice string) Info {
+	abi := runner.LandlockABI()
+	info := Info{Tier: s.tier, Isolated: true, SamePaths: true, Advice: advice}
+	var parts []string
+	switch s.tier {
+	case System:
+		parts, info.Advice = []string{"a uid per claim", "namespaces"}, ""
+	case User:
+		parts = []string{"user namespaces"}
+	case Basic:
+		parts, info.SamePaths, info.Isolated = []string{"a copied directory"}, false, abi > 0
+	case None:
+		return Info{Tier: None, Detail: "this node only submits", Advice: advice}
+	}
+	if abi >= runner.LandlockScopes || s.tier == Basic && abi > 0 {
+		parts = append(parts, fmt.Sprintf("Landlock %d", abi))
+	}
+	parts = append(parts, "seccomp", "idle priority")
+	if !runner.UnixSockets(s.tier != Basic) {
+		parts = append(parts, "no Unix sockets")
+	}
+	if s.tier == Basic && abi < runner.LandlockScopes {
+		parts = append(parts, "guests can signal the owner's processes")
+	}
+	if s.tier != Basic && !s.stubs {
+		parts = append(parts, "inputs are copied")
+	}
+	info.Detail = strings.Join(parts, ", ")
+	return info
+}

@@ -1,0 +1,278 @@
+//go:build linux
+
+package sandbox
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"runtime"
+	"sync"
+	"sync/atomic"
+	"syscall"
+	"time"
+
+	"github.com/lullpool/lull/internal/core/model"
+	"github.com/lullpool/lull/internal/sandbox/runner"
+)
+
+// Runner runs one claim's tasks. Run, Wait and Changes follow one another;
+// Extend and Close may come at any time.
+type Runner struct {
+	*helper
+	spec    Spec
+	workDir string   // as the runner finds it
+	scratch []string // where writes are neither returned nor reported
+	seq     uint64
+	busy    atomic.Bool // between Run and the end of Wait
+	used    bool        // a task has run since the last reset
+	last    *scan       // of that task, once made
+	stale   string      // the layer that the running task's replaced
+	cpu     cpuMeter
+	scanBuf [8 << 10]byte
+
+	// In the basic tier.
+	stamps     map[string]stamp
+	cacheLinks map[string]string
+
+	files   sync.Mutex // keeps the teardown from a reset or scan in progress
+	closing sync.Once
+	closed  atomic.Bool
+	gone    chan struct{}
+}
+
+// Start gives a runner for one claim.
+func (s *Sandbox) Start(ctx context.Context, spec Spec) (*Runner, error) {
+	return s.start(ctx, spec, "")
+}
+
+func (s *Sandbox) start(ctx context.Context, spec Spec, verify string) (*Runner, error) {
+	ws := &spec.Workspace
+	ws.Home = cmp.Or(ws.Home, "/tmp")
+	if err := errors.Join(ctx.Err(), checkWorkspace(*ws)); err != nil {
+		return nil, err
+	}
+	ws.Caches = outermost(ws.Caches)
+	if err := s.begin(); err != nil {
+		return nil, err
+	}
+	h, err := s.takeHelper()
+	if err != nil {
+		s.chores.Done()
+		return nil, err
+	}
+	r := &Runner{helper: h, spec: spec, gone: make(chan struct{}), scratch: []string{"/tmp", "/var/tmp"}}
+	if ws.Home != "/" {
+		r.scratch = append(r.scratch, ws.Home)
+	}
+	s.mu.Lock()
+	s.runners[r] = struct{}{}
+	if spec.Tree != nil {
+		spec.Tree.pin()
+	}
+	closed := s.closed
+	s.mu.Unlock()
+
+	stop := context.AfterFunc(ctx, r.hangUp)
+	if err = errClosed; !closed {
+		err = r.setUp(verify)
+	}
+	if !stop() {
+		err = ctx.Err()
+	}
+	if err != nil {
+		_ = r.Close()
+		return nil, fmt.Errorf("set up the sandbox: %w", err)
+	}
+	return r, nil
+}
+
+func (r *Runner) setUp(verify string) error {
+	r.files.Lock()
+	defer r.files.Unlock()
+	ws := r.spec.Workspace
+	setup := runner.Setup{Dir: ws.Dir, Umask: ws.Umask, Offline: ws.Offline, Verify: verify}
+	layOut := r.layOut
+	if r.sandbox.tier == Basic {
+		layOut = r.layOutCopy
+	}
+	if err := layOut(&setup); err != nil {
+		return err
+	}
+	r.workDir = setup.Dir
+	if err := r.tasks.Send(&setup); err != nil {
+		return died(err)
+	}
+	_, err := r.reply()
+	return err
+}
+
+// Run starts a task in a clean state. A program that can't be started is not
+// an error here: Wait gives its Exit.
+func (r *Runner) Run(t Task) (*Process, error) {
+	if len(t.Argv) == 0 {
+		return nil, errors.New("the task has no command")
+	}
+	if !r.busy.CompareAndSwap(false, true) {
+		return nil, errors.New("the runner's last task has not been waited for")
+	}
+	p, err := r.send(t)
+	if err != nil {
+		r.hangUp() // its state is unknown
+		r.busy.Store(false)
+	}
+	return p, err
+}
+
+func (r *Runner) send(t Task) (*Process, error) {
+	r.seq++
+	m := runner.Task{Seq: r.seq, Argv: t.Argv, Env: t.Env, Limit: t.Limit}
+	if err := r.reset(&m); err != nil {
+		return nil, fmt.Errorf("clean up after the last task: %w", err)
+	}
+	if r.sandbox.tier == Basic {
+		m.Env = r.movedEnv(t.Env)
+	}
+	if t.Terminal != nil {
+		m.Terminal, m.Rows, m.Cols = true, t.Terminal.Rows, t.Terminal.Cols
+	}
+	var fds []int
+	for i, f := range []*os.File{t.Stdin, t.Stdout, t.Stderr} {
+		if f != nil {
+			m.Streams |= 1 << i
+			fds = append(fds, int(f.Fd())) // which also makes it block, as programs expect
+		}
+	}
+	r.setLease(t.Deadline)
+	err := r.tasks.Send(&m, fds...)
+	runtime.KeepAlive(t)
+	if err != nil {
+		return nil, died(err)
+	}
+	p := &Process{runner: r, seq: r.seq}
+	if m.Terminal {
+		fds, err := r.reply()
+		if err != nil || len(fds) != 1 {
+			return nil, cmp.Or(err, errors.New("no terminal came from the runner; raise the limit on open files"))
+		}
+		p.pty = os.NewFile(uintptr(fds[0]), "pty")
+	}
+	return p, nil
+}
+
+// reset undoes the last task, or tells the runner how to.
+func (r *Runner) reset(m *runner.Task) error {
+	r.files.Lock()
+	defer r.files.Unlock()
+	if r.closed.Load() {
+		return errClosed
+	}
+	if !r.used {
+		r.used = true
+		return nil
+	}
+	undo := r.scanned()
+	r.last = nil
+	switch {
+	case r.sandbox.tier == Basic:
+		return r.resetCopy(undo)
+	case !undo.spoiled:
+		m.Remove, m.Touch = undo.remove, undo.touch
+		return nil
+	}
+	r.stale = r.layer
+	err := r.newLayer()
+	m.Layer = r.layer
+	return err
+}
+
+// Extend moves the running task's Deadline.
+func (r *Runner) Extend(deadline model.Time) { r.setLease(deadline) }
+
+// Close kills the running task, if any. The rest of the clean-up goes on in the background.
+func (r *Runner) Close() error {
+	r.closing.Do(func() {
+		r.closed.Store(true)
+		delay := afterClose
+		if r.busy.Load() {
+			r.cpu.sample(r.process.Pid)
+			r.hangUp()
+			delay = 0
+		}
+		time.AfterFunc(delay, r.tearDown)
+	})
+	return nil
+}
+
+func (r *Runner) tearDown() {
+	s := r.sandbox
+	defer s.chores.Done()
+	defer close(r.gone)
+	s.mu.Lock()
+	s.warmIn(0)
+	s.pastCPU += r.cpu.read()
+	delete(s.runners, r)
+	s.mu.Unlock()
+
+	r.stop()
+	r.files.Lock()
+	defer r.files.Unlock()
+	s.remove(r.dir)
+	if r.spec.Tree != nil {
+		r.spec.Tree.Release()
+	}
+}
+
+// Process is a started task.
+type Process struct {
+	runner *Runner
+	seq    uint64
+	pty    *os.File
+
+	waiting sync.Once
+	exit    Exit
+	err     error
+}
+
+// PTY is the master side of the task's Terminal, or nil. The caller closes it.
+// Once the task has ended and its output is read, reading fails with EIO.
+func (p *Process) PTY() *os.File { return p.pty }
+
+// Signal goes to the task's process group.
+func (p *Process) Signal(sig syscall.Signal) {
+	p.runner.control.Post(&runner.Signal{Seq: p.seq, Number: int(sig)})
+}
+
+// Kill ends all of the task's processes.
+func (p *Process) Kill() {
+	p.runner.control.Post(&runner.Signal{Seq: p.seq, Number: int(syscall.SIGKILL), All: true})
+}
+
+// Wait returns when the task's main process has ended and all others are dead.
+// After an error the Runner is of no more use.
+func (p *Process) Wait() (Exit, error) {
+	p.waiting.Do(func() { p.exit, p.err = p.runner.result() })
+	return p.exit, p.err
+}
+
+func (r *Runner) result() (Exit, error) {
+	var m runner.Result
+	if _, err := r.tasks.Receive(&m); err != nil {
+		return Exit{}, died(err)
+	}
+	if m.Err != "" {
+		return Exit{}, errors.New(m.Err)
+	}
+	r.cpu.add(m.CPU)
+	if r.stale != "" { // unmounted by now
+		r.sandbox.mu.Lock()
+		r.sandbox.discard(r.stale)
+		r.sandbox.mu.Unlock()
+		r.stale = ""
+	}
+	r.busy.Store(false)
+	return Exit{Code: m.Code, Signal: m.Signal, TimedOut: m.TimedOut, Expired: m.Expired,
+		StartError: m.StartError, CPU: m.CPU, PeakMemory: m.PeakMemory}, nil
+}

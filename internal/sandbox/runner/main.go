@@ -1,0 +1,212 @@
+//go:build linux
+
+package runner
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"os/signal"
+	"runtime"
+	"strconv"
+	"sync"
+	"time"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+)
+
+type runner struct {
+	Warm
+	setup  Setup
+	conn   *Conn
+	null   int
+	mounts *mounts     // nil without namespaces
+	chores chan func() // for the main thread
+
+	mu      sync.Mutex
+	seq     uint64   // of the latest task
+	current *running // nil between tasks
+	early   []Signal // overtook their task, which comes by another socket
+}
+
+// Main is the whole life of a runner. It never returns.
+func Main() {
+	if len(os.Args) > 1 { // see idMap
+		time.Sleep(time.Minute)
+		os.Exit(0)
+	}
+	runtime.LockOSThread()
+	r := &runner{conn: NewConn(taskFD), chores: make(chan func())}
+	if _, err := r.conn.Receive(&r.Warm); err != nil {
+		os.Exit(1)
+	}
+	if err := r.prepare(); err != nil {
+		r.reply(err)
+	}
+	go r.watch()
+	go r.serve()
+	for chore := range r.chores {
+		chore()
+	}
+}
+
+// privileged runs f on the main thread.
+func (r *runner) privileged(f func() error) error {
+	done := make(chan error)
+	r.chores <- func() { done <- f() }
+	return <-done
+}
+
+// reply answers the daemon, and exits after an error.
+func (r *runner) reply(err error, fds ...int) {
+	var m Reply
+	if err != nil {
+		m.Err = err.Error()
+	}
+	if r.conn.Send(&m, fds...) != nil || err != nil {
+		r.exit()
+	}
+}
+
+// exit leaves no guest behind.
+func (r *runner) exit() {
+	r.mu.Lock() // for good: no task may start now
+	r.sweep(&Result{})
+	os.Exit(0)
+}
+
+// prepare drops what the runner inherited from the daemon by accident.
+func (r *runner) prepare() (err error) {
+	if r.Namespaces && os.Getpid() != 1 {
+		r.Namespaces = false // or exit would signal every process in reach
+		return errors.New("the runner is not in a pid namespace of its own")
+	}
+	fds, err := os.ReadDir("/proc/self/fd")
+	if err != nil {
+		return err
+	}
+	for _, e := range fds {
+		if fd, _ := strconv.Atoi(e.Name()); fd > 2 {
+			unix.CloseOnExec(fd)
+		}
+	}
+	// Leave the daemon's terminal, but not its session: a new session would
+	// get a full share of the CPU as an autogroup.
+	if tty, err := unix.Open("/dev/tty", unix.O_RDONLY|unix.O_NONBLOCK|unix.O_CLOEXEC, 0); err == nil {
+		_ = unix.IoctlSetInt(tty, unix.TIOCNOTTY, 0)
+		_ = unix.Close(tty)
+	}
+	// A caught signal can't harm the runner, and is reset by exec, whereas an
+	// ignored one would stay ignored in tasks.
+	signal.Notify(make(chan os.Signal, 1), unix.SIGHUP, unix.SIGINT, unix.SIGQUIT, unix.SIGTERM, unix.SIGABRT,
+		unix.SIGTSTP, unix.SIGTTIN, unix.SIGTTOU, unix.SIGCONT)
+	// Go's handler would wake a thread at the end of every task.
+	var byDefault [4]uint64
+	_, _, _ = unix.RawSyscall6(unix.SYS_RT_SIGACTION, uintptr(unix.SIGCHLD), uintptr(unsafe.Pointer(&byDefault)), 0, 8, 0, 0)
+
+	_ = os.WriteFile("/proc/self/oom_score_adj", []byte("1000"), 0) // a courtesy, not a guard
+	_ = os.WriteFile("/proc/self/comm", []byte(Name), 0)
+	if r.null, err = unix.Open("/dev/null", unix.O_RDWR|unix.O_CLOEXEC, 0); err != nil {
+		return fmt.Errorf("open /dev/null: %w", err)
+	}
+	if r.Namespaces {
+		r.mounts, err = newMounts(r.Dir, r.UID)
+	} else {
+		err = adoptOrphans()
+	}
+	if err != nil {
+		return err
+	}
+	// A guest with the same uid must not trace the runner or follow its /proc links.
+	return unix.Prctl(unix.PR_SET_DUMPABLE, 0, 0, 0, 0)
+}
+
+// serve is the spawning thread.
+func (r *runner) serve() {
+	runtime.LockOSThread()
+	if unix.Gettid() == os.Getpid() {
+		// Signals to the runner are checked against its first thread, which
+		// must therefore stay outside the guests' Landlock domain.
+		go r.serve()
+		select {}
+	}
+	r.reply(r.confine())
+	if _, err := r.conn.Receive(&r.setup); err != nil {
+		r.exit()
+	}
+	r.reply(r.enter())
+	yieldToOwner()
+	for {
+		var task Task
+		fds, err := r.conn.Receive(&task)
+		if err != nil {
+			r.exit()
+		}
+		result := r.run(&task, fds)
+		if r.conn.Send(&result) != nil || result.Err != "" {
+			r.exit()
+		}
+	}
+}
+
+// enter gives the spawning thread the claim's view of the world.
+func (r *runner) enter() error {
+	unix.Umask(int(r.setup.Umask & 0o777))
+	if !r.Namespaces {
+		return landlockPaths(r.setup.Binds)
+	}
+	if r.setup.Offline {
+		if err := privateLoopback(); err != nil {
+			return fmt.Errorf("make a private network: %w", err)
+		}
+	}
+	if err := r.enterLayer(r.setup.Layer); err != nil {
+		return err
+	}
+	if path := r.setup.Verify; path != "" {
+		got, err := os.ReadFile(path)
+		if err != nil {
+			return err
+		}
+		if string(got) != path {
+			return errors.New("the overlay doesn't show the inputs")
+		}
+	}
+	return nil
+}
+
+// enterLayer moves the spawning thread to a fresh root. A chroot is enough, as
+// guests have no capability, no descriptor outside it and no user namespaces.
+func (r *runner) enterLayer(layer string) error {
+	var root int
+	err := r.privileged(func() (err error) {
+		root, err = r.mounts.mountRoot(layer, &r.setup)
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	defer unix.Close(root)
+	if err := unix.Fchdir(root); err != nil {
+		return fmt.Errorf("enter the sandbox: %w", err)
+	}
+	return os.NewSyscallError("chroot", unix.Chroot("."))
+}
+
+func privateLoopback() error {
+	if err := unix.Unshare(unix.CLONE_NEWNET); err != nil {
+		return err
+	}
+	fd, err := unix.Socket(unix.AF_INET, unix.SOCK_DGRAM|unix.SOCK_CLOEXEC, 0)
+	if err != nil {
+		return err
+	}
+	defer unix.Close(fd)
+	lo, err := unix.NewIfreq("lo")
+	if err != nil {
+		return err
+	}
+	lo.SetUint16(unix.IFF_UP | unix.IFF_LOOPBACK | unix.IFF_RUNNING)
+	return unix.IoctlIfreq(fd, unix.SIOCSIFFLAGS, lo)
+}

@@ -1,0 +1,105 @@
+//go:build linux
+
+package runner
+
+import (
+	"fmt"
+	"os"
+	"runtime"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+)
+
+// Offsets in struct seccomp_data. An argument's low half comes first on both
+// supported architectures.
+const (
+	atNumber = 0
+	atArch   = 4
+	atArgs   = 16
+)
+
+// filter is a seccomp program. It is assembled here because the library for
+// it fills its tables of system calls at the start of every lull command.
+type filter []unix.SockFilter
+
+func load(offset uint32) unix.SockFilter {
+	return unix.SockFilter{Code: unix.BPF_LD | unix.BPF_W | unix.BPF_ABS, K: offset}
+}
+
+func jump(test uint16, value uint32, ifTrue, ifFalse int) unix.SockFilter {
+	return unix.SockFilter{Code: unix.BPF_JMP | test | unix.BPF_K, K: value, Jt: uint8(ifTrue), Jf: uint8(ifFalse)}
+}
+
+func verdict(v uint32) unix.SockFilter { return unix.SockFilter{Code: unix.BPF_RET | unix.BPF_K, K: v} }
+
+func fail(errno unix.Errno) unix.SockFilter { return verdict(unix.SECCOMP_RET_ERRNO | uint32(errno)) }
+
+func (f *filter) deny(errno unix.Errno, calls ...uint32) {
+	for _, call := range calls {
+		*f = append(*f, jump(unix.BPF_JEQ, call, 0, 1), fail(errno))
+	}
+}
+
+// denyIf refuses call if its argument number arg passes test against any of values.
+func (f *filter) denyIf(call, arg uint32, test uint16, values ...uint32) {
+	*f = append(*f, jump(unix.BPF_JEQ, call, 0, 2*len(values)+2), load(atArgs+8*arg))
+	for _, v := range values {
+		*f = append(*f, jump(test, v, 0, 1), fail(unix.EPERM))
+	}
+	*f = append(*f, load(atNumber))
+}
+
+// installSeccomp filters the calling thread's system calls.
+func installSeccomp(namespaces bool) error {
+	arch, ok := map[string]uint32{"amd64": unix.AUDIT_ARCH_X86_64, "arm64": unix.AUDIT_ARCH_AARCH64}[runtime.GOARCH]
+	if !ok {
+		return fmt.Errorf("no seccomp filter for %s; hosts must be amd64 or arm64", runtime.GOARCH)
+	}
+	const x32 = 0x40000000
+	f := filter{
+		load(atArch), jump(unix.BPF_JEQ, arch, 1, 0), verdict(unix.SECCOMP_RET_KILL_PROCESS),
+		load(atNumber), jump(unix.BPF_JGE, x32, 0, 1), fail(unix.ENOSYS),
+	}
+	// A filter can't see what these are asked to do. Libraries fall back on older calls.
+	f.deny(unix.ENOSYS, unix.SYS_CLONE3, unix.SYS_IO_URING_SETUP)
+	// Much of the kernel's attack surface, and state shared with the owner.
+	// Mounting and its kin need capabilities, which only a user namespace could give.
+	f.deny(unix.EPERM, unix.SYS_BPF, unix.SYS_PERF_EVENT_OPEN, unix.SYS_USERFAULTFD, unix.SYS_SYSLOG, unix.SYS_SETNS,
+		unix.SYS_KEYCTL, unix.SYS_ADD_KEY, unix.SYS_REQUEST_KEY, unix.SYS_OPEN_BY_HANDLE_AT)
+	f.denyIf(unix.SYS_CLONE, 0, unix.BPF_JSET, unix.CLONE_NEWUSER)
+	f.denyIf(unix.SYS_UNSHARE, 0, unix.BPF_JSET, unix.CLONE_NEWUSER)
+	f.denyIf(unix.SYS_IOCTL, 1, unix.BPF_JEQ, unix.TIOCSTI, unix.TIOCLINUX)
+	f.denyIf(unix.SYS_SOCKET, 0, unix.BPF_JEQ, unix.AF_VSOCK, unix.AF_ALG)
+	if !UnixSockets(namespaces) {
+		f.denyIf(unix.SYS_SOCKET, 0, unix.BPF_JEQ, unix.AF_UNIX)
+		// A pair of datagram sockets can be sent to any address. Of the
+		// types, only SOCK_DGRAM and its alias SOCK_RAW have this bit.
+		f.denyIf(unix.SYS_SOCKETPAIR, 1, unix.BPF_JSET, unix.SOCK_DGRAM)
+	}
+	if !namespaces {
+		f.deny(unix.EPERM, unix.SYS_SHMGET, unix.SYS_SHMAT, unix.SYS_SHMCTL, unix.SYS_SEMGET, unix.SYS_SEMOP,
+			unix.SYS_SEMTIMEDOP, unix.SYS_SEMCTL, unix.SYS_MSGGET, unix.SYS_MSGSND, unix.SYS_MSGRCV, unix.SYS_MSGCTL,
+			unix.SYS_MQ_OPEN, unix.SYS_MQ_UNLINK)
+		f.denyIf(unix.SYS_KILL, 0, unix.BPF_JEQ, ^uint32(0)) // kill(-1)
+	}
+	// Landlock can't shield this thread, which shares the guests' domain.
+	for _, call := range []uint32{unix.SYS_KILL, unix.SYS_TKILL, unix.SYS_TGKILL, unix.SYS_RT_SIGQUEUEINFO,
+		unix.SYS_RT_TGSIGQUEUEINFO, unix.SYS_PIDFD_OPEN} {
+		f.denyIf(call, 0, unix.BPF_JEQ, uint32(os.Getpid()), uint32(unix.Gettid()))
+	}
+	// Limits may be read for any process, but set only for oneself.
+	f = append(f, jump(unix.BPF_JEQ, unix.SYS_PRLIMIT64, 0, 7),
+		load(atArgs), jump(unix.BPF_JEQ, 0, 5, 0),
+		load(atArgs+16), jump(unix.BPF_JEQ, 0, 0, 2),
+		load(atArgs+20), jump(unix.BPF_JEQ, 0, 1, 0),
+		fail(unix.EPERM),
+		verdict(unix.SECCOMP_RET_ALLOW))
+
+	program := unix.SockFprog{Len: uint16(len(f)), Filter: &f[0]}
+	_, _, errno := unix.Syscall(unix.SYS_SECCOMP, unix.SECCOMP_SET_MODE_FILTER, unix.SECCOMP_FILTER_FLAG_SPEC_ALLOW, uintptr(unsafe.Pointer(&program)))
+	if errno != 0 {
+		return fmt.Errorf("install the seccomp filter: %w", errno)
+	}
+	return nil
+}

@@ -1,0 +1,227 @@
+//go:build linux
+
+package runner
+
+import (
+	"errors"
+	"fmt"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+// grace is the time between SIGTERM and SIGKILL when a task passes its limit.
+const grace = 2 * time.Second
+
+// running is a started task. runner.mu guards it.
+type running struct {
+	pid               int
+	timedOut, expired bool
+}
+
+// run takes one task from a clean state to the death of its last process.
+func (r *runner) run(t *Task, fds []int) (result Result) {
+	err := r.reset(t)
+	attr := &syscall.ProcAttr{Dir: r.setup.Dir, Env: t.Env, Sys: &syscall.SysProcAttr{Setpgid: true}}
+	fallback := r.null
+	if t.Terminal {
+		var master int
+		if err == nil {
+			err = r.privileged(func() (err error) {
+				master, fallback, err = r.openTerminal(t.Rows, t.Cols)
+				return err
+			})
+		}
+		if err != nil {
+			r.reply(err)
+		}
+		r.reply(nil, master)
+		_ = unix.Close(master)
+		// Held to the end, or the master would read an early end of file from
+		// a task that closes its streams.
+		defer unix.Close(fallback)
+	}
+	if err != nil {
+		return Result{Err: err.Error()}
+	}
+	streams := r.connect(attr, t, fds, fallback)
+	if r.UID != 0 {
+		attr.Sys.Credential = &syscall.Credential{Uid: uint32(r.UID), Gid: uint32(r.UID)}
+	}
+	task, path := r.start(t, attr, &result)
+	for _, fd := range streams {
+		_ = unix.Close(fd)
+	}
+	if task == nil {
+		return result
+	}
+	if t.Limit > 0 {
+		defer time.AfterFunc(t.Limit, func() { r.timeOut(task, unix.SIGTERM) }).Stop()
+	}
+	r.wait(task, &result)
+	if result.Code == 127 { // perhaps from env, which looked for "python3\r"
+		result.StartError = lineEndError(t.Argv[0], interpreterLine(inDir(attr.Dir, path)))
+	}
+	return result
+}
+
+// connect gives attr the task's standard streams, and returns those received.
+func (r *runner) connect(attr *syscall.ProcAttr, t *Task, fds []int, fallback int) []int {
+	n := 0
+	for stream := range 3 {
+		fd := fallback
+		if t.Streams&(1<<stream) != 0 && n < len(fds) {
+			fd, n = fds[n], n+1
+			r.handOver(fd)
+		} else if t.Terminal {
+			attr.Sys = &syscall.SysProcAttr{Setsid: true, Setctty: true, Ctty: stream}
+		}
+		attr.Files = append(attr.Files, uintptr(fd))
+	}
+	if t.Terminal && !attr.Sys.Setctty { // all three are redirected
+		attr.Files = append(attr.Files, uintptr(fallback))
+		attr.Sys = &syscall.SysProcAttr{Setsid: true, Setctty: true, Ctty: 3}
+	}
+	return fds[:n]
+}
+
+// handOver lets a guest with its own uid open a pipe or a nameless file again,
+// as /dev/stdout.
+func (r *runner) handOver(fd int) {
+	var st unix.Stat_t
+	if r.UID != 0 && unix.Fstat(fd, &st) == nil && (st.Mode&unix.S_IFMT == unix.S_IFIFO || st.Nlink == 0) {
+		_ = unix.Fchown(fd, r.UID, r.UID)
+	}
+}
+
+// start returns the running task and its program, or else fills in result.
+func (r *runner) start(t *Task, attr *syscall.ProcAttr, result *Result) (*running, string) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	early := r.early
+	r.seq, r.early = t.Seq, nil
+	if lapsed() {
+		result.Signal, result.Expired = int(unix.SIGKILL), true
+		return nil, ""
+	}
+	pid, path, err := execvp(t.Argv, attr)
+	if err != nil {
+		result.Code, result.StartError = explain(t.Argv[0], path, attr.Dir, err)
+		return nil, ""
+	}
+	r.current = &running{pid: pid}
+	for _, s := range early {
+		r.deliver(s)
+	}
+	return r.current, path
+}
+
+func (r *runner) wait(task *running, result *Result) {
+	for {
+		pid, status, err := reap(0, result)
+		if err != nil {
+			result.Err = fmt.Sprintf("wait for the task: %v", err)
+			return
+		}
+		if pid != task.pid {
+			continue // an orphan
+		}
+		if status.Signaled() {
+			result.Signal = int(status.Signal())
+		} else {
+			result.Code = status.ExitStatus()
+		}
+		break
+	}
+	r.mu.Lock()
+	r.current = nil
+	result.TimedOut, result.Expired = task.timedOut, task.expired
+	r.mu.Unlock()
+	r.sweep(result)
+}
+
+func (r *runner) timeOut(task *running, sig unix.Signal) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.current != task {
+		return
+	}
+	task.timedOut = true
+	r.signalAll(sig)
+	if sig == unix.SIGTERM {
+		time.AfterFunc(grace, func() { r.timeOut(task, unix.SIGKILL) })
+	}
+}
+
+// deliver needs r.mu.
+func (r *runner) deliver(s Signal) {
+	switch {
+	case s.Seq > r.seq:
+		r.early = append(r.early, s)
+	case s.Seq < r.seq || r.current == nil:
+	case s.All:
+		r.signalAll(unix.Signal(s.Number))
+	case unix.Kill(-r.current.pid, unix.Signal(s.Number)) != nil: // it left its group
+		_ = unix.Kill(r.current.pid, unix.Signal(s.Number))
+	}
+}
+
+func lapsed() bool {
+	var left unix.ItimerSpec
+	return unix.TimerfdGettime(leaseFD, &left) != nil || left.Value == unix.Timespec{}
+}
+
+// watch acts on signals, the lease and the daemon's death. It has a thread of
+// normal priority, so it acts at once even when guests get no CPU.
+func (r *runner) watch() {
+	control := NewConn(controlFD)
+	for {
+		fds := []unix.PollFd{{Fd: controlFD, Events: unix.POLLIN}, {Fd: leaseFD, Events: unix.POLLIN}}
+		if _, err := unix.Poll(fds, -1); err != nil && !errors.Is(err, unix.EINTR) {
+			r.exit()
+		}
+		if fds[0].Revents != 0 {
+			var s Signal
+			if _, err := control.Receive(&s); err != nil {
+				r.exit()
+			}
+			r.mu.Lock()
+			r.deliver(s)
+			r.mu.Unlock()
+		}
+		if fds[1].Revents != 0 {
+			_, _ = unix.Read(leaseFD, make([]byte, 8))
+			r.mu.Lock()
+			if r.current != nil && lapsed() {
+				r.current.expired = true
+				r.signalAll(unix.SIGKILL)
+			}
+			r.mu.Unlock()
+		}
+	}
+}
+
+func (r *runner) openTerminal(rows, cols uint16) (master, slave int, err error) {
+	const flags = unix.O_RDWR | unix.O_NOCTTY | unix.O_CLOEXEC
+	ptmx := "/dev/ptmx"
+	if r.Namespaces {
+		ptmx = r.mounts.stage + "/dev/pts/ptmx"
+	}
+	if master, err = unix.Open(ptmx, flags|unix.O_NONBLOCK, 0); err != nil {
+		return -1, -1, fmt.Errorf("open a terminal: %w", err)
+	}
+	err = errors.Join(
+		unix.IoctlSetPointerInt(master, unix.TIOCSPTLCK, 0),
+		unix.IoctlSetWinsize(master, unix.TIOCSWINSZ, &unix.Winsize{Row: rows, Col: cols}))
+	peer, _, errno := unix.Syscall(unix.SYS_IOCTL, uintptr(master), unix.TIOCGPTPEER, flags)
+	if errno != 0 {
+		err = errno
+	} else if err == nil && r.UID != 0 {
+		err = unix.Fchown(int(peer), r.UID, r.UID)
+	}
+	if err != nil {
+		return -1, -1, fmt.Errorf("set up a terminal: %w", err) // fatal, so nothing leaks
+	}
+	return master, int(peer), nil
+}

@@ -1,0 +1,216 @@
+//go:build linux
+
+package runner
+
+import (
+	"encoding/binary"
+	"errors"
+	"time"
+)
+
+// Name is the argv[0] that makes this binary a runner.
+const Name = "lull-runner"
+
+// The descriptors that a runner starts with.
+const (
+	taskFD    = 3 // stream: Warm, Setup, then Tasks, each answered
+	controlFD = 4 // packets: Signals; its end is the runner's end
+	leaseFD   = 5 // a timerfd that the daemon sets; the lease has lapsed while it is unarmed
+)
+
+// Names in a runner's directory, which the daemon prepares.
+const (
+	SkeletonDir = "skeleton" // a layer of mount points, and directories that aren't inputs
+	StageDir    = "stage"    // where the runner keeps mounts of its own
+	UpperDir    = "upper"    // in each layer directory
+	WorkDir     = "work"
+)
+
+// Warm is the first message. It holds what is known before there is a claim.
+// Relative paths, here and below, start at the runner's working directory.
+type Warm struct {
+	Dir        string
+	Namespaces bool
+	UID        int // if not 0, tasks run as this user and group
+}
+
+// Bind shows the host's Source at Target.
+type Bind struct {
+	Source, Target string
+	Writable       bool
+	Owned          bool // the daemon's files there are the guest's
+}
+
+// Setup gives a warm runner its claim.
+type Setup struct {
+	Dir     string
+	Umask   uint32
+	Offline bool
+	Layer   string // holds the first UpperDir and WorkDir
+	Lower   string // the inputs, if any
+	Data    string // their contents, if Lower holds stubs
+	Binds   []Bind // without namespaces, just what Landlock allows
+	Verify  string // a file that must contain its own path, to prove that the mounts work
+}
+
+// Touch restores the modification time of a directory.
+type Touch struct {
+	Path  string
+	MTime int64
+}
+
+// Task starts one task. A descriptor comes with it for each bit of Streams.
+type Task struct {
+	Seq        uint64
+	Argv, Env  []string
+	Streams    uint8
+	Terminal   bool // if set, a Reply with the master side precedes the Result
+	Rows, Cols uint16
+	Limit      time.Duration
+
+	// How to undo the previous task: a new Layer, or else Remove and Touch.
+	Layer  string
+	Remove []string
+	Touch  []Touch
+}
+
+// Reply answers Warm and Setup.
+type Reply struct {
+	Err string
+}
+
+// Result ends a Task.
+type Result struct {
+	Err               string // the runner can't go on
+	Code, Signal      int
+	TimedOut, Expired bool
+	StartError        string
+	CPU               time.Duration
+	PeakMemory        int64
+}
+
+// Signal is for the task numbered Seq, which may not have started yet.
+type Signal struct {
+	Seq    uint64
+	Number int
+	All    bool // not just the process group
+}
+
+// Message is one of the types above.
+type Message interface{ code(*coder) }
+
+func (m *Warm) code(c *coder) {
+	text(c, &m.Dir)
+	flag(c, &m.Namespaces)
+	number(c, &m.UID)
+}
+
+func (m *Setup) code(c *coder) {
+	text(c, &m.Dir, &m.Layer, &m.Lower, &m.Data, &m.Verify)
+	number(c, &m.Umask)
+	flag(c, &m.Offline)
+	list(c, &m.Binds, func(b *Bind) {
+		text(c, &b.Source, &b.Target)
+		flag(c, &b.Writable, &b.Owned)
+	})
+}
+
+func (m *Task) code(c *coder) {
+	number(c, &m.Seq)
+	number(c, &m.Streams)
+	number(c, &m.Rows, &m.Cols)
+	number(c, &m.Limit)
+	flag(c, &m.Terminal)
+	text(c, &m.Layer)
+	for _, l := range []*[]string{&m.Argv, &m.Env, &m.Remove} {
+		list(c, l, func(s *string) { text(c, s) })
+	}
+	list(c, &m.Touch, func(t *Touch) {
+		text(c, &t.Path)
+		number(c, &t.MTime)
+	})
+}
+
+func (m *Reply) code(c *coder) { text(c, &m.Err) }
+
+func (m *Result) code(c *coder) {
+	text(c, &m.Err, &m.StartError)
+	number(c, &m.Code, &m.Signal)
+	number(c, &m.CPU)
+	number(c, &m.PeakMemory)
+	flag(c, &m.TimedOut, &m.Expired)
+}
+
+func (m *Signal) code(c *coder) {
+	number(c, &m.Seq)
+	number(c, &m.Number)
+	flag(c, &m.All)
+}
+
+// A coder writes or reads fields, so one method describes both directions.
+// JSON would mangle names that aren't UTF-8, and gob's first use in a process
+// costs as much as starting a task.
+type coder struct {
+	buf     []byte
+	reading bool
+	bad     bool
+}
+
+func decode(buf []byte, m Message) error {
+	c := coder{buf: buf, reading: true}
+	if m.code(&c); c.bad || len(c.buf) > 0 {
+		return errors.New("malformed message")
+	}
+	return nil
+}
+
+func number[T ~int | ~int64 | ~uint8 | ~uint16 | ~uint32 | ~uint64](c *coder, fields ...*T) {
+	for _, f := range fields {
+		if !c.reading {
+			c.buf = binary.AppendVarint(c.buf, int64(*f))
+		} else if v, n := binary.Varint(c.buf); n > 0 {
+			*f, c.buf = T(v), c.buf[n:]
+		} else {
+			c.bad = true
+		}
+	}
+}
+
+func flag(c *coder, fields ...*bool) {
+	for _, f := range fields {
+		n := 0
+		if *f {
+			n = 1
+		}
+		if number(c, &n); c.reading {
+			*f = n != 0
+		}
+	}
+}
+
+func length(c *coder, n int) int {
+	if number(c, &n); c.reading && (n < 0 || n > len(c.buf)) {
+		c.bad = true
+		return 0
+	}
+	return n
+}
+
+func text(c *coder, fields ...*string) {
+	for _, f := range fields {
+		if n := length(c, len(*f)); c.reading {
+			*f, c.buf = string(c.buf[:n]), c.buf[n:]
+		} else {
+			c.buf = append(c.buf, *f...)
+		}
+	}
+}
+
+func list[T any](c *coder, l *[]T, item func(*T)) {
+	if n := length(c, len(*l)); c.reading {
+		*l = make([]T, n)
+	}
+	for i := range *l {
+		item(&(*l)[i])
+	}
+}

@@ -1,0 +1,259 @@
+//go:build linux
+
+package sandbox
+
+import (
+	"bytes"
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/lullpool/lull/internal/core/model"
+	"github.com/lullpool/lull/internal/sandbox/runner"
+)
+
+// Past these, a fresh layer is cheaper than undoing a task or looking again.
+const (
+	maxRemovals = 64
+	maxKeptDirs = 32
+)
+
+// scan is one walk over the upper layer, or in the basic tier over the copy.
+// It finds both what a task changed and how to undo that.
+type scan struct {
+	*Runner
+	root   string
+	copied bool
+	buf    []byte
+	dirs   int
+
+	changes []Change
+	stray   []string
+	err     error
+
+	spoiled bool // remove and touch won't give a clean state
+	remove  []string
+	touch   []runner.Touch
+}
+
+// scanned walks the last task's files, once. It needs r.files.
+func (r *Runner) scanned() *scan {
+	if r.last != nil {
+		return r.last
+	}
+	s := &scan{Runner: r, root: r.skeleton.root, copied: r.sandbox.tier == Basic, buf: r.scanBuf[:]}
+	if !s.copied {
+		s.root = r.sandbox.path(r.layer + "/" + runner.UpperDir)
+	}
+	s.visit("/", "/", false)
+	if s.err != nil || !s.copied && (len(s.remove) > maxRemovals || s.dirs > maxKeptDirs) {
+		s.spoiled = true
+	}
+	if s.copied && !s.spoiled {
+		s.checkSkeleton()
+	}
+	r.last = s
+	return s
+}
+
+// checkSkeleton stands in for the whiteouts that a copy doesn't have.
+func (s *scan) checkSkeleton() {
+	for path := range s.skeleton.paths {
+		var st unix.Stat_t
+		if unix.Lstat(s.root+path, &st) != nil {
+			s.spoiled = true
+		}
+	}
+}
+
+func (s *scan) existed(path string) bool {
+	_, ok := s.skeleton.paths[path]
+	return ok || s.spec.Tree.node(path) != nil
+}
+
+func (s *scan) wasDir(path string) bool {
+	if n := s.spec.Tree.node(path); n != nil {
+		return n.kind() == model.Dir
+	}
+	return s.skeleton.paths[path] == fs.ModeDir
+}
+
+// fail notes an error, which matters only where results could be lost.
+func (s *scan) fail(op, path string, err error) {
+	if s.spoiled = true; s.err == nil && s.leadsHome(path) {
+		s.err = pathError(op, path, err)
+	}
+}
+
+// visit looks at one path. from is the path in the inputs that it covers, or
+// "" if none; fresh says that its parent is new.
+func (s *scan) visit(path, from string, fresh bool) {
+	var st unix.Stat_t
+	if err := unix.Lstat(s.root+path, &st); err != nil {
+		s.fail("stat", path, err)
+		return
+	}
+	kind, existed := st.Mode&unix.S_IFMT, s.existed(path)
+	switch {
+	case !existed && !fresh:
+		s.remove = append(s.remove, path)
+	case existed && s.copied && kind != unix.S_IFDIR && s.stamps[path] == stampOf(&st):
+		return
+	case existed && (kind != unix.S_IFDIR || !s.wasDir(path)):
+		s.spoiled = true
+	}
+	if n := s.spec.Tree.node(path); n != nil && kind == unix.S_IFREG && !s.returned(path) && s.leadsHome(path) {
+		s.compare(path, "", nil) // a file replaced a parent of the working directory
+	}
+	e := model.Entry{Path: path, Mode: st.Mode & 0o777, MTime: st.Mtim.Nano()}
+	switch kind {
+	case unix.S_IFDIR:
+		if s.reportDir(path, st.Mode, e.MTime) {
+			s.visitDir(path, from, &st)
+		}
+	case unix.S_IFREG:
+		e.Content.Size = st.Size
+		s.visitFile(e, from)
+	case unix.S_IFLNK:
+		target, err := os.Readlink(s.root + path)
+		if err != nil {
+			s.fail("read", path, errors.Unwrap(err))
+			return
+		}
+		e.Kind, e.Target = model.Symlink, target
+		s.reportInput(e, nil)
+	default: // a whiteout, or something that can't go home
+		s.reportDeleted(path)
+	}
+}
+
+func (s *scan) visitFile(e model.Entry, from string) {
+	at := s.root + e.Path
+	if s.sandbox.tier == System && s.spec.Tree != nil {
+		if _, stub := s.attr(at, "metacopy"); stub { // renamed or chmodded: the data stayed below
+			input := s.spec.Tree.node(s.redirect(at, from))
+			if input == nil || input.kind() != model.File {
+				s.fail("find the content of", e.Path, unix.ENOENT)
+				return
+			}
+			e.Content.Hash = input.entry.Content.Hash
+			s.reportInput(e, input.entry)
+			return
+		}
+	}
+	s.report(Change{Entry: e, Open: func() (*os.File, error) { return openOutput(at) }})
+}
+
+func (s *scan) visitDir(path, from string, st *unix.Stat_t) {
+	at, wasDir := s.root+path, s.wasDir(path)
+	if st.Mode&0o500 != 0o500 {
+		s.spoiled = true
+		_ = unix.Chmod(at, 0o700) // if it fails, so will the listing
+	}
+	moved, foreign := s.dirAttrs(at)
+	switch {
+	case s.copied:
+		from = ""
+	case moved:
+		s.spoiled = s.spoiled || wasDir
+		if from = s.redirect(at, from); s.opaque(at) {
+			from = ""
+		}
+	}
+	if wasDir {
+		s.dirs++
+		if foreign || st.Mode&0o7777 != s.spec.Tree.dirMode(path) {
+			s.spoiled = true
+		}
+		if n := s.spec.Tree.node(path); n != nil && n.entry != nil && n.entry.MTime != st.Mtim.Nano() {
+			s.touch = append(s.touch, runner.Touch{Path: path, MTime: n.entry.MTime})
+		}
+	}
+	names, err := s.list(at)
+	if err != nil {
+		s.fail("list", path, err)
+		return
+	}
+	if s.returned(path) && s.ignored(path, true) {
+		defer func(n int) { s.changes = s.changes[:n] }(len(s.changes))
+	}
+	var covered map[string]bool
+	if from != path {
+		covered = make(map[string]bool, len(names))
+	}
+	for _, name := range names {
+		if covered != nil {
+			covered[name] = true
+		}
+		below := ""
+		if from != "" {
+			below = join(from, name)
+		}
+		s.visit(join(path, name), below, !wasDir)
+	}
+	if from != path {
+		s.compare(path, from, covered)
+	}
+}
+
+// dirAttrs says whether the overlay has marked a directory as replaced or
+// renamed, and whether a guest has given it attributes such as an ACL.
+func (s *scan) dirAttrs(at string) (moved, foreign bool) {
+	n, err := unix.Llistxattr(at, s.buf)
+	if err != nil {
+		return !errors.Is(err, unix.ENOTSUP), !errors.Is(err, unix.ENOTSUP)
+	}
+	for name := range bytes.SplitSeq(s.buf[:n], []byte{0}) {
+		switch own, ok := strings.CutPrefix(string(name), s.sandbox.overlayAttr("")); {
+		case ok && !s.copied && !strings.HasPrefix(own, "overlay."):
+			moved = moved || own == "opaque" || own == "redirect"
+		case len(name) > 0 && !bytes.HasPrefix(name, []byte("security.")):
+			foreign = true
+		}
+	}
+	return moved, foreign
+}
+
+func (s *scan) attr(at, name string) (string, bool) {
+	n, err := unix.Lgetxattr(at, s.sandbox.overlayAttr(name), s.buf)
+	return string(s.buf[:max(n, 0)]), err == nil
+}
+
+func (s *scan) opaque(at string) bool {
+	value, _ := s.attr(at, "opaque")
+	return value == "y"
+}
+
+// redirect follows a rename. The result is only ever looked up in the manifest.
+func (s *scan) redirect(at, from string) string {
+	switch to, ok := s.attr(at, "redirect"); {
+	case !ok || s.sandbox.tier != System:
+		return from
+	case filepath.IsAbs(to):
+		return to
+	case from == "":
+		return ""
+	default:
+		return join(filepath.Dir(from), to)
+	}
+}
+
+// list is os.ReadDir at a third of the system calls.
+func (s *scan) list(at string) (names []string, err error) {
+	fd, err := unix.Open(at, unix.O_RDONLY|unix.O_DIRECTORY|unix.O_NOFOLLOW|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return nil, err
+	}
+	defer unix.Close(fd)
+	for {
+		n, err := unix.Getdents(fd, s.buf)
+		if err != nil || n == 0 {
+			return names, err
+		}
+		_, _, names = unix.ParseDirent(s.buf[:n], -1, names)
+	}
+}

@@ -1,0 +1,128 @@
+//go:build linux
+
+package sandbox
+
+import (
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+
+	"golang.org/x/sys/unix"
+)
+
+const plainDirMode = 0o755
+
+// dirMode is the mode of a directory that no manifest describes.
+func dirMode(path string) uint32 {
+	if path == "/tmp" || path == "/var/tmp" {
+		return 0o1777
+	}
+	return plainDirMode
+}
+
+// skeleton is the part of a guest's root that isn't inputs. It never follows
+// one of its own symlinks.
+type skeleton struct {
+	root  string
+	uid   int
+	paths map[string]fs.FileMode // the type of each
+	err   error                  // the first failure; later calls do nothing
+}
+
+func newSkeleton(root string, uid int) *skeleton {
+	return &skeleton{root: root, uid: uid, paths: map[string]fs.FileMode{"/": fs.ModeDir}, err: makeDir(root, plainDirMode, uid)}
+}
+
+func (k *skeleton) addScratch() {
+	k.dir("/tmp")
+	k.dir("/var/tmp")
+}
+
+func (k *skeleton) addMountPoints(system []systemDir) {
+	for _, dir := range []string{"/dev", "/proc", "/sys"} {
+		k.dir(dir)
+	}
+	for _, dir := range system {
+		if dir.link != "" {
+			k.symlink(dir.path, dir.link)
+		} else {
+			k.dir(dir.path)
+		}
+	}
+}
+
+// dir makes a directory and its parents, in place of any symlink.
+func (k *skeleton) dir(path string) {
+	if k.paths[path] == fs.ModeSymlink && k.err == nil {
+		k.err = os.Remove(k.root + path)
+		delete(k.paths, path)
+	}
+	k.add(path, fs.ModeDir, func(at string) error { return makeDir(at, dirMode(path), k.uid) })
+}
+
+func (k *skeleton) file(path string) {
+	k.add(path, 0, func(at string) error { return os.WriteFile(at, nil, 0o644) })
+}
+
+func (k *skeleton) symlink(path, target string) {
+	k.add(path, fs.ModeSymlink, func(at string) error { return os.Symlink(target, at) })
+}
+
+func (k *skeleton) add(path string, kind fs.FileMode, create func(at string) error) {
+	if _, ok := k.paths[path]; ok {
+		return
+	}
+	if k.dir(filepath.Dir(path)); k.err == nil {
+		k.err = create(k.root + path)
+		k.paths[path] = kind
+	}
+}
+
+// makeDir makes a directory whatever the umask, for uid if that isn't 0.
+func makeDir(path string, mode uint32, uid int) error {
+	err := unix.Mkdir(path, mode)
+	if err == nil {
+		err = unix.Chmod(path, mode)
+	}
+	if err == nil && uid != 0 {
+		err = unix.Chown(path, uid, uid)
+	}
+	return pathError("mkdir", path, err)
+}
+
+func pathError(op, path string, err error) error {
+	if err == nil {
+		return nil
+	}
+	return &fs.PathError{Op: op, Path: path, Err: err}
+}
+
+// removeAll is os.RemoveAll for directories of any mode.
+func removeAll(path string) error {
+	err := os.RemoveAll(path)
+	if !errors.Is(err, fs.ErrPermission) {
+		return err
+	}
+	if parent, err := os.OpenRoot(filepath.Dir(path)); err == nil {
+		unlock(parent, filepath.Base(path))
+		_ = parent.Close()
+	}
+	return os.RemoveAll(path)
+}
+
+// unlock opens a directory, and those below it, to their owner.
+func unlock(parent *os.Root, name string) {
+	_ = parent.Chmod(name, 0o700)
+	dir, err := parent.OpenRoot(name)
+	if err != nil {
+		return
+	}
+	defer dir.Close()
+	entries, _ := fs.ReadDir(dir.FS(), ".")
+	for _, e := range entries {
+		if e.IsDir() {
+			unlock(dir, e.Name())
+		}
+	}
+}

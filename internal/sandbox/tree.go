@@ -1,0 +1,338 @@
+//go:build linux
+
+package sandbox
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/lullpool/lull/internal/core/model"
+)
+
+// In a tree's directory.
+const (
+	lowerDir = "lower" // the inputs at their paths; absent in the basic tier
+	dataDir  = "data"  // hard links to their contents, by hash
+)
+
+// Bounds on kept trees. The last one used is kept whatever its size.
+const (
+	maxTrees       = 32
+	maxTreeBytes   = 8 << 30
+	maxTreeEntries = 50_000 // each takes about 300 bytes of memory
+)
+
+// Tree is a manifest's files, laid out for runners to share.
+type Tree struct {
+	sandbox  *Sandbox
+	key      model.Hash
+	dir      string // relative to Config.Dir
+	manifest model.Manifest
+	nodes    map[string]*node
+	bytes    int64
+
+	pins    int // Sandbox.mu guards these two
+	lastUse uint64
+}
+
+// node is a path in a Tree.
+type node struct {
+	entry    *model.Entry // nil for a parent that the manifest leaves out
+	children []string     // names
+}
+
+func (n *node) kind() model.Kind {
+	if n.entry == nil {
+		return model.Dir
+	}
+	return n.entry.Kind
+}
+
+// node gives nil for a path that t lacks, or a nil t.
+func (t *Tree) node(path string) *node {
+	if t == nil {
+		return nil
+	}
+	return t.nodes[path]
+}
+
+// blocks reports whether an input file or symlink lies on the way to dir.
+func (t *Tree) blocks(dir string) bool {
+	for ; dir != "/"; dir = filepath.Dir(dir) {
+		if n := t.node(dir); n != nil {
+			return n.kind() != model.Dir
+		}
+	}
+	return false
+}
+
+func (t *Tree) addNode(path string) *node {
+	n := t.nodes[path]
+	if n == nil {
+		n = &node{}
+		t.nodes[path] = n
+		if path != "/" {
+			parent := t.addNode(filepath.Dir(path))
+			parent.children = append(parent.children, filepath.Base(path))
+		}
+	}
+	return n
+}
+
+func join(dir, name string) string {
+	if dir == "/" {
+		return dir + name
+	}
+	return dir + "/" + name
+}
+
+// Manifest is what the tree was built from. Don't change it.
+func (t *Tree) Manifest() model.Manifest { return t.manifest }
+
+// Release takes back one pin.
+func (t *Tree) Release() {
+	s := t.sandbox
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	t.pins--
+	s.trimTrees()
+}
+
+// pin needs Sandbox.mu.
+func (t *Tree) pin() *Tree {
+	t.pins++
+	t.sandbox.treeUses++
+	t.lastUse = t.sandbox.treeUses
+	return t
+}
+
+// Tree gives a kept tree, pinned.
+func (s *Sandbox) Tree(key model.Hash) (*Tree, bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if t := s.trees[key]; t != nil && !s.closed {
+		return t.pin(), true
+	}
+	return nil, false
+}
+
+// BuildTree lays out a valid manifest and keeps it under key, pinned. The
+// blobs are needed only during the call.
+func (s *Sandbox) BuildTree(key model.Hash, m model.Manifest, blobs Blobs) (*Tree, error) {
+	if err := s.begin(); err != nil {
+		return nil, err
+	}
+	defer s.chores.Done()
+	t := &Tree{sandbox: s, key: key, dir: s.newName(treeDir), manifest: m, nodes: make(map[string]*node, len(m.Entries)+8)}
+	if err := t.build(blobs); err != nil {
+		s.remove(t.dir)
+		return nil, fmt.Errorf("lay out the inputs: %w", err)
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if twin := s.trees[key]; twin != nil {
+		s.discard(t.dir)
+		return twin.pin(), nil
+	}
+	s.trees[key] = t.pin()
+	s.trimTrees()
+	return t, nil
+}
+
+// DropTrees removes the unpinned trees, but for those that unless, if not
+// nil, accepts. Their disk space is free when it returns.
+func (s *Sandbox) DropTrees(unless func(*Tree) bool) {
+	s.mu.Lock()
+	var idle []*Tree
+	for _, t := range s.trees {
+		if t.pins == 0 {
+			idle = append(idle, t)
+		}
+	}
+	s.mu.Unlock()
+	for _, t := range idle {
+		if unless != nil && unless(t) {
+			continue
+		}
+		s.mu.Lock()
+		drop := t.pins == 0 && s.trees[t.key] == t
+		if drop {
+			delete(s.trees, t.key)
+		}
+		s.mu.Unlock()
+		if drop {
+			s.remove(t.dir)
+		}
+	}
+}
+
+// trimTrees needs s.mu.
+func (s *Sandbox) trimTrees() {
+	for {
+		var oldest *Tree
+		var bytes int64
+		entries := 0
+		for _, t := range s.trees {
+			bytes, entries = bytes+t.bytes, entries+len(t.nodes)
+			if t.pins == 0 && t.lastUse != s.treeUses && (oldest == nil || t.lastUse < oldest.lastUse) {
+				oldest = t
+			}
+		}
+		if oldest == nil || len(s.trees) <= maxTrees && bytes <= maxTreeBytes && entries <= maxTreeEntries {
+			return
+		}
+		delete(s.trees, oldest.key)
+		s.discard(oldest.dir)
+	}
+}
+
+func (t *Tree) build(blobs Blobs) error {
+	s := t.sandbox
+	if err := os.MkdirAll(s.path(t.dir+"/"+dataDir), 0o700); err != nil {
+		return err
+	}
+	t.addNode("/")
+	for i := range t.manifest.Entries {
+		e := &t.manifest.Entries[i]
+		if e.Kind == model.Deleted || e.Path == "/" {
+			continue
+		}
+		t.addNode(e.Path).entry = e
+		if e.Kind != model.File || e.Content.Size == 0 {
+			continue
+		}
+		t.bytes += e.Content.Size
+		source := blobs.Path(e.Content.Hash)
+		err := os.Link(source, t.dataPath(e))
+		if err != nil && !errors.Is(err, fs.ErrExist) {
+			err = copyData(t.dataPath(e), source)
+		}
+		if err != nil && !errors.Is(err, fs.ErrExist) {
+			return err
+		}
+	}
+	lower := s.path(t.dir + "/" + lowerDir)
+	switch {
+	case s.tier == Basic:
+		return nil
+	case s.stubs:
+		return t.write(lower, "/", nil, t.writeStub)
+	}
+	return t.write(lower, "/", nil, t.copyFile)
+}
+
+func (t *Tree) dataPath(e *model.Entry) string {
+	return t.sandbox.path(t.dir + "/" + dataDir + "/" + e.Content.Hash.String())
+}
+
+// open reads an input's content.
+func (t *Tree) open(e *model.Entry) (*os.File, error) {
+	if e.Content.Size == 0 {
+		return os.Open(os.DevNull)
+	}
+	return os.Open(t.dataPath(e))
+}
+
+// write creates path and all below it under root, but for what lies in skip.
+// Real directories may exist already.
+func (t *Tree) write(root, path string, skip []string, writeFile func(at string, e *model.Entry) error) error {
+	if withinAny(path, skip) {
+		return nil
+	}
+	n, at := t.nodes[path], root+path
+	var err error
+	switch n.kind() {
+	case model.Symlink:
+		err = os.Symlink(n.entry.Target, at)
+	case model.File:
+		if err = writeFile(at, n.entry); err == nil {
+			err = pathError("chmod", at, unix.Chmod(at, n.entry.Mode&0o777))
+		}
+	default:
+		if err = os.Mkdir(at, 0o700); errors.Is(err, fs.ErrExist) {
+			if info, statErr := os.Lstat(at); statErr == nil && info.IsDir() {
+				err = nil
+			}
+		}
+		for _, name := range n.children {
+			if err == nil {
+				err = t.write(root, join(path, name), skip, writeFile)
+			}
+		}
+		if err == nil {
+			err = pathError("chmod", at, unix.Chmod(at, t.dirMode(path)))
+		}
+	}
+	if err != nil || n.entry == nil {
+		return err
+	}
+	return setMTime(at, n.entry.MTime)
+}
+
+// dirMode is the mode with which a task finds the directory path.
+func (t *Tree) dirMode(path string) uint32 {
+	if n := t.node(path); n != nil && n.entry != nil {
+		return n.entry.Mode&0o1777 | dirMode(path)&unix.S_ISVTX
+	}
+	return dirMode(path)
+}
+
+func setMTime(path string, mtime int64) error {
+	when := unix.NsecToTimespec(mtime)
+	return pathError("set the time of", path, unix.UtimesNanoAt(unix.AT_FDCWD, path, []unix.Timespec{when, when}, unix.AT_SYMLINK_NOFOLLOW))
+}
+
+// overlayAttr names one of the overlay's extended attributes.
+func (s *Sandbox) overlayAttr(name string) string {
+	if s.tier == System {
+		return "trusted.overlay." + name
+	}
+	return "user.overlay." + name
+}
+
+// writeStub makes a hole that the overlay fills from the data directory. A
+// hard link would show through, and gzip, cp and tar treat those differently.
+func (t *Tree) writeStub(at string, e *model.Entry) error {
+	fd, err := unix.Open(at, unix.O_WRONLY|unix.O_CREAT|unix.O_EXCL|unix.O_CLOEXEC, 0o600)
+	if err != nil {
+		return pathError("create", at, err)
+	}
+	defer unix.Close(fd)
+	if e.Content.Size == 0 {
+		return nil
+	}
+	if err = unix.Ftruncate(fd, e.Content.Size); err == nil {
+		err = unix.Fsetxattr(fd, t.sandbox.overlayAttr("metacopy"), nil, 0)
+	}
+	if err == nil {
+		err = unix.Fsetxattr(fd, t.sandbox.overlayAttr("redirect"), []byte("/"+e.Content.Hash.String()), 0)
+	}
+	return pathError("write", at, err)
+}
+
+func (t *Tree) copyFile(at string, e *model.Entry) error {
+	if e.Content.Size == 0 {
+		return copyData(at, os.DevNull)
+	}
+	return copyData(at, t.dataPath(e))
+}
+
+func copyData(to, from string) error {
+	source, err := os.Open(from)
+	if err != nil {
+		return err
+	}
+	defer source.Close()
+	target, err := os.OpenFile(to, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
+	if err != nil {
+		return err
+	}
+	_, err = io.Copy(target, source)
+	return errors.Join(err, target.Close())
+}
