@@ -26,6 +26,9 @@ const (
 	// searchEvery replaces it while the node is alone.
 	searchEvery = 4 * time.Second
 	deafAfter   = 50 * time.Second
+	// extraBeacons make up for a first one that came before a switch had
+	// learned of the new listener.
+	extraBeacons = 3
 )
 
 // Handler is the Group's user. It may call the Group, but not Meet or Close.
@@ -69,9 +72,12 @@ type peer struct {
 	instance uint64
 	addrs    []netip.AddrPort // as it advertises them
 	route    netip.AddrPort   // where it last answered
-	counter  uint64           // of its newest datagram; a replay can't move the route
 	hearsUs  bool             // by its own account
 	heard    time.Time        // its last multicast here
+	asked    int              // extra beacons sent in the hope that it hears
+
+	// The counters of its datagrams, so that a replay can't move the route.
+	newestUnicast, newestMulticast uint64
 }
 
 // New starts a Group with no socket, key or peer.
@@ -211,17 +217,21 @@ func (g *Group) Beacon() {
 func (g *Group) Tend(interfaces []Interface) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	every := searchEvery
+	every, ask := searchEvery, false
 	for id, p := range g.peers {
 		if g.alive[id] {
 			every = beaconEvery
+			if !p.hearsUs && p.asked < extraBeacons {
+				p.asked++
+				ask = true
+			}
 		}
 		if !p.heard.IsZero() && time.Since(p.heard) > deafAfter {
 			p.heard = time.Time{}
 			g.unicast(p, kindMessage, nil)
 		}
 	}
-	if g.tuneMulticast(interfaces) || time.Since(g.lastBeacon) >= every {
+	if g.tuneMulticast(interfaces) || ask || time.Since(g.lastBeacon) >= every {
 		g.beacon()
 	}
 }

@@ -62,13 +62,18 @@ func (g *Group) admit(h header, datagram []byte, from netip.AddrPort) (payload [
 	if err != nil {
 		return nil, true
 	}
-	if h.counter <= p.counter {
+	// The two come through different sockets, so they overtake each other.
+	newest := &p.newestUnicast
+	if h.kind == kindMulticast {
+		newest = &p.newestMulticast
+	}
+	if h.counter <= *newest {
 		if h.kind == kindMemberlist {
 			return nil, false // a replay must not keep a dead node alive
 		}
 		return payload, false
 	}
-	p.counter = h.counter
+	*newest = h.counter
 	if h.kind != kindMulticast {
 		p.route, p.hearsUs = from, h.hearsYou
 		return payload, !g.alive[h.from]
@@ -76,6 +81,9 @@ func (g *Group) admit(h header, datagram []byte, from netip.AddrPort) (payload [
 	first := p.heard.IsZero()
 	if p.heard = time.Now(); first {
 		g.unicast(p, kindMessage, nil)
+		if !p.hearsUs { // it may only just have begun to listen
+			g.beacon()
+		}
 	}
 	return payload, !g.alive[h.from] || from != p.route && !slices.Contains(p.addrs, from)
 }

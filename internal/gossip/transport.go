@@ -112,7 +112,7 @@ func (t *transport) verdict(id model.NodeID, alive bool) {
 		delete(g.alive, id)
 	}
 	if p := g.peers[id]; p != nil && !alive {
-		p.hearsUs, p.heard = false, time.Time{}
+		p.hearsUs, p.heard, p.asked = false, time.Time{}, 0
 	}
 	g.mu.Unlock()
 	g.handler.Liveness(id, alive)

@@ -1,0 +1,94 @@
+package gossip
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/netip"
+	"testing"
+
+	"github.com/lullpool/lull/internal/core/model"
+)
+
+const ada, bob model.NodeID = "aaaaaaaaaaaaaaaa", "bbbbbbbbbbbbbbbb"
+
+// The Groups here have no socket, so these addresses are only labels.
+var here, there = netip.MustParseAddrPort("127.0.0.1:2"), netip.MustParseAddrPort("127.0.0.1:3")
+
+type inbox struct{ messages []string }
+
+func (b *inbox) Message(_ model.NodeID, payload []byte) {
+	b.messages = append(b.messages, string(payload))
+}
+func (*inbox) Liveness(model.NodeID, bool)           {}
+func (*inbox) Stranger(model.NodeID, netip.AddrPort) {}
+func (*inbox) Stream(context.Context, model.NodeID) (net.Conn, error) {
+	return nil, errors.ErrUnsupported
+}
+
+func newGroup(t testing.TB, self, other model.NodeID, key byte) (*Group, *inbox) {
+	t.Helper()
+	box := new(inbox)
+	g, err := New(self, 1, box, slog.New(slog.DiscardHandler))
+	if err == nil {
+		t.Cleanup(g.Close)
+		err = g.SetKey("pool", bytes.Repeat([]byte{key}, 32))
+	}
+	if err != nil {
+		t.Fatal(err)
+	}
+	g.SetPeer(other, 1, nil)
+	return g, box
+}
+
+func TestOnlyIntactDatagramsCount(t *testing.T) {
+	g, box := newGroup(t, ada, bob, 1)
+	sender, _ := newGroup(t, bob, ada, 1)
+	outdated, _ := newGroup(t, bob, ada, 2)
+	g.receive(outdated.seal(kindMessage, false, []byte("old key")), there)
+	datagram := sender.seal(kindMessage, false, make([]byte, MaxMessage))
+	for i := range datagram {
+		bent := bytes.Clone(datagram)
+		bent[i] ^= 1
+		g.receive(bent, there)
+		g.receive(datagram[:i], there)
+	}
+	if len(box.messages) != 0 {
+		t.Fatalf("got %d messages", len(box.messages))
+	}
+	g.receive(datagram, here)
+	if len(box.messages) != 1 || len(datagram) != maxDatagram {
+		t.Fatalf("got %d messages from %d bytes", len(box.messages), len(datagram))
+	}
+	g.receive(datagram, there)
+	if route, _ := g.Path(bob); route != here {
+		t.Errorf("a replay moved the route to %s", route)
+	}
+}
+
+func TestAdvertised(t *testing.T) {
+	lan := []Interface{{Addrs: []netip.Addr{netip.MustParseAddr("2001:db8::1"), netip.MustParseAddr("192.0.2.1")}}}
+	wildcard := netip.MustParseAddrPort("[::]:7")
+	got := fmt.Sprint(Advertised(wildcard, lan), Advertised(wildcard, nil), Advertised(here, lan))
+	if want := "[192.0.2.1:7 [2001:db8::1]:7] [127.0.0.1:7] [127.0.0.1:2]"; got != want {
+		t.Errorf("got %s, want %s", got, want)
+	}
+}
+
+func FuzzDatagram(f *testing.F) {
+	g, box := newGroup(f, ada, bob, 1)
+	sender, _ := newGroup(f, bob, ada, 1)
+	outdated, _ := newGroup(f, bob, ada, 2)
+	f.Add(outdated.seal(kindMulticast, true, []byte("ad")))
+	f.Add(append([]byte{byte(kindProbe)}, make([]byte, 16)...))
+	f.Fuzz(func(t *testing.T, b []byte) {
+		if g.receive(b, here); len(box.messages) > 0 {
+			t.Fatal("a message was taken from one who lacks the key")
+		}
+		// A member's garbage must not bring memberlist down either.
+		g.receive(sender.seal(kindMemberlist, false, b), here)
+	})
+}
