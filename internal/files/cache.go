@@ -91,10 +91,8 @@ func (c *Cache) load() error {
 	if err := os.RemoveAll(filepath.Join(c.dir, tempDir)); err != nil {
 		return err
 	}
-	for _, sub := range []string{tempDir, partialDir, blobDir} {
-		if err := os.MkdirAll(filepath.Join(c.dir, sub), 0o700); err != nil {
-			return err
-		}
+	if err := c.makeDirs(); err != nil {
+		return err
 	}
 	if err := errors.Join(c.index(partialDir), c.index(blobDir)); err != nil {
 		return err
@@ -104,6 +102,42 @@ func (c *Cache) load() error {
 	}
 	c.dropUnflushed()
 	return nil
+}
+
+func (c *Cache) makeDirs() error {
+	for _, sub := range []string{tempDir, partialDir, blobDir} {
+		if err := os.MkdirAll(filepath.Join(c.dir, sub), 0o700); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// recheck recovers from an owner who has emptied the cache by hand. It looks
+// for a few of blobs, and only if one has gone, for everything.
+func (c *Cache) recheck(blobs []model.Blob) {
+	lost := func(h model.Hash) bool { return errors.Is(unix.Access(c.Path(h), unix.F_OK), unix.ENOENT) }
+	for i := 0; i < len(blobs); i += 1 + len(blobs)/16 {
+		if b := blobs[i]; !b.Inline() && c.Has(b) && lost(b.Hash) {
+			c.mu.Lock()
+			defer c.mu.Unlock()
+			for h, it := range c.items {
+				if !it.partial && lost(h) {
+					c.drop(h)
+				}
+			}
+			return
+		}
+	}
+}
+
+// create opens a file of the cache's for writing, also if its directory was deleted by hand.
+func (c *Cache) create(name string, flags int) (*os.File, error) {
+	f, err := createFile(name, flags)
+	if errors.Is(err, fs.ErrNotExist) && c.makeDirs() == nil {
+		return createFile(name, flags)
+	}
+	return f, err
 }
 
 // index lists one subdirectory. After a restart, the time of writing stands in for the last use.
@@ -213,15 +247,11 @@ func (c *Cache) Pin(blobs []model.Blob) (release func()) {
 // Open makes the cache a Source.
 func (c *Cache) Open(h model.Hash) (io.ReadSeekCloser, error) {
 	f, err := os.Open(c.Path(h))
-	c.mu.Lock()
-	defer c.mu.Unlock()
 	if err != nil {
-		// If someone deleted the file by hand, the next Fetch must bring it again.
-		if errors.Is(err, fs.ErrNotExist) && !c.items[h].partial && unix.Access(c.Path(h), unix.F_OK) != nil {
-			c.drop(h)
-		}
 		return nil, fmt.Errorf("read from the file cache: %w", err)
 	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
 	c.touch(h)
 	return f, nil
 }

@@ -41,6 +41,7 @@ func (c *Cache) Fetch(ctx context.Context, conn grpc.ClientConnInterface, scope 
 		total += b.Size
 	}
 	defer c.Pin(blobs)()
+	c.recheck(blobs)
 	f := fetch{c: c, client: filespb.NewFilesClient(conn), scope: scope, meter: meter{report: p}}
 	for retried := false; ; {
 		mine, others, err := f.divide(blobs)
@@ -207,9 +208,9 @@ func (f *fetch) receive(r *receiver, in *intake, w wanted, hasher *blake3.Hasher
 // openPartial opens w's file at its offset, and feeds hasher what is before that.
 func (c *Cache) openPartial(w wanted, hasher io.Writer) (*os.File, error) {
 	if w.offset == 0 {
-		return createFile(c.partialPath(w.Hash), os.O_TRUNC)
+		return c.create(c.partialPath(w.Hash), os.O_TRUNC)
 	}
-	file, err := createFile(c.partialPath(w.Hash), 0)
+	file, err := c.create(c.partialPath(w.Hash), 0)
 	if err != nil {
 		return nil, err
 	}

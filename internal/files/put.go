@@ -41,7 +41,7 @@ func (in *intake) reserveFor(blobs []model.Blob) error {
 }
 
 func (c *Cache) createTemp() (*os.File, error) {
-	return createFile(c.dir+"/"+tempDir+"/"+strconv.FormatInt(c.tempSeq.Add(1), 10), os.O_EXCL)
+	return c.create(c.dir+"/"+tempDir+"/"+strconv.FormatInt(c.tempSeq.Add(1), 10), os.O_EXCL)
 }
 
 // put copies r in, pinned until the releases are called. size is what r is
@@ -58,6 +58,7 @@ func (in *intake) put(ctx context.Context, r io.Reader, size int64) (model.Blob,
 		return model.Blob{}, diskError(in.c.dir, err)
 	}
 	in.releases = append(in.releases, in.c.Pin([]model.Blob{b}))
+	in.c.recheck([]model.Blob{b})
 	return b, in.add(f, b)
 }
 
@@ -98,7 +99,9 @@ func (in *intake) flush() (err error) {
 	}
 	for i, b := range in.blobs {
 		if err == nil && !in.c.Has(b) { // an existing file may have hard links, and stays
-			err = rename(in.paths[i], in.c.Path(b.Hash))
+			if err = rename(in.paths[i], in.c.Path(b.Hash)); gone(err) && in.c.makeDirs() == nil {
+				err = rename(in.paths[i], in.c.Path(b.Hash))
+			}
 		} else {
 			os.Remove(in.paths[i])
 		}

@@ -155,6 +155,7 @@ func (s *Snapshot) Changed() bool { return s.changed.Load() }
 func (s *Snapshot) Keep(ctx context.Context, c *Cache, p Progress) (err error) {
 	blobs := append(Contents(s.Manifest), s.Workspace.Inputs)
 	s.onClose(c.Pin(blobs))
+	c.recheck(blobs)
 	blobs = slices.DeleteFunc(blobs, c.Has)
 	in := &intake{c: c}
 	defer func() {

@@ -1,0 +1,78 @@
+package files
+
+import (
+	"bytes"
+	"fmt"
+	"math/rand/v2"
+	"os"
+	"testing"
+
+	"github.com/lullpool/lull/internal/core/model"
+)
+
+func manyFiles(b *testing.B, n int) string {
+	dir, tr := scratch(b), tree{}
+	for i := range n {
+		tr[fmt.Sprintf("d%d/file%d.c", i/100, i)] = fmt.Sprint("content ", i)
+	}
+	tr.write(b, dir)
+	return dir
+}
+
+func BenchmarkRepeatCapture(b *testing.B) {
+	for _, n := range []int{3, 10_000} {
+		b.Run(fmt.Sprint(n), func(b *testing.B) {
+			c, r := NewCapturer(nil), Request{Dir: manyFiles(b, n), Home: "/home/ada", Argv: []string{"true"}, PathEnv: "/usr/local/bin:/usr/bin:/bin"}
+			_, err := c.Capture(b.Context(), self(), r, nil)
+			check(b, err)
+			for b.Loop() {
+				_, err := c.Capture(b.Context(), self(), r, nil)
+				check(b, err)
+			}
+		})
+	}
+}
+
+// BenchmarkFirstTransfer hashes, sends, verifies and writes, on loopback without TLS.
+func BenchmarkFirstTransfer(b *testing.B) {
+	const size = 256 << 20
+	var text []byte
+	for r := rand.New(rand.NewPCG(1, 2)); len(text) < 4<<20; {
+		text = fmt.Appendf(text, "%d,sample-%d,%.3f\n", len(text), r.IntN(50), r.Float64())
+	}
+	for name, block := range map[string][]byte{"noise": noise(1, 4<<20), "text": text[:4<<20], "tree": nil} {
+		b.Run(name, func(b *testing.B) {
+			dir := scratch(b)
+			if block == nil {
+				dir = manyFiles(b, 10_000)
+			} else {
+				check(b, os.WriteFile(dir+"/f", bytes.Repeat(block, size/len(block)), 0o644))
+				b.SetBytes(size)
+			}
+			for b.Loop() {
+				s, c := capture(b, Request{Dir: dir}), newCache(b, CacheOptions{})
+				check(b, c.Fetch(b.Context(), serve(b, s), "job", Contents(s.Manifest), nil))
+				b.StopTimer()
+				check(b, os.RemoveAll(c.dir))
+				b.StartTimer()
+			}
+		})
+	}
+}
+
+// BenchmarkSmallResult packs, decodes and delivers one small file, with 10,000 inputs.
+func BenchmarkSmallResult(b *testing.B) {
+	dir, c := manyFiles(b, 10_000), newCache(b, CacheOptions{})
+	s := capture(b, Request{Dir: dir})
+	p, d := NewPacker(c, s.Manifest), deliveryOf(s, nil)
+	for i := 0; b.Loop(); i++ {
+		check(b, p.Add(model.Entry{Path: fmt.Sprint(dir, "/out", i), Mode: 0o644}, func() (*os.File, error) { return os.Open(dir + "/d0/file0.c") }))
+		blob, _, release, err := p.Finish()
+		check(b, err)
+		release()
+		d.Changes, err = c.Manifest(blob)
+		check(b, err)
+		_, err = Deliver(d)
+		check(b, err)
+	}
+}
