@@ -68,12 +68,13 @@ func (r *Runner) layOutCopy(setup *runner.Setup) error {
 	if ws.Offline {
 		return errors.New("--offline needs namespaces, which this host lacks")
 	}
+	hidden := host.hidden("")
 	var allow func(path string, writable bool)
 	allow = func(path string, writable bool) {
-		if withinAny(path, host.private) {
+		if withinAny(path, hidden) {
 			return
 		}
-		if !slices.ContainsFunc(host.private, func(private string) bool { return model.Within(private, path) }) {
+		if !slices.ContainsFunc(hidden, func(private string) bool { return model.Within(private, path) }) {
 			setup.Binds = append(setup.Binds, runner.Bind{Source: path, Writable: writable})
 			return
 		}
@@ -103,6 +104,7 @@ func (r *Runner) layOutCopy(setup *runner.Setup) error {
 		if err != nil {
 			return err
 		}
+		hidden = host.hidden(m.Path)
 		allow(real, m.Writable)
 	}
 	r.cacheLinks = map[string]string{}

@@ -125,7 +125,7 @@ func (s *scan) reportDir(path string, mode uint32, mtime int64) bool {
 	if !existed || mode&0o777 != s.spec.Tree.dirMode(path)&0o777 {
 		s.report(Change{Entry: model.Entry{Path: path, Kind: model.Dir, Mode: mode & 0o777, MTime: mtime}})
 	}
-	return existed || s.leadsHome(path) && !(s.returned(path) && s.ignored(path, true))
+	return existed || s.leadsHome(path) && (!s.returned(path) || !s.ignored(path, true))
 }
 
 // compare covers a directory that took the place of path. It shows the inputs

@@ -14,8 +14,10 @@ import (
 
 // hostView is what guests may and may not see of this machine.
 type hostView struct {
-	system  []systemDir
-	private []string // free of symlinks
+	system []systemDir
+	// Both are free of symlinks.
+	secret   []string // hidden always
+	personal []string // hidden, but for a mount that the owner lists there
 }
 
 // systemDir is one of model.SystemDirs that this host has.
@@ -38,29 +40,43 @@ func lookAtHost(stateDir string, private []string) hostView {
 		h.system = append(h.system, dir)
 	}
 
-	// The node's keys lie in some closed directory above ours.
-	for dir := stateDir; dir != "/"; dir = filepath.Dir(dir) {
+	// The node's keys lie in the nearest closed directory above ours.
+	secret := append(slices.Clone(private), stateDir)
+	var closed []string
+	for dir := filepath.Dir(stateDir); dir != "/"; dir = filepath.Dir(dir) {
 		if info, err := os.Stat(dir); err == nil && info.Mode().Perm()&0o007 == 0 {
-			stateDir = dir
+			closed = append(closed, dir)
 		}
 	}
-	private = append(slices.Clone(private), stateDir)
+	secret = append(secret, closed[:min(1, len(closed))]...)
 	if home := filepath.Clean(os.Getenv("HOME")); filepath.IsAbs(home) && !sharedDir(home) {
-		private = append(private, home)
+		closed = append(closed, home)
 	}
 	if os.Geteuid() == 0 {
 		// For root's guests in the lower tiers, whom file modes don't stop.
-		private = append(private, "/etc/shadow", "/etc/shadow-", "/etc/gshadow", "/etc/gshadow-", "/etc/ssl/private")
 		keys, _ := filepath.Glob("/etc/ssh/ssh_host_*_key")
-		private = append(private, keys...)
+		secret = slices.Concat(secret, keys, []string{"/etc/shadow", "/etc/shadow-", "/etc/gshadow", "/etc/gshadow-", "/etc/ssl/private"})
 	}
-	for _, path := range private {
+	h.secret, h.personal = realPaths(secret), realPaths(closed)
+	return h
+}
+
+// realPaths resolves those paths that exist.
+func realPaths(paths []string) []string {
+	var found []string
+	for _, path := range paths {
 		if real, err := filepath.EvalSymlinks(path); err == nil {
-			h.private = append(h.private, real)
+			found = append(found, real)
 		}
 	}
-	h.private = outermost(h.private)
-	return h
+	return found
+}
+
+// hidden lists what to keep from a guest within mount, or with "" within the
+// system directories.
+func (h hostView) hidden(mount string) []string {
+	personal := slices.DeleteFunc(slices.Clone(h.personal), func(dir string) bool { return mount != "" && model.Within(mount, dir) })
+	return outermost(append(personal, h.secret...))
 }
 
 // outermost sorts paths and drops those within another.
@@ -85,10 +101,10 @@ func sharedDir(dir string) bool {
 	if parent == "/" {
 		return dir == "/" || model.InSystemDir(dir)
 	}
-	switch name := filepath.Base(dir); {
-	case parent == "/usr" || parent == "/usr/local":
+	switch name := filepath.Base(dir); parent {
+	case "/usr", "/usr/local":
 		return slices.Contains([]string{"bin", "sbin", "lib", "lib32", "lib64", "libexec", "share", "include", "local", "etc"}, name)
-	case parent == "/usr/lib" || parent == "/lib":
+	case "/usr/lib", "/lib":
 		return strings.HasSuffix(name, "-linux-gnu")
 	}
 	return false
@@ -110,15 +126,15 @@ func (h hostView) shows(path string, mounts []string) bool {
 		return err == nil && (slices.Contains(runner.Devices(), path) || withinAny(path, runner.SysDirs()))
 	}
 	real, err := filepath.EvalSymlinks(path)
-	if err != nil || withinAny(real, h.private) {
+	if err != nil {
 		return false
 	}
-	if slices.ContainsFunc(h.system, func(d systemDir) bool { return model.Within(real, d.real) }) {
+	if slices.ContainsFunc(h.system, func(d systemDir) bool { return model.Within(real, d.real) }) && !withinAny(real, h.hidden("")) {
 		return true
 	}
 	return slices.ContainsFunc(mounts, func(mount string) bool {
-		mount, err := filepath.EvalSymlinks(mount)
-		return err == nil && model.Within(real, mount)
+		source, err := filepath.EvalSymlinks(mount)
+		return err == nil && model.Within(real, source) && !withinAny(real, h.hidden(mount))
 	})
 }
 

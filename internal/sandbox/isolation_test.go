@@ -125,6 +125,33 @@ func TestMountsAndCaches(t *testing.T) {
 	})
 }
 
+func TestMountsNearTheOwnersFiles(t *testing.T) {
+	for _, tier := range []Tier{System, User, Basic} {
+		t.Run(string(tier), func(t *testing.T) {
+			owners := t.TempDir()
+			t.Setenv("HOME", owners)
+			share := owners + "/share"
+			check(t, os.Mkdir(share, 0o755))
+			check(t, os.WriteFile(share+"/f", []byte("F"), 0o644))
+			check(t, os.WriteFile(owners+"/diary", nil, 0o644))
+			h := openHost(t, tier, share)
+			check(t, os.WriteFile(h.state+"/key", nil, 0o644))
+
+			spec := specAt(project)
+			spec.Workspace.Mounts = []model.Mount{{Path: share}}
+			if lack := h.Lacks(spec.Workspace, nil, ""); lack != nil {
+				t.Fatal(lack.Text)
+			}
+			c := h.claim(spec, nil)
+			c.expect("cat "+share+"/f", "F")
+			c.refuses("cat "+owners+"/diary", "cat "+h.state+"/key")
+			if h.Lacks(model.Workspace{Mounts: []model.Mount{{Path: h.state}}}, nil, "") == nil {
+				t.Error("the node's state can be mounted")
+			}
+		})
+	}
+}
+
 func TestBadWorkspaces(t *testing.T) {
 	inTiers(t, func(t *testing.T, h *host) {
 		for _, dir := range []string{"", "relative", "/a/../../b"} {

@@ -66,14 +66,16 @@ func (s *Sandbox) cache(user model.User, path string) (string, error) {
 // layout works out the mounts of a runner with namespaces.
 type layout struct {
 	*Runner
-	own   []string // places in system directories where the workspace replaces the host's files
-	binds []runner.Bind
+	own    []string // places in system directories where the workspace replaces the host's files
+	hidden []string // of the host, in what is being laid out
+	binds  []runner.Bind
 }
 
 // layOut completes the skeleton and says what to mount on it.
 func (r *Runner) layOut(setup *runner.Setup) error {
 	ws := r.spec.Workspace
 	l := layout{Runner: r, own: slices.Concat([]string{ws.Dir, ws.Home}, ws.Returns, ws.Caches, mountPaths(ws))}
+	l.hidden = r.sandbox.host.hidden("")
 	r.skeleton.addWorkspace(r.spec)
 	for _, dir := range r.sandbox.host.system {
 		if l.touched(dir.path) {
@@ -93,6 +95,7 @@ func (r *Runner) layOut(setup *runner.Setup) error {
 		if err != nil {
 			return fmt.Errorf("find the mount %s: %w", m.Path, err)
 		}
+		l.hidden = r.sandbox.host.hidden(m.Path)
 		l.bind(runner.Bind{Source: real, Target: m.Path, Writable: m.Writable}, isDir(real))
 	}
 	for _, path := range ws.Caches {
@@ -130,7 +133,7 @@ func (l *layout) touched(path string) bool {
 func (l *layout) share(path, real string) {
 	input := l.spec.Tree.node(path)
 	if input != nil && input.kind() != model.Dir || slices.Contains(l.own, path) && !sharedDir(path) ||
-		withinAny(real, l.sandbox.host.private) {
+		withinAny(real, l.hidden) {
 		return
 	}
 	entries, err := os.ReadDir(real)
@@ -170,7 +173,7 @@ func (l *layout) open(dir string) bool {
 
 // bind mounts a path of the host, and hides what is private below it.
 func (l *layout) bind(b runner.Bind, dir bool) {
-	if withinAny(b.Source, l.sandbox.host.private) {
+	if withinAny(b.Source, l.hidden) {
 		return
 	}
 	if dir {
@@ -179,7 +182,7 @@ func (l *layout) bind(b runner.Bind, dir bool) {
 		l.skeleton.file(b.Target)
 	}
 	l.binds = append(l.binds, b)
-	for _, private := range l.sandbox.host.private {
+	for _, private := range l.hidden {
 		if !model.Within(private, b.Source) {
 			continue
 		}

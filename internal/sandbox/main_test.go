@@ -31,6 +31,7 @@ func TestMain(m *testing.M) {
 	if os.Getenv(roleVariable) == "daemon" {
 		playDaemon()
 	}
+	syscall.Umask(0o022) // guests with their own uid read what the tests mount
 	os.Exit(m.Run())
 }
 

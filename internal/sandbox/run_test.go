@@ -10,6 +10,7 @@ import (
 	"os"
 	"os/exec"
 	"strings"
+	"sync"
 	"syscall"
 	"testing"
 	"time"
@@ -186,7 +187,8 @@ func TestGuestCPU(t *testing.T) {
 	})
 }
 
-// playDaemon runs one task, whose output is this process's, and waits to be killed.
+// playDaemon runs one task, whose output is this process's. Told to, it gives
+// the task a short lease and stops itself.
 func playDaemon() {
 	s, err := Open(Config{Dir: os.Args[1], MaxTier: Tier(os.Args[2])})
 	if err != nil {
@@ -202,34 +204,68 @@ func playDaemon() {
 		panic(err)
 	}
 	_ = os.Stdout.Close()
-	_, _ = io.Copy(io.Discard, os.Stdin)
+	if _, err := fmt.Scanln(); err == nil {
+		r.Extend(bootTime(100 * time.Millisecond))
+		_ = syscall.Kill(os.Getpid(), syscall.SIGSTOP)
+		_, _ = fmt.Scanln()
+	}
 	os.Exit(1)
 }
 
-func TestGuestsDieWithTheirDaemon(t *testing.T) {
+// harmDaemon starts a daemon with a task, calls harm, and waits for the guests to die.
+func harmDaemon(t *testing.T, dir string, tier Tier, harm func(daemon *os.Process, stdin io.Writer) error) {
+	daemon := exec.Command("/proc/self/exe", dir, string(tier))
+	daemon.Env, daemon.Stderr = append(os.Environ(), roleVariable+"=daemon"), os.Stderr
+	in, err := daemon.StdinPipe()
+	check(t, err)
+	out, err := daemon.StdoutPipe()
+	check(t, err)
+	check(t, daemon.Start())
+	defer func() { _, _ = daemon.Process.Kill(), daemon.Wait() }()
+	var word string
+	_, err = fmt.Fscanln(out, &word)
+	check(t, err)
+	check(t, harm(daemon.Process, in))
+	_, err = io.Copy(io.Discard, out) // ends with the last guest
+	check(t, err)
+}
+
+func TestGuestsDieWithoutTheirDaemon(t *testing.T) {
 	inTiers(t, func(t *testing.T, h *host) {
 		dir := h.state + "/other"
-		daemon := exec.Command("/proc/self/exe", dir, string(h.tier))
-		daemon.Env, daemon.Stderr = append(os.Environ(), roleVariable+"=daemon"), os.Stderr
-		_, err := daemon.StdinPipe()
-		check(t, err)
-		out, err := daemon.StdoutPipe()
-		check(t, err)
-		check(t, daemon.Start())
-		defer func() { _ = daemon.Wait() }()
-		var word string
-		_, err = fmt.Fscanln(out, &word)
-		check(t, daemon.Process.Kill())
-		check(t, err)
-		_, err = io.Copy(io.Discard, out) // ends with the last guest
-		check(t, err)
-
+		harmDaemon(t, dir, h.tier, func(daemon *os.Process, _ io.Writer) error { return daemon.Kill() })
+		harmDaemon(t, dir, h.tier, func(_ *os.Process, stdin io.Writer) error {
+			_, err := fmt.Fprintln(stdin)
+			return err
+		})
 		again, err := Open(Config{Dir: dir, MaxTier: None})
 		check(t, err)
 		if left, _ := os.ReadDir(again.path(runDir)); len(left) != 2 { // the two masks
 			t.Errorf("the crash left %v", left)
 		}
 		check(t, again.Close())
+	})
+}
+
+func TestManyClaimsAtOnce(t *testing.T) {
+	inTiers(t, func(t *testing.T, h *host) {
+		spec := specAt(project)
+		spec.Tree = h.tree(project, files{"a": "A"})
+		var claims sync.WaitGroup
+		for i := range 6 {
+			claims.Go(func() {
+				t.Run(fmt.Sprint(i), func(t *testing.T) {
+					c := (&host{h.Sandbox, t, h.state}).claim(spec, nil)
+					defer c.Close()
+					for range 2 {
+						c.sh(fmt.Sprintf("echo %d >> a", i))
+						c.expectChanges(files{"a": fmt.Sprintf("644 A%d", i)})
+						h.GuestCPU()
+					}
+				})
+			})
+		}
+		claims.Wait()
 	})
 }
 
@@ -248,10 +284,11 @@ func TestDeadRunners(t *testing.T) {
 		spare <- victim
 
 		c := h.claim(specAt(project), nil)
-		p, _ := c.ready(shell("echo; exec sleep 600"))
+		p, out := c.ready(shell("echo; exec sleep 600"))
 		check(t, c.process.Kill())
 		if _, err := p.Wait(); err == nil {
 			t.Error("Wait should say that the runner died")
 		}
-	}, System, User)
+		_, _ = io.Copy(io.Discard, out) // ends with the guest
+	})
 }

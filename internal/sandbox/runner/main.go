@@ -97,14 +97,7 @@ func (r *runner) prepare() (err error) {
 		_ = unix.IoctlSetInt(tty, unix.TIOCNOTTY, 0)
 		_ = unix.Close(tty)
 	}
-	// A caught signal can't harm the runner, and is reset by exec, whereas an
-	// ignored one would stay ignored in tasks.
-	signal.Notify(make(chan os.Signal, 1), unix.SIGHUP, unix.SIGINT, unix.SIGQUIT, unix.SIGTERM, unix.SIGABRT,
-		unix.SIGTSTP, unix.SIGTTIN, unix.SIGTTOU, unix.SIGCONT)
-	// Go's handler would wake a thread at the end of every task.
-	var byDefault [4]uint64
-	_, _, _ = unix.RawSyscall6(unix.SYS_RT_SIGACTION, uintptr(unix.SIGCHLD), uintptr(unsafe.Pointer(&byDefault)), 0, 8, 0, 0)
-
+	resetSignals()
 	_ = os.WriteFile("/proc/self/oom_score_adj", []byte("1000"), 0) // a courtesy, not a guard
 	_ = os.WriteFile("/proc/self/comm", []byte(Name), 0)
 	if r.null, err = unix.Open("/dev/null", unix.O_RDWR|unix.O_CLOEXEC, 0); err != nil {
@@ -120,6 +113,23 @@ func (r *runner) prepare() (err error) {
 	}
 	// A guest with the same uid must not trace the runner or follow its /proc links.
 	return unix.Prctl(unix.PR_SET_DUMPABLE, 0, 0, 0, 0)
+}
+
+// resetSignals sees to it that tasks start with default dispositions. A caught
+// signal can't harm the runner and is reset by exec; an ignored one would stay so.
+func resetSignals() {
+	signal.Notify(make(chan os.Signal, 1), unix.SIGHUP, unix.SIGINT, unix.SIGQUIT, unix.SIGTERM, unix.SIGABRT,
+		unix.SIGTSTP, unix.SIGTTIN, unix.SIGTTOU, unix.SIGCONT)
+	const ignored, maskSize = 1, 8
+	for sig := uintptr(1); sig <= 64; sig++ {
+		var action, byDefault [4]uint64 // struct sigaction, handler first
+		_, _, _ = unix.RawSyscall6(unix.SYS_RT_SIGACTION, sig, 0, uintptr(unsafe.Pointer(&action)), maskSize, 0, 0)
+		// Go leaves the C library's signals alone, and its handler for SIGCHLD
+		// would run at the end of every task.
+		if action[0] == ignored || sig == uintptr(unix.SIGCHLD) {
+			_, _, _ = unix.RawSyscall6(unix.SYS_RT_SIGACTION, sig, uintptr(unsafe.Pointer(&byDefault)), 0, maskSize, 0, 0)
+		}
+	}
 }
 
 // serve is the spawning thread.

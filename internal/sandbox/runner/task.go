@@ -49,6 +49,9 @@ func (r *runner) run(t *Task, fds []int) (result Result) {
 	if r.UID != 0 {
 		attr.Sys.Credential = &syscall.Credential{Uid: uint32(r.UID), Gid: uint32(r.UID)}
 	}
+	if !r.Namespaces { // where guests would outlive a runner that is killed
+		attr.Sys.Pdeathsig = unix.SIGKILL
+	}
 	task, path := r.start(t, attr, &result)
 	for _, fd := range streams {
 		_ = unix.Close(fd)
@@ -79,7 +82,7 @@ func (r *runner) connect(attr *syscall.ProcAttr, t *Task, fds []int, fallback in
 		}
 		attr.Files = append(attr.Files, uintptr(fd))
 	}
-	if t.Terminal && !attr.Sys.Setctty { // all three are redirected
+	if t.Terminal && !attr.Sys.Setctty { // all three are redirected, and Go takes the terminal only from the child's descriptors
 		attr.Files = append(attr.Files, uintptr(fallback))
 		attr.Sys = &syscall.SysProcAttr{Setsid: true, Setctty: true, Ctty: 3}
 	}
