@@ -11,7 +11,7 @@ import (
 
 // chunkSize is the content in one message. It nearly fills gRPC's pooled 1 MiB
 // buffers, which are cleared whole however little is used.
-const chunkSize = 1<<20 - 16<<10
+const chunkSize = maxMessage - 16<<10
 
 var (
 	chunks   = sync.Pool{New: func() any { return new([chunkSize]byte) }}
@@ -64,11 +64,11 @@ func (c *compressor) send(data []byte, link func(*filespb.FilesChunk) error) err
 }
 
 // decompress returns a chunk's content, in buf if it was compressed.
-func decompress(chunk *filespb.FilesChunk, buf *[chunkSize]byte) ([]byte, error) {
-	if !chunk.GetZstd() {
-		return chunk.GetData(), nil
+func decompress(data []byte, compressed bool, buf *[chunkSize]byte) ([]byte, error) {
+	if !compressed {
+		return data, nil
 	}
 	decoder := decoders.Get().(*zstd.Decoder)
 	defer decoders.Put(decoder)
-	return decoder.DecodeAll(chunk.GetData(), buf[:0])
+	return decoder.DecodeAll(data, buf[:0])
 }

@@ -154,11 +154,15 @@ func (f *fetch) call(ctx context.Context, in *intake, wants []wanted) error {
 	}
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
-	r := receiver{ctx: ctx, buf: chunks.Get().(*[chunkSize]byte), stall: time.AfterFunc(stallTimeout, func() { cancel(errStalled) })}
+	r := receiver{
+		ctx: ctx, chunk: receiveds.Get().(*received), buf: chunks.Get().(*[chunkSize]byte),
+		stall: time.AfterFunc(stallTimeout, func() { cancel(errStalled) }),
+	}
+	defer receiveds.Put(r.chunk)
 	defer chunks.Put(r.buf)
 	defer r.stall.Stop()
 	var err error
-	if r.stream, err = f.client.Read(ctx, req, grpc.MaxCallRecvMsgSize(1<<20)); err != nil {
+	if r.stream, err = f.client.Read(ctx, req, grpc.MaxCallRecvMsgSize(maxMessage), grpc.ForceCodecV2(newInPlaceCodec())); err != nil {
 		return r.explain(err)
 	}
 	hasher := blake3.New()
@@ -240,7 +244,8 @@ func (c *Cache) keepPartial(h model.Hash, size int64) {
 // receiver reads a call's chunks as one run of bytes.
 type receiver struct {
 	ctx    context.Context
-	stream grpc.ServerStreamingClient[filespb.FilesChunk]
+	stream grpc.ClientStream
+	chunk  *received
 	stall  *time.Timer
 	buf    *[chunkSize]byte
 	rest   []byte
@@ -250,11 +255,11 @@ type receiver struct {
 func (r *receiver) next(limit int64) ([]byte, error) {
 	if len(r.rest) == 0 {
 		r.stall.Reset(stallTimeout)
-		chunk, err := r.stream.Recv()
+		err := r.stream.RecvMsg(r.chunk)
 		if err != nil {
 			return nil, r.explain(err)
 		}
-		if r.rest, err = decompress(chunk, r.buf); err != nil || len(r.rest) == 0 {
+		if r.rest, err = decompress(r.chunk.data, r.chunk.zstd, r.buf); err != nil || len(r.rest) == 0 {
 			return nil, errCorrupt
 		}
 	}

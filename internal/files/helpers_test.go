@@ -160,10 +160,10 @@ func noise(seed byte, size int) []byte {
 }
 
 // serve offers source under the scope "job" on loopback.
-func serve(t testing.TB, source Source, options ...grpc.ServerOption) *grpc.ClientConn {
+func serve(t testing.TB, source Source) *grpc.ClientConn {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	check(t, err)
-	s := grpc.NewServer(append(options, grpc.MaxRecvMsgSize(1<<20), grpc.MaxSendMsgSize(1<<20))...)
+	s := grpc.NewServer(grpc.MaxRecvMsgSize(1<<20), grpc.MaxSendMsgSize(1<<20))
 	Register(s, func(_ context.Context, scope string) (Source, Progress, error) {
 		if scope != "job" {
 			return nil, nil, fs.ErrPermission

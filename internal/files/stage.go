@@ -175,7 +175,7 @@ func (p *plan) stageRestamp(s step, base model.Entry, seen bool) error {
 		return nil
 	}
 	untouched := p.isOld(st) || seen && st.mtime == base.MTime
-	s.touch = untouched && !(seen && s.entry.MTime == base.MTime)
+	s.touch = untouched && (!seen || s.entry.MTime != base.MTime)
 	if seen && st.perm() != base.Mode || !seen && !untouched {
 		s.entry.Mode = st.perm()
 	}

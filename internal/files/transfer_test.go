@@ -127,7 +127,7 @@ func TestCompressionOnlyWhereItPays(t *testing.T) {
 		want bool
 	}{{compressor{credit: firstCredit}, text, true}, {compressor{credit: firstCredit}, noise(1, 5000), false}, {compressor{credit: -maxCredit}, text, false}} {
 		check(t, c.send(c.data, func(chunk *filespb.FilesChunk) error {
-			data, err := decompress(chunk, new([chunkSize]byte))
+			data, err := decompress(chunk.GetData(), chunk.GetZstd(), new([chunkSize]byte))
 			if chunk.GetZstd() != c.want || !bytes.Equal(data, c.data) {
 				t.Errorf("with %+v, zstd is %v", c.compressor, chunk.GetZstd())
 			}
@@ -136,7 +136,7 @@ func TestCompressionOnlyWhereItPays(t *testing.T) {
 	}
 	bomb := compressor{credit: firstCredit}
 	if bomb.send(make([]byte, 8<<20), func(chunk *filespb.FilesChunk) error {
-		_, err := decompress(chunk, new([chunkSize]byte))
+		_, err := decompress(chunk.GetData(), chunk.GetZstd(), new([chunkSize]byte))
 		return err
 	}) == nil {
 		t.Error("a chunk grew past its limit")

@@ -58,6 +58,9 @@ func (s *selection) add(p string, st status, target string) bool {
 	} else if st.isLink() {
 		e.Kind, e.Mode = model.Symlink, 0o777
 	}
+	if len(s.found) == cap(s.found) {
+		s.found = slices.Grow(s.found, 2*len(s.found)) // append's small steps would copy a large tree five times
+	}
 	s.seen[p], s.found = true, append(s.found, found{Entry: e, status: st})
 	return true
 }
