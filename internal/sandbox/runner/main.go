@@ -73,7 +73,7 @@ func (r *runner) reply(err error, fds ...int) {
 func (r *runner) exit() {
 	r.mu.Lock() // for good: no task may start now
 	r.sweep(&Result{})
-	os.Exit(0)
+	unix.Exit(0) // os.Exit would linger for a second under the race detector
 }
 
 // prepare drops what the runner inherited from the daemon by accident.
