@@ -46,7 +46,7 @@ func needRoot(t testing.TB) {
 	t.Skip("needs root")
 }
 
-// TestWithoutRoot runs all the other tests again with fewer privileges.
+// TestWithoutRoot runs the other tests again with fewer privileges.
 func TestWithoutRoot(t *testing.T) {
 	needRoot(t)
 	const uid = 54321
@@ -59,6 +59,9 @@ func TestWithoutRoot(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			cmd := exec.Command("/proc/self/exe", "-test.timeout=5m")
+			if attr.Cloneflags != 0 { // only where being root in name alone could matter
+				cmd.Args = append(cmd.Args, "-test.run=CleanState|KeptOut|Streams|Offline")
+			}
 			cmd.Dir, cmd.SysProcAttr = "/", attr
 			cmd.Env = append(os.Environ(), roleVariable+"=user", "HOME=/nonexistent", "TMPDIR=/tmp", "GOTMPDIR=")
 			if out, err := cmd.CombinedOutput(); err != nil {
