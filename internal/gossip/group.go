@@ -74,6 +74,7 @@ type peer struct {
 	route    netip.AddrPort   // where it last answered
 	hearsUs  bool             // by its own account
 	heard    time.Time        // its last multicast here
+	spoke    time.Time        // its last datagram of any kind
 	asked    int              // extra beacons sent in the hope that it hears
 
 	// The counters of its datagrams, so that a replay can't move the route.
@@ -153,6 +154,16 @@ func (g *Group) Path(id model.NodeID) (route netip.AddrPort, multicast bool) {
 		return p.route, p.hearsUs && g.multicast.conn != nil
 	}
 	return route, false
+}
+
+// LastHeard returns when the last datagram came from a peer's known instance.
+func (g *Group) LastHeard(id model.NodeID) time.Time {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if p := g.peers[id]; p != nil {
+		return p.spoke
+	}
+	return time.Time{}
 }
 
 // Alive returns memberlist's present verdict on a node.

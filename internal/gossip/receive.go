@@ -73,7 +73,7 @@ func (g *Group) admit(h header, datagram []byte, from netip.AddrPort) (payload [
 		}
 		return payload, false
 	}
-	*newest = h.counter
+	*newest, p.spoke = h.counter, time.Now()
 	if h.kind != kindMulticast {
 		p.route, p.hearsUs = from, h.hearsYou
 		return payload, !g.alive[h.from]

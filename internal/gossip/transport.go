@@ -52,8 +52,8 @@ func (t *transport) config() *memberlist.Config {
 	c.ProbeInterval = 2 * time.Second
 	c.SuspicionMult = 2
 	c.AwarenessMaxMultiplier = 2
-	c.GossipInterval = time.Second
-	c.GossipNodes = 4
+	c.GossipInterval = c.ProbeInterval // one wake-up for both; probes carry gossip too
+	c.GossipNodes = 6
 	c.PushPullInterval = time.Minute
 	c.QueueCheckInterval = 10 * time.Minute
 	return c

@@ -24,19 +24,6 @@ const (
 	stagger = 150 * time.Millisecond
 )
 
-// tlsConfig proves each side's key. Whether the certificate for that key is
-// any good is decided next, when a refusal can still be explained.
-func tlsConfig(cert *tls.Certificate) *tls.Config {
-	return &tls.Config{
-		MinVersion:                  tls.VersionTLS13,
-		Certificates:                []tls.Certificate{*cert},
-		ClientAuth:                  tls.RequireAnyClientCert,
-		InsecureSkipVerify:          true,
-		SessionTicketsDisabled:      true,
-		DynamicRecordSizingDisabled: true,
-	}
-}
-
 func writeGreeting(w io.Writer, g *poolpb.Greeting) error {
 	body, err := proto.Marshal(g)
 	if err == nil {
@@ -110,7 +97,7 @@ func (d Dialer) Dial(ctx context.Context, addrs []netip.AddrPort) (*Link, error)
 	defer cancel()
 	type result struct {
 		index  int
-		conn   net.Conn
+		conn   *secureConn
 		remote Remote
 		err    error
 	}
@@ -149,14 +136,14 @@ func (d Dialer) Dial(ctx context.Context, addrs []netip.AddrPort) (*Link, error)
 	return nil, failure
 }
 
-func (d Dialer) dialOne(ctx context.Context, addr netip.AddrPort) (net.Conn, Remote, error) {
+func (d Dialer) dialOne(ctx context.Context, addr netip.AddrPort) (*secureConn, Remote, error) {
 	raw, err := new(net.Dialer).DialContext(ctx, "tcp", addr.String())
 	if err != nil {
 		return nil, Remote{}, err
 	}
 	stop := context.AfterFunc(ctx, func() { raw.Close() })
-	conn := tls.Client(raw, tlsConfig(d.Certificate))
-	remote, err := d.greet(conn)
+	conn := newSecureConn(raw, tls.Client, d.Certificate)
+	remote, err := d.greet(conn.Conn)
 	if !stop() && err == nil {
 		err = ctx.Err()
 	}
@@ -164,7 +151,7 @@ func (d Dialer) dialOne(ctx context.Context, addr netip.AddrPort) (net.Conn, Rem
 		raw.Close()
 		return nil, remote, err
 	}
-	return &watchedConn{Conn: conn, raw: raw}, remote, nil
+	return conn, remote, nil
 }
 
 func (d Dialer) greet(conn *tls.Conn) (Remote, error) {

@@ -10,31 +10,16 @@ import (
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/credentials/insecure"
+	"google.golang.org/grpc/experimental"
 	"google.golang.org/grpc/keepalive"
 )
-
-// watchedConn reports its own end. It closes the socket under TLS directly:
-// a farewell could block on a dead peer, and HTTP/2 doesn't need one.
-type watchedConn struct {
-	net.Conn
-	raw     net.Conn
-	closed  atomic.Bool
-	onClose func()
-}
-
-func (c *watchedConn) Close() error {
-	if !c.closed.Swap(true) && c.onClose != nil {
-		c.onClose()
-	}
-	return c.raw.Close()
-}
 
 // Link is gRPC over one connection. It never redials, so gRPC's back-off has
 // no say in how soon a node that is back can be called.
 type Link struct {
 	Remote Remote
 	client *grpc.ClientConn
-	conn   net.Conn
+	conn   *secureConn
 	broken atomic.Bool
 
 	mu      sync.Mutex
@@ -43,11 +28,9 @@ type Link struct {
 	used    bool // since the last look by idle
 }
 
-func newLink(conn net.Conn, remote Remote) (*Link, error) {
+func newLink(conn *secureConn, remote Remote) (*Link, error) {
 	l := &Link{Remote: remote, conn: conn}
-	if w, ok := conn.(*watchedConn); ok {
-		w.onClose = func() { l.broken.Store(true) }
-	}
+	conn.onClose = func() { l.broken.Store(true) }
 	var taken atomic.Bool
 	var err error
 	l.client, err = newClient(func(context.Context, string) (net.Conn, error) {
@@ -76,7 +59,8 @@ func newClient(dial func(context.Context, string) (net.Conn, error), more ...grp
 		grpc.WithWriteBufferSize(writeBuffer),
 		grpc.WithReadBufferSize(0), // TLS has one
 		grpc.WithMaxHeaderListSize(maxHeaders),
-		grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(MaxMessage), grpc.MaxCallSendMsgSize(MaxMessage)),
+		experimental.WithBufferPool(&buffers),
+		grpc.WithDefaultCallOptions(grpc.ForceCodecV2(codec{}), grpc.MaxCallRecvMsgSize(MaxMessage), grpc.MaxCallSendMsgSize(MaxMessage)),
 	)...)
 }
 

@@ -13,6 +13,7 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/credentials"
+	"google.golang.org/grpc/experimental"
 	"google.golang.org/grpc/keepalive"
 	"google.golang.org/grpc/status"
 	"google.golang.org/grpc/tap"
@@ -25,6 +26,10 @@ const (
 	maxHeaders  = 64 << 10
 	maxStreams  = 4096
 	localBuffer = 128 << 10
+	// gRPC's server pings idle connections too, and each ping wakes both
+	// nodes. So it seldom does, and the kernel's keepalives find dead callers.
+	serverPingAfter = 2 * time.Minute
+	unackedFor      = 14 * time.Second // gRPC makes it TCP_USER_TIMEOUT too
 	// Anyone can be a guest, so a guest gets little.
 	guestBytes = 64 << 10
 	guestTime  = 20 * time.Second
@@ -38,14 +43,16 @@ type Server struct {
 	local [2]*grpc.ClientConn // by Lane
 
 	mu    sync.Mutex
-	conns map[*watchedConn]Remote
+	conns map[*secureConn]Remote
 }
 
 // NewServer starts serving what register adds, at first only in-process.
 func NewServer(gate Gate, register func(grpc.ServiceRegistrar)) (*Server, error) {
-	s := &Server{gate: gate, conns: map[*watchedConn]Remote{}}
+	s := &Server{gate: gate, conns: map[*secureConn]Remote{}}
 	s.grpc = grpc.NewServer(
 		grpc.Creds(serverCredentials{s}),
+		grpc.ForceServerCodecV2(codec{}),
+		experimental.BufferPool(&buffers),
 		grpc.InTapHandle(keepGuestsAtDoor),
 		grpc.ConnectionTimeout(2*dialTimeout),
 		grpc.MaxRecvMsgSize(MaxMessage),
@@ -57,7 +64,7 @@ func NewServer(gate Gate, register func(grpc.ServiceRegistrar)) (*Server, error)
 		grpc.WriteBufferSize(writeBuffer),
 		grpc.ReadBufferSize(0),   // TLS has one
 		grpc.NumStreamWorkers(4), // their stacks are already grown
-		grpc.KeepaliveParams(keepalive.ServerParameters{Time: pingAfter, Timeout: pingTimeout}),
+		grpc.KeepaliveParams(keepalive.ServerParameters{Time: serverPingAfter, Timeout: unackedFor}),
 		grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: time.Second, PermitWithoutStream: true}),
 	)
 	register(s.grpc)
@@ -88,7 +95,7 @@ func (s *Server) Cut(match Match) {
 	defer s.mu.Unlock()
 	for conn, r := range s.conns {
 		if r.matches(match) {
-			conn.raw.Close()
+			conn.socket.Close()
 		}
 	}
 }
@@ -115,12 +122,11 @@ func (s *Server) handshake(raw net.Conn) (net.Conn, credentials.AuthInfo, error)
 	if raw.LocalAddr().Network() == "bufconn" {
 		return raw, localAuth{secure, s.gate}, nil
 	}
-	encrypted := tls.Server(raw, tlsConfig(s.gate.Certificate()))
-	r, err := readGreeting(encrypted)
+	conn := newSecureConn(raw, tls.Server, s.gate.Certificate())
+	r, err := readGreeting(conn.Conn)
 	if err != nil {
 		return nil, nil, err
 	}
-	conn := &watchedConn{Conn: encrypted, raw: raw}
 	conn.onClose = func() {
 		s.mu.Lock()
 		defer s.mu.Unlock()

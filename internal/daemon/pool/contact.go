@@ -21,11 +21,12 @@ const (
 
 	// Retries double from firstRetry to quickRetry, and slow down for a
 	// member that has been away for some minutes.
-	firstRetry    = 250 * time.Millisecond
-	quickRetry    = 8 * time.Second
-	quickRetries  = 60
-	slowRetry     = time.Minute
-	strangerPause = time.Second
+	firstRetry       = 250 * time.Millisecond
+	quickRetry       = 8 * time.Second
+	quickRetries     = 60
+	slowRetry        = time.Minute
+	undecidedRetries = 4 // before Settle stops waiting
+	strangerPause    = time.Second
 )
 
 // contactState schedules exchanges of state with one member.
@@ -120,7 +121,7 @@ func (s *session) chores(beacon, due bool) {
 	}
 	if at := s.stranger; due && at.IsValid() && n.shutOut == nil {
 		s.stranger = netip.AddrPort{}
-		s.work.Go(func() { _, _ = n.exchangeAt(s.ctx, []netip.AddrPort{at}) })
+		s.work.Go(func() { _ = n.exchangeAt(s.ctx, []netip.AddrPort{at}) })
 	}
 	n.mu.Unlock()
 	s.group.Tend(interfaces)
@@ -185,7 +186,8 @@ func (s *session) contacted(m *member, err error) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	s.contacts--
-	m.contacting, m.tried, m.failure = false, true, err
+	m.contacting, m.failure = false, err
+	m.tried = m.tried || !rebuffed(err, poolpb.Rebuff_UNDECIDED) || m.failures >= undecidedRetries
 	if err == nil && !m.met {
 		s.wantsBeacon = true
 		s.group.Tell(m.Peer.ID)
@@ -276,17 +278,17 @@ func (n *Node) exchangeWith(ctx context.Context, id model.NodeID) (seesUs bool, 
 }
 
 // exchangeAt exchanges state with whichever member is at one of the addresses.
-func (n *Node) exchangeAt(ctx context.Context, addrs []netip.AddrPort) (model.NodeID, error) {
+func (n *Node) exchangeAt(ctx context.Context, addrs []netip.AddrPort) error {
 	ctx, cancel := context.WithTimeout(ctx, syncTimeout)
 	defer cancel()
 	link, err := n.dialAt(ctx, "", addrs)
 	if err != nil {
 		n.heed(err)
-		return "", err
+		return err
 	}
 	defer link.Close()
 	if _, err := n.exchange(ctx, link); err != nil {
-		return "", err
+		return err
 	}
 	n.mu.Lock()
 	defer n.mu.Unlock()
@@ -294,5 +296,5 @@ func (n *Node) exchangeAt(ctx context.Context, addrs []netip.AddrPort) (model.No
 		m.route, m.tried = link.Remote.Addr, false
 		n.contact(m)
 	}
-	return link.Remote.Peer.ID, nil
+	return nil
 }

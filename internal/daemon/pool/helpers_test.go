@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -64,7 +65,9 @@ func (r *recorder) sawRevoked(id model.NodeID) bool {
 	return slices.Contains(r.revoked, id)
 }
 
-// registerTestService adds Who, which names the caller, and Sink, which
+var openSinks atomic.Int32
+
+// registerTestService adds Echo, Who, which names the caller, and Sink, which
 // answers once at the start and reads to the end.
 func registerTestService(r grpc.ServiceRegistrar) {
 	r.RegisterService(&grpc.ServiceDesc{
@@ -72,9 +75,15 @@ func registerTestService(r grpc.ServiceRegistrar) {
 		Methods: []grpc.MethodDesc{{MethodName: "Who",
 			Handler: func(_ any, ctx context.Context, decode func(any) error, _ grpc.UnaryServerInterceptor) (any, error) {
 				return &poolpb.TunnelData{Data: []byte(rpc.Caller(ctx).Name)}, decode(new(poolpb.TunnelData))
+			}}, {MethodName: "Echo",
+			Handler: func(_ any, _ context.Context, decode func(any) error, _ grpc.UnaryServerInterceptor) (any, error) {
+				m := new(poolpb.TunnelData)
+				return m, decode(m)
 			}}},
 		Streams: []grpc.StreamDesc{{StreamName: "Sink", ClientStreams: true, ServerStreams: true,
 			Handler: func(_ any, s grpc.ServerStream) error {
+				openSinks.Add(1)
+				defer openSinks.Add(-1)
 				err := s.SendMsg(new(poolpb.TunnelData))
 				for err == nil {
 					err = s.RecvMsg(new(poolpb.TunnelData))

@@ -33,7 +33,7 @@ func (n *Node) Join(ctx context.Context, token, name string) error {
 	}
 	if t.Pool == n.Self().Pool {
 		// A member needs no inviter, so only being refused matters.
-		_, _ = n.exchangeAt(ctx, t.Addrs)
+		_ = n.exchangeAt(ctx, t.Addrs)
 		if err := n.Settle(ctx); !errors.Is(err, errRevoked) {
 			return err
 		}
@@ -57,7 +57,7 @@ func (n *Node) Join(ctx context.Context, token, name string) error {
 	wait, cancel := context.WithTimeout(ctx, joinPatience)
 	defer cancel()
 	err = n.await(wait, func(m *member) bool {
-		return m.Peer.ID == inviter.ID && !(m.met && m.alive) || m.alive && !m.tried
+		return m.Peer.ID == inviter.ID && (!m.met || !m.alive) || m.alive && !m.tried
 	})
 	if err != nil {
 		return fmt.Errorf("this node was admitted, but then lost touch with %s; it keeps trying, and `lull doctor` says more", inviter.Name)

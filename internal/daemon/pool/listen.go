@@ -117,9 +117,8 @@ func openPort(want netip.AddrPort, preferred uint16) (p *port, err error) {
 }
 
 func bind(addr netip.AddrPort) (*port, error) {
-	// gRPC's pings find dead peers, and plain TCP passes every middlebox.
-	config := net.ListenConfig{KeepAlive: -1}
-	config.SetMultipathTCP(false)
+	var config net.ListenConfig
+	config.SetMultipathTCP(false) // it lacks some of the socket options that find dead peers
 	tcp, err := config.Listen(context.Background(), "tcp", addr.String())
 	if err != nil {
 		return nil, err

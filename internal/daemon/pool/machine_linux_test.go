@@ -11,6 +11,8 @@ import (
 	"syscall"
 	"testing"
 
+	"google.golang.org/grpc"
+
 	"github.com/lullpool/lull/internal/rpc"
 )
 
@@ -61,6 +63,10 @@ func obey(dir string) {
 			n.Publish([]byte(order[1]))
 		case "view":
 			result = n.view()
+		case "open calls":
+			result = fmt.Sprint(openSinks.Load())
+		case "stream":
+			_, err = n.Conn(n.Members()[0].Peer.ID, rpc.Bulk).NewStream(ctx, &grpc.StreamDesc{ClientStreams: true, ServerStreams: true}, "/test.Test/Sink")
 		case "doctor":
 			result = faults(n.Diagnose(ctx))
 		case "multicast", "call":

@@ -17,7 +17,10 @@ import (
 	"github.com/lullpool/lull/internal/wire/poolpb"
 )
 
-const maxCard = 8 << 10
+const (
+	maxCard         = 8 << 10
+	absentCallsLast = 7 * time.Second
+)
 
 var errBadCard = errors.New("the card is malformed or not signed by its node")
 
@@ -33,6 +36,7 @@ type member struct {
 	alive, revoked bool
 	delivered      *poolpb.Notice
 
+	absences int
 	contactState
 }
 
@@ -164,12 +168,27 @@ func (n *Node) setAlive(m *member, alive bool) {
 		m.met, m.failures = false, 0
 		n.client.Retire(rpc.To(id)) // it may lead nowhere now
 		n.events.add(func(e Events) { e.Gone(id) })
+		n.cutUnlessBack(m)
 	}
 	if m.card.GetPresence() != poolpb.Card_UP {
 		n.contactAt(m, time.Now().Add(slowRetry))
 	} else if !m.met {
 		n.contact(m)
 	}
+}
+
+// cutUnlessBack ends the calls from a member that stays away. TCP can't tell
+// that a process is stopped, since its kernel still answers.
+func (n *Node) cutUnlessBack(m *member) {
+	m.absences++
+	id, instance, absence := m.Peer.ID, m.card.GetInstance(), m.absences
+	time.AfterFunc(absentCallsLast, func() {
+		n.mu.Lock()
+		defer n.mu.Unlock()
+		if !m.alive && m.absences == absence {
+			n.server.Cut(func(node model.NodeID, i uint64) bool { return node == id && i == instance })
+		}
+	})
 }
 
 func (n *Node) refreshAll() {

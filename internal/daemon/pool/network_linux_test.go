@@ -98,7 +98,10 @@ func TestPartition(t *testing.T) {
 func TestSleepThroughRevocation(t *testing.T) {
 	_, m := pooled(t, "ada", "bob", "cat")
 	ada, bob := m[0], m[1]
+	bob.do("stream")
+	ada.awaits("open calls", "1")
 	check(t, bob.cmd.Process.Signal(syscall.SIGSTOP))
+	ada.awaits("open calls", "0")
 	ada.awaits("view", "cat:1")
 	ada.do("revoke", "cat")
 	ada.do("publish", "2")

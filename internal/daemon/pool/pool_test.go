@@ -2,6 +2,7 @@ package pool
 
 import (
 	"bytes"
+	"crypto/rand"
 	"fmt"
 	"io"
 	"net"
@@ -9,6 +10,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 
 	"google.golang.org/grpc/codes"
@@ -70,6 +72,25 @@ func TestAdsAndCalls(t *testing.T) {
 	says(t, text(ada.Rename("bob", "")), "already has a node named bob")
 	says(t, text(bob.Rename("rob", "")), "lull leave")
 	check(t, bob.Rename("bob", ""))
+}
+
+func TestMessagesOfAllSizesArriveIntact(t *testing.T) {
+	t.Parallel()
+	ada := start(t, Config{Name: "ada"})
+	for _, from := range []testNode{ada.admit(t, "bob"), ada} {
+		var calls sync.WaitGroup
+		for size := 1; size < rpc.MaxMessage; size = 3*size + 1 {
+			calls.Go(func() {
+				sent, got := &poolpb.TunnelData{Data: make([]byte, size)}, new(poolpb.TunnelData)
+				rand.Read(sent.Data)
+				err := from.Conn(ada.id(), rpc.Bulk).Invoke(t.Context(), "/test.Test/Echo", sent, got)
+				if err != nil || !bytes.Equal(got.Data, sent.Data) {
+					t.Errorf("%d bytes came back changed: %v", size, err)
+				}
+			})
+		}
+		calls.Wait()
+	}
 }
 
 func TestRestartWithFounderOff(t *testing.T) {

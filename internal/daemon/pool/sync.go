@@ -14,8 +14,12 @@ import (
 	"github.com/lullpool/lull/internal/wire/poolpb"
 )
 
-// twinTimeout is how long a node's earlier instance has to show that it still runs.
-const twinTimeout = 1500 * time.Millisecond
+const (
+	// twinTimeout is how long a node's earlier instance has to show that it still runs.
+	twinTimeout = 2 * time.Second
+	// twinSilence is how long it must also have sent no datagram, if that call got no answer.
+	twinSilence = 8 * time.Second
+)
 
 type poolService struct {
 	poolpb.UnimplementedPoolServer
@@ -57,16 +61,20 @@ func (n *Node) rebuffIfClone(ctx context.Context, id model.NodeID, instance uint
 		n.mu.Unlock()
 		return nil
 	}
-	addrs := m.addrs
+	name, addrs, known := m.Peer.Name, m.addrs, m.card.GetInstance()
 	n.mu.Unlock()
 	ctx, cancel := context.WithTimeout(ctx, twinTimeout)
 	defer cancel()
 	link, err := n.dialAt(ctx, id, addrs)
 	if err != nil {
+		// An overloaded original must not lose its identity for being slow.
+		if s, _ := n.listening(); s != nil && ctx.Err() != nil && time.Since(s.group.LastHeard(id)) < twinSilence {
+			return rebuff(poolpb.Rebuff_UNDECIDED, "%s was running elsewhere a moment ago; try again in ten seconds", name)
+		}
 		return nil
 	}
 	defer link.Close()
-	if link.Remote.Greeting.GetInstance() == instance {
+	if link.Remote.Greeting.GetInstance() != known {
 		return nil
 	}
 	return clonedRebuff(link.Remote.Peer.Name, link.Remote.Addr.String())
@@ -77,6 +85,9 @@ func (n *Node) exchange(ctx context.Context, link *rpc.Link) (seesUs bool, err e
 	callee, err := n.store.Root().Verify(link.Remote.Chain[0].Raw)
 	if err != nil {
 		return false, errOtherPool
+	}
+	if n.rebuffIfClone(ctx, callee.Peer.ID, link.Remote.Greeting.GetInstance()) != nil {
+		return false, errors.New("a copy of that node answered")
 	}
 	ours := n.state(callee.Peer.ID, nil)
 	for range 3 {

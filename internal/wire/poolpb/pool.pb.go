@@ -24,11 +24,12 @@ const (
 type Rebuff_Reason int32
 
 const (
-	Rebuff_OTHER   Rebuff_Reason = 0
-	Rebuff_FOREIGN Rebuff_Reason = 1
-	Rebuff_REVOKED Rebuff_Reason = 2
-	Rebuff_CLONED  Rebuff_Reason = 3
-	Rebuff_VERSION Rebuff_Reason = 4
+	Rebuff_OTHER     Rebuff_Reason = 0
+	Rebuff_FOREIGN   Rebuff_Reason = 1
+	Rebuff_REVOKED   Rebuff_Reason = 2
+	Rebuff_CLONED    Rebuff_Reason = 3
+	Rebuff_VERSION   Rebuff_Reason = 4
+	Rebuff_UNDECIDED Rebuff_Reason = 5 // ask again soon
 )
 
 // Enum value maps for Rebuff_Reason.
@@ -39,13 +40,15 @@ var (
 		2: "REVOKED",
 		3: "CLONED",
 		4: "VERSION",
+		5: "UNDECIDED",
 	}
 	Rebuff_Reason_value = map[string]int32{
-		"OTHER":   0,
-		"FOREIGN": 1,
-		"REVOKED": 2,
-		"CLONED":  3,
-		"VERSION": 4,
+		"OTHER":     0,
+		"FOREIGN":   1,
+		"REVOKED":   2,
+		"CLONED":    3,
+		"VERSION":   4,
+		"UNDECIDED": 5,
 	}
 )
 
@@ -1019,18 +1022,19 @@ const file_pool_proto_rawDesc = "" +
 	"\arelease\x18\x02 \x01(\tR\arelease\x12\x1a\n" +
 	"\binstance\x18\x03 \x01(\x06R\binstance\x12\x14\n" +
 	"\x05guest\x18\x04 \x01(\bR\x05guest\x12'\n" +
-	"\x06rebuff\x18\x05 \x01(\v2\x0f.lull.v1.RebuffR\x06rebuff\"\xbf\x01\n" +
+	"\x06rebuff\x18\x05 \x01(\v2\x0f.lull.v1.RebuffR\x06rebuff\"\xce\x01\n" +
 	"\x06Rebuff\x12.\n" +
 	"\x06reason\x18\x01 \x01(\x0e2\x16.lull.v1.Rebuff.ReasonR\x06reason\x12\x12\n" +
 	"\x04text\x18\x02 \x01(\tR\x04text\x12)\n" +
-	"\x05proof\x18\x03 \x01(\v2\x13.lull.v1.RevocationR\x05proof\"F\n" +
+	"\x05proof\x18\x03 \x01(\v2\x13.lull.v1.RevocationR\x05proof\"U\n" +
 	"\x06Reason\x12\t\n" +
 	"\x05OTHER\x10\x00\x12\v\n" +
 	"\aFOREIGN\x10\x01\x12\v\n" +
 	"\aREVOKED\x10\x02\x12\n" +
 	"\n" +
 	"\x06CLONED\x10\x03\x12\v\n" +
-	"\aVERSION\x10\x04\"r\n" +
+	"\aVERSION\x10\x04\x12\r\n" +
+	"\tUNDECIDED\x10\x05\"r\n" +
 	"\n" +
 	"Revocation\x12\x12\n" +
 	"\x04node\x18\x01 \x01(\tR\x04node\x12\x1e\n" +

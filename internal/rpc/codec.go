@@ -1,0 +1,67 @@
+package rpc
+
+import (
+	"fmt"
+	"math/bits"
+	"sync"
+
+	"google.golang.org/grpc/mem"
+	"google.golang.org/protobuf/proto"
+)
+
+// bufferPool has a tier for each power of two. Unlike gRPC's, it doesn't zero
+// buffers that are about to be filled, which was a quarter of a bulk stream's cost.
+type bufferPool struct {
+	tiers [bits.UintSize + 1]sync.Pool
+}
+
+var buffers bufferPool
+
+func (p *bufferPool) Get(length int) *[]byte {
+	tier := bits.Len(uint(max(length, 1) - 1))
+	if b, ok := p.tiers[tier].Get().(*[]byte); ok {
+		*b = (*b)[:length]
+		return b
+	}
+	b := make([]byte, length, 1<<tier)
+	return &b
+}
+
+func (p *bufferPool) Put(b *[]byte) {
+	if cap(*b) > 0 {
+		p.tiers[bits.Len(uint(cap(*b)))-1].Put(b)
+	}
+}
+
+// codec is protobuf, in buffers from the pool above.
+type codec struct{}
+
+func (codec) Name() string { return "proto" }
+
+func (codec) Marshal(v any) (mem.BufferSlice, error) {
+	m, ok := v.(proto.Message)
+	if !ok {
+		return nil, fmt.Errorf("%T is not a protobuf message", v)
+	}
+	size, options := proto.Size(m), proto.MarshalOptions{UseCachedSize: true}
+	if mem.IsBelowBufferPoolingThreshold(size) {
+		b, err := options.Marshal(m)
+		return mem.BufferSlice{mem.SliceBuffer(b)}, err
+	}
+	b := buffers.Get(size)
+	var err error
+	if *b, err = options.MarshalAppend((*b)[:0], m); err != nil {
+		return nil, err
+	}
+	return mem.BufferSlice{mem.NewBuffer(b, &buffers)}, nil
+}
+
+func (codec) Unmarshal(data mem.BufferSlice, v any) error {
+	m, ok := v.(proto.Message)
+	if !ok {
+		return fmt.Errorf("%T is not a protobuf message", v)
+	}
+	b := data.MaterializeToBuffer(&buffers)
+	defer b.Free()
+	return proto.Unmarshal(b.ReadOnlyData(), m)
+}
