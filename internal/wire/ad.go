@@ -43,5 +43,5 @@ func fromResources(r model.Resources) *pb.Resources {
 }
 
 func resources(r *pb.Resources) model.Resources {
-	return model.Resources{CPUs: min(max(int(r.GetCpus()), 0), maxCPUs), Memory: size(r.GetMemory())}
+	return model.Resources{CPUs: min(max(int(r.GetCpus()), 0), model.MaxCPUs), Memory: size(r.GetMemory())}
 }

@@ -59,7 +59,7 @@ func Needs(n *pb.Needs) model.Needs {
 		CPUs: int(n.GetCpus()), Memory: size(n.GetMemory()), Platform: Text(n.GetPlatform()), On: n.GetOn(), NotOn: n.GetNotOn(),
 	}
 	if needs.CPUs != model.AllCPUs {
-		needs.CPUs = min(max(needs.CPUs, 1), maxCPUs+1)
+		needs.CPUs = min(max(needs.CPUs, 1), model.MaxCPUs)
 	}
 	return needs
 }

@@ -50,8 +50,6 @@ func Raw(list []string) [][]byte { return Each(list, func(s string) []byte { ret
 // Strings undoes Raw.
 func Strings(list [][]byte) []string { return Each(list, func(b []byte) string { return string(b) }) }
 
-const maxCPUs = 1 << 16
-
 func size(n int64) model.Bytes { return model.Bytes(min(max(n, 0), 1<<60)) }
 
 func duration(n int64) time.Duration { return min(max(time.Duration(n), 0), model.MaxDuration) }
@@ -79,3 +77,27 @@ func Blob(c *pb.Content) model.Blob {
 	}
 	return b
 }
+
+// Chunk is the most that one frame carries of a stream.
+const Chunk = 256 << 10
+
+// InputWindow is how much credit a task's input starts with.
+const InputWindow = 2 << 20
+
+// Cost returns the credit that n bytes of input use. Its floor bounds the
+// number of frames in flight.
+func Cost(n int) int { return max(n, 1<<10) }
+
+// The scopes of a call to the Files service. A job's ID follows the first, and
+// a claim's grant the second.
+const (
+	InputScope  = "inputs/"
+	ResultScope = "results/"
+)
+
+// Settings of the local socket, for both its ends.
+const (
+	MaxLocalMessage = 8 << 20
+	LocalWindow     = 2 << 20
+	LocalBuffer     = 128 << 10
+)

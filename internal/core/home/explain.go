@@ -20,7 +20,7 @@ func (h *Home) Running(id model.JobID) (running []Running) {
 	if j := h.jobs[id]; j != nil {
 		for _, c := range j.claims {
 			if a := c.head(); a != nil {
-				running = append(running, Running{a.Assignment, c.host, h.name(c.host)})
+				running = append(running, Running{a.Assignment, c.host, h.Name(c.host)})
 			}
 		}
 	}
@@ -32,10 +32,15 @@ func (h *Home) Serves(host model.NodeID, id model.JobID) bool {
 	return slices.ContainsFunc(h.onHost[host], func(c *claim) bool { return c.job.ID == id })
 }
 
-// Waiting reports whether no host has admitted a job.
+// Entrusted reports whether a host has been sent one of a job's tasks.
+func (h *Home) Entrusted(host model.NodeID, id model.JobID) bool {
+	return slices.ContainsFunc(h.onHost[host], func(c *claim) bool { return c.job.ID == id && len(c.attempts) > 0 })
+}
+
+// Waiting reports whether every host has turned a job down, or queued it.
 func (h *Home) Waiting(id model.JobID) bool {
 	j := h.jobs[id]
-	return j != nil && !slices.ContainsFunc(j.claims, func(c *claim) bool { return c.phase >= model.Staging })
+	return j != nil && !slices.ContainsFunc(j.claims, func(c *claim) bool { return c.phase != model.Pending })
 }
 
 // Why says what a job is waiting for, if the home has it.
@@ -72,6 +77,8 @@ func (h *Home) why(j *job) model.Why {
 	return why
 }
 
+var beingAsked = model.Refusal{Reason: model.Accepted, Text: "is being asked"}
+
 // refusal prefers the host's own words to what its ad suggests.
 func (h *Home) refusal(j *job, known *model.Ad) model.Refusal {
 	ad := h.believed(known)
@@ -79,6 +86,8 @@ func (h *Home) refusal(j *job, known *model.Ad) model.Refusal {
 	own, behind := h.queued(j, ad.Node)
 	s := j.hosts[ad.Node]
 	switch {
+	case slices.ContainsFunc(j.claims, func(c *claim) bool { return c.host == ad.Node && c.phase == model.Asked }):
+		return beingAsked
 	case own != nil && own.refusal.Reason != model.Accepted:
 		return own.refusal
 	case behind && (reason == model.Accepted || reason.Crowded()):
@@ -88,12 +97,13 @@ func (h *Home) refusal(j *job, known *model.Ad) model.Refusal {
 	case reason == model.FailedHere:
 		return model.Refusal{Reason: reason, Text: "is where the remaining tasks failed, so others are tried first"}
 	case reason == model.Accepted:
-		return model.Refusal{Text: "is being asked"}
+		return beingAsked
 	}
 	return ad.Explain(reason, &j.Needs)
 }
 
-func (h *Home) name(host model.NodeID) string {
+// Name returns a host's name, or its ID if the view has none.
+func (h *Home) Name(host model.NodeID) string {
 	if ad := h.view.Get(host); ad != nil {
 		return ad.Name
 	}

@@ -78,6 +78,10 @@ func (h *Home) Step(now model.Time, event Event) []Effect {
 		h.advertised(e.Ad)
 	case Vanished:
 		h.vanished(e)
+	case Absent:
+		if h.view.Get(e.Host) == nil {
+			h.view.MarkDown(e.Host, e.Name)
+		}
 	case Unreachable:
 		h.unreachable(e.Host)
 	case Placed:
@@ -108,8 +112,14 @@ func (h *Home) Wake() model.Time {
 	return h.pulseAt
 }
 
-// Ads returns the view. They are good until the next Step.
-func (h *Home) Ads() []model.Ad { return h.view.Ads() }
+// Ads returns the view, with this home's claims as they are now.
+func (h *Home) Ads() []model.Ad {
+	ads := slices.Clone(h.view.Ads())
+	for i := range ads {
+		ads[i] = h.believed(&ads[i])
+	}
+	return ads
+}
 
 // Idle reports whether the home has no job and no claim.
 func (h *Home) Idle() bool { return len(h.jobs) == 0 && len(h.claims) == 0 }

@@ -31,6 +31,11 @@ type (
 		Name    string
 		ForGood bool
 	}
+	// Absent names a member that is down, in case the view has no ad of it.
+	Absent struct {
+		Host model.NodeID
+		Name string
+	}
 	// Unreachable says that a message to a host could not be sent.
 	Unreachable struct{ Host model.NodeID }
 	// Placed answers Place with hosts in order of preference.
@@ -66,6 +71,7 @@ func (Submitted) event()   {}
 func (Cancelled) event()   {}
 func (Advertised) event()  {}
 func (Vanished) event()    {}
+func (Absent) event()      {}
 func (Unreachable) event() {}
 func (Placed) event()      {}
 func (Reported) event()    {}

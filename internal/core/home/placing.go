@@ -65,11 +65,7 @@ func (h *Home) unreachable(host model.NodeID) {
 // believed returns a host's ad with this home's claims as they are now.
 func (h *Home) believed(ad *model.Ad) model.Ad {
 	now := *ad
-	for _, held := range ad.Holdings {
-		if held.Home == h.self {
-			now.Claimed = now.Claimed.Minus(held.Resources)
-		}
-	}
+	now.Load = ad.Without(h.self)
 	for _, c := range h.onHost[ad.Node] {
 		if c.open() && !c.waiting() || c.unfinished > 0 {
 			now.Claimed = now.Claimed.Plus(c.size)
@@ -207,7 +203,7 @@ func (h *Home) placed(e Placed) {
 			}
 			h.add(&claim{
 				id: model.ClaimID{Home: h.self, Serial: h.serial.Next()}, host: node, job: j, size: ad.Size(&j.Needs),
-				ask: model.Ask{Job: j.Job, Believed: ad.Busy(), Wait: wait},
+				ask: model.Ask{Job: j.Job, Believed: known.Without(h.self).Busy(), Wait: wait},
 			})
 			if !wait {
 				short--

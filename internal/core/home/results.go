@@ -38,7 +38,7 @@ func (h *Home) conclude(a *attempt, outcome model.Outcome) {
 	case model.Evicted:
 		t.counted = max(t.counted, a.Try)
 		again = !j.AtMostOnce() && t.tries < MaxTries
-		outcome.Text = fmt.Sprintf("the task was stopped because %s %s", h.name(host), outcome.Text)
+		outcome.Text = fmt.Sprintf("the task was stopped because %s %s", h.Name(host), outcome.Text)
 	default:
 		j.pace += (outcome.Ran - j.pace) / 4
 		if j.succeeded+j.failed == 0 || outcome.Ran > 4*j.pace {
@@ -82,7 +82,7 @@ func (h *Home) conclude(a *attempt, outcome model.Outcome) {
 }
 
 func (h *Home) lostText(j *job, t *task, host model.NodeID, what string) string {
-	text := h.name(host) + " " + what
+	text := h.Name(host) + " " + what
 	switch {
 	case j.AtMostOnce():
 		return "outcome unknown: " + text + " while it had the task; no file came back, so run it again if that is safe"
@@ -158,7 +158,7 @@ func (h *Home) record(a *attempt, state model.State) model.TaskRecord {
 	c, t := a.claim, a.task
 	return model.TaskRecord{
 		Job: c.job.ID, Task: t.index, State: state, Tries: t.tries, Failures: t.failures, Losses: t.losses,
-		Host: c.host, HostName: h.name(c.host), Attempt: model.AttemptID{Claim: c.id, N: a.N}, Grant: c.grant,
+		Host: c.host, HostName: h.Name(c.host), Attempt: model.AttemptID{Claim: c.id, N: a.N}, Grant: c.grant,
 	}
 }
 

@@ -19,13 +19,13 @@ const (
 // longTerm returns the host as others should plan with it.
 func (h *Host) longTerm() model.Ad {
 	return model.Ad{Offer: h.offer, Load: model.Load{
-		Owner: h.meter.Owner.Long, Spare: model.Bytes(h.meter.Spare.Long), Claimed: h.claimed}}
+		Owner: max(h.meter.Owner.Long, 0), Spare: model.Bytes(h.meter.Spare.Long), Claimed: h.claimed}}
 }
 
 // shortTerm returns the host as it is now.
 func (h *Host) shortTerm() model.Ad {
 	return model.Ad{Offer: h.offer, Load: model.Load{
-		Owner: h.meter.Owner.Short, Spare: model.Bytes(h.meter.Spare.Short), Claimed: h.claimed}}
+		Owner: max(h.meter.Owner.Short, 0), Spare: model.Bytes(h.meter.Spare.Short), Claimed: h.claimed}}
 }
 
 // Ad returns what the host would publish now.

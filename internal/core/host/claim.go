@@ -97,10 +97,10 @@ func (h *Host) finished(e Finished) {
 	} else {
 		h.keep(c, outcome)
 	}
-	if e.Broken {
-		h.end(c, model.Refusal{Reason: model.Broken, Text: "could not run the task: " + outcome.Text})
-	} else if c.job.Attached {
-		h.end(c, model.Refusal{}) // its one task is done, and the next in the queue need not wait to hear so
+	// An attached job's one task is done: the next in the queue need not wait
+	// for the home to say so.
+	if e.Refusal.Reason != model.Accepted || c.job.Attached {
+		h.end(c, e.Refusal)
 	}
 }
 

@@ -29,12 +29,12 @@ type (
 		Grant   model.Serial
 		Refusal model.Refusal
 	}
-	// Finished answers Start, once none of the task's processes is left. With
-	// Broken the claim can run no other.
+	// Finished answers Start, once none of the task's processes is left. With a
+	// refusal, the claim can run no other.
 	Finished struct {
 		Grant   model.Serial
 		Outcome model.Outcome
-		Broken  bool
+		Refusal model.Refusal
 	}
 	// Expelled ends the claims of one home at once, or of all if none is named.
 	Expelled struct {

@@ -43,7 +43,8 @@ func (h *Host) asked(o *model.Order, lacks model.Refusal) {
 	}
 	c.ticket = c.grant
 	refusal := h.refusal(c)
-	now, trend := h.shortTerm(), h.longTerm()
+	ad := h.Ad()
+	others := float64(ad.Without(c.id.Home).Claimed.CPUs)
 	switch {
 	case refusal.Reason.Lasting():
 	case lacks.Reason != model.Accepted:
@@ -53,7 +54,7 @@ func (h *Host) asked(o *model.Order, lacks model.Refusal) {
 		refusal = model.Refusal{Reason: model.Behind, Text: "has a full queue"}
 	case o.Ask.Wait:
 		refusal = model.Refusal{}
-	case load.MuchHigher(now.Busy(), o.Ask.Believed, h.offer.Lent.CPUs):
+	case load.MuchHigher(h.meter.Owner.Short+others, o.Ask.Believed, h.offer.Lent.CPUs):
 		refusal = model.Refusal{Reason: model.Stale, Text: "has just become busier"}
 	}
 	if refusal.Reason == model.Accepted {
@@ -61,8 +62,7 @@ func (h *Host) asked(o *model.Order, lacks model.Refusal) {
 		return
 	}
 	report := model.Report{Claim: c.id, Job: c.job.ID, Serial: h.serial.Next(), Phase: model.Ended, Refusal: refusal}
-	if load.MuchHigher(trend.Owner+h.meter.Claimed.Long, o.Ask.Believed, h.offer.Lent.CPUs) {
-		ad := h.Ad()
+	if load.MuchHigher(h.meter.Owner.Long+min(others, h.meter.Claimed.Long), o.Ask.Believed, h.offer.Lent.CPUs) {
 		report.Correction = &ad
 	}
 	h.emit(Send{report})

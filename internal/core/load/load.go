@@ -59,7 +59,7 @@ func (m *Meter) Add(now model.Time, s Sample) {
 func (m *Meter) Moved(published *model.Ad, claimed model.Resources) bool {
 	far := func(a, b, whole float64) bool { return math.Abs(a-b) > Threshold*whole }
 	cpus, told := float64(published.Lent.CPUs), float64(published.Claimed.CPUs)
-	return far(m.Owner.Long, published.Owner, cpus) ||
+	return far(max(m.Owner.Long, 0), published.Owner, cpus) ||
 		far(m.Spare.Long, float64(published.Spare), float64(published.Lent.Memory)) ||
 		// Ads carry the claims of the moment, so a new one helps only if those differ too.
 		far(m.Claimed.Long, told, cpus) && far(float64(claimed.CPUs), told, cpus)

@@ -79,6 +79,17 @@ type Ad struct {
 	Down     bool // set by the view, never by the host
 }
 
+// Without returns the load that one home's claims don't explain.
+func (a *Ad) Without(home NodeID) Load {
+	load := a.Load
+	for _, held := range a.Holdings {
+		if held.Home == home {
+			load.Claimed = load.Claimed.Minus(held.Resources)
+		}
+	}
+	return load
+}
+
 // State names the ad's condition for people: available, busy or down.
 func (a *Ad) State() string {
 	switch {

@@ -76,7 +76,7 @@ type Order struct {
 // Ask requests a claim.
 type Ask struct {
 	Job      *Job
-	Believed float64 // the busy cores that the home counted on
+	Believed float64 // the busy cores that the home counted on, its own claims aside
 	Wait     bool    // queue rather than refuse
 }
 

@@ -1,7 +1,10 @@
 package model
 
 import (
+	"errors"
+	"fmt"
 	"slices"
+	"strings"
 	"time"
 )
 
@@ -27,6 +30,27 @@ type Job struct {
 	MaxFailures int // failed tasks that stop the job; 0 for no limit
 }
 
+// MaxCommand bounds a command's arguments and environment together, as Linux
+// does by default.
+const MaxCommand = 2 * MiB
+
+// Check refuses a job that is past a limit.
+func (j *Job) Check() error {
+	var size Bytes
+	for _, word := range slices.Concat(j.Command.Argv, j.Command.Env) {
+		size += Bytes(len(word) + 1)
+	}
+	switch {
+	case j.ID == "" || len(j.ID) > 64 || strings.Trim(string(j.ID), "abcdefghijklmnopqrstuvwxyz0123456789-") != "":
+		return fmt.Errorf("%q is not a job ID; use up to 64 lower-case letters, digits and dashes", j.ID)
+	case len(j.Command.Argv) == 0:
+		return errors.New("there is no command to run")
+	case size > MaxCommand:
+		return fmt.Errorf("the arguments and environment take %s, and the limit is %s; put long lists in a file", size, MaxCommand)
+	}
+	return nil
+}
+
 // AtMostOnce reports whether a task is sent again only when its host says
 // that it never started.
 func (j *Job) AtMostOnce() bool { return j.Attached || j.Once }
@@ -43,6 +67,16 @@ type Command struct {
 	Env     []string
 	Time    time.Duration // limit on a task's run time; 0 for none
 	Streams Streams
+}
+
+// Getenv returns the value of one of the command's variables.
+func (c *Command) Getenv(name string) string {
+	for _, pair := range slices.Backward(c.Env) {
+		if value, ok := strings.CutPrefix(pair, name+"="); ok {
+			return value
+		}
+	}
+	return ""
 }
 
 // Streams says how an attached task's standard streams are connected.

@@ -51,10 +51,26 @@ func ParseBytes(text string) (Bytes, error) {
 	return Bytes(value), nil
 }
 
-// UnmarshalText lets a size stand in a configuration file.
-func (b *Bytes) UnmarshalText(text []byte) (err error) {
-	*b, err = ParseBytes(string(text))
-	return err
+// ParseMemory reads a size of memory or disk. One under a mebibyte is surely
+// a number that lacks its unit.
+func ParseMemory(text string) (Bytes, error) {
+	size, err := ParseBytes(text)
+	if err == nil && size < MiB {
+		return 0, fmt.Errorf("%q is only %s; give at least 1M, with its unit, as in 512M or 4G", text, size)
+	}
+	return size, err
+}
+
+// MaxCPUs is the most that a host can lend.
+const MaxCPUs = 1 << 16
+
+// ParseCPUs reads a number of CPUs.
+func ParseCPUs(text string) (int, error) {
+	n, err := strconv.Atoi(strings.TrimSpace(text))
+	if err != nil || n < 1 || n > MaxCPUs {
+		return 0, fmt.Errorf("%q is not a number of CPUs; give a whole number from 1 to %d", text, MaxCPUs)
+	}
+	return n, nil
 }
 
 // MaxDuration keeps sums of durations and clock readings far from overflow.

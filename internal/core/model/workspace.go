@@ -1,6 +1,10 @@
 package model
 
-import "strings"
+import (
+	"fmt"
+	"path"
+	"strings"
+)
 
 // Workspace is the file system and network that a job's tasks see.
 type Workspace struct {
@@ -22,6 +26,18 @@ type Workspace struct {
 type Mount struct {
 	Path     string
 	Writable bool
+}
+
+// ParseMount reads PATH, PATH:ro or PATH:rw.
+func ParseMount(text string) (Mount, error) {
+	dir, writable := strings.CutSuffix(text, ":rw")
+	if !writable {
+		dir = strings.TrimSuffix(dir, ":ro")
+	}
+	if dir = path.Clean(dir); !path.IsAbs(dir) || dir == "/" {
+		return Mount{}, fmt.Errorf("%q is not a mount; give an absolute path other than /, with :rw after it for writing", text)
+	}
+	return Mount{dir, writable}, nil
 }
 
 // Within reports whether path is dir or below it. Both are absolute and clean.

@@ -23,7 +23,8 @@ type Host struct {
 	Room  int     // claims that fit now; with none, its queue is the only way in
 }
 
-func (h *Host) available() float64 { return h.Power * max(h.Free, 0) }
+// Available returns the power of the host's free cores.
+func (h *Host) Available() float64 { return h.Power * max(h.Free, 0) }
 
 // Request asks for hosts for a job's claims.
 type Request struct {
@@ -64,14 +65,14 @@ func pick(hosts []Host, home model.NodeID, random Random) *Host {
 	best := 0.0
 	for i := range hosts {
 		if h := &hosts[i]; h.Room > 0 {
-			best = max(best, h.available())
+			best = max(best, h.Available())
 		}
 	}
 	var chosen *Host
 	candidates := 0
 	for i := range hosts {
 		h := &hosts[i]
-		if h.Room == 0 || h.available() < (1-Band)*best {
+		if h.Room == 0 || h.Available() < (1-Band)*best {
 			continue
 		}
 		if h.Node == home {

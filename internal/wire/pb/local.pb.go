@@ -30,8 +30,8 @@ type UpRequest struct {
 	Listen        string                 `protobuf:"bytes,2,opt,name=listen,proto3" json:"listen,omitempty"`
 	Join          string                 `protobuf:"bytes,3,opt,name=join,proto3" json:"join,omitempty"`
 	Cluster       string                 `protobuf:"bytes,4,opt,name=cluster,proto3" json:"cluster,omitempty"`
-	Cpus          *int32                 `protobuf:"varint,5,opt,name=cpus,proto3,oneof" json:"cpus,omitempty"`
-	Memory        *int64                 `protobuf:"varint,6,opt,name=memory,proto3,oneof" json:"memory,omitempty"`
+	Cpus          int32                  `protobuf:"varint,5,opt,name=cpus,proto3" json:"cpus,omitempty"`
+	Memory        int64                  `protobuf:"varint,6,opt,name=memory,proto3" json:"memory,omitempty"`
 	Lend          string                 `protobuf:"bytes,7,opt,name=lend,proto3" json:"lend,omitempty"`
 	Labels        map[string]string      `protobuf:"bytes,8,rep,name=labels,proto3" json:"labels,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"` // an empty value removes one
 	unknownFields protoimpl.UnknownFields
@@ -97,15 +97,15 @@ func (x *UpRequest) GetCluster() string {
 }
 
 func (x *UpRequest) GetCpus() int32 {
-	if x != nil && x.Cpus != nil {
-		return *x.Cpus
+	if x != nil {
+		return x.Cpus
 	}
 	return 0
 }
 
 func (x *UpRequest) GetMemory() int64 {
-	if x != nil && x.Memory != nil {
-		return *x.Memory
+	if x != nil {
+		return x.Memory
 	}
 	return 0
 }
@@ -439,6 +439,7 @@ func (x *RevokeRequest) GetNode() string {
 type NodeList struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Nodes         []*NodeInfo            `protobuf:"bytes,1,rep,name=nodes,proto3" json:"nodes,omitempty"`
+	Trouble       string                 `protobuf:"bytes,2,opt,name=trouble,proto3" json:"trouble,omitempty"` // why this node is cut off, if it is
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -478,6 +479,13 @@ func (x *NodeList) GetNodes() []*NodeInfo {
 		return x.Nodes
 	}
 	return nil
+}
+
+func (x *NodeList) GetTrouble() string {
+	if x != nil {
+		return x.Trouble
+	}
+	return ""
 }
 
 type NodeInfo struct {
@@ -1134,21 +1142,19 @@ var File_local_proto protoreflect.FileDescriptor
 const file_local_proto_rawDesc = "" +
 	"\n" +
 	"\vlocal.proto\x12\alull.v1\x1a\n" +
-	"node.proto\"\xb6\x02\n" +
+	"node.proto\"\x98\x02\n" +
 	"\tUpRequest\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x16\n" +
 	"\x06listen\x18\x02 \x01(\tR\x06listen\x12\x12\n" +
 	"\x04join\x18\x03 \x01(\tR\x04join\x12\x18\n" +
-	"\acluster\x18\x04 \x01(\tR\acluster\x12\x17\n" +
-	"\x04cpus\x18\x05 \x01(\x05H\x00R\x04cpus\x88\x01\x01\x12\x1b\n" +
-	"\x06memory\x18\x06 \x01(\x03H\x01R\x06memory\x88\x01\x01\x12\x12\n" +
+	"\acluster\x18\x04 \x01(\tR\acluster\x12\x12\n" +
+	"\x04cpus\x18\x05 \x01(\x05R\x04cpus\x12\x16\n" +
+	"\x06memory\x18\x06 \x01(\x03R\x06memory\x12\x12\n" +
 	"\x04lend\x18\a \x01(\tR\x04lend\x126\n" +
 	"\x06labels\x18\b \x03(\v2\x1e.lull.v1.UpRequest.LabelsEntryR\x06labels\x1a9\n" +
 	"\vLabelsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01B\a\n" +
-	"\x05_cpusB\t\n" +
-	"\a_memory\"d\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"d\n" +
 	"\aUpReply\x12%\n" +
 	"\x04self\x18\x01 \x01(\v2\x11.lull.v1.NodeInfoR\x04self\x12\x18\n" +
 	"\amembers\x18\x02 \x01(\x05R\amembers\x12\x18\n" +
@@ -1166,9 +1172,10 @@ const file_local_proto_rawDesc = "" +
 	"\x06Secret\x12\x12\n" +
 	"\x04text\x18\x01 \x01(\fR\x04text\"#\n" +
 	"\rRevokeRequest\x12\x12\n" +
-	"\x04node\x18\x01 \x01(\tR\x04node\"3\n" +
+	"\x04node\x18\x01 \x01(\tR\x04node\"M\n" +
 	"\bNodeList\x12'\n" +
-	"\x05nodes\x18\x01 \x03(\v2\x11.lull.v1.NodeInfoR\x05nodes\"\xef\x01\n" +
+	"\x05nodes\x18\x01 \x03(\v2\x11.lull.v1.NodeInfoR\x05nodes\x12\x18\n" +
+	"\atrouble\x18\x02 \x01(\tR\atrouble\"\xef\x01\n" +
 	"\bNodeInfo\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x14\n" +
@@ -1317,7 +1324,6 @@ func file_local_proto_init() {
 		return
 	}
 	file_node_proto_init()
-	file_local_proto_msgTypes[0].OneofWrappers = []any{}
 	file_local_proto_msgTypes[12].OneofWrappers = []any{
 		(*RunInput_Request)(nil),
 		(*RunInput_Frame)(nil),

@@ -1,0 +1,110 @@
+// Package cli is the command line: flags in, lines and exit codes out.
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/lullpool/lull/internal/client"
+	"github.com/lullpool/lull/internal/core/model"
+	"github.com/lullpool/lull/internal/statedir"
+)
+
+// Version is this release's.
+const Version = "0.1.0"
+
+// Serve runs a daemon until ctx ends, and calls ready once it answers. Only
+// main may import the daemon, so it passes this in.
+type Serve func(ctx context.Context, dir statedir.Dir, version string, ready func()) error
+
+// The exit codes of all commands but run.
+const (
+	codeFailure = 1
+	codeUsage   = 2
+)
+
+// exit ends the process with a code, and says nothing more.
+type exit int
+
+func (e exit) Error() string { return fmt.Sprint("exit ", int(e)) }
+
+// usageError is a mistake in how a command was called.
+type usageError struct{ error }
+
+func usage(format string, args ...any) error { return usageError{fmt.Errorf(format, args...)} }
+
+// Main runs the command line and returns the exit code.
+func Main(args []string, serve Serve) int {
+	root := &cobra.Command{
+		Use:           "lull",
+		Short:         "Run commands on the idle computers of a pool with no server",
+		Version:       Version,
+		SilenceErrors: true,
+		SilenceUsage:  true,
+	}
+	root.AddGroup(&cobra.Group{ID: "work", Title: "Running:"}, &cobra.Group{ID: "pool", Title: "The pool:"})
+	add := func(group string, commands ...*cobra.Command) {
+		for _, c := range commands {
+			c.GroupID = group
+			root.AddCommand(c)
+		}
+	}
+	cobra.EnableCommandSorting = false
+	add("work", runCommand())
+	add("pool", upCommand(serve), downCommand(), nodesCommand(), doctorCommand(), inviteCommand(), revokeCommand(), leaveCommand(), authorityCommand())
+	add("", versionCommand(), daemonCommand(serve))
+	// What goes wrong before a command starts is in how it was called.
+	started := false
+	root.PersistentPreRun = func(*cobra.Command, []string) { started = true }
+	root.SetArgs(args)
+
+	command, err := root.ExecuteC()
+	if err == nil {
+		return 0
+	}
+	if code, ok := errors.AsType[exit](err); ok {
+		return int(code)
+	}
+	code, line := codeFailure, client.Explain(err).Error()
+	if _, ok := errors.AsType[usageError](err); ok || !started {
+		code, line = codeUsage, fmt.Sprintf("%s; see `%s --help`", strings.Join(strings.Fields(line), " "), command.CommandPath())
+	}
+	notice("%s", line)
+	if command.Name() == "run" {
+		return model.CodeLull // any other code might be the task's
+	}
+	return code
+}
+
+func notice(format string, args ...any) {
+	fmt.Fprintf(os.Stderr, "lull: "+format+"\n", args...)
+}
+
+// connected makes a command's action from one that needs a node. connect is
+// client.Dial, or client.Ensure to start one.
+func connected(connect func(statedir.Dir) (*client.Client, error), do func(context.Context, *client.Client, []string) error) func(*cobra.Command, []string) error {
+	return func(command *cobra.Command, args []string) error {
+		dir, err := statedir.Find()
+		if err != nil {
+			return err
+		}
+		c, err := connect(dir)
+		if err != nil {
+			return err
+		}
+		defer c.Close()
+		return do(command.Context(), c, args)
+	}
+}
+
+func versionCommand() *cobra.Command {
+	return &cobra.Command{
+		Use: "version", Short: "Print the version", Args: cobra.NoArgs,
+		Run: func(*cobra.Command, []string) { fmt.Println("lull", Version) },
+	}
+}

@@ -1,0 +1,64 @@
+package cli
+
+import (
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/spf13/pflag"
+
+	"github.com/lullpool/lull/internal/core/model"
+)
+
+// parsed is a flag that a function reads, so that a bad value is refused
+// before anything is done.
+type parsed struct {
+	kind string
+	set  func(string) error
+}
+
+func (p parsed) Set(text string) error { return p.set(text) }
+func (p parsed) Type() string          { return p.kind }
+func (parsed) String() string          { return "" }
+
+func flagOf[T any](f *pflag.FlagSet, to *T, parse func(string) (T, error), name, kind, help string) {
+	f.Var(parsed{kind, func(text string) (err error) {
+		*to, err = parse(text)
+		return err
+	}}, name, help)
+}
+
+// listOf is a flag that may be repeated.
+func listOf[T any](f *pflag.FlagSet, to *[]T, parse func(string) (T, error), name, kind, help string) {
+	f.Var(parsed{kind, func(text string) error {
+		value, err := parse(text)
+		*to = append(*to, value)
+		return err
+	}}, name, help)
+}
+
+// namesFlag takes names with commas between, and may be repeated.
+func namesFlag(f *pflag.FlagSet, to *[]string, name, kind, help string) {
+	f.Var(parsed{kind, func(text string) error {
+		names := strings.FieldsFunc(text, func(r rune) bool { return r == ',' || r == ' ' })
+		if *to = append(*to, names...); len(names) == 0 {
+			return fmt.Errorf("give at least one name")
+		}
+		return nil
+	}}, name, help)
+}
+
+func nonEmpty(text string) (string, error) {
+	if text == "" {
+		return "", fmt.Errorf("it is empty")
+	}
+	return text, nil
+}
+
+func positiveDuration(text string) (time.Duration, error) {
+	d, err := model.ParseDuration(text)
+	if err == nil && d == 0 {
+		err = fmt.Errorf("give a duration above zero")
+	}
+	return d, err
+}

@@ -1,0 +1,96 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"math"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/lullpool/lull/internal/client"
+	"github.com/lullpool/lull/internal/core/model"
+	"github.com/lullpool/lull/internal/wire"
+	"github.com/lullpool/lull/internal/wire/pb"
+)
+
+// node is one element of `lull nodes --json`.
+type node struct {
+	Name       string            `json:"name"`
+	State      string            `json:"state"`
+	Cluster    string            `json:"cluster"`
+	Manager    bool              `json:"manager"` // a pool of one cluster needs none
+	CPUs       int               `json:"cpus"`
+	FreeCPUs   float64           `json:"free_cpus"`
+	Power      float64           `json:"power"`
+	Memory     model.Bytes       `json:"memory"`
+	FreeMemory model.Bytes       `json:"free_memory"`
+	OwnerLoad  float64           `json:"owner_load"`
+	GuestCPUs  int               `json:"guest_cpus"`
+	Lend       model.Lend        `json:"lend"`
+	Platform   string            `json:"platform"`
+	Tier       string            `json:"tier"`
+	Labels     map[string]string `json:"labels"`
+	Owner      string            `json:"owner"`
+	Groups     []string          `json:"groups"`
+	Address    string            `json:"address"`
+	Version    string            `json:"version"`
+	ID         string            `json:"id"`
+	Self       bool              `json:"self"`
+}
+
+func describeNode(info *pb.NodeInfo) node {
+	ad := wire.Ad(model.NodeID(info.GetId()), info.GetName(), info.GetAd())
+	ad.Down = info.GetDown()
+	tenths := func(f float64) float64 { return math.Round(10*f) / 10 }
+	n := node{
+		Name: ad.Name, State: ad.State(), Cluster: info.GetCluster(), CPUs: ad.Lent.CPUs, FreeCPUs: tenths(ad.FreeCPUs()),
+		Power: tenths(ad.Power), Memory: ad.Lent.Memory, FreeMemory: max(min(ad.Spare, ad.Lent.Memory-ad.Claimed.Memory), 0),
+		OwnerLoad: tenths(ad.Owner), GuestCPUs: ad.Claimed.CPUs, Lend: ad.Lend, Platform: ad.Platform, Tier: ad.Tier,
+		Labels: map[string]string{}, Owner: info.GetOwner(), Groups: append([]string{}, info.GetGroups()...),
+		Address: info.GetAddress(), Version: info.GetVersion(), ID: info.GetId(), Self: info.GetSelf(),
+	}
+	maps.Copy(n.Labels, ad.Labels)
+	return n
+}
+
+func (n node) row() []string {
+	name := n.Name
+	if n.Self {
+		name += " *"
+	}
+	if n.State == "down" {
+		return []string{name, n.State, "-", "-", "-", "-", "-", n.Owner, n.Address}
+	}
+	labels := wire.Each(slices.Sorted(maps.Keys(n.Labels)), func(key string) string { return key + "=" + n.Labels[key] })
+	return []string{
+		name, n.State, fmt.Sprintf("%g/%d", n.FreeCPUs, n.CPUs), strconv.Itoa(int(n.Power)), n.FreeMemory.String(),
+		string(n.Lend), n.Platform, n.Owner, n.Address, strings.Join(labels, " "),
+	}
+}
+
+func nodesCommand() *cobra.Command {
+	var asJSON bool
+	command := &cobra.Command{
+		Use: "nodes", Short: "List the pool's nodes", Args: cobra.NoArgs,
+		RunE: connected(client.Dial, func(ctx context.Context, c *client.Client, _ []string) error {
+			list, err := c.Nodes(ctx, &pb.Empty{})
+			if err != nil {
+				return err
+			}
+			if list.GetTrouble() != "" {
+				notice("%s", list.GetTrouble())
+			}
+			nodes := wire.Each(list.GetNodes(), describeNode)
+			if asJSON {
+				return printJSON(nodes)
+			}
+			return printTable("NAME\tSTATE\tFREE CPUS\tPOWER\tFREE MEMORY\tLEND\tPLATFORM\tOWNER\tADDRESS\tLABELS", nodes, node.row)
+		}),
+	}
+	command.Flags().BoolVar(&asJSON, "json", false, "print JSON")
+	return command
+}

@@ -1,0 +1,74 @@
+package cli
+
+import (
+	"encoding/json"
+	"fmt"
+	"os"
+	"strings"
+	"text/tabwriter"
+
+	"golang.org/x/term"
+
+	"github.com/lullpool/lull/internal/core/model"
+	"github.com/lullpool/lull/internal/wire/pb"
+)
+
+// statusLine is one line of stderr that is rewritten in place, on a terminal only.
+type statusLine struct{ shown bool }
+
+func (s *statusLine) show(text string) {
+	width, _, err := term.GetSize(int(os.Stderr.Fd()))
+	if err != nil {
+		return
+	}
+	if runes := []rune(text); width > 1 && len(runes) >= width {
+		text = string(runes[:width-1])
+	}
+	fmt.Fprint(os.Stderr, "\r", text, "\x1b[K")
+	s.shown = true
+}
+
+func (s *statusLine) clear() {
+	if s.shown {
+		fmt.Fprint(os.Stderr, "\r\x1b[K")
+		s.shown = false
+	}
+}
+
+// Notice implements client.Watcher.
+func (s *statusLine) Notice(line string) {
+	s.clear()
+	notice("%s", line)
+}
+
+// Progress implements client.Watcher.
+func (s *statusLine) Progress(p *pb.Progress) {
+	if p.GetDone() >= p.GetTotal() {
+		s.clear()
+		return
+	}
+	s.show(fmt.Sprintf("lull: %s %s %s of %s", p.GetDoing(), bar(p.GetDone(), p.GetTotal()), model.Bytes(p.GetDone()), model.Bytes(p.GetTotal())))
+}
+
+func bar(done, total int64) string {
+	const width = 20
+	full := int(min(max(done, 0), total) * width / max(total, 1))
+	return "[" + strings.Repeat("=", full) + strings.Repeat(" ", width-full) + "]"
+}
+
+func printJSON[T any](value T) error {
+	encoder := json.NewEncoder(os.Stdout)
+	encoder.SetIndent("", "  ")
+	encoder.SetEscapeHTML(false)
+	return encoder.Encode(value)
+}
+
+// printTable prints a row for each item, under a header with tabs between its columns.
+func printTable[T any](header string, items []T, row func(T) []string) error {
+	w := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
+	fmt.Fprintln(w, header)
+	for _, item := range items {
+		fmt.Fprintln(w, strings.TrimRight(strings.Join(row(item), "\t"), "\t"))
+	}
+	return w.Flush()
+}

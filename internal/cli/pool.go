@@ -1,0 +1,104 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"strconv"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/lullpool/lull/internal/client"
+	"github.com/lullpool/lull/internal/wire/pb"
+)
+
+func inviteCommand() *cobra.Command {
+	var (
+		r   pb.InviteRequest
+		ttl time.Duration
+	)
+	command := &cobra.Command{
+		Use: "invite", Short: "Print a token that lets a machine join", Args: cobra.NoArgs,
+		Example: "  lull invite\n  lull invite --uses 30 --ttl 7d --owner lab --group students",
+		RunE: connected(client.Dial, func(ctx context.Context, c *client.Client, _ []string) error {
+			r.Ttl = int64(ttl)
+			token, err := c.Invite(ctx, &r)
+			if err == nil {
+				fmt.Println(string(token.GetText()))
+			}
+			return err
+		}),
+	}
+	f := command.Flags()
+	f.SortFlags = false
+	flagOf(f, &r.Uses, func(text string) (int32, error) {
+		n, err := strconv.ParseInt(text, 10, 32)
+		if err != nil || n < 1 {
+			return 0, errors.New("give a whole number from 1")
+		}
+		return int32(n), nil
+	}, "uses", "N", "how many machines it admits (default 1)")
+	flagOf(f, &ttl, positiveDuration, "ttl", "DURATION", "how long it lasts (default 1d)")
+	f.StringVar(&r.Owner, "owner", "", "whose machines they are (default whoever joins says)")
+	namesFlag(f, &r.Groups, "group", "GROUP", "a group that they belong to")
+	f.StringVar(&r.Cluster, "cluster", "", "their cluster (default this node's)")
+	return command
+}
+
+func revokeCommand() *cobra.Command {
+	return &cobra.Command{
+		Use: "revoke NODE", Short: "Shut a node out of the pool", Args: cobra.ExactArgs(1), Example: "  lull revoke bob",
+		RunE: connected(client.Dial, func(ctx context.Context, c *client.Client, args []string) error {
+			_, err := c.Revoke(ctx, &pb.RevokeRequest{Node: args[0]})
+			if err == nil {
+				notice("%s is revoked", args[0])
+			}
+			return err
+		}),
+	}
+}
+
+func leaveCommand() *cobra.Command {
+	var r pb.LeaveRequest
+	command := &cobra.Command{
+		Use: "leave", Short: "Leave the pool for good, and stop the node", Args: cobra.NoArgs,
+		RunE: connected(client.Ensure, func(ctx context.Context, c *client.Client, _ []string) error {
+			if _, err := c.Leave(ctx, &r); err != nil {
+				return err
+			}
+			notice("this node has left its pool")
+			return c.AwaitExit()
+		}),
+	}
+	command.Flags().BoolVar(&r.Force, "force", false, "even if that destroys the only copy of the pool's authority")
+	return command
+}
+
+func authorityCommand() *cobra.Command {
+	command := &cobra.Command{
+		Use: "authority", Short: "Let a second node invite and revoke",
+		Example: "  ada$ lull authority export >pool.key\n  bob$ lull authority import pool.key",
+	}
+	command.AddCommand(&cobra.Command{
+		Use: "export", Short: "Print the pool's secret key", Args: cobra.NoArgs,
+		RunE: connected(client.Ensure, func(ctx context.Context, c *client.Client, _ []string) error {
+			key, err := c.ExportAuthority(ctx, &pb.Empty{})
+			if err == nil {
+				_, err = os.Stdout.Write(key.GetText())
+			}
+			return err
+		}),
+	}, &cobra.Command{
+		Use: "import [FILE]", Short: "Take the pool's secret key from a file or stdin", Args: cobra.MaximumNArgs(1),
+		RunE: connected(client.Ensure, func(ctx context.Context, c *client.Client, args []string) error {
+			key, err := readSecret(append(args, "-")[0])
+			if err == nil {
+				_, err = c.ImportAuthority(ctx, &pb.Secret{Text: key})
+			}
+			return err
+		}),
+	})
+	return command
+}

@@ -1,0 +1,49 @@
+package cli
+
+import (
+	"context"
+
+	"github.com/spf13/cobra"
+
+	"github.com/lullpool/lull/internal/client"
+	"github.com/lullpool/lull/internal/wire/pb"
+)
+
+func runCommand() *cobra.Command {
+	var (
+		task    taskFlags
+		tty     bool
+		request *pb.Request
+	)
+	command := &cobra.Command{
+		Use:   "run [FLAGS] [--] COMMAND [ARG]...",
+		Short: "Run a command on the best idle machine, as if it ran here",
+		Long: `Run a command on the best idle machine, as if it ran here.
+
+The working directory and the files that the command names go with it, and what
+it changes comes back. The exit code is the command's, or 124 at its --time
+limit, 125 if Lull failed, 126 if it isn't executable, 127 if it isn't found,
+and 128+N for signal N.`,
+		Example: `  lull run -- gzip -9 corpus.txt
+  lull run --cpus 8 --in ../data -- .venv/bin/python train.py
+  lull run -c 'sort big.csv | uniq -c >counts'
+  lull run -t --on bob top`,
+		DisableFlagsInUseLine: true,
+		PreRunE: func(_ *cobra.Command, args []string) (err error) {
+			request, err = task.request(args)
+			return err
+		},
+		RunE: connected(client.Ensure, func(ctx context.Context, c *client.Client, _ []string) error {
+			var status statusLine
+			defer status.clear()
+			code, err := c.Run(ctx, request, tty, &status)
+			if err != nil {
+				return err
+			}
+			return exit(code)
+		}),
+	}
+	task.bind(command.Flags())
+	command.Flags().BoolVarP(&tty, "tty", "t", false, "give the command a terminal")
+	return command
+}

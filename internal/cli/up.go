@@ -1,0 +1,240 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/signal"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/spf13/cobra"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+
+	"github.com/lullpool/lull/internal/client"
+	"github.com/lullpool/lull/internal/core/model"
+	"github.com/lullpool/lull/internal/statedir"
+	"github.com/lullpool/lull/internal/wire"
+	"github.com/lullpool/lull/internal/wire/pb"
+)
+
+type upFlags struct {
+	request            pb.UpRequest
+	cpus               int
+	memory             model.Bytes
+	lend               model.Lend
+	labels             []string
+	foreground, system bool
+}
+
+func upCommand(serve Serve) *cobra.Command {
+	var u upFlags
+	command := &cobra.Command{
+		Use:   "up",
+		Short: "Start this machine's node, and found or join a pool",
+		Long: `Start this machine's node, and found or join a pool.
+
+The flags are remembered, and repeating the command is safe. On a running node
+it applies new flags and reads config.toml again.`,
+		Example: `  lull up
+  lull up --join TOKEN
+  sudo lull up --system --lend always --label room=b12`,
+		Args: cobra.NoArgs,
+		RunE: func(command *cobra.Command, _ []string) error { return u.run(command.Context(), serve) },
+	}
+	f := command.Flags()
+	f.SortFlags = false
+	flagOf(f, &u.request.Name, nonEmpty, "name", "NAME", "the node's name (default the host name)")
+	flagOf(f, &u.request.Listen, nonEmpty, "listen", "HOST:PORT", "where to listen, TCP and UDP (default :7465)")
+	flagOf(f, &u.request.Join, nonEmpty, "join", "TOKEN|FILE", "join a pool with an invitation; - reads stdin (default $LULL_JOIN)")
+	flagOf(f, &u.cpus, model.ParseCPUs, "cpus", "N", "CPUs to lend (default all)")
+	flagOf(f, &u.memory, model.ParseMemory, "memory", "SIZE", "memory to lend (default all)")
+	flagOf(f, &u.lend, model.ParseLend, "lend", "spare|always|never", "when to take guests (default spare)")
+	listOf(f, &u.labels, func(text string) (string, error) {
+		if key, _, ok := strings.Cut(text, "="); !ok || key == "" || wire.Text(text) != text {
+			return "", errors.New("write KEY=VALUE, or KEY= to remove one")
+		}
+		return text, nil
+	}, "label", "KEY=VALUE", "describe the node")
+	flagOf(f, &u.request.Cluster, nonEmpty, "cluster", "PATH", "the founder's cluster, as /uni/cs")
+	f.BoolVar(&u.foreground, "foreground", false, "stay in the foreground and log to stderr")
+	f.BoolVar(&u.system, "system", false, "be the node of all this machine's users, in "+string(statedir.System))
+	return command
+}
+
+func (u *upFlags) run(ctx context.Context, serve Serve) (err error) {
+	r := &u.request
+	r.Cpus, r.Memory, r.Lend, r.Labels = int32(u.cpus), int64(u.memory), string(u.lend), map[string]string{}
+	for _, label := range u.labels {
+		key, value, _ := strings.Cut(label, "=")
+		r.Labels[key] = value
+	}
+	if r.Join, err = readToken(r.Join); err != nil {
+		return err
+	}
+	if r.Join != "" && r.Cluster != "" {
+		return usage("--cluster is for a pool's founder; a node that joins gets its cluster from `lull invite --cluster`")
+	}
+	dir, err := statedir.Find()
+	if u.system {
+		if dir, err = statedir.System, nil; os.Geteuid() != 0 {
+			return errors.New("only root can run the system's node; use sudo")
+		}
+	}
+	if err != nil {
+		return err
+	}
+	if u.foreground {
+		return u.stay(ctx, dir, serve)
+	}
+	c, err := client.Ensure(dir)
+	if err != nil {
+		return err
+	}
+	defer c.Close()
+	if err = u.announce(ctx, c); err != nil && c.Started {
+		_ = stop(ctx, c, false) // the first error is the one that matters
+	}
+	return err
+}
+
+// readToken takes a token from the flag or the environment, or from the file that either names.
+func readToken(token string) (string, error) {
+	if token == "" {
+		token = os.Getenv("LULL_JOIN")
+	}
+	if info, err := os.Stat(token); token == "-" || err == nil && !info.IsDir() {
+		text, err := readSecret(token)
+		if err == nil && len(text) == 0 {
+			err = fmt.Errorf("%s is empty; put in it what `lull invite` prints", token)
+		}
+		return string(text), err
+	} else if strings.ContainsRune(token, '/') {
+		return "", fmt.Errorf("%s is neither a token nor a file that holds one; give what `lull invite` prints", token)
+	}
+	return strings.ToValidUTF8(token, "?"), nil
+}
+
+// readSecret reads a token or a key from a file, or with - from stdin.
+func readSecret(path string) ([]byte, error) {
+	f := os.Stdin
+	if path != "-" {
+		var err error
+		if f, err = os.Open(path); err != nil {
+			return nil, err
+		}
+		defer f.Close()
+	}
+	const longest = 64 << 10
+	return io.ReadAll(transform.NewReader(io.LimitReader(f, longest), unicode.BOMOverride(unicode.UTF8.NewDecoder())))
+}
+
+func (u *upFlags) announce(ctx context.Context, c *client.Client) error {
+	reply, err := c.Up(ctx, &u.request)
+	if err != nil {
+		return err
+	}
+	for _, line := range reply.GetNotices() {
+		notice("%s", line)
+	}
+	self := describeNode(reply.GetSelf())
+	lending := fmt.Sprintf("lending %s (%s)", model.Count(self.CPUs, "CPU"), self.Lend)
+	if self.Lend == model.LendNever {
+		lending = "lending nothing"
+	}
+	company := "add machines with `lull invite`"
+	if reply.GetMembers() > 1 {
+		company = "its pool has " + model.Count(int(reply.GetMembers()), "node")
+	}
+	notice("%s is up on %s, %s; %s", self.Name, self.Address, lending, company)
+	return nil
+}
+
+// stay runs the daemon in this process.
+func (u *upFlags) stay(ctx context.Context, dir statedir.Dir, serve Serve) error {
+	ctx, stopSignals := signal.NotifyContext(ctx, syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP)
+	defer stopSignals()
+	ctx, fail := context.WithCancel(ctx)
+	defer fail()
+	var upErr error
+	err := serve(ctx, dir, Version, func() {
+		var c *client.Client
+		if c, upErr = client.Dial(dir); upErr == nil {
+			defer c.Close()
+			upErr = u.announce(ctx, c)
+		}
+		if upErr != nil {
+			fail()
+		}
+	})
+	if err != nil {
+		return err
+	}
+	return upErr
+}
+
+func daemonCommand(serve Serve) *cobra.Command {
+	return &cobra.Command{
+		Use: client.DaemonCommand, Hidden: true, Args: cobra.NoArgs,
+		RunE: func(command *cobra.Command, _ []string) error {
+			syscall.CloseOnExec(client.ReadyFD)
+			starter := os.NewFile(client.ReadyFD, "starter")
+			answer := func(text string) {
+				_, _ = starter.WriteString(text) // it may have been answered, or be gone
+				starter.Close()
+			}
+			ctx, stop := signal.NotifyContext(command.Context(), syscall.SIGINT, syscall.SIGTERM)
+			defer stop()
+			dir, err := statedir.Find()
+			if err == nil {
+				awaitPredecessor(dir)
+				err = serve(ctx, dir, Version, func() { answer(client.Ready) })
+			}
+			if err != nil {
+				answer(err.Error())
+			}
+			return err
+		},
+	}
+}
+
+// awaitPredecessor gives a daemon that has closed its socket time to finish exiting.
+func awaitPredecessor(dir statedir.Dir) {
+	for range 500 {
+		lock, err := dir.Lock(statedir.DaemonLock, false)
+		if !errors.Is(err, statedir.ErrLocked) {
+			lock.Close()
+			return
+		}
+		time.Sleep(20 * time.Millisecond)
+	}
+}
+
+func stop(ctx context.Context, c *client.Client, drain bool) error {
+	if _, err := c.Down(ctx, &pb.DownRequest{Drain: drain}); err != nil {
+		return err
+	}
+	return c.AwaitExit()
+}
+
+func downCommand() *cobra.Command {
+	var drain bool
+	down := connected(client.Dial, func(ctx context.Context, c *client.Client, _ []string) error { return stop(ctx, c, drain) })
+	command := &cobra.Command{
+		Use: "down", Short: "Stop this machine's node; it stays a member of its pool", Args: cobra.NoArgs,
+		Example: "  lull down --drain",
+		RunE: func(command *cobra.Command, args []string) error {
+			if err := down(command, args); !errors.Is(err, client.ErrNoDaemon) {
+				return err
+			}
+			notice("the node is already down")
+			return nil
+		},
+	}
+	command.Flags().BoolVar(&drain, "drain", false, "first let running tasks finish, and start no more")
+	return command
+}

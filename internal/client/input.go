@@ -1,0 +1,107 @@
+package client
+
+import (
+	"io"
+	"os"
+	"sync"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/lullpool/lull/internal/wire"
+	"github.com/lullpool/lull/internal/wire/pb"
+)
+
+// input forwards stdin against the host's credit. A nil input has nothing to forward.
+type input struct {
+	send   func(*pb.Frame)
+	origin int64 // where a file was at the start; -1 if stdin can't seek
+
+	mu      sync.Mutex
+	more    sync.Cond
+	credit  int
+	reading sync.Mutex // held across a read of a file, and for good once it is rewound
+}
+
+func newInput(send func(*pb.Frame)) *input {
+	in := &input{send: send, origin: -1}
+	in.more.L = &in.mu
+	if info, err := os.Stdin.Stat(); err == nil && info.Mode().IsRegular() {
+		if at, err := os.Stdin.Seek(0, io.SeekCurrent); err == nil {
+			in.origin = at
+		}
+	}
+	return in
+}
+
+func (in *input) start() {
+	if in != nil {
+		go in.forward(in.origin >= 0)
+	}
+}
+
+func (in *input) grant(credit int) {
+	if in != nil {
+		in.mu.Lock()
+		defer in.mu.Unlock()
+		in.credit += credit
+		in.more.Signal()
+	}
+}
+
+// rewind leaves in a file what the task didn't read, for the next command, as
+// in `while read line; do lull run ...; done <file`.
+func (in *input) rewind(consumed int64) {
+	if in != nil && in.origin >= 0 {
+		in.reading.Lock()
+		_, _ = os.Stdin.Seek(in.origin+consumed, io.SeekStart) // it could seek before
+		in.origin = -1
+	}
+}
+
+func (in *input) forward(file bool) {
+	buffer := make([]byte, wire.Chunk)
+	for {
+		in.mu.Lock()
+		for in.credit < wire.Chunk {
+			in.more.Wait()
+		}
+		in.mu.Unlock()
+		if file {
+			in.reading.Lock()
+		} else {
+			awaitInput()
+		}
+		n, err := os.Stdin.Read(buffer)
+		if file {
+			in.reading.Unlock()
+		}
+		if n > 0 {
+			in.grant(-wire.Cost(n))
+			in.send(&pb.Frame{Body: &pb.Frame_Stdin{Stdin: buffer[:n]}})
+		}
+		if err != nil {
+			in.send(&pb.Frame{Body: &pb.Frame_StdinEnd{StdinEnd: &pb.Empty{}}})
+			return
+		}
+	}
+}
+
+// awaitInput returns when stdin can be read without harm. Reading a terminal
+// from the background would stop `lull run ... &`, though its task may never
+// want input.
+func awaitInput() {
+	for {
+		_, _ = unix.Poll([]unix.PollFd{{Fd: 0, Events: unix.POLLIN}}, -1) // if it fails, the read waits instead
+		if foreground(0) {
+			return
+		}
+		time.Sleep(100 * time.Millisecond) // nothing announces `fg` to a process that is running
+	}
+}
+
+// foreground is false only if fd is this process's terminal, and another job has it.
+func foreground(fd int) bool {
+	group, err := unix.IoctlGetInt(fd, unix.TIOCGPGRP)
+	return err != nil || group == 0 || group == unix.Getpgrp()
+}

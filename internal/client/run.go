@@ -1,0 +1,192 @@
+package client
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"io"
+	"os"
+	"os/signal"
+	"sync"
+	"sync/atomic"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/lullpool/lull/internal/core/model"
+	"github.com/lullpool/lull/internal/wire/pb"
+)
+
+// NewJobID returns an ID that is short enough to type, has no letters that look
+// like digits, and at 50 bits won't meet its twin.
+func NewJobID() model.JobID {
+	const alphabet = "0123456789abcdefghjkmnpqrstvwxyz"
+	id := make([]byte, 10)
+	_, _ = rand.Read(id) // never fails
+	for i, b := range id {
+		id[i] = alphabet[b%32]
+	}
+	return model.JobID(id)
+}
+
+// Watcher is told what Lull itself has to say during a call.
+type Watcher interface {
+	Notice(line string)
+	Progress(*pb.Progress)
+}
+
+// attachment joins this process's streams and signals to a task.
+type attachment struct {
+	stream   pb.Work_RunClient
+	sending  sync.Mutex
+	started  atomic.Bool
+	input    *input
+	terminal *terminal // nil without -t
+	gone     [3]bool   // outputs that nobody reads any more
+	failed   error     // the first write that was lost for another reason
+	watcher  Watcher
+}
+
+// Run runs a request in this process's stead, with its streams and signals, and
+// returns the exit code. With tty the task gets a terminal.
+func (c *Client) Run(ctx context.Context, r *pb.Request, tty bool, w Watcher) (code int, err error) {
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	a := &attachment{watcher: w}
+	r.Command.Streams = a.describeStreams(tty)
+	defer a.terminal.restore()
+	if a.stream, err = c.Work.Run(ctx); err != nil {
+		return 0, err
+	}
+	if err := a.stream.Send(&pb.RunInput{Body: &pb.RunInput_Request{Request: r}}); err != nil && !errors.Is(err, io.EOF) {
+		return 0, err
+	}
+	// The task is already on its way while this is set up.
+	go a.forwardSignals(ctx, a.catchSignals(), cancel)
+	for {
+		out, err := a.stream.Recv()
+		if killed, ok := errors.AsType[killedBy](context.Cause(ctx)); ok {
+			return 128 + int(killed), nil
+		} else if err != nil {
+			return 0, err
+		}
+		switch body := out.GetBody().(type) {
+		case *pb.RunOutput_Frame:
+			a.frame(body.Frame)
+		case *pb.RunOutput_Notice:
+			a.terminal.cooked(func() { w.Notice(body.Notice) })
+		case *pb.RunOutput_Progress:
+			w.Progress(body.Progress)
+		case *pb.RunOutput_Exit:
+			return int(body.Exit), a.failed
+		}
+	}
+}
+
+func (a *attachment) describeStreams(tty bool) *pb.Streams {
+	stdin, _ := os.Stdin.Stat()
+	stdout, _ := os.Stdout.Stat()
+	stderr, _ := os.Stderr.Stat()
+	null, _ := os.Stat(os.DevNull)
+	// SameFile is false of one that couldn't be examined.
+	streams := &pb.Streams{NoInput: stdin == nil || os.SameFile(stdin, null), Merged: os.SameFile(stdout, stderr)}
+	if tty {
+		a.terminal = newTerminal()
+		streams.Window, streams.Terminal = a.terminal.window(), a.terminal.stands[:]
+		streams.NoInput = streams.NoInput && !a.terminal.stands[0]
+	}
+	if !streams.NoInput {
+		a.input = newInput(a.send)
+	}
+	return streams
+}
+
+// send ignores errors: Recv reports a broken call.
+func (a *attachment) send(f *pb.Frame) {
+	a.sending.Lock()
+	defer a.sending.Unlock()
+	_ = a.stream.Send(&pb.RunInput{Body: &pb.RunInput_Frame{Frame: f}})
+}
+
+func (a *attachment) frame(f *pb.Frame) {
+	switch body := f.GetBody().(type) {
+	case *pb.Frame_Credit:
+		if !a.started.Swap(true) {
+			a.terminal.makeRaw()
+			a.input.start()
+		}
+		a.input.grant(int(body.Credit))
+	case *pb.Frame_Stdout:
+		a.write(1, body.Stdout)
+	case *pb.Frame_Stderr:
+		a.write(2, body.Stderr)
+	case *pb.Frame_Terminal:
+		if a.terminal != nil {
+			a.write(a.terminal.output, body.Terminal)
+		}
+	case *pb.Frame_Consumed:
+		a.input.rewind(int64(body.Consumed))
+	}
+}
+
+func (a *attachment) write(fd int, data []byte) {
+	if a.gone[fd] {
+		return
+	}
+	if _, err := [...]*os.File{os.Stdin, os.Stdout, os.Stderr}[fd].Write(data); err != nil {
+		a.gone[fd] = true
+		a.send(&pb.Frame{Body: &pb.Frame_ReaderGone{ReaderGone: uint32(max(fd, 1))}})
+		if !errors.Is(err, unix.EPIPE) && a.failed == nil {
+			a.failed = errors.New("the task's output was lost: " + err.Error())
+		}
+	}
+}
+
+// killedBy is a signal that came before there was a task to pass it to.
+type killedBy syscall.Signal
+
+func (k killedBy) Error() string { return syscall.Signal(k).String() }
+
+func (a *attachment) catchSignals() chan os.Signal {
+	signals := make(chan os.Signal, 16)
+	for _, s := range []os.Signal{
+		unix.SIGHUP, unix.SIGINT, unix.SIGQUIT, unix.SIGTERM, unix.SIGUSR1, unix.SIGUSR2, unix.SIGALRM,
+		unix.SIGTSTP, unix.SIGCONT, unix.SIGWINCH, unix.SIGPIPE,
+	} {
+		if !signal.Ignored(s) { // as under nohup
+			signal.Notify(signals, s)
+		}
+	}
+	return signals
+}
+
+func (a *attachment) forwardSignals(ctx context.Context, signals chan os.Signal, cancel context.CancelCauseFunc) {
+	pass := func(s syscall.Signal) {
+		if a.started.Load() {
+			a.send(&pb.Frame{Body: &pb.Frame_Signal{Signal: unix.SignalName(s)}})
+		}
+	}
+	for {
+		var s syscall.Signal
+		select {
+		case <-ctx.Done():
+			return
+		case caught := <-signals:
+			s = caught.(syscall.Signal)
+		}
+		switch {
+		case s == unix.SIGPIPE: // caught so that the write fails instead
+		case s == unix.SIGWINCH:
+			if a.terminal != nil && a.started.Load() {
+				a.send(&pb.Frame{Body: &pb.Frame_Window{Window: a.terminal.window()}})
+			}
+		case s == unix.SIGTSTP:
+			pass(unix.SIGSTOP)
+			a.terminal.cooked(suspend)
+		case s == unix.SIGCONT || a.started.Load():
+			pass(s)
+		default:
+			cancel(killedBy(s))
+		}
+	}
+}

@@ -1,0 +1,82 @@
+package client
+
+import (
+	"slices"
+	"sync"
+	"time"
+
+	"golang.org/x/sys/unix"
+	"golang.org/x/term"
+
+	"github.com/lullpool/lull/internal/wire/pb"
+)
+
+// terminal is this end of a task's terminal. A nil terminal does nothing.
+type terminal struct {
+	stands [3]bool // the streams that it stands in for
+	output int     // where what it shows goes
+
+	mu    sync.Mutex
+	saved *term.State // while raw
+}
+
+// newTerminal leaves redirected streams as they are, as a local run would. If
+// none is a terminal, the user must mean one to be made up for all three.
+func newTerminal() *terminal {
+	t := &terminal{}
+	for _, fd := range []int{0, 2, 1} {
+		if t.stands[fd] = term.IsTerminal(fd); t.stands[fd] {
+			t.output = fd
+		}
+	}
+	if !slices.Contains(t.stands[:], true) {
+		t.stands, t.output = [3]bool{true, true, true}, 1
+	}
+	return t
+}
+
+func (t *terminal) window() *pb.Window {
+	cols, rows, err := term.GetSize(t.output)
+	if err != nil || rows == 0 || cols == 0 {
+		rows, cols = 24, 80
+	}
+	return &pb.Window{Rows: uint32(rows), Cols: uint32(cols)}
+}
+
+// makeRaw hands every key to the task's terminal, which does the editing.
+func (t *terminal) makeRaw() {
+	if t != nil {
+		t.mu.Lock()
+		defer t.mu.Unlock()
+		if foreground(0) {
+			t.saved, _ = term.MakeRaw(0) // nil if stdin is no terminal
+		}
+	}
+}
+
+func (t *terminal) restore() (wasRaw bool) {
+	if t == nil {
+		return false
+	}
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if wasRaw = t.saved != nil; wasRaw {
+		_ = term.Restore(0, t.saved) // fails only if the terminal is gone
+		t.saved = nil
+	}
+	return wasRaw
+}
+
+// cooked does something with the terminal as the user had it.
+func (t *terminal) cooked(do func()) {
+	wasRaw := t.restore()
+	if do(); wasRaw {
+		t.makeRaw()
+	}
+}
+
+// suspend stops this process until it is continued.
+func suspend() {
+	time.Sleep(20 * time.Millisecond)          // for the task's own stop signal to leave: Send only queues it
+	_ = unix.Kill(unix.Getpid(), unix.SIGSTOP) // a process may always signal itself
+}

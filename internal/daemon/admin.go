@@ -1,0 +1,166 @@
+package daemon
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"time"
+
+	"github.com/lullpool/lull/internal/core/model"
+	"github.com/lullpool/lull/internal/daemon/local"
+	"github.com/lullpool/lull/internal/daemon/pool"
+	"github.com/lullpool/lull/internal/wire"
+	"github.com/lullpool/lull/internal/wire/pb"
+)
+
+// admin serves the commands that look after the node and its pool.
+type admin struct {
+	pb.UnimplementedAdminServer
+	*node
+}
+
+// permit lets only the daemon's own user and root through.
+func permit(ctx context.Context) error {
+	user, err := local.Caller(ctx)
+	if err == nil && !user.IsAdmin() {
+		return fmt.Errorf("this node belongs to %s, who alone may change it; use sudo, or set LULL_DIR for a node of your own",
+			local.UserName(uint32(os.Geteuid())))
+	}
+	return err
+}
+
+// permitPublic also wants the node to be up.
+func (a admin) permitPublic(ctx context.Context) error {
+	if err := permit(ctx); err != nil || a.public.Load() {
+		return err
+	}
+	return errors.New("this node is private and has no port; run `lull up` first")
+}
+
+func (a admin) Up(ctx context.Context, r *pb.UpRequest) (*pb.UpReply, error) {
+	if err := permit(ctx); err != nil {
+		return nil, err
+	}
+	if err := a.up(ctx, r); err != nil {
+		return nil, err
+	}
+	reply := &pb.UpReply{}
+	for _, info := range a.nodes() {
+		if reply.Members++; info.GetSelf() {
+			reply.Self = info
+		}
+	}
+	if err := a.badConfig(); err != nil {
+		reply.Notices = append(reply.Notices, wire.Text(err.Error()))
+	}
+	return reply, nil
+}
+
+func (a admin) Down(ctx context.Context, r *pb.DownRequest) (*pb.Empty, error) {
+	if err := permit(ctx); err != nil {
+		return nil, err
+	}
+	if r.GetDrain() {
+		err := a.host.Drain(ctx)
+		for ; err == nil && a.home.Attached() > 0; err = ctx.Err() {
+			time.Sleep(50 * time.Millisecond)
+		}
+		if err != nil {
+			a.host.Undrain() // whoever asked has changed their mind
+			return nil, err
+		}
+	}
+	a.stop()
+	return &pb.Empty{}, nil
+}
+
+func (a admin) Leave(ctx context.Context, r *pb.LeaveRequest) (*pb.Empty, error) {
+	if err := permit(ctx); err != nil {
+		return nil, err
+	}
+	a.changing.Lock()
+	defer a.changing.Unlock()
+	leave := a.pool.Leave
+	if r.GetForce() {
+		leave = a.pool.LeaveAnyway
+	}
+	if err := leave(ctx); err != nil {
+		return nil, err
+	}
+	a.stop()
+	return &pb.Empty{}, nil
+}
+
+func (a admin) Invite(ctx context.Context, r *pb.InviteRequest) (*pb.Secret, error) {
+	if err := a.permitPublic(ctx); err != nil {
+		return nil, err
+	}
+	token, err := a.pool.Invite(pool.InviteOptions{
+		Uses: int(r.GetUses()), TTL: time.Duration(r.GetTtl()), Owner: r.GetOwner(), Groups: r.GetGroups(), Cluster: r.GetCluster()})
+	return &pb.Secret{Text: []byte(token)}, err
+}
+
+func (a admin) Revoke(ctx context.Context, r *pb.RevokeRequest) (*pb.Empty, error) {
+	if err := a.permitPublic(ctx); err != nil {
+		return nil, err
+	}
+	return &pb.Empty{}, a.pool.Revoke(ctx, r.GetNode())
+}
+
+func (a admin) ExportAuthority(ctx context.Context, _ *pb.Empty) (*pb.Secret, error) {
+	if err := permit(ctx); err != nil {
+		return nil, err
+	}
+	key, err := a.pool.ExportAuthority()
+	return &pb.Secret{Text: key}, err
+}
+
+func (a admin) ImportAuthority(ctx context.Context, key *pb.Secret) (*pb.Empty, error) {
+	if err := permit(ctx); err != nil {
+		return nil, err
+	}
+	return &pb.Empty{}, a.pool.ImportAuthority(key.GetText())
+}
+
+func (a admin) Nodes(context.Context, *pb.Empty) (*pb.NodeList, error) {
+	list := &pb.NodeList{Nodes: a.nodes()}
+	if err := a.trouble(); err != nil {
+		list.Trouble = wire.Text(err.Error())
+	}
+	return list, nil
+}
+
+func (n *node) nodes() []*pb.NodeInfo {
+	own := n.host.Ad()
+	ads := map[model.NodeID]model.Ad{}
+	for _, ad := range append(n.home.Ads(), own) {
+		ads[ad.Node] = ad
+	}
+	return wire.Each(n.pool.Members(), func(m pool.Member) *pb.NodeInfo {
+		p := m.Peer
+		ad, known := ads[p.ID]
+		return &pb.NodeInfo{
+			Id: string(p.ID), Name: p.Name, Owner: p.Owner, Groups: p.Groups, Cluster: p.Cluster, Address: m.Addr,
+			Version: wire.Text(m.Version), Self: p.ID == own.Node, Down: !known || ad.Down, Ad: wire.FromAd(&ad),
+		}
+	})
+}
+
+func (n *node) badConfig() error {
+	n.changing.Lock()
+	defer n.changing.Unlock()
+	return n.configErr
+}
+
+// work serves the commands that run things.
+type work struct {
+	pb.UnimplementedWorkServer
+	*node
+}
+
+func (w work) Run(stream pb.Work_RunServer) error {
+	w.touch()
+	defer w.touch()
+	return w.home.Run(stream)
+}

@@ -1,0 +1,231 @@
+// Package daemon is a running node: it opens the state directory, wires the
+// pool, the host and the home together, and serves the local socket.
+package daemon
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"log/slog"
+	"math"
+	"os"
+	"runtime/debug"
+	"strconv"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/lullpool/lull/internal/core/home"
+	"github.com/lullpool/lull/internal/core/model"
+	"github.com/lullpool/lull/internal/daemon/homing"
+	"github.com/lullpool/lull/internal/daemon/hosting"
+	"github.com/lullpool/lull/internal/daemon/link"
+	"github.com/lullpool/lull/internal/daemon/local"
+	"github.com/lullpool/lull/internal/daemon/pool"
+	"github.com/lullpool/lull/internal/daemon/settings"
+	"github.com/lullpool/lull/internal/files"
+	"github.com/lullpool/lull/internal/sandbox"
+	"github.com/lullpool/lull/internal/sensor"
+	"github.com/lullpool/lull/internal/statedir"
+	"github.com/lullpool/lull/internal/wire/pb"
+)
+
+const (
+	defaultCache = 20 * model.GiB
+	// privateIdle is how long a node that started by itself outlasts its work.
+	privateIdle = 15 * time.Minute
+)
+
+// node is all of a daemon.
+type node struct {
+	dir     statedir.Dir
+	version string
+	log     *slog.Logger
+	stop    context.CancelFunc
+
+	meter    *sensor.Meter
+	power    float64
+	cache    *files.Cache
+	capturer *files.Capturer
+	sandbox  *sandbox.Sandbox
+	pool     *pool.Node
+	link     *link.Link
+	host     *hosting.Service
+	home     *homing.Service
+
+	public atomic.Bool  // `lull up` has been run; until then the node is private
+	used   atomic.Int64 // the model.Time of the latest work
+
+	changing  sync.Mutex // one change at a time; guards the rest
+	flags     settings.Flags
+	config    settings.Config // the last good one
+	configErr error
+	hasConfig bool
+}
+
+// Serve runs a node until ctx ends or it is told to go down. The node is
+// private until `lull up`. ready is called once its socket answers.
+func Serve(ctx context.Context, dir statedir.Dir, version string, ready func()) error {
+	if err := dir.Make(); err != nil {
+		return err
+	}
+	lock, err := dir.Lock(statedir.DaemonLock, false)
+	if errors.Is(err, statedir.ErrLocked) {
+		return fmt.Errorf("a node is already running in %s; stop it with `lull down`, or choose another LULL_DIR", dir)
+	} else if err != nil {
+		return fmt.Errorf("lock the node's state: %w; choose a LULL_DIR that is yours", err)
+	}
+	defer lock.Close()
+
+	n := &node{dir: dir, version: version, log: slog.New(slog.NewTextHandler(os.Stderr, nil))}
+	ctx, n.stop = context.WithCancel(ctx)
+	defer n.stop()
+	// The parts outlive ctx for a moment, to tell the others what became of their tasks.
+	life, end := context.WithCancel(context.WithoutCancel(ctx))
+	defer n.close()
+	defer end()
+	if err := n.open(life); err != nil {
+		return err
+	}
+	listener, err := local.Listen(dir)
+	if err != nil {
+		return err
+	}
+	server := local.NewServer()
+	pb.RegisterAdminServer(server, admin{node: n})
+	pb.RegisterWorkServer(server, work{node: n})
+	go func() { _ = server.Serve(listener) }() // ends with Stop
+	n.log.Info("started", "version", version, "tier", n.sandbox.Info().Tier)
+	ready()
+
+	n.idle(ctx)
+	_ = os.Remove(dir.Socket()) // gone already if the directory is
+	n.dismiss()
+	timer := time.AfterFunc(200*time.Millisecond, server.Stop) // time enough for the reply to `lull down`
+	defer timer.Stop()
+	server.GracefulStop()
+	n.log.Info("stopped")
+	return nil
+}
+
+func (n *node) open(ctx context.Context) error {
+	starts, err := n.countStart()
+	if err != nil {
+		return err
+	}
+	if n.flags, err = settings.ReadFlags(n.dir); err != nil {
+		return err
+	}
+	n.readConfig()
+	if n.meter, err = sensor.NewMeter(); err != nil {
+		return err
+	}
+	// A quota of a core and a half is lent as two slower ones.
+	n.power = sensor.Power() * n.meter.Quota / math.Ceil(n.meter.Quota)
+	private := []string{string(n.dir)}
+	n.sandbox, err = sandbox.Open(sandbox.Config{
+		Dir: n.dir.Path("sandbox"), Log: n.log, MaxTier: sandbox.Tier(n.config.Lend.Sandbox.Value), Private: private})
+	if err != nil {
+		return err
+	}
+	n.cache, err = files.OpenCache(n.dir.Path("cache"), files.CacheOptions{
+		Limit: int64(cmp.Or(n.config.Lend.CacheSize.Value, defaultCache)), Evicting: func() { n.sandbox.DropTrees(nil) }})
+	if err != nil {
+		return err
+	}
+	n.capturer = files.NewCapturer(n.cache)
+	n.pool, err = pool.Open(pool.Config{
+		Dir: n.dir.Path("pool"), Name: defaultName(), Owner: defaultOwner(), Version: n.version, Log: n.log,
+		Register: n.register, Events: events{n},
+	})
+	if err != nil {
+		return err
+	}
+	n.link = link.New(ctx, n.pool, link.Handler{
+		Order:       func(from model.Peer, order model.Order) { n.touch(); n.host.Order(from, order) },
+		Report:      func(from model.Peer, report model.Report) { n.home.Report(from, report) },
+		Unreachable: func(id model.NodeID) { n.home.Step(home.Unreachable{Host: id}) },
+	})
+	n.home = homing.New(ctx, homing.Parts{
+		Starts: starts, Pool: n.pool, Link: n.link, Cache: n.cache, Capturer: n.capturer, Private: private, Log: n.log, Trouble: n.trouble})
+	n.host = hosting.New(ctx, hosting.Parts{
+		Starts: starts, Pool: n.pool, Link: n.link, Cache: n.cache, Sandbox: n.sandbox, Meter: n.meter, Log: n.log, Publish: n.publish})
+	n.configure()
+	return nil
+}
+
+func (n *node) close() {
+	if n.pool != nil {
+		if err := n.pool.Close(); err != nil {
+			n.log.Warn("could not say goodbye to the pool", "error", err)
+		}
+	}
+	if n.sandbox != nil {
+		if err := n.sandbox.Close(); err != nil {
+			n.log.Warn("could not clean up after guests", "error", err)
+		}
+	}
+}
+
+// dismiss stops the guests, and gives their homes a moment to hear of it.
+func (n *node) dismiss() {
+	ctx, cancel := context.WithTimeout(context.Background(), 2*time.Second)
+	defer cancel()
+	n.host.Expel("", "was shut down")
+	if err := n.host.Drain(ctx); err != nil {
+		n.log.Warn("some homes did not acknowledge their tasks")
+	}
+}
+
+// countStart returns this start's number. Serials build on it, so it is on
+// disk before any is used.
+func (n *node) countStart() (uint32, error) {
+	const name = "starts"
+	text, err := os.ReadFile(n.dir.Path(name))
+	var starts uint64
+	if err == nil {
+		starts, err = strconv.ParseUint(strings.TrimSpace(string(text)), 10, 24)
+	}
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return 0, fmt.Errorf("read %s: %w; write into it a number above how often this node has started", n.dir.Path(name), err)
+	}
+	if err := n.dir.Write(name, fmt.Appendln(nil, starts+1)); err != nil {
+		return 0, fmt.Errorf("write the node's state: %w; make room there, or choose another LULL_DIR", err)
+	}
+	return uint32(starts + 1), nil
+}
+
+func (n *node) touch() { n.used.Store(int64(sensor.Now())) }
+
+// idle waits for the end. Meanwhile it gives memory back after work, and ends a
+// private node that nobody uses, or whose directory was deleted.
+func (n *node) idle(ctx context.Context) {
+	const interval = 5 * time.Second
+	ticker := time.NewTicker(interval)
+	defer ticker.Stop()
+	n.touch()
+	for tidied := int64(0); ; {
+		select {
+		case <-ctx.Done():
+			return
+		case <-ticker.C:
+		}
+		if !n.home.Idle() || n.host.Claims() > 0 {
+			n.touch()
+		}
+		used := n.used.Load()
+		unused := sensor.Now().Sub(model.Time(used))
+		if unused >= interval && tidied != used {
+			tidied = used
+			debug.FreeOSMemory()
+		}
+		if !n.public.Load() {
+			if _, err := os.Stat(n.dir.Socket()); err != nil || unused >= privateIdle {
+				return
+			}
+		}
+	}
+}

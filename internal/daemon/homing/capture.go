@@ -1,0 +1,64 @@
+package homing
+
+import (
+	"context"
+	"fmt"
+	"runtime"
+	"slices"
+	"strings"
+
+	"github.com/lullpool/lull/internal/core/model"
+	"github.com/lullpool/lull/internal/daemon/local"
+	"github.com/lullpool/lull/internal/files"
+	"github.com/lullpool/lull/internal/sensor"
+	"github.com/lullpool/lull/internal/wire"
+	"github.com/lullpool/lull/internal/wire/pb"
+)
+
+// Capture turns a user's request into a job of one task, and its inputs. named
+// are more paths that the command will be given.
+func (s *Service) Capture(ctx context.Context, user local.User, r *pb.Request, named []string, progress files.Progress) (*model.Job, *files.Snapshot, error) {
+	self := s.Pool.Self()
+	job := &model.Job{
+		ID: model.JobID(r.GetId()), User: model.User{Pool: self.Pool, Owner: self.Owner, Name: user.Name},
+		Command: wire.Command(r.GetCommand()), Needs: wire.Needs(r.GetNeeds()), Priority: int(r.GetPriority()), Tasks: 1,
+	}
+	if err := job.Check(); err != nil {
+		return nil, nil, err
+	}
+	snapshot, err := s.Capturer.Capture(ctx, user.Actor, files.Request{
+		Dir: string(r.GetDir()), Home: string(r.GetHome()), Umask: r.GetUmask(),
+		Argv: job.Command.Argv, Shell: r.GetShell(), Env: job.Command.Env, PathEnv: job.Command.Getenv("PATH"), Named: named,
+		In: wire.Strings(r.GetIn()), Out: wire.Strings(r.GetOut()), Only: r.GetOnly(), Mounts: wire.Mounts(r.GetMounts()),
+		Caches: wire.Strings(r.GetCaches()), Needs: wire.Strings(r.GetHostPaths()), Offline: r.GetOffline(), Private: s.Private,
+	}, progress)
+	if err != nil {
+		return nil, nil, err
+	}
+	// Even a system program makes other files on another platform, as a compiler
+	// does. But a Mac has no hosts of its kind, so its scripts go to any.
+	if job.Workspace = snapshot.Workspace; snapshot.Native || runtime.GOOS == "linux" {
+		job.Needs.Platform = sensor.Platform
+	}
+	return job, snapshot, nil
+}
+
+// CheckNames catches a misspelt --on, which would otherwise look like a refusal
+// by every host.
+func (s *Service) CheckNames(on []string) error {
+	if len(on) == 0 {
+		return nil
+	}
+	names := wire.Each(s.Ads(), func(ad model.Ad) string { return ad.Name })
+	for _, name := range on {
+		if slices.Contains(names, name) {
+			continue
+		}
+		if err := s.Trouble(); err != nil {
+			return fmt.Errorf("%s is out of reach: %w", name, err)
+		}
+		slices.Sort(names)
+		return fmt.Errorf("no node is named %q; choose from %s", name, strings.Join(names, ", "))
+	}
+	return nil
+}

@@ -1,0 +1,259 @@
+package homing
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"path/filepath"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"github.com/lullpool/lull/internal/core/home"
+	"github.com/lullpool/lull/internal/core/model"
+	"github.com/lullpool/lull/internal/core/place"
+	"github.com/lullpool/lull/internal/daemon/local"
+	"github.com/lullpool/lull/internal/files"
+	"github.com/lullpool/lull/internal/wire/pb"
+)
+
+// session is one attached job, from its capture to its delivery.
+type session struct {
+	ctx      context.Context
+	client   *client
+	job      *model.Job
+	snapshot *files.Snapshot
+	verbose  bool
+	sent     atomic.Int64 // bytes of files
+
+	answer  chan model.Outcome
+	call    atomic.Pointer[pb.Node_AttachServer] // once the task has started
+	drained chan error                           // the end of that call's output
+
+	// Under the Service's lock.
+	host   model.NodeID
+	choice []place.Host // what the mapper last had before it
+}
+
+// errRecapture says that an input changed before any host had it.
+var errRecapture = errors.New("an input keeps changing while it is sent; stop what writes to it, or list it in .lullignore")
+
+// Run serves `lull run`.
+func (s *Service) Run(stream pb.Work_RunServer) error {
+	user, err := local.Caller(stream.Context())
+	if err != nil {
+		return err
+	}
+	first, err := stream.Recv()
+	if err != nil {
+		return err
+	}
+	c := &client{stream: stream}
+	var current atomic.Pointer[session]
+	go forward(stream, &current)
+	code := 0
+	for range 3 {
+		if code, err = s.run(user, first.GetRequest(), c, &current); !errors.Is(err, errRecapture) {
+			break
+		}
+	}
+	if program, ok := errors.AsType[*files.ProgramError](err); ok {
+		code = program.Code
+	} else if err != nil {
+		code = model.CodeLull
+	}
+	if err != nil {
+		c.notice("%v", err)
+	}
+	c.send(&pb.RunOutput{Body: &pb.RunOutput_Exit{Exit: int32(code)}})
+	return nil
+}
+
+// forward passes the client's frames to the task's host.
+func forward(stream pb.Work_RunServer, current *atomic.Pointer[session]) {
+	for {
+		in, err := stream.Recv()
+		if err != nil {
+			return
+		}
+		if run := current.Load(); run != nil && in.GetFrame() != nil {
+			if call := run.call.Load(); call != nil {
+				_ = (*call).Send(in.GetFrame()) // its reader reports a broken call
+			}
+		}
+	}
+}
+
+func (s *Service) run(user local.User, r *pb.Request, c *client, current *atomic.Pointer[session]) (code int, err error) {
+	ctx, cancel := context.WithCancel(c.stream.Context())
+	defer cancel()
+	if err := s.CheckNames(r.GetNeeds().GetOn()); err != nil {
+		return 0, err
+	}
+	job, snapshot, err := s.Capture(ctx, user, r, nil, c.progress("reading files"))
+	if err != nil {
+		return 0, err
+	}
+	defer snapshot.Close()
+	job.Attached = true
+	run := &session{
+		ctx: ctx, client: c, job: job, snapshot: snapshot, verbose: r.GetVerbose(),
+		answer: make(chan model.Outcome, 1), drained: make(chan error, 1),
+	}
+	if current.Swap(run) == nil {
+		for _, notice := range snapshot.Notices {
+			c.notice("%s", notice)
+		}
+	}
+	if err := s.begin(run); err != nil {
+		return 0, err
+	}
+	defer s.end(run)
+	outcome, err := s.await(run)
+	if err != nil {
+		return 0, err
+	}
+	if err := s.Trouble(); err != nil && s.hostOf(run) == "" {
+		outcome.Text += "; and " + err.Error()
+	}
+	if outcome.Text != "" {
+		c.notice("%s", outcome.Text)
+	}
+	return outcome.Code, s.deliver(user, run, &outcome)
+}
+
+func (s *Service) begin(run *session) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if _, taken := s.core.Why(run.job.ID); taken || s.sessions[run.job.ID] != nil {
+		return fmt.Errorf("job %s exists already; run the command again", run.job.ID)
+	}
+	s.sessions[run.job.ID] = run
+	s.apply(home.Submitted{Job: run.job})
+	return nil
+}
+
+func (s *Service) end(run *session) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.apply(home.Cancelled{Job: run.job.ID})
+	delete(s.sessions, run.job.ID)
+}
+
+// await returns the task's outcome, once the client has all its output.
+func (s *Service) await(run *session) (outcome model.Outcome, err error) {
+	ticker := time.NewTicker(300 * time.Millisecond)
+	defer ticker.Stop()
+	var (
+		answered, drained bool
+		said              string
+		giveUp            <-chan time.Time
+	)
+	for !answered || !drained {
+		select {
+		case <-run.ctx.Done():
+			return outcome, run.ctx.Err()
+		case outcome = <-run.answer:
+			if answered = true; outcome.Ending == model.Faulted && run.call.Load() == nil && run.snapshot.Changed() {
+				return outcome, errRecapture
+			}
+			if outcome.Ending == model.Lost || outcome.Ending == model.Evicted || s.hostOf(run) == "" {
+				return outcome, nil
+			}
+			if run.call.Load() == nil {
+				giveUp = time.After(model.Lease) // the call and the report take different ways
+			}
+		case err := <-run.drained:
+			if drained = errors.Is(err, io.EOF); !drained {
+				giveUp = time.After(200 * time.Millisecond) // for the host's own account
+			}
+		case <-giveUp:
+			if giveUp = nil; drained || run.call.Load() != nil && len(run.drained) == 0 && run.callIsOpen() {
+				continue
+			}
+			return outcome, fmt.Errorf("outcome unknown: the connection to %s broke while it ran the task; no file came back, so run it again if that is safe", s.hostOf(run))
+		case <-ticker.C:
+			if why, waiting := s.waitingFor(run); waiting && run.snapshot.Changed() {
+				return outcome, errRecapture
+			} else if waiting && why != said {
+				said = why
+				run.client.notice("waiting: %s", why)
+			}
+		}
+	}
+	return outcome, nil
+}
+
+func (run *session) callIsOpen() bool { return (*run.call.Load()).Context().Err() == nil }
+
+// hostOf names the host that has the task, if any has.
+func (s *Service) hostOf(run *session) string {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if run.host == "" {
+		return ""
+	}
+	return s.core.Name(run.host)
+}
+
+// waitingFor says why no host has admitted a run. One that waits with spoilt
+// inputs is withdrawn in the same breath, so that it can't start after all.
+func (s *Service) waitingFor(run *session) (line string, waiting bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if !s.core.Waiting(run.job.ID) {
+		return "", false
+	}
+	why, _ := s.core.Why(run.job.ID)
+	if run.snapshot.Changed() {
+		s.apply(home.Cancelled{Job: run.job.ID})
+	}
+	if err := s.Trouble(); err != nil {
+		return why.Line() + "; " + err.Error(), true
+	}
+	return why.Line(), true
+}
+
+func (s *Service) deliver(user local.User, run *session, outcome *model.Outcome) error {
+	ws := run.job.Workspace
+	var report files.Report
+	changes, err := s.Cache.Manifest(outcome.Changes)
+	if err == nil && len(changes.Entries) > 0 {
+		report, err = files.Deliver(files.Delivery{
+			Actor: user.Actor, Workspace: ws, Private: s.Private, Base: files.Lookup(run.snapshot.Manifest),
+			Changes: changes, From: s.Cache, Tag: string(run.job.ID), Since: run.snapshot.Since,
+		})
+	}
+	if err != nil {
+		return fmt.Errorf("the task ended with code %d on %s, but its files could not be put here: %w", outcome.Code, s.hostOf(run), err)
+	}
+	for _, conflict := range report.Conflicts {
+		run.client.notice("%s", conflict)
+	}
+	if len(outcome.Stray) > 0 {
+		run.client.notice("%s", StrayNotice(outcome.Stray))
+	}
+	if run.verbose && s.hostOf(run) != "" {
+		run.client.notice("%s with code %d after %v, using %v of CPU and %s of memory; %s of files sent, %s brought back, %d removed",
+			outcome.Ending, outcome.Code, outcome.Ran.Round(time.Millisecond), outcome.CPU.Round(time.Millisecond), outcome.PeakMemory,
+			model.Bytes(run.sent.Load()), model.Count(report.Written, "file"), report.Removed)
+	}
+	return nil
+}
+
+// StrayNotice tells of writes that didn't come back, and how to keep them.
+func StrayNotice(paths []string) string {
+	const shown = 3
+	list := strings.Join(paths[:min(len(paths), shown)], ", ")
+	out := paths[0]
+	for _, path := range paths {
+		for !model.Within(path, out) && filepath.Dir(out) != "/" && filepath.IsAbs(out) {
+			out = filepath.Dir(out)
+		}
+	}
+	if len(paths) > shown {
+		list += " and more"
+	}
+	return fmt.Sprintf("the task wrote %s outside its working directory, and that was not kept; add --out %s", list, out)
+}

@@ -1,0 +1,124 @@
+// Package homing drives core/home with the real world: it serves the jobs'
+// files to their hosts, fetches results, and joins attached tasks to their clients.
+package homing
+
+import (
+	"context"
+	"log/slog"
+	"math/rand/v2"
+	"sync"
+
+	"github.com/lullpool/lull/internal/core/home"
+	"github.com/lullpool/lull/internal/core/model"
+	"github.com/lullpool/lull/internal/core/place"
+	"github.com/lullpool/lull/internal/daemon/alarm"
+	"github.com/lullpool/lull/internal/daemon/link"
+	"github.com/lullpool/lull/internal/files"
+	"github.com/lullpool/lull/internal/sensor"
+)
+
+// Parts is what a Service is built from.
+type Parts struct {
+	Starts   uint32
+	Pool     link.Pool
+	Link     *link.Link
+	Cache    *files.Cache
+	Capturer *files.Capturer
+	Private  []string // never shipped, never written to
+	Log      *slog.Logger
+	// Trouble says why the node can't reach its pool, if it can't.
+	Trouble func() error
+}
+
+// Service is a node's home.
+type Service struct {
+	Parts
+	ctx   context.Context
+	alarm *alarm.Alarm
+
+	mu       sync.Mutex
+	core     *home.Home
+	random   *rand.Rand
+	sessions map[model.JobID]*session
+}
+
+// New returns a home that lasts as long as ctx.
+func New(ctx context.Context, parts Parts) *Service {
+	s := &Service{
+		Parts: parts, ctx: ctx, core: home.New(parts.Pool.Self().ID, parts.Starts),
+		random: rand.New(rand.NewPCG(rand.Uint64(), 0)), sessions: map[model.JobID]*session{},
+	}
+	s.alarm = alarm.New(func() { s.Step(home.Tick{}) })
+	return s
+}
+
+// Step tells the core of an event, and does what follows.
+func (s *Service) Step(event home.Event) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.apply(event)
+}
+
+// Report takes a report from a host.
+func (s *Service) Report(from model.Peer, report model.Report) {
+	s.Step(home.Reported{Host: from.ID, Report: report})
+}
+
+// Ads returns the view.
+func (s *Service) Ads() []model.Ad {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.core.Ads()
+}
+
+// Idle reports whether the home has no work.
+func (s *Service) Idle() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.core.Idle() && len(s.sessions) == 0
+}
+
+// Attached returns how many clients are waiting for their runs.
+func (s *Service) Attached() int {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return len(s.sessions)
+}
+
+// Inputs returns what a host may fetch of a job, or nil.
+func (s *Service) Inputs(host model.NodeID, job model.JobID) (files.Source, files.Progress) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if run := s.sessions[job]; run != nil && s.core.Serves(host, job) {
+		show, before := run.client.progress("sending files to "+s.core.Name(host)), run.sent.Load()
+		return run.snapshot, func(done, total int64) {
+			run.sent.Store(before + done)
+			show(done, total)
+		}
+	}
+	return nil, nil
+}
+
+// apply holds mu, so no effect may block.
+func (s *Service) apply(first home.Event) {
+	for events := []home.Event{first}; len(events) > 0; events = events[1:] {
+		for _, effect := range s.core.Step(sensor.Now(), events[0]) {
+			switch e := effect.(type) {
+			case home.Send:
+				s.Link.Order(e.Host, &e.Order)
+			case home.Place:
+				if run := s.sessions[e.Request.Job]; run != nil {
+					run.choice = e.Request.Hosts
+				}
+				events = append(events, home.Placed{Job: e.Request.Job, Hosts: place.Publishing(e.Request, s.random)})
+			case home.Collect:
+				go s.collect(s.sessions[e.Job], e)
+			case home.Answer:
+				run := s.sessions[e.Job]
+				run.host = e.Host
+				run.answer <- e.Outcome
+			}
+		}
+	}
+	s.alarm.Set(s.core.Wake())
+}

@@ -1,0 +1,217 @@
+package hosting
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strconv"
+	"sync"
+	"time"
+
+	"github.com/lullpool/lull/internal/core/host"
+	"github.com/lullpool/lull/internal/core/model"
+	"github.com/lullpool/lull/internal/files"
+	"github.com/lullpool/lull/internal/sandbox"
+)
+
+// claim is the goroutine that stages one claim and runs its tasks.
+type claim struct {
+	host.Prepare
+	s      *Service
+	ctx    context.Context
+	cancel context.CancelFunc
+	tasks  chan model.Assignment // the core starts one at a time
+
+	env    []string
+	packer *files.Packer
+
+	mu       sync.Mutex
+	runner   *sandbox.Runner
+	process  *sandbox.Process
+	killed   bool
+	deadline model.Time
+}
+
+func (s *Service) newClaim(p host.Prepare) *claim {
+	c := &claim{Prepare: p, s: s, tasks: make(chan model.Assignment, 1), env: environment(p, s.terms.Offer.Name)}
+	c.ctx, c.cancel = context.WithCancel(s.ctx)
+	go c.serve()
+	return c
+}
+
+// threadCounts keep libraries from starting a thread for each of the host's cores.
+var threadCounts = []string{
+	"OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "NUMEXPR_NUM_THREADS", "NUMBA_NUM_THREADS",
+	"VECLIB_MAXIMUM_THREADS", "JULIA_NUM_THREADS", "RAYON_NUM_THREADS",
+}
+
+func environment(p host.Prepare, node string) []string {
+	cpus := strconv.Itoa(p.Size.CPUs)
+	env := append(slices.Clip(p.Job.Command.Env), "LULL_NODE="+node, "LULL_JOB="+string(p.Job.ID), "LULL_CPUS="+cpus)
+	for _, name := range threadCounts {
+		if p.Job.Command.Getenv(name) == "" {
+			env = append(env, name+"="+cpus)
+		}
+	}
+	return slices.Clip(env)
+}
+
+func (c *claim) serve() {
+	if err := c.prepare(); err != nil {
+		if c.ctx.Err() == nil {
+			c.s.Log.Warn("could not prepare a claim", "job", c.Job.ID, "error", err)
+		}
+		c.s.step(host.Prepared{Grant: c.Grant, Refusal: refusalFor(err)})
+		return
+	}
+	defer c.runner.Close()
+	c.s.step(host.Prepared{Grant: c.Grant})
+	for {
+		select {
+		case <-c.ctx.Done():
+			return
+		case task := <-c.tasks:
+			c.s.step(c.run(task))
+		}
+	}
+}
+
+func (c *claim) prepare() error {
+	spec := sandbox.Spec{User: c.Job.User, Workspace: c.Job.Workspace}
+	var err error
+	if spec.Ignored, err = files.Ignorer(spec.Workspace); err != nil {
+		return err
+	}
+	if spec.Tree, err = c.s.stage(c.ctx, c.Claim.Home, c.Job); err != nil {
+		return err
+	}
+	var inputs model.Manifest
+	if spec.Tree != nil {
+		defer spec.Tree.Release()
+		inputs = spec.Tree.Manifest()
+	}
+	c.packer = files.NewPacker(c.s.Cache, inputs)
+	runner, err := c.s.Sandbox.Start(c.ctx, spec)
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.runner = runner
+	return err
+}
+
+func (c *claim) start(e host.Start) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.killed, c.deadline = false, e.Deadline
+	c.tasks <- e.Task
+}
+
+func (c *claim) extend(deadline model.Time) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.deadline = deadline; c.process != nil {
+		c.runner.Extend(deadline)
+	}
+}
+
+func (c *claim) kill() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.killed = true; c.process != nil {
+		c.process.Kill()
+	}
+}
+
+func (c *claim) run(as model.Assignment) host.Finished {
+	command := &c.Job.Command
+	task := sandbox.Task{
+		Argv: command.Argv, Limit: command.Time,
+		Env: append(c.env, "LULL_TASK="+strconv.Itoa(as.Task), "LULL_ATTEMPT="+strconv.Itoa(as.Try)),
+	}
+	streams, err := c.attach(&task)
+	if err != nil {
+		return c.broken(model.Returned, err)
+	}
+	began := time.Now()
+	process, err := c.spawn(task)
+	if err != nil {
+		streams.abandon()
+		return c.broken(model.Returned, err)
+	}
+	streams.begin(process)
+	exit, err := process.Wait()
+	outcome := outcomeOf(exit, command.Time)
+	outcome.Ran = time.Since(began)
+	c.mu.Lock()
+	c.process = nil
+	killed := c.killed
+	c.mu.Unlock()
+	streams.finish(killed || exit.Expired)
+	if err != nil {
+		return c.broken(model.Evicted, err)
+	}
+	if !exit.Expired && (!killed || outcome.Ending == model.Exited) {
+		if err := c.collect(as, &outcome); err != nil {
+			outcome = model.Outcome{Ending: model.Faulted, Code: model.CodeLull, Ran: outcome.Ran, CPU: outcome.CPU,
+				Text: fmt.Sprintf("the task ended with code %d, but its host could not keep its files, so none came back: %v", outcome.Code, err)}
+		}
+	}
+	return host.Finished{Grant: c.Grant, Outcome: outcome}
+}
+
+func (c *claim) broken(ending model.Ending, err error) host.Finished {
+	c.s.Log.Warn("could not run a task", "job", c.Job.ID, "error", err)
+	return host.Finished{Grant: c.Grant, Refusal: refusalFor(err),
+		Outcome: model.Outcome{Ending: ending, Code: model.CodeLull, Text: fmt.Sprintf("lost its sandbox (%v)", err)}}
+}
+
+// spawn starts a task, and catches up with a kill or a renewal that came meanwhile.
+func (c *claim) spawn(task sandbox.Task) (*sandbox.Process, error) {
+	c.mu.Lock()
+	task.Deadline = c.deadline
+	c.mu.Unlock()
+	process, err := c.runner.Run(task)
+	if err != nil {
+		return nil, err
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.process = process; c.killed {
+		process.Kill()
+	} else if c.deadline != task.Deadline {
+		c.runner.Extend(c.deadline)
+	}
+	return process, nil
+}
+
+func outcomeOf(exit sandbox.Exit, limit time.Duration) model.Outcome {
+	o := model.Outcome{Code: exit.Code, Text: exit.StartError, CPU: exit.CPU, PeakMemory: model.Bytes(exit.PeakMemory)}
+	switch {
+	case exit.Expired:
+		o.Ending, o.Code, o.Text = model.Evicted, model.CodeLull, "lost touch with the job's home"
+	case exit.TimedOut:
+		o.Ending, o.Code = model.TimedOut, model.CodeTimedOut
+		o.Text = fmt.Sprintf("the task was stopped at its time limit of %v; give it a longer --time", limit)
+	case exit.Signal != 0:
+		o.Ending, o.Code = model.Signalled, 128+exit.Signal
+	}
+	return o
+}
+
+// collect adds what the task changed to its outcome.
+func (c *claim) collect(as model.Assignment, outcome *model.Outcome) (err error) {
+	outcome.Stray, err = c.runner.Changes(func(change sandbox.Change) error { return c.packer.Add(change.Entry, change.Open) })
+	if err != nil {
+		c.packer.Discard()
+		return err
+	}
+	changes, complete, release, err := c.packer.Finish()
+	if err != nil {
+		return err
+	}
+	if outcome.Changes, outcome.Remote = changes, !complete; complete {
+		release()
+	} else {
+		c.s.keep(c, as.N, release)
+	}
+	return nil
+}

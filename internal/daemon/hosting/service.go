@@ -1,0 +1,176 @@
+// Package hosting drives core/host with the real machine: it samples the load,
+// stages files, and runs tasks in the sandbox.
+package hosting
+
+import (
+	"context"
+	"log/slog"
+	"sync"
+
+	"github.com/lullpool/lull/internal/core/host"
+	"github.com/lullpool/lull/internal/core/model"
+	"github.com/lullpool/lull/internal/daemon/alarm"
+	"github.com/lullpool/lull/internal/daemon/link"
+	"github.com/lullpool/lull/internal/files"
+	"github.com/lullpool/lull/internal/sandbox"
+	"github.com/lullpool/lull/internal/sensor"
+)
+
+// Parts is what a Service is built from.
+type Parts struct {
+	Starts  uint32
+	Pool    link.Pool
+	Link    *link.Link
+	Cache   *files.Cache
+	Sandbox *sandbox.Sandbox
+	Meter   *sensor.Meter
+	Log     *slog.Logger
+	Publish func(model.Ad) // must not block, or call the Service
+}
+
+// Terms are the owner's settings.
+type Terms struct {
+	Offer  model.Offer
+	Mounts []model.Mount // that guests may ask for
+	// OwnUser is the only one whom a sandbox with no isolation may host.
+	OwnUser string
+}
+
+// Service is a node's host.
+type Service struct {
+	Parts
+	ctx   context.Context
+	alarm *alarm.Alarm
+	busy  chan struct{} // nudges the sampler when a claim starts or ends
+
+	sampling  sync.Mutex // before mu
+	sampledAt model.Time
+	use       sensor.Use
+
+	mu      sync.Mutex
+	core    *host.Host
+	terms   Terms
+	claims  map[model.Serial]*claim // that hold resources
+	results map[model.Serial]*results
+	changed chan struct{} // closed by the next step, for whoever waits
+}
+
+// New returns a host that lends nothing until it is configured, and lasts as
+// long as ctx.
+func New(ctx context.Context, parts Parts) *Service {
+	s := &Service{
+		Parts: parts, ctx: ctx, core: host.New(parts.Starts), busy: make(chan struct{}, 1),
+		claims: map[model.Serial]*claim{}, results: map[model.Serial]*results{},
+	}
+	s.alarm = alarm.New(func() { s.step(host.Tick{}) })
+	go s.watchLoad()
+	return s
+}
+
+// Configure applies the owner's settings.
+func (s *Service) Configure(terms Terms) {
+	s.mu.Lock()
+	terms.Offer.Draining = s.terms.Offer.Draining
+	s.terms = terms
+	s.mu.Unlock()
+	s.sample()
+	s.step(host.Configured{Offer: terms.Offer})
+}
+
+// Order takes an order from a home.
+func (s *Service) Order(from model.Peer, order model.Order) {
+	event := host.Ordered{Order: order}
+	if order.Ask != nil {
+		event.Lacks = s.lacks(from, order.Ask.Job)
+		s.sample()
+	}
+	s.step(event)
+}
+
+// Expel kills the tasks of one home, or of all if none is named. why follows
+// this host's name.
+func (s *Service) Expel(home model.NodeID, why string) {
+	s.step(host.Expelled{Home: home, Refusal: model.Refusal{Reason: model.Draining, Text: why}})
+}
+
+// Drain starts no more tasks, and returns when those that are running have
+// ended and their homes have their results.
+func (s *Service) Drain(ctx context.Context) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.terms.Offer.Draining = true
+	s.apply(host.Configured{Offer: s.terms.Offer})
+	for s.core.Owed() > 0 && ctx.Err() == nil {
+		if s.changed == nil {
+			s.changed = make(chan struct{})
+		}
+		changed := s.changed
+		s.mu.Unlock()
+		select {
+		case <-changed:
+		case <-ctx.Done():
+		}
+		s.mu.Lock()
+	}
+	return ctx.Err()
+}
+
+// Undrain takes guests again.
+func (s *Service) Undrain() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.terms.Offer.Draining = false
+	s.apply(host.Configured{Offer: s.terms.Offer})
+}
+
+// Ad returns the host as it is now.
+func (s *Service) Ad() model.Ad {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.core.Ad()
+}
+
+// Claims returns how many claims the host has, in any phase.
+func (s *Service) Claims() int {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.core.Claims()
+}
+
+func (s *Service) step(event host.Event) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.apply(event)
+}
+
+// apply holds mu, so no effect may block.
+func (s *Service) apply(event host.Event) {
+	for _, effect := range s.core.Step(sensor.Now(), event) {
+		switch e := effect.(type) {
+		case host.Send:
+			s.Link.Report(&e.Report)
+		case host.Publish:
+			s.Publish(e.Ad)
+		case host.Prepare:
+			s.claims[e.Grant] = s.newClaim(e)
+			s.nudge()
+		case host.Start:
+			s.claims[e.Grant].start(e)
+		case host.Extend:
+			s.claims[e.Grant].extend(e.Deadline)
+		case host.Kill:
+			s.claims[e.Grant].kill()
+		case host.Free:
+			s.claims[e.Grant].cancel()
+			delete(s.claims, e.Grant)
+			s.nudge()
+		case host.Discard:
+			s.discard(e.Grant, e.N)
+		}
+	}
+	s.alarm.Set(s.core.Wake())
+	if s.changed != nil {
+		close(s.changed)
+		s.changed = nil
+	}
+}

@@ -1,0 +1,209 @@
+package hosting
+
+import (
+	"context"
+	"os"
+	"sync"
+	"time"
+
+	"golang.org/x/sys/unix"
+	"google.golang.org/grpc/metadata"
+
+	"github.com/lullpool/lull/internal/core/model"
+	"github.com/lullpool/lull/internal/rpc"
+	"github.com/lullpool/lull/internal/sandbox"
+	"github.com/lullpool/lull/internal/wire"
+	"github.com/lullpool/lull/internal/wire/pb"
+)
+
+// streams joins an attached task to its client, through the home.
+type streams struct {
+	call   pb.Node_AttachClient
+	hangUp context.CancelFunc
+	claim  *claim
+
+	ours, theirs [3]*os.File // the ends of the pipes; nil where there is none
+	terminal     *os.File
+	input        chan []byte // nil is the end
+	over         chan struct{}
+	written      int
+
+	sending sync.Mutex
+	pumps   sync.WaitGroup
+}
+
+// attach calls the home and gives task its pipes.
+func (c *claim) attach(task *sandbox.Task) (*streams, error) {
+	s := &streams{claim: c, input: make(chan []byte, wire.InputWindow/wire.Cost(0)+1), over: make(chan struct{})}
+	// The call outlives the claim, until the client has read all the output.
+	ctx, hangUp := context.WithCancel(metadata.AppendToOutgoingContext(c.s.ctx, wire.JobHeader, string(c.Job.ID)))
+	s.hangUp = hangUp
+	want := c.Job.Command.Streams
+	var err error
+	if !want.Terminal[0] && !want.NoInput {
+		s.theirs[0], s.ours[0], err = os.Pipe()
+	}
+	if !want.Terminal[1] && err == nil {
+		s.ours[1], s.theirs[1], err = os.Pipe()
+	}
+	if !want.Terminal[2] && !want.Merged && err == nil {
+		s.ours[2], s.theirs[2], err = os.Pipe()
+	}
+	if err == nil {
+		s.call, err = pb.NewNodeClient(c.s.Pool.Conn(c.Claim.Home, rpc.Bulk)).Attach(ctx)
+	}
+	if err != nil {
+		s.abandon()
+		return nil, err
+	}
+	task.Stdin, task.Stdout, task.Stderr = s.theirs[0], s.theirs[1], s.theirs[2]
+	if want.Merged {
+		task.Stderr = task.Stdout
+	}
+	if want.Rows > 0 {
+		task.Terminal = &sandbox.Terminal{Rows: want.Rows, Cols: want.Cols}
+	}
+	return s, nil
+}
+
+func closeAll(files ...*os.File) {
+	for _, f := range files {
+		if f != nil {
+			f.Close()
+		}
+	}
+}
+
+func (s *streams) abandon() {
+	s.hangUp()
+	closeAll(s.ours[:]...)
+	closeAll(s.theirs[:]...)
+}
+
+func (s *streams) send(f *pb.Frame) bool {
+	s.sending.Lock()
+	defer s.sending.Unlock()
+	return s.call.Send(f) == nil
+}
+
+func (s *streams) begin(process *sandbox.Process) {
+	closeAll(s.theirs[1:]...) // stdin's stays, to count what the task left unread
+	s.terminal = process.PTY()
+	s.send(&pb.Frame{Body: &pb.Frame_Credit{Credit: wire.InputWindow}})
+	go s.receive(process)
+	s.pumps.Go(s.feed)
+	s.pump(s.ours[1], func(b []byte) *pb.Frame { return &pb.Frame{Body: &pb.Frame_Stdout{Stdout: b}} })
+	s.pump(s.ours[2], func(b []byte) *pb.Frame { return &pb.Frame{Body: &pb.Frame_Stderr{Stderr: b}} })
+	s.pump(s.terminal, func(b []byte) *pb.Frame { return &pb.Frame{Body: &pb.Frame_Terminal{Terminal: b}} })
+}
+
+// pump sends what the task writes, as fast as the client takes it.
+func (s *streams) pump(from *os.File, frame func([]byte) *pb.Frame) {
+	if from == nil {
+		return
+	}
+	s.pumps.Go(func() {
+		buffer := make([]byte, 4<<10)
+		for {
+			n, err := from.Read(buffer)
+			if n > 0 && !s.send(frame(buffer[:n])) || err != nil {
+				return
+			}
+			if n == len(buffer) && n < wire.Chunk { // most tasks say little, and never pay for this
+				buffer = make([]byte, wire.Chunk)
+				widen(from)
+			}
+		}
+	})
+}
+
+// receive never blocks on the task, so a signal always gets through.
+func (s *streams) receive(process *sandbox.Process) {
+	defer s.hangUp()
+	for {
+		frame, err := s.call.Recv()
+		if err != nil {
+			select {
+			case <-s.over:
+			default:
+				s.claim.kill() // the client is gone
+			}
+			return
+		}
+		switch body := frame.GetBody().(type) {
+		case *pb.Frame_Stdin, *pb.Frame_StdinEnd:
+			select {
+			case s.input <- frame.GetStdin():
+			default: // sent without credit
+			}
+		case *pb.Frame_Signal:
+			if signal := unix.SignalNum(body.Signal); signal != 0 {
+				process.Signal(signal)
+			}
+		case *pb.Frame_Window:
+			if rows, cols := wire.Window(body.Window); s.terminal != nil {
+				resize(s.terminal, rows, cols)
+			}
+		case *pb.Frame_ReaderGone:
+			if fd := body.ReaderGone; fd == 1 || fd == 2 {
+				closeAll(s.ours[fd]) // the task's next write gets SIGPIPE
+				if s.ours[fd] == nil {
+					process.Signal(unix.SIGPIPE)
+				}
+			}
+		}
+	}
+}
+
+func (s *streams) feed() {
+	to, endOfLine := s.ours[0], true
+	if to == nil {
+		to = s.terminal
+	}
+	for to != nil {
+		var data []byte
+		select {
+		case <-s.over:
+			return
+		case data = <-s.input:
+		}
+		if data == nil && to == s.terminal {
+			// Ctrl-D ends a terminal's input only at the start of a line.
+			if _, _ = to.WriteString("\x04"); !endOfLine {
+				_, _ = to.WriteString("\x04")
+			}
+			return
+		} else if data == nil {
+			to.Close()
+			return
+		}
+		if len(data) == wire.Chunk && s.written < 4*wire.Chunk {
+			widen(to)
+		}
+		n, err := to.Write(data)
+		if s.written += n; err != nil {
+			return
+		}
+		endOfLine = n == 0 || data[n-1] == '\n'
+		s.send(&pb.Frame{Body: &pb.Frame_Credit{Credit: uint32(wire.Cost(len(data)))}})
+	}
+}
+
+// finish returns when the ended task's output is on its way. What a killed task
+// wrote is not worth waiting long for.
+func (s *streams) finish(killed bool) {
+	close(s.over)
+	closeAll(s.ours[0])
+	if s.terminal != nil {
+		_ = s.terminal.SetWriteDeadline(time.Now()) // frees a feed that is stuck; a pty can't refuse it
+	}
+	if killed {
+		time.AfterFunc(model.Margin, s.hangUp)
+	}
+	s.pumps.Wait()
+	if s.theirs[0] != nil {
+		s.send(&pb.Frame{Body: &pb.Frame_Consumed{Consumed: uint64(max(s.written-unread(s.theirs[0]), 0))}})
+	}
+	_ = s.call.CloseSend() // always nil
+	closeAll(s.ours[1], s.ours[2], s.theirs[0], s.terminal)
+}

@@ -1,0 +1,85 @@
+// Package local serves the node's Unix socket, and knows who is behind each call.
+package local
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"os"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/credentials"
+	"google.golang.org/grpc/credentials/insecure"
+	"google.golang.org/grpc/peer"
+
+	"github.com/lullpool/lull/internal/files"
+	"github.com/lullpool/lull/internal/statedir"
+	"github.com/lullpool/lull/internal/wire"
+)
+
+// Listen opens the socket: to all users if the daemon is root, else to its own.
+// The caller holds the directory's lock, so any socket there is a dead daemon's.
+func Listen(dir statedir.Dir) (net.Listener, error) {
+	mode := os.FileMode(0o600)
+	if os.Geteuid() == 0 {
+		mode = 0o666
+	}
+	var listener *net.UnixListener
+	_ = os.Remove(dir.Socket()) // if one is in the way, listening says so
+	err := dir.WithSocket(func(name string) (err error) {
+		listener, err = net.ListenUnix("unix", &net.UnixAddr{Name: name})
+		return err
+	})
+	if err != nil {
+		return nil, fmt.Errorf("open the node's socket: %w; choose another LULL_DIR", err)
+	}
+	listener.SetUnlinkOnClose(false) // by then the name may mean something else
+	return listener, os.Chmod(dir.Socket(), mode)
+}
+
+// NewServer returns a server whose handlers can ask for the Caller.
+func NewServer() *grpc.Server {
+	return grpc.NewServer(grpc.Creds(kernel{insecure.NewCredentials()}), grpc.MaxRecvMsgSize(wire.MaxLocalMessage),
+		grpc.StaticStreamWindowSize(wire.LocalWindow), grpc.StaticConnWindowSize(wire.LocalWindow),
+		grpc.WriteBufferSize(wire.LocalBuffer), grpc.SharedWriteBuffer(true), grpc.ReadBufferSize(wire.LocalBuffer))
+}
+
+// kernel takes a client's identity from the socket.
+type kernel struct {
+	credentials.TransportCredentials
+}
+
+type identity struct{ files.Actor }
+
+func (identity) AuthType() string { return "peercred" }
+
+func (kernel) ServerHandshake(conn net.Conn) (net.Conn, credentials.AuthInfo, error) {
+	raw, err := conn.(*net.UnixConn).SyscallConn()
+	if err != nil {
+		return nil, nil, err
+	}
+	var id identity
+	var credErr error
+	err = raw.Control(func(fd uintptr) { id.Actor, credErr = peerOf(int(fd)) })
+	return conn, id, errors.Join(err, credErr)
+}
+
+// User is a local user.
+type User struct {
+	files.Actor
+	Name string
+}
+
+// IsAdmin reports whether the user may change the node.
+func (u User) IsAdmin() bool { return u.UID == 0 || int(u.UID) == os.Geteuid() }
+
+// Caller returns the user behind a call.
+func Caller(ctx context.Context) (User, error) {
+	if p, ok := peer.FromContext(ctx); ok {
+		if id, ok := p.AuthInfo.(identity); ok {
+			return User{id.Actor, UserName(id.UID)}, nil
+		}
+	}
+	return User{}, errors.New("the call did not come through the node's socket")
+}

@@ -1,0 +1,29 @@
+package local
+
+import (
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/lullpool/lull/internal/files"
+)
+
+func peerOf(fd int) (files.Actor, error) {
+	cred, err := unix.GetsockoptUcred(fd, unix.SOL_SOCKET, unix.SO_PEERCRED)
+	if err != nil {
+		return files.Actor{}, err
+	}
+	for groups := make([]uint32, 64); ; {
+		size := uint32(4 * len(groups))
+		_, _, errno := unix.Syscall6(unix.SYS_GETSOCKOPT, uintptr(fd), unix.SOL_SOCKET, unix.SO_PEERGROUPS,
+			uintptr(unsafe.Pointer(&groups[0])), uintptr(unsafe.Pointer(&size)), 0)
+		switch errno {
+		case 0:
+			return files.Actor{UID: cred.Uid, GID: cred.Gid, Groups: groups[:size/4]}, nil
+		case unix.ERANGE: // size now says how many there are
+			groups = make([]uint32, size/4)
+		default:
+			return files.Actor{}, errno
+		}
+	}
+}

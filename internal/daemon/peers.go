@@ -1,0 +1,107 @@
+package daemon
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"strings"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/lullpool/lull/internal/core/home"
+	"github.com/lullpool/lull/internal/core/model"
+	"github.com/lullpool/lull/internal/daemon/pool"
+	"github.com/lullpool/lull/internal/files"
+	"github.com/lullpool/lull/internal/rpc"
+	"github.com/lullpool/lull/internal/wire"
+	"github.com/lullpool/lull/internal/wire/pb"
+)
+
+// peers serves other nodes' calls, and this node's calls to itself.
+type peers struct {
+	pb.UnimplementedNodeServer
+	*node
+}
+
+func (p peers) Talk(stream pb.Node_TalkServer) error     { return p.link.Talk(stream) }
+func (p peers) Attach(stream pb.Node_AttachServer) error { return p.home.Attach(stream) }
+
+func (n *node) register(server grpc.ServiceRegistrar) {
+	pb.RegisterNodeServer(server, peers{node: n})
+	files.Register(server, n.source)
+}
+
+// source lets a node fetch only the files of work that it shares with this one.
+func (n *node) source(ctx context.Context, scope string) (source files.Source, progress files.Progress, err error) {
+	caller := rpc.Caller(ctx).ID
+	if job, ok := strings.CutPrefix(scope, wire.InputScope); ok {
+		source, progress = n.home.Inputs(caller, model.JobID(job))
+	} else if grant, ok := strings.CutPrefix(scope, wire.ResultScope); ok {
+		source = n.host.Results(caller, grant)
+	}
+	if source == nil {
+		return nil, nil, status.Error(codes.PermissionDenied, "the claim for those files is over")
+	}
+	return source, progress, nil
+}
+
+func (n *node) publish(ad model.Ad) {
+	n.home.Step(home.Advertised{Ad: ad})
+	if data, err := proto.Marshal(wire.FromAd(&ad)); err != nil {
+		n.log.Error("could not encode the ad", "error", err)
+	} else {
+		n.pool.Publish(data)
+	}
+}
+
+// trouble says why this node's work can't reach the rest of its pool.
+func (n *node) trouble() error {
+	if !n.public.Load() && len(n.pool.Members()) > 1 {
+		return errors.New("this node is not up, so it is cut off from its pool; run `lull up`")
+	}
+	return n.pool.Trouble()
+}
+
+// events keeps the view in step with the pool.
+type events struct{ *node }
+
+func (n events) Ad(from model.Peer, data []byte) {
+	var ad pb.Ad
+	if err := proto.Unmarshal(data, &ad); err != nil {
+		n.log.Warn("dropped an unreadable ad", "from", from.Name, "error", err)
+		return
+	}
+	n.home.Step(home.Advertised{Ad: wire.Ad(from.ID, from.Name, &ad)})
+}
+
+func (n events) Gone(id model.NodeID) {
+	members := n.pool.Members()
+	gone := home.Vanished{Host: id, ForGood: true}
+	if i := slices.IndexFunc(members, func(m pool.Member) bool { return m.Peer.ID == id }); i >= 0 {
+		gone.Name, gone.ForGood = members[i].Peer.Name, false
+	}
+	n.home.Step(gone)
+}
+
+func (n events) Revoked(id model.NodeID) {
+	self := n.pool.Self().ID
+	for _, ad := range n.home.Ads() {
+		if ad.Node != self && (id == self || id == ad.Node) {
+			n.home.Step(home.Vanished{Host: ad.Node, ForGood: true})
+			n.host.Expel(ad.Node, "no longer shares a pool with the job's home")
+		}
+	}
+}
+
+// noteAbsent puts the members that haven't been heard from in the view, so that
+// a job can wait for them.
+func (n *node) noteAbsent() {
+	for _, m := range n.pool.Members() {
+		if !m.Alive && n.pool.Trouble() == nil {
+			n.home.Step(home.Absent{Host: m.Peer.ID, Name: m.Peer.Name})
+		}
+	}
+}

@@ -1,0 +1,90 @@
+package settings
+
+import (
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"maps"
+	"os"
+
+	"github.com/lullpool/lull/internal/core/model"
+	"github.com/lullpool/lull/internal/statedir"
+)
+
+// Remembered is a flag of `lull up`, with what config.toml said at the time.
+// The flag holds until the file says something else, so the owner's latest word wins.
+type Remembered[T comparable] struct {
+	Value T `json:"value"`
+	Over  T `json:"over,omitempty"`
+}
+
+// Set remembers a flag, if it was given.
+func (r *Remembered[T]) Set(flag, config T) {
+	var zero T
+	if flag != zero {
+		r.Value, r.Over = flag, config
+	}
+}
+
+// Or returns the value in force.
+func (r Remembered[T]) Or(config, otherwise T) T {
+	if config != r.Over {
+		return cmp.Or(config, r.Value, otherwise)
+	}
+	return cmp.Or(r.Value, config, otherwise)
+}
+
+// Flags is all that `lull up` remembers, but for the name and the cluster,
+// which are in the certificate.
+type Flags struct {
+	Format int                     `json:"format"`
+	Listen Remembered[string]      `json:"listen,omitzero"`
+	Lend   Remembered[model.Lend]  `json:"lend,omitzero"`
+	CPUs   Remembered[int]         `json:"cpus,omitzero"`
+	Memory Remembered[model.Bytes] `json:"memory,omitzero"`
+	Labels map[string]string       `json:"labels,omitempty"` // an empty value hides the file's
+}
+
+const (
+	flagsFile   = "flags.json"
+	flagsFormat = 1
+)
+
+// ReadFlags reads what earlier calls of `lull up` said.
+func ReadFlags(dir statedir.Dir) (flags Flags, err error) {
+	data, err := os.ReadFile(dir.Path(flagsFile))
+	if errors.Is(err, fs.ErrNotExist) {
+		return flags, nil
+	}
+	if err == nil {
+		err = json.Unmarshal(data, &flags)
+	}
+	if err != nil {
+		return flags, fmt.Errorf("read %s: %w; delete it, and give `lull up` its flags again", dir.Path(flagsFile), err)
+	}
+	if flags.Format > flagsFormat {
+		return flags, fmt.Errorf("%s was written by a later version of Lull; upgrade", dir.Path(flagsFile))
+	}
+	return flags, nil
+}
+
+// Write stores the flags.
+func (f Flags) Write(dir statedir.Dir) error {
+	f.Format = flagsFormat
+	data, err := json.MarshalIndent(f, "", "  ")
+	if err != nil {
+		return err
+	}
+	return dir.Write(flagsFile, append(data, '\n'))
+}
+
+// MergeLabels returns the labels of base with those of over, less the empty ones.
+func MergeLabels(base, over map[string]string) map[string]string {
+	labels := map[string]string{}
+	maps.Copy(labels, base)
+	maps.Copy(labels, over)
+	maps.DeleteFunc(labels, func(_, value string) bool { return value == "" })
+	return labels
+}

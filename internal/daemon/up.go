@@ -1,0 +1,140 @@
+package daemon
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"maps"
+	"math"
+	"os"
+	"regexp"
+	"strings"
+
+	"github.com/lullpool/lull/internal/core/model"
+	"github.com/lullpool/lull/internal/daemon/hosting"
+	"github.com/lullpool/lull/internal/daemon/local"
+	"github.com/lullpool/lull/internal/daemon/settings"
+	"github.com/lullpool/lull/internal/sandbox"
+	"github.com/lullpool/lull/internal/sensor"
+	"github.com/lullpool/lull/internal/wire"
+	"github.com/lullpool/lull/internal/wire/pb"
+)
+
+const defaultListen = ":7465"
+
+func defaultName() string {
+	host, _ := os.Hostname() // "" gets the default below
+	host, _, _ = strings.Cut(host, ".")
+	return cmp.Or(plain(host), "node")
+}
+
+// defaultOwner looks through sudo: root is seldom whose machine it is.
+func defaultOwner() string {
+	return cmp.Or(plain(os.Getenv("SUDO_USER")), plain(local.UserName(uint32(os.Geteuid()))), "owner")
+}
+
+func plain(name string) string {
+	return strings.Trim(regexp.MustCompile(`[^A-Za-z0-9_.-]+`).ReplaceAllString(name[:min(len(name), 60)], "-"), "-._")
+}
+
+// readConfig keeps the last good configuration in force if the file is wrong.
+func (n *node) readConfig() {
+	config, err := settings.ReadConfig(n.dir)
+	switch {
+	case err == nil:
+		n.config, n.hasConfig = config, true
+	case n.hasConfig:
+		err = fmt.Errorf("%w; the earlier settings stay in force", err)
+	default:
+		err = fmt.Errorf("%w; the node lends nothing until that is mended and `lull up` is run", err)
+	}
+	if n.configErr = err; err != nil {
+		n.log.Error("bad configuration", "error", err)
+	}
+}
+
+// configure tells the host what the owner lends.
+func (n *node) configure() {
+	self, lend, tier := n.pool.Self(), n.config.Lend, n.sandbox.Info().Tier
+	offer := model.Offer{
+		Node: self.ID, Name: self.Name, Platform: sensor.Platform, Power: n.power, Tier: string(tier),
+		Lend: n.flags.Lend.Or(lend.Mode.Value, model.LendSpare),
+		Lent: model.Resources{
+			CPUs:   n.flags.CPUs.Or(lend.CPUs.Value, int(math.Ceil(n.meter.Quota))),
+			Memory: n.flags.Memory.Or(lend.Memory.Value, n.meter.Memory),
+		},
+		Labels: settings.MergeLabels(n.config.Labels, n.flags.Labels),
+	}
+	switch {
+	case tier == sandbox.None:
+		offer.Lend = model.LendNever
+	case !n.public.Load():
+		offer.Lend = model.LendSpare // to its own users, who are the only ones to ask
+	case !n.hasConfig:
+		offer.Lend = model.LendNever
+	}
+	n.host.Configure(hosting.Terms{
+		Offer: offer, OwnUser: local.UserName(uint32(os.Geteuid())),
+		Mounts: wire.Each(lend.Mounts, func(m settings.Mount) model.Mount { return m.Value }),
+	})
+}
+
+// up opens the node to its pool. The flags are remembered only if all goes well.
+func (n *node) up(ctx context.Context, r *pb.UpRequest) (err error) {
+	n.changing.Lock()
+	defer n.changing.Unlock()
+	n.readConfig()
+	before, wasPublic := n.flags, n.public.Load()
+	defer func() {
+		if err != nil {
+			n.flags = before
+			n.public.Store(wasPublic || n.pool.Addr() != "")
+		}
+		n.configure()
+	}()
+	if err := n.takeFlags(r); err != nil {
+		return err
+	}
+	if r.GetJoin() == "" {
+		if err := n.pool.Rename(r.GetName(), r.GetCluster()); err != nil {
+			return err
+		}
+	}
+	// Before the port opens, so that the first ad that others see is the true one.
+	n.public.Store(true)
+	n.configure()
+	if err := n.pool.Listen(n.flags.Listen.Or(n.config.Listen, defaultListen)); err != nil {
+		return err
+	}
+	if r.GetJoin() != "" {
+		err = n.pool.Join(ctx, r.GetJoin(), r.GetName())
+	} else {
+		err = n.pool.Settle(ctx)
+	}
+	if err != nil {
+		return err
+	}
+	n.noteAbsent()
+	if err := n.flags.Write(n.dir); err != nil {
+		return fmt.Errorf("remember the flags: %w; make room there, and run `lull up` again", err)
+	}
+	return nil
+}
+
+func (n *node) takeFlags(r *pb.UpRequest) (err error) {
+	var lend model.Lend
+	if r.GetLend() != "" {
+		if lend, err = model.ParseLend(r.GetLend()); err != nil {
+			return err
+		}
+	}
+	n.flags.Listen.Set(r.GetListen(), n.config.Listen)
+	n.flags.Lend.Set(lend, n.config.Lend.Mode.Value)
+	n.flags.CPUs.Set(max(int(r.GetCpus()), 0), n.config.Lend.CPUs.Value)
+	n.flags.Memory.Set(max(model.Bytes(r.GetMemory()), 0), n.config.Lend.Memory.Value)
+	labels := map[string]string{}
+	maps.Copy(labels, n.flags.Labels)
+	maps.Copy(labels, r.GetLabels())
+	n.flags.Labels = labels
+	return settings.CheckLabels(settings.MergeLabels(n.config.Labels, labels))
+}

@@ -1,0 +1,78 @@
+// Package statedir says where a node keeps its state, and where in it the
+// daemon and its clients meet.
+package statedir
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+)
+
+// Dir is a node's state directory, as an absolute path.
+type Dir string
+
+// System belongs to the machine's daemon, which runs as root and serves all users.
+const System Dir = "/var/lib/lull"
+
+// Find returns LULL_DIR, else the system daemon's directory if there is one,
+// else the user's own.
+func Find() (Dir, error) {
+	if dir := os.Getenv("LULL_DIR"); dir != "" {
+		dir, err := filepath.Abs(dir)
+		return Dir(dir), err
+	}
+	exists := func(path string) bool { _, err := os.Stat(path); return err == nil }
+	// Only root can start the system daemon when it is down.
+	if exists(System.Socket()) || os.Geteuid() == 0 && exists(string(System)) {
+		return System, nil
+	}
+	if state := os.Getenv("XDG_STATE_HOME"); filepath.IsAbs(state) {
+		return Dir(filepath.Join(state, "lull")), nil
+	}
+	home, err := os.UserHomeDir()
+	if err != nil {
+		return "", errors.New("there is nowhere to keep the node's state: HOME is not set; set it, or LULL_DIR")
+	}
+	return Dir(filepath.Join(home, ".local", "state", "lull")), nil
+}
+
+// Make creates the directory. Root's lets other users through to the socket;
+// all else in it is private either way.
+func (d Dir) Make() error {
+	mode := os.FileMode(0o700)
+	if os.Geteuid() == 0 {
+		mode = 0o711
+	}
+	err := os.MkdirAll(string(d), mode)
+	if err != nil {
+		return fmt.Errorf("make the node's state directory: %w; choose another LULL_DIR", err)
+	}
+	return nil
+}
+
+// Path returns the path of something in the directory.
+func (d Dir) Path(name string) string { return filepath.Join(string(d), name) }
+
+// Socket is where the daemon listens for its clients.
+func (d Dir) Socket() string { return d.Path(socket) }
+
+// Log is where a daemon in the background writes.
+func (d Dir) Log() string { return d.Path("daemon.log") }
+
+const socket = "lull.sock"
+
+// WithSocket calls f with a name for the socket that fits in a socket address,
+// however long the directory's is.
+func (d Dir) WithSocket(f func(name string) error) error {
+	const longest = 103
+	if len(d.Socket()) <= longest {
+		return f(d.Socket())
+	}
+	dir, err := os.Open(string(d))
+	if err != nil {
+		return err
+	}
+	defer dir.Close()
+	return f(fmt.Sprintf("/proc/self/fd/%d/%s", dir.Fd(), socket))
+}
