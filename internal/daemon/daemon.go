@@ -120,11 +120,6 @@ func (n *node) open(ctx context.Context) error {
 		return err
 	}
 	n.readConfig()
-	if n.meter, err = sensor.NewMeter(); err != nil {
-		return err
-	}
-	// A quota of a core and a half is lent as two slower ones.
-	n.power = sensor.Power() * n.meter.Quota / math.Ceil(n.meter.Quota)
 	private := []string{string(n.dir)}
 	n.sandbox, err = sandbox.Open(sandbox.Config{
 		Dir: n.dir.Path("sandbox"), Log: n.log, MaxTier: sandbox.Tier(n.config.Lend.Sandbox.Value), Private: private})
@@ -144,6 +139,12 @@ func (n *node) open(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	// Last, so that the work of starting is not taken for the owner's.
+	if n.meter, err = sensor.NewMeter(); err != nil {
+		return err
+	}
+	// A quota of a core and a half is lent as two slower ones.
+	n.power = sensor.Power() * n.meter.Quota / math.Ceil(n.meter.Quota)
 	n.link = link.New(ctx, n.pool, link.Handler{
 		Order:       func(from model.Peer, order model.Order) { n.touch(); n.host.Order(from, order) },
 		Report:      func(from model.Peer, report model.Report) { n.home.Report(from, report) },

@@ -70,6 +70,10 @@ func (m *Meter) Sample(guests time.Duration) (Use, error) {
 	if memory.MemAvailableBytes != nil {
 		use.Spare = min(use.Spare, model.Bytes(*memory.MemAvailableBytes))
 	}
+	// Too few of the kernel's ticks say nothing yet, and count towards the next sample.
+	if now.at-m.last.at < 0.05 {
+		return Use{Spare: use.Spare}, nil
+	}
 	m.last = now
 	return use, nil
 }

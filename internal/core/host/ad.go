@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/lullpool/lull/internal/core/load"
 	"github.com/lullpool/lull/internal/core/model"
 )
 
@@ -16,16 +17,24 @@ const (
 	maxHoldings = 8
 )
 
+// owner returns the owner's load as it limits guests.
+func (h *Host) owner() load.Average {
+	if h.offer.Lend == model.LendAlways {
+		return load.Average{}
+	}
+	return load.Average{Short: max(h.meter.Owner.Short, 0), Long: max(h.meter.Owner.Long, 0)}
+}
+
 // longTerm returns the host as others should plan with it.
 func (h *Host) longTerm() model.Ad {
 	return model.Ad{Offer: h.offer, Load: model.Load{
-		Owner: max(h.meter.Owner.Long, 0), Spare: model.Bytes(h.meter.Spare.Long), Claimed: h.claimed}}
+		Owner: h.owner().Long, Spare: model.Bytes(h.meter.Spare.Long), Claimed: h.claimed}}
 }
 
 // shortTerm returns the host as it is now.
 func (h *Host) shortTerm() model.Ad {
 	return model.Ad{Offer: h.offer, Load: model.Load{
-		Owner: max(h.meter.Owner.Short, 0), Spare: model.Bytes(h.meter.Spare.Short), Claimed: h.claimed}}
+		Owner: h.owner().Short, Spare: model.Bytes(h.meter.Spare.Short), Claimed: h.claimed}}
 }
 
 // Ad returns what the host would publish now.
@@ -51,7 +60,7 @@ func (h *Host) adIsStale() bool {
 	if ad.Node == "" { // not configured yet
 		return false
 	}
-	return ad.State() != h.published.State() || h.meter.Moved(&h.published, h.claimed)
+	return ad.State() != h.published.State() || load.Moved(&h.published, ad.Load, h.meter.Claimed.Long)
 }
 
 func (h *Host) publish() {

@@ -46,9 +46,6 @@ func (h *Host) Step(now model.Time, event Event) []Effect {
 	case Configured:
 		h.offer, h.reoffered = e.Offer, true
 	case Sampled:
-		if h.offer.Lend == model.LendAlways {
-			e.Owner = 0
-		}
 		h.meter.Add(now, load.Sample{Owner: e.Owner, Spare: e.Spare, Claimed: h.claimed.CPUs})
 	case Ordered:
 		h.ordered(&e.Order, e.Lacks)

@@ -54,7 +54,7 @@ func (h *Host) asked(o *model.Order, lacks model.Refusal) {
 		refusal = model.Refusal{Reason: model.Behind, Text: "has a full queue"}
 	case o.Ask.Wait:
 		refusal = model.Refusal{}
-	case load.MuchHigher(h.meter.Owner.Short+others, o.Ask.Believed, h.offer.Lent.CPUs):
+	case load.MuchHigher(h.owner().Short+others, o.Ask.Believed, h.offer.Lent.CPUs):
 		refusal = model.Refusal{Reason: model.Stale, Text: "has just become busier"}
 	}
 	if refusal.Reason == model.Accepted {
@@ -62,7 +62,7 @@ func (h *Host) asked(o *model.Order, lacks model.Refusal) {
 		return
 	}
 	report := model.Report{Claim: c.id, Job: c.job.ID, Serial: h.serial.Next(), Phase: model.Ended, Refusal: refusal}
-	if load.MuchHigher(h.meter.Owner.Long+min(others, h.meter.Claimed.Long), o.Ask.Believed, h.offer.Lent.CPUs) {
+	if load.MuchHigher(h.owner().Long+min(others, h.meter.Claimed.Long), o.Ask.Believed, h.offer.Lent.CPUs) {
 		report.Correction = &ad
 	}
 	h.emit(Send{report})

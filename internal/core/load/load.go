@@ -29,40 +29,45 @@ type Sample struct {
 // Average is one value, smoothed twice.
 type Average struct{ Short, Long float64 }
 
-// Samples come at uneven intervals, so each weighs as much as the time it covers.
-func (a *Average) add(value float64, over time.Duration) {
-	a.Short += (value - a.Short) * -math.Expm1(-float64(over)/float64(Short))
-	a.Long += (value - a.Long) * -math.Expm1(-float64(over)/float64(Long))
+// Samples come at uneven intervals, so each weighs as much as the time it
+// covers. A young average is a plain mean, or its first sample would linger.
+func (a *Average) add(value float64, over, age time.Duration) {
+	weight := func(constant time.Duration) float64 {
+		return max(-math.Expm1(-float64(over)/float64(constant)), float64(over)/float64(age))
+	}
+	a.Short += (value - a.Short) * weight(Short)
+	a.Long += (value - a.Long) * weight(Long)
 }
 
-// Meter smooths a host's samples. The zero Meter takes its first at face value.
+// Meter smooths a host's samples.
 type Meter struct {
 	Owner, Spare, Claimed Average
 
-	last    model.Time
-	started bool
+	last model.Time
+	age  time.Duration
 }
 
 // Add takes in a sample.
 func (m *Meter) Add(now model.Time, s Sample) {
 	over := now.Sub(m.last)
-	if !m.started {
-		over = model.MaxDuration
+	if m.age == 0 {
+		over = time.Millisecond
 	}
-	m.Owner.add(s.Owner, over)
-	m.Spare.add(float64(s.Spare), over)
-	m.Claimed.add(float64(s.Claimed), over)
-	m.last, m.started = now, true
+	m.last, m.age = now, m.age+over
+	m.Owner.add(s.Owner, over, m.age)
+	m.Spare.add(float64(s.Spare), over, m.age)
+	m.Claimed.add(float64(s.Claimed), over, m.age)
 }
 
-// Moved reports whether the long averages have left the published ad behind.
-func (m *Meter) Moved(published *model.Ad, claimed model.Resources) bool {
+// Moved reports whether a host has left its published ad behind. next is the
+// load that it would publish, and claimed the long average of its claims.
+func Moved(published *model.Ad, next model.Load, claimed float64) bool {
 	far := func(a, b, whole float64) bool { return math.Abs(a-b) > Threshold*whole }
 	cpus, told := float64(published.Lent.CPUs), float64(published.Claimed.CPUs)
-	return far(max(m.Owner.Long, 0), published.Owner, cpus) ||
-		far(m.Spare.Long, float64(published.Spare), float64(published.Lent.Memory)) ||
+	return far(next.Owner, published.Owner, cpus) ||
+		far(float64(next.Spare), float64(published.Spare), float64(published.Lent.Memory)) ||
 		// Ads carry the claims of the moment, so a new one helps only if those differ too.
-		far(m.Claimed.Long, told, cpus) && far(float64(claimed.CPUs), told, cpus)
+		far(claimed, told, cpus) && far(float64(next.Claimed.CPUs), told, cpus)
 }
 
 // MuchHigher reports whether a host with that many CPUs is so much busier than

@@ -22,7 +22,7 @@ func (s *Service) nudge() {
 }
 
 func (s *Service) watchLoad() {
-	// A new node's first sample is short, so a second follows soon.
+	// A new node's first sample covers no time, so a second follows soon.
 	timer := time.NewTimer(time.Second)
 	defer timer.Stop()
 	for {
