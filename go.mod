@@ -3,6 +3,7 @@ module github.com/lullpool/lull
 go 1.26.8
 
 require (
+	github.com/bmatcuk/doublestar/v4 v4.10.7 // indirect
 	github.com/creack/pty v1.1.24 // indirect
 	github.com/dustin/go-humanize v1.1.0 // indirect
 	github.com/elastic/go-seccomp-bpf v1.6.0 // indirect

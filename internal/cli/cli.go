@@ -47,7 +47,7 @@ func Main(args []string, serve Serve) int {
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}
-	root.AddGroup(&cobra.Group{ID: "work", Title: "Running:"}, &cobra.Group{ID: "pool", Title: "The pool:"})
+	root.AddGroup(&cobra.Group{ID: "work", Title: "Running:"}, &cobra.Group{ID: "batch", Title: "Batches:"}, &cobra.Group{ID: "pool", Title: "The pool:"})
 	add := func(group string, commands ...*cobra.Command) {
 		for _, c := range commands {
 			c.GroupID = group
@@ -56,6 +56,8 @@ func Main(args []string, serve Serve) int {
 	}
 	cobra.EnableCommandSorting = false
 	add("work", runCommand())
+	add("batch", submitCommand(), jobsCommand(), statusCommand(), tasksCommand(), waitCommand(), logsCommand(), whyCommand(),
+		cancelCommand(), retryCommand(), fetchCommand(), rmCommand())
 	add("pool", upCommand(serve), downCommand(), nodesCommand(), doctorCommand(), inviteCommand(), revokeCommand(), leaveCommand(), authorityCommand())
 	add("", versionCommand(), daemonCommand(serve))
 	// What goes wrong before a command starts is in how it was called.

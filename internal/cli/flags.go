@@ -2,6 +2,7 @@ package cli
 
 import (
 	"fmt"
+	"strconv"
 	"strings"
 	"time"
 
@@ -53,6 +54,17 @@ func nonEmpty(text string) (string, error) {
 		return "", fmt.Errorf("it is empty")
 	}
 	return text, nil
+}
+
+// between returns a parser of whole numbers in a range.
+func between(least, most uint32) func(string) (uint32, error) {
+	return func(text string) (uint32, error) {
+		n, err := strconv.ParseUint(text, 10, 32)
+		if err != nil || uint32(n) < least || uint32(n) > most {
+			return 0, fmt.Errorf("give a whole number from %d to %d", least, most)
+		}
+		return uint32(n), nil
+	}
 }
 
 func positiveDuration(text string) (time.Duration, error) {

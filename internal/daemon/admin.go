@@ -164,3 +164,13 @@ func (w work) Run(stream pb.Work_RunServer) error {
 	defer w.touch()
 	return w.home.Run(stream)
 }
+
+func (w work) Submit(stream pb.Work_SubmitServer) error {
+	w.touch()
+	return w.desk.Submit(stream)
+}
+
+func (w work) Await(ctx context.Context, r *pb.AwaitRequest) (*pb.JobStatus, error) {
+	w.touch()
+	return w.desk.Await(ctx, r)
+}

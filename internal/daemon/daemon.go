@@ -20,6 +20,8 @@ import (
 
 	"github.com/lullpool/lull/internal/core/home"
 	"github.com/lullpool/lull/internal/core/model"
+	"github.com/lullpool/lull/internal/daemon/batch"
+	"github.com/lullpool/lull/internal/daemon/desk"
 	"github.com/lullpool/lull/internal/daemon/homing"
 	"github.com/lullpool/lull/internal/daemon/hosting"
 	"github.com/lullpool/lull/internal/daemon/link"
@@ -30,6 +32,7 @@ import (
 	"github.com/lullpool/lull/internal/sandbox"
 	"github.com/lullpool/lull/internal/sensor"
 	"github.com/lullpool/lull/internal/statedir"
+	"github.com/lullpool/lull/internal/store"
 	"github.com/lullpool/lull/internal/wire/pb"
 )
 
@@ -55,8 +58,12 @@ type node struct {
 	link     *link.Link
 	host     *hosting.Service
 	home     *homing.Service
+	store    *store.Store
+	batches  *batch.Service
+	desk     *desk.Service
 
-	public atomic.Bool  // `lull up` has been run; until then the node is private
+	public atomic.Bool // `lull up` has been run; until then the node is private
+	jobs   atomic.Pointer[settings.Jobs]
 	used   atomic.Int64 // the model.Time of the latest work
 
 	changing  sync.Mutex // one change at a time; guards the rest
@@ -97,6 +104,7 @@ func Serve(ctx context.Context, dir statedir.Dir, version string, ready func()) 
 	server := local.NewServer()
 	pb.RegisterAdminServer(server, admin{node: n})
 	pb.RegisterWorkServer(server, work{node: n})
+	pb.RegisterJobsServer(server, n.desk)
 	go func() { _ = server.Serve(listener) }() // ends with Stop
 	n.log.Info("started", "version", version, "tier", n.sandbox.Info().Tier)
 	ready()
@@ -132,6 +140,9 @@ func (n *node) open(ctx context.Context) error {
 		return err
 	}
 	n.capturer = files.NewCapturer(n.cache)
+	if err := n.openStore(ctx); err != nil {
+		return err
+	}
 	n.pool, err = pool.Open(pool.Config{
 		Dir: n.dir.Path("pool"), Name: defaultName(), Owner: defaultOwner(), Version: n.version, Log: n.log,
 		Register: n.register, Events: events{n},
@@ -151,14 +162,22 @@ func (n *node) open(ctx context.Context) error {
 		Unreachable: func(id model.NodeID) { n.home.Step(home.Unreachable{Host: id}) },
 	})
 	n.home = homing.New(ctx, homing.Parts{
-		Starts: starts, Pool: n.pool, Link: n.link, Cache: n.cache, Capturer: n.capturer, Private: private, Log: n.log, Trouble: n.trouble})
+		Starts: starts, Pool: n.pool, Link: n.link, Cache: n.cache, Capturer: n.capturer, Private: private, Log: n.log, Trouble: n.trouble,
+		Batches: n.batches})
 	n.host = hosting.New(ctx, hosting.Parts{
-		Starts: starts, Pool: n.pool, Link: n.link, Cache: n.cache, Sandbox: n.sandbox, Meter: n.meter, Log: n.log, Publish: n.publish})
+		Starts: starts, Pool: n.pool, Link: n.link, Cache: n.cache, Sandbox: n.sandbox, Meter: n.meter, Log: n.log, Publish: n.publish,
+		Scratch: n.dir.Path("jobs")})
 	n.configure()
-	return nil
+	return n.startBatches(ctx)
 }
 
 func (n *node) close() {
+	if n.desk != nil {
+		n.desk.Wait()
+	}
+	if n.store != nil {
+		defer n.store.Close()
+	}
 	if n.pool != nil {
 		if err := n.pool.Close(); err != nil {
 			n.log.Warn("could not say goodbye to the pool", "error", err)
@@ -214,7 +233,7 @@ func (n *node) idle(ctx context.Context) {
 			return
 		case <-ticker.C:
 		}
-		if !n.home.Idle() || n.host.Claims() > 0 {
+		if !n.home.Idle() || !n.batches.Idle() || !n.desk.Idle() || n.host.Claims() > 0 {
 			n.touch()
 		}
 		used := n.used.Load()

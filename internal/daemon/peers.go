@@ -29,8 +29,15 @@ type peers struct {
 func (p peers) Talk(stream pb.Node_TalkServer) error     { return p.link.Talk(stream) }
 func (p peers) Attach(stream pb.Node_AttachServer) error { return p.home.Attach(stream) }
 
+func (p peers) Peek(ctx context.Context, r *pb.PeekRequest) (*pb.Text, error) {
+	data, err := p.host.Peek(rpc.Caller(ctx).ID, model.Serial(r.GetGrant()), r.GetAttempt(), r.GetStderr(), r.GetOffset())
+	return &pb.Text{Data: data}, err
+}
+
 func (n *node) register(server grpc.ServiceRegistrar) {
 	pb.RegisterNodeServer(server, peers{node: n})
+	pb.RegisterJobsServer(server, n.batches)
+	pb.RegisterHomeServer(server, n.batches)
 	files.Register(server, n.source)
 }
 
@@ -41,6 +48,10 @@ func (n *node) source(ctx context.Context, scope string) (source files.Source, p
 		source, progress = n.home.Inputs(caller, model.JobID(job))
 	} else if grant, ok := strings.CutPrefix(scope, wire.ResultScope); ok {
 		source = n.host.Results(caller, grant)
+	} else if job, ok := strings.CutPrefix(scope, wire.SubmitScope); ok {
+		source, progress = n.desk.Offered(caller, model.JobID(job))
+	} else if job, ok := strings.CutPrefix(scope, wire.OutputScope); ok {
+		source = n.batches.Outputs(caller, model.JobID(job))
 	}
 	if source == nil {
 		return nil, nil, status.Error(codes.PermissionDenied, "the claim for those files is over")

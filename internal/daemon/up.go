@@ -48,6 +48,7 @@ func (n *node) readConfig() {
 	default:
 		err = fmt.Errorf("%w; the node lends nothing until that is mended and `lull up` is run", err)
 	}
+	n.jobs.Store(new(n.config.Jobs))
 	if n.configErr = err; err != nil {
 		n.log.Error("bad configuration", "error", err)
 	}
@@ -68,9 +69,7 @@ func (n *node) configure() {
 	switch {
 	case tier == sandbox.None:
 		offer.Lend = model.LendNever
-	case !n.public.Load():
-		offer.Lend = model.LendSpare // to its own users, who are the only ones to ask
-	case !n.hasConfig:
+	case !n.hasConfig && n.public.Load(): // a private node's guests are its own users
 		offer.Lend = model.LendNever
 	}
 	n.host.Configure(hosting.Terms{
@@ -115,6 +114,7 @@ func (n *node) up(ctx context.Context, r *pb.UpRequest) (err error) {
 		return err
 	}
 	n.noteAbsent()
+	n.batches.Review("")
 	if err := n.flags.Write(n.dir); err != nil {
 		return fmt.Errorf("remember the flags: %w; make room there, and run `lull up` again", err)
 	}

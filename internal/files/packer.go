@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"slices"
 
 	"github.com/lullpool/lull/internal/core/model"
 )
@@ -25,6 +26,8 @@ type Packer struct {
 	added   map[string]model.Entry
 	deleted map[string]bool
 	inline  int64
+
+	appending []string
 }
 
 // NewPacker returns a Packer for tasks that start with inputs.
@@ -45,6 +48,8 @@ func (p *Packer) Add(e model.Entry, open func() (*os.File, error)) error {
 	}
 	e.Mode &= modeBits
 	switch {
+	case slices.Contains(p.appending, e.Path) && (e.Kind != model.File || e.Content.Hash != model.Hash{}):
+		return nil // nothing was added
 	case e.Kind == model.Deleted:
 		p.deleted[e.Path] = true
 		return nil
@@ -73,7 +78,9 @@ func (p *Packer) read(path string, open func() (*os.File, error)) (model.Blob, e
 	if err != nil {
 		return model.Blob{}, err
 	}
-	content := io.NewSectionReader(f, 0, st.size)
+	from := p.addedFrom(path, f)
+	st.size -= from
+	content := io.NewSectionReader(f, from, st.size)
 	if st.size <= maxInlineFile && p.inline+st.size <= maxInlineTotal {
 		data := make([]byte, st.size)
 		_, err := io.ReadFull(content, data)
@@ -81,7 +88,7 @@ func (p *Packer) read(path string, open func() (*os.File, error)) (model.Blob, e
 		return InlineBlob(data), err
 	}
 	// Opening a file to append copies it up unchanged. Hashing is cheaper than storing it again.
-	if in, ok := Lookup(p.inputs)(path); ok && in.Kind == model.File && in.Content.Size == st.size && holds(f, in.Content) {
+	if in, ok := Lookup(p.inputs)(path); ok && from == 0 && in.Kind == model.File && in.Content.Size == st.size && holds(f, in.Content) {
 		return in.Content, nil
 	}
 	if err := p.intake.reserve(st.size, 1); err != nil {

@@ -2,6 +2,7 @@ package files
 
 import (
 	"fmt"
+	"os"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -29,3 +30,5 @@ func bootID() string {
 	id, _ := unix.Sysctl("kern.bootsessionuuid")
 	return id
 }
+
+func syncFileSystem(*os.File) error { return unix.Sync() }

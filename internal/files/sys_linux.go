@@ -130,3 +130,5 @@ func bootID() string {
 	id, _ := os.ReadFile("/proc/sys/kernel/random/boot_id")
 	return string(id)
 }
+
+func syncFileSystem(of *os.File) error { return unix.Syncfs(int(of.Fd())) }

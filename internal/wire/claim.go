@@ -48,6 +48,7 @@ func FromReport(r *model.Report) *pb.Report {
 	}
 	if r.Running != nil {
 		out.Running = fromAssignment(*r.Running)
+		out.Running.Item = nil
 	}
 	return out
 }
@@ -82,18 +83,18 @@ func Refusal(r *pb.Refusal) model.Refusal {
 }
 
 func fromAssignment(a model.Assignment) *pb.Assignment {
-	return &pb.Assignment{N: a.N, Task: uint32(a.Task), Try: uint32(a.Try)}
+	return &pb.Assignment{N: a.N, Task: uint32(a.Task), Try: uint32(a.Try), Item: []byte(a.Item)}
 }
 
 func assignment(a *pb.Assignment) model.Assignment {
-	return model.Assignment{N: a.GetN(), Task: int(a.GetTask()), Try: int(a.GetTry())}
+	return model.Assignment{N: a.GetN(), Task: int(a.GetTask()), Try: int(min(a.GetTry(), 1<<20)), Item: string(a.GetItem())}
 }
 
 // FromOutcome encodes o.
 func FromOutcome(o model.Outcome) *pb.Outcome {
 	return &pb.Outcome{
 		Assignment: fromAssignment(o.Assignment), Ending: uint32(o.Ending), Code: int32(o.Code), Text: Text(o.Text),
-		Ran: int64(o.Ran), Cpu: int64(o.CPU), PeakMemory: int64(o.PeakMemory),
+		Ran: int64(o.Ran), Age: int64(o.Age), Cpu: int64(o.CPU), PeakMemory: int64(o.PeakMemory),
 		Changes: FromBlob(o.Changes), Stdout: FromBlob(o.Stdout), Stderr: FromBlob(o.Stderr), Remote: o.Remote, Stray: Raw(o.Stray),
 	}
 }
@@ -106,7 +107,7 @@ func Outcome(o *pb.Outcome) model.Outcome {
 	return model.Outcome{
 		Assignment: assignment(o.GetAssignment()), Ending: model.Ending(min(o.GetEnding(), uint32(model.Faulted))),
 		Code: min(max(int(o.GetCode()), 0), 255), Text: Text(o.GetText()),
-		Ran: duration(o.GetRan()), CPU: duration(o.GetCpu()), PeakMemory: size(o.GetPeakMemory()),
+		Ran: duration(o.GetRan()), Age: duration(o.GetAge()), CPU: duration(o.GetCpu()), PeakMemory: size(o.GetPeakMemory()),
 		Changes: Blob(o.GetChanges()), Stdout: Blob(o.GetStdout()), Stderr: Blob(o.GetStderr()), Remote: o.GetRemote(),
 		Stray: Each(Strings(stray[:min(len(stray), maxStray)]), Text),
 	}

@@ -11,14 +11,19 @@ import (
 func FromJob(j *model.Job) *pb.Job {
 	return &pb.Job{
 		Id: string(j.ID), User: j.User.Name, Command: FromCommand(&j.Command), Workspace: fromWorkspace(&j.Workspace),
-		Needs: FromNeeds(&j.Needs), Priority: int32(j.Priority), Attached: j.Attached, Once: j.Once,
+		Needs: FromNeeds(&j.Needs), Priority: int32(j.Priority), Attached: j.Attached, Once: j.Once, HandedBy: j.HandedBy,
 	}
 }
 
 // Job decodes a job of that home.
 func Job(home model.Peer, j *pb.Job) *model.Job {
+	user := model.User{Pool: home.Pool, Owner: home.Owner, Name: Text(j.GetUser())}
+	// The home only passes on the origin's word, so it can't pose as the origin.
+	if by := Text(j.GetHandedBy()); by != "" && by != home.Owner {
+		user.Owner = by + " via " + home.Owner
+	}
 	return &model.Job{
-		ID: model.JobID(Text(j.GetId())), User: model.User{Pool: home.Pool, Owner: home.Owner, Name: Text(j.GetUser())},
+		ID: model.JobID(Text(j.GetId())), User: user, HandedBy: Text(j.GetHandedBy()),
 		Command: Command(j.GetCommand()), Workspace: workspace(j.GetWorkspace()), Needs: Needs(j.GetNeeds()),
 		Priority: int(j.GetPriority()), Attached: j.GetAttached(), Once: j.GetOnce(),
 	}
@@ -27,7 +32,7 @@ func Job(home model.Peer, j *pb.Job) *model.Job {
 // FromCommand encodes c.
 func FromCommand(c *model.Command) *pb.Command {
 	s := c.Streams
-	return &pb.Command{Argv: Raw(c.Argv), Env: Raw(c.Env), Time: int64(c.Time), Streams: &pb.Streams{
+	return &pb.Command{Argv: Raw(c.Argv), Env: Raw(c.Env), Time: int64(c.Time), Listed: c.Listed, Array: Each(c.Array, fromRange), Streams: &pb.Streams{
 		NoInput: s.NoInput, Merged: s.Merged, Window: &pb.Window{Rows: uint32(s.Rows), Cols: uint32(s.Cols)}, Terminal: s.Terminal[:],
 	}}
 }
@@ -40,7 +45,26 @@ func Command(c *pb.Command) model.Command {
 	if streams.Rows > 0 {
 		copy(streams.Terminal[:], s.GetTerminal())
 	}
-	return model.Command{Argv: Strings(c.GetArgv()), Env: Strings(c.GetEnv()), Time: duration(c.GetTime()), Streams: streams}
+	return model.Command{
+		Argv: Strings(c.GetArgv()), Env: Strings(c.GetEnv()), Time: duration(c.GetTime()), Streams: streams,
+		Array: Each(c.GetArray(), toRange), Listed: c.GetListed(),
+	}
+}
+
+func fromRange(r model.Range) *pb.Range {
+	return &pb.Range{First: r.First, Step: r.Step, Count: uint32(r.Count), Width: uint32(r.Width)}
+}
+
+func toRange(r *pb.Range) model.Range {
+	return model.Range{First: r.GetFirst(), Step: max(r.GetStep(), 1), Count: int(r.GetCount()), Width: int(min(r.GetWidth(), 20))}
+}
+
+// Batch decodes a job as its home sees it.
+func Batch(home model.Peer, b *pb.Batch) *model.Job {
+	job := Job(home, b.GetJob())
+	job.Attached = false
+	job.Tasks, job.Limit, job.Retries, job.MaxFailures = int(b.GetTasks()), int(b.GetLimit()), int(b.GetRetries()), int(b.GetMaxFailures())
+	return job
 }
 
 // Window decodes a terminal's size.
@@ -80,7 +104,7 @@ func fromWorkspace(w *model.Workspace) *pb.Workspace {
 	return &pb.Workspace{
 		Dir: []byte(w.Dir), Home: []byte(w.Home), Umask: w.Umask, Inputs: FromBlob(w.Inputs), InputBytes: w.InputBytes,
 		Returns: Raw(w.Returns), Ignore: Raw(w.Ignore), Program: []byte(w.Program),
-		Mounts: FromMounts(w.Mounts), Caches: Raw(w.Caches), Needs: Raw(w.Needs), Offline: w.Offline,
+		Mounts: FromMounts(w.Mounts), Caches: Raw(w.Caches), Needs: Raw(w.Needs), Offline: w.Offline, Append: Raw(w.Append),
 	}
 }
 
@@ -90,5 +114,6 @@ func workspace(w *pb.Workspace) model.Workspace {
 		Inputs: Blob(w.GetInputs()), InputBytes: int64(size(w.GetInputBytes())),
 		Returns: Strings(w.GetReturns()), Ignore: Strings(w.GetIgnore()), Program: string(w.GetProgram()),
 		Mounts: Mounts(w.GetMounts()), Caches: Strings(w.GetCaches()), Needs: Strings(w.GetNeeds()), Offline: w.GetOffline(),
+		Append: Strings(w.GetAppend()),
 	}
 }

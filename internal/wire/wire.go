@@ -88,11 +88,13 @@ const InputWindow = 2 << 20
 // number of frames in flight.
 func Cost(n int) int { return max(n, 1<<10) }
 
-// The scopes of a call to the Files service. A job's ID follows the first, and
-// a claim's grant the second.
+// The scopes of a call to the Files service. A claim's grant follows the
+// first, and a job's ID the others.
 const (
-	InputScope  = "inputs/"
-	ResultScope = "results/"
+	ResultScope = "results/" // from a host, for a home
+	InputScope  = "inputs/"  // from a home, for a host
+	SubmitScope = "submit/"  // from an origin, for a home
+	OutputScope = "outputs/" // from a home, for an origin
 )
 
 // Settings of the local socket, for both its ends.

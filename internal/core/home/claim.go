@@ -29,6 +29,7 @@ type claim struct {
 	stamp   model.Time    // of that report, on the host's clock
 	heard   model.Time
 	sent    model.Time
+	turned  model.Time // when its present task became the first
 
 	attempts   []*attempt // by N, until they are acknowledged
 	unfinished int        // of those, the ones with no outcome
@@ -126,7 +127,7 @@ func (h *Home) acknowledge(a *attempt) {
 }
 
 func (h *Home) add(c *claim) *claim {
-	c.heard, c.changed = h.now, true
+	c.heard, c.turned, c.changed = h.now, h.now, true
 	h.claims[c.id] = c
 	h.onHost[c.host] = append(h.onHost[c.host], c)
 	c.job.claims = append(c.job.claims, c)

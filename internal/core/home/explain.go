@@ -13,6 +13,8 @@ type Running struct {
 	model.Assignment
 	Host     model.NodeID
 	HostName string
+	Grant    model.Serial
+	For      time.Duration // about
 }
 
 // Running lists a job's running attempts.
@@ -20,12 +22,15 @@ func (h *Home) Running(id model.JobID) (running []Running) {
 	if j := h.jobs[id]; j != nil {
 		for _, c := range j.claims {
 			if a := c.head(); a != nil {
-				running = append(running, Running{a.Assignment, c.host, h.Name(c.host)})
+				running = append(running, Running{a.Assignment, c.host, h.Name(c.host), c.grant, h.now.Sub(c.turned)})
 			}
 		}
 	}
 	return running
 }
+
+// Has reports whether the home has a job.
+func (h *Home) Has(id model.JobID) bool { return h.jobs[id] != nil }
 
 // Serves reports whether a host has a claim for a job, and so may have its files.
 func (h *Home) Serves(host model.NodeID, id model.JobID) bool {

@@ -68,6 +68,9 @@ func (h *Home) assign(c *claim) bool {
 	if t == nil {
 		return false
 	}
+	if c.unfinished == 0 {
+		c.turned = h.now
+	}
 	a := c.adopt(t, model.Assignment{N: c.issued + 1, Task: t.index, Try: t.tries + 1})
 	if j.Once && !j.Attached {
 		a.become(recording)

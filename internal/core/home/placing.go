@@ -76,7 +76,7 @@ func (h *Home) believed(ad *model.Ad) model.Ad {
 
 // filter says why a believed host shouldn't be asked for a claim right now.
 func (h *Home) filter(j *job, ad *model.Ad) model.Reason {
-	reason := ad.Refuses(&j.Needs, ad.Node == h.self)
+	reason := ad.Refuses(&j.Needs, j.Own(h.self, ad.Node))
 	if reason != model.Accepted && !reason.Crowded() {
 		return reason
 	}
@@ -172,7 +172,7 @@ func (h *Home) request(j *job, short int) (r place.Request, hopeless, full bool)
 		case own != nil || behind:
 			continue
 		case reason == model.Accepted:
-			host.Room = ad.Room(&j.Needs, ad.Node == h.self)
+			host.Room = ad.Room(&j.Needs, j.Own(h.self, ad.Node))
 		case !reason.Crowded() || queues <= 0:
 			continue
 		}

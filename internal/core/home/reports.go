@@ -31,7 +31,7 @@ func (h *Home) reported(host model.NodeID, r *model.Report) {
 		h.remove(c)
 	case r.Phase == model.Gone:
 		h.lose(c, "restarted or lost the claim")
-	default:
+	case r.Job == c.job.ID: // the driver has checked the outcomes against that job
 		h.heard(c, r)
 	}
 }
@@ -106,6 +106,9 @@ func (h *Home) adopt(c *claim, as model.Assignment, success bool) *attempt {
 
 // ended takes an outcome, once what it refers to is here.
 func (h *Home) ended(a *attempt, outcome model.Outcome) {
+	if outcome.Ending != model.Returned {
+		a.claim.turned = h.now.Add(-outcome.Age)
+	}
 	if !outcome.Remote {
 		h.conclude(a, outcome)
 		return

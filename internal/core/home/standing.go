@@ -100,7 +100,7 @@ func (h *Home) hasAlternative(j *job, host model.NodeID) bool {
 	ads := h.view.Ads()
 	for i := range ads {
 		ad := &ads[i]
-		reason := ad.Refuses(&j.Needs, ad.Node == h.self)
+		reason := ad.Refuses(&j.Needs, j.Own(h.self, ad.Node))
 		if s := j.hosts[ad.Node]; s != nil && h.now < s.until && !s.refusal.Reason.Crowded() {
 			continue
 		}

@@ -106,6 +106,7 @@ func (h *Host) finished(e Finished) {
 
 // keep holds an outcome for the home, and tells it before the claim runs dry.
 func (h *Host) keep(c *claim, outcome model.Outcome) {
+	outcome.Item, outcome.Age = "", -time.Duration(h.now) // each report adds its own time
 	c.outcomes = append(c.outcomes, outcome)
 	c.unsent++
 	c.reportAt = min(c.reportAt, h.now.Add(resultDelay))
@@ -206,6 +207,9 @@ func (h *Host) report(c *claim) {
 		Claim: c.id, Job: c.job.ID, Grant: c.grant, Serial: h.serial.Next(), Stamp: h.now, Renewal: renewal,
 		Phase: c.phase, Refusal: c.refusal, Seen: c.seen,
 		Outcomes: slices.Clone(c.outcomes[len(c.outcomes)-c.unsent:]),
+	}
+	for i := range report.Outcomes {
+		report.Outcomes[i].Age += time.Duration(h.now)
 	}
 	if !c.unwanted {
 		report.Running = c.running

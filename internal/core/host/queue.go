@@ -16,7 +16,7 @@ func (h *Host) refusal(c *claim) model.Refusal {
 	return now.Explain(now.Refuses(&c.job.Needs, h.own(c)), &c.job.Needs)
 }
 
-func (h *Host) own(c *claim) bool { return c.id.Home == h.offer.Node }
+func (h *Host) own(c *claim) bool { return c.job.Own(c.id.Home, h.offer.Node) }
 
 func (h *Host) waiting() (n int) {
 	for _, c := range h.claims {

@@ -1,6 +1,9 @@
 package model
 
-import "time"
+import (
+	"fmt"
+	"time"
+)
 
 // The timing of leases. A host asks for renewal every Renewal and counts Lease
 // from asking. The home counts from hearing the request and adds Margin, which
@@ -47,8 +50,9 @@ type AttemptID struct {
 // Assignment is one attempt at one task.
 type Assignment struct {
 	N    uint64
-	Task int // its position in the job, from 0
-	Try  int // from 1
+	Task int    // its position in the job, from 0
+	Try  int    // from 1
+	Item string // of a listed job; the home's driver fills it in
 }
 
 // Order is all that a home wants of one claim. Each replaces the last, so a
@@ -138,6 +142,7 @@ type Outcome struct {
 	Text   string // for people, when the code doesn't say it all
 
 	Ran, CPU   time.Duration
+	Age        time.Duration // since it ended, when it was reported
 	PeakMemory Bytes
 
 	Changes        Blob // an encoded Manifest
@@ -148,6 +153,14 @@ type Outcome struct {
 
 // Success reports whether the task did its work.
 func (o *Outcome) Success() bool { return o.Ending == Exited && o.Code == 0 }
+
+// Fault turns o into the outcome of a task whose files are lost.
+func (o *Outcome) Fault(why string) {
+	*o = Outcome{
+		Assignment: o.Assignment, Ending: Faulted, Code: CodeLull, Ran: o.Ran, Age: o.Age, CPU: o.CPU, PeakMemory: o.PeakMemory,
+		Text: fmt.Sprintf("the task ended with code %d, but %s", o.Code, why),
+	}
+}
 
 // Exit codes that Lull gives when a task has none of its own.
 const (

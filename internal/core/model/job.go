@@ -11,6 +11,9 @@ import (
 // JobID names a job everywhere. Clients make them, so submitting is idempotent.
 type JobID string
 
+// FinallyOf returns the ID of the job that runs at the end of another.
+func FinallyOf(id JobID) JobID { return id + "-end" }
+
 // Job is some tasks of one shape, and how to run them.
 type Job struct {
 	ID        JobID
@@ -21,6 +24,9 @@ type Job struct {
 	Priority  int  // among its user's jobs; the highest goes first
 	Attached  bool // one task, with a client waiting on its streams
 	Once      bool // never start a task that may have started before
+
+	// HandedBy is the owner of the node where it was submitted, if that is not its home.
+	HandedBy string
 
 	// Only the home reads the rest.
 
@@ -55,6 +61,9 @@ func (j *Job) Check() error {
 // that it never started.
 func (j *Job) AtMostOnce() bool { return j.Attached || j.Once }
 
+// Own reports whether the job, with that home, is the work of host's own users.
+func (j *Job) Own(home, host NodeID) bool { return home == host && j.HandedBy == "" }
+
 // Fenced reports whether a task must stop when its lease lapses: because a
 // second copy would corrupt shared files, or because its client is gone.
 func (j *Job) Fenced() bool {
@@ -67,6 +76,9 @@ type Command struct {
 	Env     []string
 	Time    time.Duration // limit on a task's run time; 0 for none
 	Streams Streams
+	// With either of these each task has an item, which stands in for Placeholder.
+	Array  Array
+	Listed bool
 }
 
 // Getenv returns the value of one of the command's variables.

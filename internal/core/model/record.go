@@ -21,7 +21,11 @@ type TaskRecord struct {
 
 // Counts is how many of a job's tasks are in each State.
 type Counts struct {
-	Queued, Running, Succeeded, Failed, Cancelled int
+	Queued    int `json:"queued"`
+	Running   int `json:"running"`
+	Succeeded int `json:"succeeded"`
+	Failed    int `json:"failed"`
+	Cancelled int `json:"cancelled"`
 }
 
 // HostReason is why one host isn't running a job.

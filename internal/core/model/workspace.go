@@ -20,6 +20,7 @@ type Workspace struct {
 	Caches     []string // directories that the host keeps for this user between jobs
 	Needs      []string // paths that the host must have
 	Offline    bool
+	Append     []string // files of which only what a task adds goes home
 }
 
 // Mount is a network file system that the host has at Path.

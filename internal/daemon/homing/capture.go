@@ -15,9 +15,9 @@ import (
 	"github.com/lullpool/lull/internal/wire/pb"
 )
 
-// Capture turns a user's request into a job of one task, and its inputs. named
-// are more paths that the command will be given.
-func (s *Service) Capture(ctx context.Context, user local.User, r *pb.Request, named []string, progress files.Progress) (*model.Job, *files.Snapshot, error) {
+// Capture turns a user's request into a job of one task, and its inputs. Files
+// are chosen for the command sample, and named are more paths that it will be given.
+func (s *Service) Capture(ctx context.Context, user local.User, r *pb.Request, sample, named []string, progress files.Progress) (*model.Job, *files.Snapshot, error) {
 	self := s.Pool.Self()
 	job := &model.Job{
 		ID: model.JobID(r.GetId()), User: model.User{Pool: self.Pool, Owner: self.Owner, Name: user.Name},
@@ -28,7 +28,7 @@ func (s *Service) Capture(ctx context.Context, user local.User, r *pb.Request, n
 	}
 	snapshot, err := s.Capturer.Capture(ctx, user.Actor, files.Request{
 		Dir: string(r.GetDir()), Home: string(r.GetHome()), Umask: r.GetUmask(),
-		Argv: job.Command.Argv, Shell: r.GetShell(), Env: job.Command.Env, PathEnv: job.Command.Getenv("PATH"), Named: named,
+		Argv: sample, Shell: r.GetShell(), Env: job.Command.Env, PathEnv: job.Command.Getenv("PATH"), Named: named,
 		In: wire.Strings(r.GetIn()), Out: wire.Strings(r.GetOut()), Only: r.GetOnly(), Mounts: wire.Mounts(r.GetMounts()),
 		Caches: wire.Strings(r.GetCaches()), Needs: wire.Strings(r.GetHostPaths()), Offline: r.GetOffline(), Private: s.Private,
 	}, progress)

@@ -17,39 +17,38 @@ import (
 
 // collect fetches what an attached task left on its host.
 func (s *Service) collect(run *session, e home.Collect) {
-	release, err := s.fetch(run.ctx, s.Cache, &run.job.Workspace, e, run.client.progress("bringing files back"))
+	_, release, err := s.Fetch(run.ctx, s.Cache, &run.job.Workspace, e, run.client.progress("bringing files back"))
 	context.AfterFunc(run.ctx, release)
 	done := home.Collected{Claim: e.Claim, Outcome: e.Outcome, Failed: status.Code(err) == codes.Unavailable}
 	if err != nil {
-		done.Outcome = faulted(e.Outcome, err)
+		done.Outcome = Faulted(e.Outcome, err)
 	}
 	s.Step(done)
 }
 
-// fetch brings an outcome's blobs into a cache, where they stay until release.
-func (s *Service) fetch(ctx context.Context, into *files.Cache, ws *model.Workspace, e home.Collect, progress files.Progress) (release func(), err error) {
+// Fetch brings an outcome's blobs into a cache, where they stay until release,
+// which is never nil.
+func (s *Service) Fetch(ctx context.Context, into *files.Cache, ws *model.Workspace, e home.Collect, progress files.Progress) (blobs []model.Blob, release func(), err error) {
 	conn, scope := s.Pool.Conn(e.Host, rpc.Bulk), wire.ResultScope+strconv.FormatUint(uint64(e.Grant), 10)
-	blobs := []model.Blob{e.Outcome.Changes, e.Outcome.Stdout, e.Outcome.Stderr}
+	blobs = []model.Blob{e.Outcome.Changes, e.Outcome.Stdout, e.Outcome.Stderr}
 	unpinBlobs := into.Pin(blobs)
 	if err := into.Fetch(ctx, conn, scope, blobs, nil); err != nil {
-		return unpinBlobs, err
+		return nil, unpinBlobs, err
 	}
 	changes, err := into.Manifest(e.Outcome.Changes)
-	if err == nil {
-		err = files.Check(*ws, changes)
-	}
 	if err != nil {
-		return unpinBlobs, err
+		return nil, unpinBlobs, fmt.Errorf("%w: %w", files.ErrRefused, err)
+	}
+	if err := files.Check(*ws, changes); err != nil {
+		return nil, unpinBlobs, err
 	}
 	contents := files.Contents(changes)
 	unpinContents := into.Pin(contents)
-	return func() { unpinBlobs(); unpinContents() }, into.Fetch(ctx, conn, scope, contents, progress)
+	return append(contents, blobs...), func() { unpinBlobs(); unpinContents() }, into.Fetch(ctx, conn, scope, contents, progress)
 }
 
-// faulted is the outcome of a task whose files can't be accepted.
-func faulted(o model.Outcome, err error) model.Outcome {
-	return model.Outcome{
-		Assignment: o.Assignment, Ending: model.Faulted, Code: model.CodeLull, Ran: o.Ran, CPU: o.CPU, PeakMemory: o.PeakMemory,
-		Text: fmt.Sprintf("the task ended with code %d, but none of its files came back: %v", o.Code, err),
-	}
+// Faulted returns the outcome of a task whose files can't be accepted.
+func Faulted(o model.Outcome, err error) model.Outcome {
+	o.Fault(fmt.Sprint("none of its files came back: ", err))
+	return o
 }

@@ -15,6 +15,7 @@ import (
 	"github.com/lullpool/lull/internal/core/place"
 	"github.com/lullpool/lull/internal/daemon/local"
 	"github.com/lullpool/lull/internal/files"
+	"github.com/lullpool/lull/internal/wire"
 	"github.com/lullpool/lull/internal/wire/pb"
 )
 
@@ -91,7 +92,7 @@ func (s *Service) run(user local.User, r *pb.Request, c *client, current *atomic
 	if err := s.CheckNames(r.GetNeeds().GetOn()); err != nil {
 		return 0, err
 	}
-	job, snapshot, err := s.Capture(ctx, user, r, nil, c.progress("reading files"))
+	job, snapshot, err := s.Capture(ctx, user, r, wire.Strings(r.GetCommand().GetArgv()), nil, c.progress("reading files"))
 	if err != nil {
 		return 0, err
 	}

@@ -25,6 +25,7 @@ type Parts struct {
 	Cache    *files.Cache
 	Capturer *files.Capturer
 	Private  []string // never shipped, never written to
+	Batches  Batches
 	Log      *slog.Logger
 	// Trouble says why the node can't reach its pool, if it can't.
 	Trouble func() error
@@ -61,7 +62,22 @@ func (s *Service) Step(event home.Event) {
 
 // Report takes a report from a host.
 func (s *Service) Report(from model.Peer, report model.Report) {
-	s.Step(home.Reported{Host: from.ID, Report: report})
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if !s.core.Has(report.Job) && s.Batches.Has(report.Job) {
+		return // the core would disown the claim of a job that it is about to be given
+	}
+	ws := s.Batches.Workspace(report.Job)
+	if run := s.sessions[report.Job]; run != nil {
+		ws = &run.job.Workspace
+	}
+	if ws == nil {
+		report.Outcomes = nil // of no job that wants them
+	}
+	for i := range report.Outcomes {
+		report.Outcomes[i] = s.vet(ws, report.Outcomes[i])
+	}
+	s.apply(home.Reported{Host: from.ID, Report: report})
 }
 
 // Ads returns the view.
@@ -89,14 +105,17 @@ func (s *Service) Attached() int {
 func (s *Service) Inputs(host model.NodeID, job model.JobID) (files.Source, files.Progress) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if run := s.sessions[job]; run != nil && s.core.Serves(host, job) {
+	if !s.core.Serves(host, job) {
+		return nil, nil
+	}
+	if run := s.sessions[job]; run != nil {
 		show, before := run.client.progress("sending files to "+s.core.Name(host)), run.sent.Load()
 		return run.snapshot, func(done, total int64) {
 			run.sent.Store(before + done)
 			show(done, total)
 		}
 	}
-	return nil, nil
+	return s.Batches.Inputs(job), nil
 }
 
 // apply holds mu, so no effect may block.
@@ -105,6 +124,9 @@ func (s *Service) apply(first home.Event) {
 		for _, effect := range s.core.Step(sensor.Now(), events[0]) {
 			switch e := effect.(type) {
 			case home.Send:
+				for i := range e.Order.Add {
+					e.Order.Add[i].Item = s.Batches.Item(e.Job, e.Order.Add[i].Task)
+				}
 				s.Link.Order(e.Host, &e.Order)
 			case home.Place:
 				if run := s.sessions[e.Request.Job]; run != nil {
@@ -112,7 +134,15 @@ func (s *Service) apply(first home.Event) {
 				}
 				events = append(events, home.Placed{Job: e.Request.Job, Hosts: place.Publishing(e.Request, s.random)})
 			case home.Collect:
-				go s.collect(s.sessions[e.Job], e)
+				if run := s.sessions[e.Job]; run != nil {
+					go s.collect(run, e)
+				} else {
+					go s.Batches.Collect(e)
+				}
+			case home.SaveTask:
+				s.Batches.SaveTask(e)
+			case home.SaveJob:
+				s.Batches.SaveJob(e)
 			case home.Answer:
 				run := s.sessions[e.Job]
 				run.host = e.Host

@@ -24,6 +24,10 @@ type claim struct {
 
 	env    []string
 	packer *files.Packer
+	logs   logs // unless the job is attached
+
+	peeking sync.Mutex
+	attempt uint64 // whose output is in logs
 
 	mu       sync.Mutex
 	runner   *sandbox.Runner
@@ -65,6 +69,15 @@ func (c *claim) serve() {
 		return
 	}
 	defer c.runner.Close()
+	if !c.Job.Attached {
+		var err error
+		if c.logs, err = newLogs(c.s.Scratch); err != nil {
+			c.s.step(host.Prepared{Grant: c.Grant, Refusal: refusalFor(err)})
+			return
+		}
+		defer c.logs[0].close()
+		defer c.logs[1].close()
+	}
 	c.s.step(host.Prepared{Grant: c.Grant})
 	for {
 		select {
@@ -91,6 +104,7 @@ func (c *claim) prepare() error {
 		inputs = spec.Tree.Manifest()
 	}
 	c.packer = files.NewPacker(c.s.Cache, inputs)
+	c.packer.Appending(spec.Workspace.Append)
 	runner, err := c.s.Sandbox.Start(c.ctx, spec)
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -121,39 +135,64 @@ func (c *claim) kill() {
 	}
 }
 
-func (c *claim) run(as model.Assignment) host.Finished {
+func (c *claim) task(as model.Assignment) sandbox.Task {
 	command := &c.Job.Command
+	index, item := command.Task(as)
 	task := sandbox.Task{
 		Argv: command.Argv, Limit: command.Time,
-		Env: append(c.env, "LULL_TASK="+strconv.Itoa(as.Task), "LULL_ATTEMPT="+strconv.Itoa(as.Try)),
+		Env: append(c.env, "LULL_TASK="+strconv.FormatInt(index, 10), "LULL_ATTEMPT="+strconv.Itoa(as.Try)),
 	}
-	streams, err := c.attach(&task)
-	if err != nil {
-		return c.broken(model.Returned, err)
+	if command.HasItems() {
+		task.Argv, task.Env = model.Expand(command.Argv, item), append(task.Env, "LULL_ITEM="+item)
+	}
+	return task
+}
+
+func (c *claim) run(as model.Assignment) host.Finished {
+	task := c.task(as)
+	var streams *streams
+	if c.Job.Attached {
+		var err error
+		if streams, err = c.attach(&task); err != nil {
+			return c.broken(model.Returned, err)
+		}
+	} else {
+		task.Stdout, task.Stderr = c.logs[0].w, c.logs[1].w
+		c.peeking.Lock()
+		c.attempt = as.N
+		c.peeking.Unlock()
 	}
 	began := time.Now()
 	process, err := c.spawn(task)
-	if err != nil {
+	if streams != nil && err != nil {
 		streams.abandon()
+	} else if streams != nil {
+		streams.begin(process)
+	}
+	if err != nil {
 		return c.broken(model.Returned, err)
 	}
-	streams.begin(process)
 	exit, err := process.Wait()
-	outcome := outcomeOf(exit, command.Time)
+	outcome := outcomeOf(exit, task.Limit)
 	outcome.Ran = time.Since(began)
 	c.mu.Lock()
 	c.process = nil
-	killed := c.killed
+	stopped := exit.Expired || c.killed && outcome.Ending != model.Exited
 	c.mu.Unlock()
-	streams.finish(killed || exit.Expired)
+	if streams != nil {
+		streams.finish(stopped)
+	}
 	if err != nil {
 		return c.broken(model.Evicted, err)
 	}
-	if !exit.Expired && (!killed || outcome.Ending == model.Exited) {
-		if err := c.collect(as, &outcome); err != nil {
-			outcome = model.Outcome{Ending: model.Faulted, Code: model.CodeLull, Ran: outcome.Ran, CPU: outcome.CPU,
-				Text: fmt.Sprintf("the task ended with code %d, but its host could not keep its files, so none came back: %v", outcome.Code, err)}
-		}
+	if streams == nil {
+		err = c.takeLogs(as.N, &outcome)
+	}
+	if err == nil && !stopped {
+		err = c.collect(as, &outcome)
+	}
+	if err != nil {
+		outcome.Fault(fmt.Sprintf("its host could not keep its files, so none came back: %v", err))
 	}
 	return host.Finished{Grant: c.Grant, Outcome: outcome}
 }
@@ -208,7 +247,7 @@ func (c *claim) collect(as model.Assignment, outcome *model.Outcome) (err error)
 	if err != nil {
 		return err
 	}
-	if outcome.Changes, outcome.Remote = changes, !complete; complete {
+	if outcome.Changes, outcome.Remote = changes, outcome.Remote || !complete; complete {
 		release()
 	} else {
 		c.s.keep(c, as.N, release)

@@ -24,6 +24,7 @@ type Parts struct {
 	Cache   *files.Cache
 	Sandbox *sandbox.Sandbox
 	Meter   *sensor.Meter
+	Scratch string // a private directory
 	Log     *slog.Logger
 	Publish func(model.Ad) // must not block, or call the Service
 }

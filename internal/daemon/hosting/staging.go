@@ -28,7 +28,7 @@ func (s *Service) lacks(home model.Peer, job *model.Job) model.Refusal {
 	if !wellFormed(job) {
 		return model.Refusal{Reason: model.Broken, Text: "was sent a job with no command, or with a path that is not absolute and clean"}
 	}
-	if !s.Sandbox.Info().Isolated && (home.ID != terms.Offer.Node || job.User.Name != terms.OwnUser) {
+	if !s.Sandbox.Info().Isolated && (!job.Own(home.ID, terms.Offer.Node) || job.User.Name != terms.OwnUser) {
 		return model.Refusal{Reason: model.NoSandbox, Text: "can't isolate guests, so it runs only its own user's tasks"}
 	}
 	for _, want := range ws.Mounts {

@@ -9,6 +9,7 @@ import (
 	"io/fs"
 	"os"
 	"strings"
+	"time"
 
 	"github.com/pelletier/go-toml/v2"
 	"golang.org/x/text/encoding/unicode"
@@ -23,6 +24,13 @@ type Config struct {
 	Listen string
 	Labels map[string]string
 	Lend   Lend
+	Jobs   Jobs
+}
+
+// Jobs is the [jobs] table.
+type Jobs struct {
+	Home string
+	Keep Duration
 }
 
 // Lend is the [lend] table.
@@ -45,6 +53,8 @@ type (
 	Size struct{ Value model.Bytes }
 	// Mount is PATH or PATH:rw.
 	Mount struct{ Value model.Mount }
+	// Duration is a length of time.
+	Duration struct{ Value time.Duration }
 	// Tier is the best sandbox to use.
 	Tier struct{ Value string }
 )
@@ -70,6 +80,12 @@ func (s *Size) UnmarshalText(text []byte) (err error) {
 // UnmarshalText implements encoding.TextUnmarshaler.
 func (m *Mount) UnmarshalText(text []byte) (err error) {
 	m.Value, err = model.ParseMount(string(text))
+	return err
+}
+
+// UnmarshalText implements encoding.TextUnmarshaler.
+func (d *Duration) UnmarshalText(text []byte) (err error) {
+	d.Value, err = model.ParseDuration(string(text))
 	return err
 }
 

@@ -1137,11 +1137,247 @@ func (x *Progress) GetTotal() int64 {
 	return 0
 }
 
+type BatchRequest struct {
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Request *Request               `protobuf:"bytes,1,opt,name=request,proto3" json:"request,omitempty"`
+	Batch   *Batch                 `protobuf:"bytes,2,opt,name=batch,proto3" json:"batch,omitempty"` // without job and items
+	Home    string                 `protobuf:"bytes,3,opt,name=home,proto3" json:"home,omitempty"`
+	Append  [][]byte               `protobuf:"bytes,4,rep,name=append,proto3" json:"append,omitempty"`
+	// What stands for the command when its files are chosen, since it differs
+	// from task to task, and more paths that its tasks will name.
+	Sample        [][]byte `protobuf:"bytes,5,rep,name=sample,proto3" json:"sample,omitempty"`
+	Named         [][]byte `protobuf:"bytes,6,rep,name=named,proto3" json:"named,omitempty"`
+	Once          bool     `protobuf:"varint,7,opt,name=once,proto3" json:"once,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *BatchRequest) Reset() {
+	*x = BatchRequest{}
+	mi := &file_local_proto_msgTypes[15]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *BatchRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*BatchRequest) ProtoMessage() {}
+
+func (x *BatchRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_local_proto_msgTypes[15]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use BatchRequest.ProtoReflect.Descriptor instead.
+func (*BatchRequest) Descriptor() ([]byte, []int) {
+	return file_local_proto_rawDescGZIP(), []int{15}
+}
+
+func (x *BatchRequest) GetRequest() *Request {
+	if x != nil {
+		return x.Request
+	}
+	return nil
+}
+
+func (x *BatchRequest) GetBatch() *Batch {
+	if x != nil {
+		return x.Batch
+	}
+	return nil
+}
+
+func (x *BatchRequest) GetHome() string {
+	if x != nil {
+		return x.Home
+	}
+	return ""
+}
+
+func (x *BatchRequest) GetAppend() [][]byte {
+	if x != nil {
+		return x.Append
+	}
+	return nil
+}
+
+func (x *BatchRequest) GetSample() [][]byte {
+	if x != nil {
+		return x.Sample
+	}
+	return nil
+}
+
+func (x *BatchRequest) GetNamed() [][]byte {
+	if x != nil {
+		return x.Named
+	}
+	return nil
+}
+
+func (x *BatchRequest) GetOnce() bool {
+	if x != nil {
+		return x.Once
+	}
+	return false
+}
+
+type SubmitInput struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Types that are valid to be assigned to Body:
+	//
+	//	*SubmitInput_Request
+	//	*SubmitInput_Items
+	Body          isSubmitInput_Body `protobuf_oneof:"body"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SubmitInput) Reset() {
+	*x = SubmitInput{}
+	mi := &file_local_proto_msgTypes[16]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SubmitInput) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SubmitInput) ProtoMessage() {}
+
+func (x *SubmitInput) ProtoReflect() protoreflect.Message {
+	mi := &file_local_proto_msgTypes[16]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SubmitInput.ProtoReflect.Descriptor instead.
+func (*SubmitInput) Descriptor() ([]byte, []int) {
+	return file_local_proto_rawDescGZIP(), []int{16}
+}
+
+func (x *SubmitInput) GetBody() isSubmitInput_Body {
+	if x != nil {
+		return x.Body
+	}
+	return nil
+}
+
+func (x *SubmitInput) GetRequest() *BatchRequest {
+	if x != nil {
+		if x, ok := x.Body.(*SubmitInput_Request); ok {
+			return x.Request
+		}
+	}
+	return nil
+}
+
+func (x *SubmitInput) GetItems() []byte {
+	if x != nil {
+		if x, ok := x.Body.(*SubmitInput_Items); ok {
+			return x.Items
+		}
+	}
+	return nil
+}
+
+type isSubmitInput_Body interface {
+	isSubmitInput_Body()
+}
+
+type SubmitInput_Request struct {
+	Request *BatchRequest `protobuf:"bytes,1,opt,name=request,proto3,oneof"`
+}
+
+type SubmitInput_Items struct {
+	Items []byte `protobuf:"bytes,2,opt,name=items,proto3,oneof"`
+}
+
+func (*SubmitInput_Request) isSubmitInput_Body() {}
+
+func (*SubmitInput_Items) isSubmitInput_Body() {}
+
+type AwaitRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Job           *JobRef                `protobuf:"bytes,1,opt,name=job,proto3" json:"job,omitempty"`
+	Patience      int64                  `protobuf:"varint,2,opt,name=patience,proto3" json:"patience,omitempty"`
+	SoFar         bool                   `protobuf:"varint,3,opt,name=so_far,json=soFar,proto3" json:"so_far,omitempty"` // return when the results that there are now are delivered
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *AwaitRequest) Reset() {
+	*x = AwaitRequest{}
+	mi := &file_local_proto_msgTypes[17]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *AwaitRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*AwaitRequest) ProtoMessage() {}
+
+func (x *AwaitRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_local_proto_msgTypes[17]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use AwaitRequest.ProtoReflect.Descriptor instead.
+func (*AwaitRequest) Descriptor() ([]byte, []int) {
+	return file_local_proto_rawDescGZIP(), []int{17}
+}
+
+func (x *AwaitRequest) GetJob() *JobRef {
+	if x != nil {
+		return x.Job
+	}
+	return nil
+}
+
+func (x *AwaitRequest) GetPatience() int64 {
+	if x != nil {
+		return x.Patience
+	}
+	return 0
+}
+
+func (x *AwaitRequest) GetSoFar() bool {
+	if x != nil {
+		return x.SoFar
+	}
+	return false
+}
+
 var File_local_proto protoreflect.FileDescriptor
 
 const file_local_proto_rawDesc = "" +
 	"\n" +
-	"\vlocal.proto\x12\alull.v1\x1a\n" +
+	"\vlocal.proto\x12\alull.v1\x1a\vbatch.proto\x1a\n" +
 	"node.proto\"\x98\x02\n" +
 	"\tUpRequest\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x16\n" +
@@ -1227,7 +1463,23 @@ const file_local_proto_rawDesc = "" +
 	"\bProgress\x12\x14\n" +
 	"\x05doing\x18\x01 \x01(\tR\x05doing\x12\x12\n" +
 	"\x04done\x18\x02 \x01(\x03R\x04done\x12\x14\n" +
-	"\x05total\x18\x03 \x01(\x03R\x05total2\xb8\x03\n" +
+	"\x05total\x18\x03 \x01(\x03R\x05total\"\xce\x01\n" +
+	"\fBatchRequest\x12*\n" +
+	"\arequest\x18\x01 \x01(\v2\x10.lull.v1.RequestR\arequest\x12$\n" +
+	"\x05batch\x18\x02 \x01(\v2\x0e.lull.v1.BatchR\x05batch\x12\x12\n" +
+	"\x04home\x18\x03 \x01(\tR\x04home\x12\x16\n" +
+	"\x06append\x18\x04 \x03(\fR\x06append\x12\x16\n" +
+	"\x06sample\x18\x05 \x03(\fR\x06sample\x12\x14\n" +
+	"\x05named\x18\x06 \x03(\fR\x05named\x12\x12\n" +
+	"\x04once\x18\a \x01(\bR\x04once\"`\n" +
+	"\vSubmitInput\x121\n" +
+	"\arequest\x18\x01 \x01(\v2\x15.lull.v1.BatchRequestH\x00R\arequest\x12\x16\n" +
+	"\x05items\x18\x02 \x01(\fH\x00R\x05itemsB\x06\n" +
+	"\x04body\"d\n" +
+	"\fAwaitRequest\x12!\n" +
+	"\x03job\x18\x01 \x01(\v2\x0f.lull.v1.JobRefR\x03job\x12\x1a\n" +
+	"\bpatience\x18\x02 \x01(\x03R\bpatience\x12\x15\n" +
+	"\x06so_far\x18\x03 \x01(\bR\x05soFar2\xb8\x03\n" +
 	"\x05Admin\x12*\n" +
 	"\x02Up\x12\x12.lull.v1.UpRequest\x1a\x10.lull.v1.UpReply\x12,\n" +
 	"\x04Down\x12\x14.lull.v1.DownRequest\x1a\x0e.lull.v1.Empty\x12.\n" +
@@ -1237,9 +1489,11 @@ const file_local_proto_rawDesc = "" +
 	"\x0fExportAuthority\x12\x0e.lull.v1.Empty\x1a\x0f.lull.v1.Secret\x122\n" +
 	"\x0fImportAuthority\x12\x0f.lull.v1.Secret\x1a\x0e.lull.v1.Empty\x12*\n" +
 	"\x05Nodes\x12\x0e.lull.v1.Empty\x1a\x11.lull.v1.NodeList\x12,\n" +
-	"\x06Doctor\x12\x0e.lull.v1.Empty\x1a\x12.lull.v1.Diagnosis28\n" +
+	"\x06Doctor\x12\x0e.lull.v1.Empty\x1a\x12.lull.v1.Diagnosis2\xa4\x01\n" +
 	"\x04Work\x120\n" +
-	"\x03Run\x12\x11.lull.v1.RunInput\x1a\x12.lull.v1.RunOutput(\x010\x01B+Z)github.com/lullpool/lull/internal/wire/pbb\x06proto3"
+	"\x03Run\x12\x11.lull.v1.RunInput\x1a\x12.lull.v1.RunOutput(\x010\x01\x126\n" +
+	"\x06Submit\x12\x14.lull.v1.SubmitInput\x1a\x12.lull.v1.RunOutput(\x010\x01\x122\n" +
+	"\x05Await\x12\x15.lull.v1.AwaitRequest\x1a\x12.lull.v1.JobStatusB+Z)github.com/lullpool/lull/internal/wire/pbb\x06proto3"
 
 var (
 	file_local_proto_rawDescOnce sync.Once
@@ -1253,7 +1507,7 @@ func file_local_proto_rawDescGZIP() []byte {
 	return file_local_proto_rawDescData
 }
 
-var file_local_proto_msgTypes = make([]protoimpl.MessageInfo, 16)
+var file_local_proto_msgTypes = make([]protoimpl.MessageInfo, 19)
 var file_local_proto_goTypes = []any{
 	(*UpRequest)(nil),     // 0: lull.v1.UpRequest
 	(*UpReply)(nil),       // 1: lull.v1.UpReply
@@ -1270,52 +1524,66 @@ var file_local_proto_goTypes = []any{
 	(*RunInput)(nil),      // 12: lull.v1.RunInput
 	(*RunOutput)(nil),     // 13: lull.v1.RunOutput
 	(*Progress)(nil),      // 14: lull.v1.Progress
-	nil,                   // 15: lull.v1.UpRequest.LabelsEntry
-	(*Ad)(nil),            // 16: lull.v1.Ad
-	(*Command)(nil),       // 17: lull.v1.Command
-	(*Needs)(nil),         // 18: lull.v1.Needs
-	(*Mount)(nil),         // 19: lull.v1.Mount
-	(*Frame)(nil),         // 20: lull.v1.Frame
-	(*Empty)(nil),         // 21: lull.v1.Empty
+	(*BatchRequest)(nil),  // 15: lull.v1.BatchRequest
+	(*SubmitInput)(nil),   // 16: lull.v1.SubmitInput
+	(*AwaitRequest)(nil),  // 17: lull.v1.AwaitRequest
+	nil,                   // 18: lull.v1.UpRequest.LabelsEntry
+	(*Ad)(nil),            // 19: lull.v1.Ad
+	(*Command)(nil),       // 20: lull.v1.Command
+	(*Needs)(nil),         // 21: lull.v1.Needs
+	(*Mount)(nil),         // 22: lull.v1.Mount
+	(*Frame)(nil),         // 23: lull.v1.Frame
+	(*Batch)(nil),         // 24: lull.v1.Batch
+	(*JobRef)(nil),        // 25: lull.v1.JobRef
+	(*Empty)(nil),         // 26: lull.v1.Empty
+	(*JobStatus)(nil),     // 27: lull.v1.JobStatus
 }
 var file_local_proto_depIdxs = []int32{
-	15, // 0: lull.v1.UpRequest.labels:type_name -> lull.v1.UpRequest.LabelsEntry
+	18, // 0: lull.v1.UpRequest.labels:type_name -> lull.v1.UpRequest.LabelsEntry
 	8,  // 1: lull.v1.UpReply.self:type_name -> lull.v1.NodeInfo
 	8,  // 2: lull.v1.NodeList.nodes:type_name -> lull.v1.NodeInfo
-	16, // 3: lull.v1.NodeInfo.ad:type_name -> lull.v1.Ad
+	19, // 3: lull.v1.NodeInfo.ad:type_name -> lull.v1.Ad
 	10, // 4: lull.v1.Diagnosis.checks:type_name -> lull.v1.Check
-	17, // 5: lull.v1.Request.command:type_name -> lull.v1.Command
-	18, // 6: lull.v1.Request.needs:type_name -> lull.v1.Needs
-	19, // 7: lull.v1.Request.mounts:type_name -> lull.v1.Mount
+	20, // 5: lull.v1.Request.command:type_name -> lull.v1.Command
+	21, // 6: lull.v1.Request.needs:type_name -> lull.v1.Needs
+	22, // 7: lull.v1.Request.mounts:type_name -> lull.v1.Mount
 	11, // 8: lull.v1.RunInput.request:type_name -> lull.v1.Request
-	20, // 9: lull.v1.RunInput.frame:type_name -> lull.v1.Frame
-	20, // 10: lull.v1.RunOutput.frame:type_name -> lull.v1.Frame
+	23, // 9: lull.v1.RunInput.frame:type_name -> lull.v1.Frame
+	23, // 10: lull.v1.RunOutput.frame:type_name -> lull.v1.Frame
 	14, // 11: lull.v1.RunOutput.progress:type_name -> lull.v1.Progress
-	0,  // 12: lull.v1.Admin.Up:input_type -> lull.v1.UpRequest
-	2,  // 13: lull.v1.Admin.Down:input_type -> lull.v1.DownRequest
-	3,  // 14: lull.v1.Admin.Leave:input_type -> lull.v1.LeaveRequest
-	4,  // 15: lull.v1.Admin.Invite:input_type -> lull.v1.InviteRequest
-	6,  // 16: lull.v1.Admin.Revoke:input_type -> lull.v1.RevokeRequest
-	21, // 17: lull.v1.Admin.ExportAuthority:input_type -> lull.v1.Empty
-	5,  // 18: lull.v1.Admin.ImportAuthority:input_type -> lull.v1.Secret
-	21, // 19: lull.v1.Admin.Nodes:input_type -> lull.v1.Empty
-	21, // 20: lull.v1.Admin.Doctor:input_type -> lull.v1.Empty
-	12, // 21: lull.v1.Work.Run:input_type -> lull.v1.RunInput
-	1,  // 22: lull.v1.Admin.Up:output_type -> lull.v1.UpReply
-	21, // 23: lull.v1.Admin.Down:output_type -> lull.v1.Empty
-	21, // 24: lull.v1.Admin.Leave:output_type -> lull.v1.Empty
-	5,  // 25: lull.v1.Admin.Invite:output_type -> lull.v1.Secret
-	21, // 26: lull.v1.Admin.Revoke:output_type -> lull.v1.Empty
-	5,  // 27: lull.v1.Admin.ExportAuthority:output_type -> lull.v1.Secret
-	21, // 28: lull.v1.Admin.ImportAuthority:output_type -> lull.v1.Empty
-	7,  // 29: lull.v1.Admin.Nodes:output_type -> lull.v1.NodeList
-	9,  // 30: lull.v1.Admin.Doctor:output_type -> lull.v1.Diagnosis
-	13, // 31: lull.v1.Work.Run:output_type -> lull.v1.RunOutput
-	22, // [22:32] is the sub-list for method output_type
-	12, // [12:22] is the sub-list for method input_type
-	12, // [12:12] is the sub-list for extension type_name
-	12, // [12:12] is the sub-list for extension extendee
-	0,  // [0:12] is the sub-list for field type_name
+	11, // 12: lull.v1.BatchRequest.request:type_name -> lull.v1.Request
+	24, // 13: lull.v1.BatchRequest.batch:type_name -> lull.v1.Batch
+	15, // 14: lull.v1.SubmitInput.request:type_name -> lull.v1.BatchRequest
+	25, // 15: lull.v1.AwaitRequest.job:type_name -> lull.v1.JobRef
+	0,  // 16: lull.v1.Admin.Up:input_type -> lull.v1.UpRequest
+	2,  // 17: lull.v1.Admin.Down:input_type -> lull.v1.DownRequest
+	3,  // 18: lull.v1.Admin.Leave:input_type -> lull.v1.LeaveRequest
+	4,  // 19: lull.v1.Admin.Invite:input_type -> lull.v1.InviteRequest
+	6,  // 20: lull.v1.Admin.Revoke:input_type -> lull.v1.RevokeRequest
+	26, // 21: lull.v1.Admin.ExportAuthority:input_type -> lull.v1.Empty
+	5,  // 22: lull.v1.Admin.ImportAuthority:input_type -> lull.v1.Secret
+	26, // 23: lull.v1.Admin.Nodes:input_type -> lull.v1.Empty
+	26, // 24: lull.v1.Admin.Doctor:input_type -> lull.v1.Empty
+	12, // 25: lull.v1.Work.Run:input_type -> lull.v1.RunInput
+	16, // 26: lull.v1.Work.Submit:input_type -> lull.v1.SubmitInput
+	17, // 27: lull.v1.Work.Await:input_type -> lull.v1.AwaitRequest
+	1,  // 28: lull.v1.Admin.Up:output_type -> lull.v1.UpReply
+	26, // 29: lull.v1.Admin.Down:output_type -> lull.v1.Empty
+	26, // 30: lull.v1.Admin.Leave:output_type -> lull.v1.Empty
+	5,  // 31: lull.v1.Admin.Invite:output_type -> lull.v1.Secret
+	26, // 32: lull.v1.Admin.Revoke:output_type -> lull.v1.Empty
+	5,  // 33: lull.v1.Admin.ExportAuthority:output_type -> lull.v1.Secret
+	26, // 34: lull.v1.Admin.ImportAuthority:output_type -> lull.v1.Empty
+	7,  // 35: lull.v1.Admin.Nodes:output_type -> lull.v1.NodeList
+	9,  // 36: lull.v1.Admin.Doctor:output_type -> lull.v1.Diagnosis
+	13, // 37: lull.v1.Work.Run:output_type -> lull.v1.RunOutput
+	13, // 38: lull.v1.Work.Submit:output_type -> lull.v1.RunOutput
+	27, // 39: lull.v1.Work.Await:output_type -> lull.v1.JobStatus
+	28, // [28:40] is the sub-list for method output_type
+	16, // [16:28] is the sub-list for method input_type
+	16, // [16:16] is the sub-list for extension type_name
+	16, // [16:16] is the sub-list for extension extendee
+	0,  // [0:16] is the sub-list for field type_name
 }
 
 func init() { file_local_proto_init() }
@@ -1323,6 +1591,7 @@ func file_local_proto_init() {
 	if File_local_proto != nil {
 		return
 	}
+	file_batch_proto_init()
 	file_node_proto_init()
 	file_local_proto_msgTypes[12].OneofWrappers = []any{
 		(*RunInput_Request)(nil),
@@ -1334,13 +1603,17 @@ func file_local_proto_init() {
 		(*RunOutput_Progress)(nil),
 		(*RunOutput_Exit)(nil),
 	}
+	file_local_proto_msgTypes[16].OneofWrappers = []any{
+		(*SubmitInput_Request)(nil),
+		(*SubmitInput_Items)(nil),
+	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_local_proto_rawDesc), len(file_local_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   16,
+			NumMessages:   19,
 			NumExtensions: 0,
 			NumServices:   2,
 		},

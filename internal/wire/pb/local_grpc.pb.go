@@ -435,7 +435,9 @@ var Admin_ServiceDesc = grpc.ServiceDesc{
 }
 
 const (
-	Work_Run_FullMethodName = "/lull.v1.Work/Run"
+	Work_Run_FullMethodName    = "/lull.v1.Work/Run"
+	Work_Submit_FullMethodName = "/lull.v1.Work/Submit"
+	Work_Await_FullMethodName  = "/lull.v1.Work/Await"
 )
 
 // WorkClient is the client API for Work service.
@@ -446,6 +448,11 @@ const (
 type WorkClient interface {
 	// Run takes a Request, and then frames. Closing it ends the task.
 	Run(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[RunInput, RunOutput], error)
+	// Submit takes a BatchRequest and then its items, and answers with notices and progress.
+	Submit(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[SubmitInput, RunOutput], error)
+	// Await returns when a job has ended and its outputs are delivered, or else
+	// when it has been patient enough.
+	Await(ctx context.Context, in *AwaitRequest, opts ...grpc.CallOption) (*JobStatus, error)
 }
 
 type workClient struct {
@@ -469,6 +476,29 @@ func (c *workClient) Run(ctx context.Context, opts ...grpc.CallOption) (grpc.Bid
 // This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
 type Work_RunClient = grpc.BidiStreamingClient[RunInput, RunOutput]
 
+func (c *workClient) Submit(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[SubmitInput, RunOutput], error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	stream, err := c.cc.NewStream(ctx, &Work_ServiceDesc.Streams[1], Work_Submit_FullMethodName, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	x := &grpc.GenericClientStream[SubmitInput, RunOutput]{ClientStream: stream}
+	return x, nil
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type Work_SubmitClient = grpc.BidiStreamingClient[SubmitInput, RunOutput]
+
+func (c *workClient) Await(ctx context.Context, in *AwaitRequest, opts ...grpc.CallOption) (*JobStatus, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(JobStatus)
+	err := c.cc.Invoke(ctx, Work_Await_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 // WorkServer is the server API for Work service.
 // All implementations must embed UnimplementedWorkServer
 // for forward compatibility.
@@ -477,6 +507,11 @@ type Work_RunClient = grpc.BidiStreamingClient[RunInput, RunOutput]
 type WorkServer interface {
 	// Run takes a Request, and then frames. Closing it ends the task.
 	Run(grpc.BidiStreamingServer[RunInput, RunOutput]) error
+	// Submit takes a BatchRequest and then its items, and answers with notices and progress.
+	Submit(grpc.BidiStreamingServer[SubmitInput, RunOutput]) error
+	// Await returns when a job has ended and its outputs are delivered, or else
+	// when it has been patient enough.
+	Await(context.Context, *AwaitRequest) (*JobStatus, error)
 	mustEmbedUnimplementedWorkServer()
 }
 
@@ -489,6 +524,12 @@ type UnimplementedWorkServer struct{}
 
 func (UnimplementedWorkServer) Run(grpc.BidiStreamingServer[RunInput, RunOutput]) error {
 	return status.Error(codes.Unimplemented, "method Run not implemented")
+}
+func (UnimplementedWorkServer) Submit(grpc.BidiStreamingServer[SubmitInput, RunOutput]) error {
+	return status.Error(codes.Unimplemented, "method Submit not implemented")
+}
+func (UnimplementedWorkServer) Await(context.Context, *AwaitRequest) (*JobStatus, error) {
+	return nil, status.Error(codes.Unimplemented, "method Await not implemented")
 }
 func (UnimplementedWorkServer) mustEmbedUnimplementedWorkServer() {}
 func (UnimplementedWorkServer) testEmbeddedByValue()              {}
@@ -518,17 +559,53 @@ func _Work_Run_Handler(srv interface{}, stream grpc.ServerStream) error {
 // This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
 type Work_RunServer = grpc.BidiStreamingServer[RunInput, RunOutput]
 
+func _Work_Submit_Handler(srv interface{}, stream grpc.ServerStream) error {
+	return srv.(WorkServer).Submit(&grpc.GenericServerStream[SubmitInput, RunOutput]{ServerStream: stream})
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type Work_SubmitServer = grpc.BidiStreamingServer[SubmitInput, RunOutput]
+
+func _Work_Await_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(AwaitRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(WorkServer).Await(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Work_Await_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(WorkServer).Await(ctx, req.(*AwaitRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 // Work_ServiceDesc is the grpc.ServiceDesc for Work service.
 // It's only intended for direct use with grpc.RegisterService,
 // and not to be introspected or modified (even as a copy)
 var Work_ServiceDesc = grpc.ServiceDesc{
 	ServiceName: "lull.v1.Work",
 	HandlerType: (*WorkServer)(nil),
-	Methods:     []grpc.MethodDesc{},
+	Methods: []grpc.MethodDesc{
+		{
+			MethodName: "Await",
+			Handler:    _Work_Await_Handler,
+		},
+	},
 	Streams: []grpc.StreamDesc{
 		{
 			StreamName:    "Run",
 			Handler:       _Work_Run_Handler,
+			ServerStreams: true,
+			ClientStreams: true,
+		},
+		{
+			StreamName:    "Submit",
+			Handler:       _Work_Submit_Handler,
 			ServerStreams: true,
 			ClientStreams: true,
 		},

@@ -62,6 +62,118 @@ func (*Empty) Descriptor() ([]byte, []int) {
 	return file_node_proto_rawDescGZIP(), []int{0}
 }
 
+type Text struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Data          []byte                 `protobuf:"bytes,1,opt,name=data,proto3" json:"data,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Text) Reset() {
+	*x = Text{}
+	mi := &file_node_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Text) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Text) ProtoMessage() {}
+
+func (x *Text) ProtoReflect() protoreflect.Message {
+	mi := &file_node_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Text.ProtoReflect.Descriptor instead.
+func (*Text) Descriptor() ([]byte, []int) {
+	return file_node_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *Text) GetData() []byte {
+	if x != nil {
+		return x.Data
+	}
+	return nil
+}
+
+type PeekRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Grant         uint64                 `protobuf:"varint,1,opt,name=grant,proto3" json:"grant,omitempty"`
+	Attempt       uint64                 `protobuf:"varint,2,opt,name=attempt,proto3" json:"attempt,omitempty"`
+	Stderr        bool                   `protobuf:"varint,3,opt,name=stderr,proto3" json:"stderr,omitempty"`
+	Offset        int64                  `protobuf:"varint,4,opt,name=offset,proto3" json:"offset,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *PeekRequest) Reset() {
+	*x = PeekRequest{}
+	mi := &file_node_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *PeekRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*PeekRequest) ProtoMessage() {}
+
+func (x *PeekRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_node_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use PeekRequest.ProtoReflect.Descriptor instead.
+func (*PeekRequest) Descriptor() ([]byte, []int) {
+	return file_node_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *PeekRequest) GetGrant() uint64 {
+	if x != nil {
+		return x.Grant
+	}
+	return 0
+}
+
+func (x *PeekRequest) GetAttempt() uint64 {
+	if x != nil {
+		return x.Attempt
+	}
+	return 0
+}
+
+func (x *PeekRequest) GetStderr() bool {
+	if x != nil {
+		return x.Stderr
+	}
+	return false
+}
+
+func (x *PeekRequest) GetOffset() int64 {
+	if x != nil {
+		return x.Offset
+	}
+	return 0
+}
+
 type Envelope struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Orders        []*Order               `protobuf:"bytes,1,rep,name=orders,proto3" json:"orders,omitempty"`
@@ -72,7 +184,7 @@ type Envelope struct {
 
 func (x *Envelope) Reset() {
 	*x = Envelope{}
-	mi := &file_node_proto_msgTypes[1]
+	mi := &file_node_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -84,7 +196,7 @@ func (x *Envelope) String() string {
 func (*Envelope) ProtoMessage() {}
 
 func (x *Envelope) ProtoReflect() protoreflect.Message {
-	mi := &file_node_proto_msgTypes[1]
+	mi := &file_node_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -97,7 +209,7 @@ func (x *Envelope) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Envelope.ProtoReflect.Descriptor instead.
 func (*Envelope) Descriptor() ([]byte, []int) {
-	return file_node_proto_rawDescGZIP(), []int{1}
+	return file_node_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *Envelope) GetOrders() []*Order {
@@ -132,7 +244,7 @@ type Order struct {
 
 func (x *Order) Reset() {
 	*x = Order{}
-	mi := &file_node_proto_msgTypes[2]
+	mi := &file_node_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -144,7 +256,7 @@ func (x *Order) String() string {
 func (*Order) ProtoMessage() {}
 
 func (x *Order) ProtoReflect() protoreflect.Message {
-	mi := &file_node_proto_msgTypes[2]
+	mi := &file_node_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -157,7 +269,7 @@ func (x *Order) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Order.ProtoReflect.Descriptor instead.
 func (*Order) Descriptor() ([]byte, []int) {
-	return file_node_proto_rawDescGZIP(), []int{2}
+	return file_node_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *Order) GetClaim() uint64 {
@@ -241,7 +353,7 @@ type Ask struct {
 
 func (x *Ask) Reset() {
 	*x = Ask{}
-	mi := &file_node_proto_msgTypes[3]
+	mi := &file_node_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -253,7 +365,7 @@ func (x *Ask) String() string {
 func (*Ask) ProtoMessage() {}
 
 func (x *Ask) ProtoReflect() protoreflect.Message {
-	mi := &file_node_proto_msgTypes[3]
+	mi := &file_node_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -266,7 +378,7 @@ func (x *Ask) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Ask.ProtoReflect.Descriptor instead.
 func (*Ask) Descriptor() ([]byte, []int) {
-	return file_node_proto_rawDescGZIP(), []int{3}
+	return file_node_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *Ask) GetJob() *Job {
@@ -295,13 +407,14 @@ type Assignment struct {
 	N             uint64                 `protobuf:"varint,1,opt,name=n,proto3" json:"n,omitempty"`
 	Task          uint32                 `protobuf:"varint,2,opt,name=task,proto3" json:"task,omitempty"`
 	Try           uint32                 `protobuf:"varint,3,opt,name=try,proto3" json:"try,omitempty"`
+	Item          []byte                 `protobuf:"bytes,4,opt,name=item,proto3" json:"item,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Assignment) Reset() {
 	*x = Assignment{}
-	mi := &file_node_proto_msgTypes[4]
+	mi := &file_node_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -313,7 +426,7 @@ func (x *Assignment) String() string {
 func (*Assignment) ProtoMessage() {}
 
 func (x *Assignment) ProtoReflect() protoreflect.Message {
-	mi := &file_node_proto_msgTypes[4]
+	mi := &file_node_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -326,7 +439,7 @@ func (x *Assignment) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Assignment.ProtoReflect.Descriptor instead.
 func (*Assignment) Descriptor() ([]byte, []int) {
-	return file_node_proto_rawDescGZIP(), []int{4}
+	return file_node_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Assignment) GetN() uint64 {
@@ -350,6 +463,13 @@ func (x *Assignment) GetTry() uint32 {
 	return 0
 }
 
+func (x *Assignment) GetItem() []byte {
+	if x != nil {
+		return x.Item
+	}
+	return nil
+}
+
 type Report struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Claim         uint64                 `protobuf:"varint,1,opt,name=claim,proto3" json:"claim,omitempty"` // the receiver is its home
@@ -370,7 +490,7 @@ type Report struct {
 
 func (x *Report) Reset() {
 	*x = Report{}
-	mi := &file_node_proto_msgTypes[5]
+	mi := &file_node_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -382,7 +502,7 @@ func (x *Report) String() string {
 func (*Report) ProtoMessage() {}
 
 func (x *Report) ProtoReflect() protoreflect.Message {
-	mi := &file_node_proto_msgTypes[5]
+	mi := &file_node_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -395,7 +515,7 @@ func (x *Report) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Report.ProtoReflect.Descriptor instead.
 func (*Report) Descriptor() ([]byte, []int) {
-	return file_node_proto_rawDescGZIP(), []int{5}
+	return file_node_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Report) GetClaim() uint64 {
@@ -492,7 +612,7 @@ type Refusal struct {
 
 func (x *Refusal) Reset() {
 	*x = Refusal{}
-	mi := &file_node_proto_msgTypes[6]
+	mi := &file_node_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -504,7 +624,7 @@ func (x *Refusal) String() string {
 func (*Refusal) ProtoMessage() {}
 
 func (x *Refusal) ProtoReflect() protoreflect.Message {
-	mi := &file_node_proto_msgTypes[6]
+	mi := &file_node_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -517,7 +637,7 @@ func (x *Refusal) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Refusal.ProtoReflect.Descriptor instead.
 func (*Refusal) Descriptor() ([]byte, []int) {
-	return file_node_proto_rawDescGZIP(), []int{6}
+	return file_node_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Refusal) GetReason() uint32 {
@@ -548,13 +668,14 @@ type Outcome struct {
 	Stderr        *Content               `protobuf:"bytes,10,opt,name=stderr,proto3" json:"stderr,omitempty"`
 	Remote        bool                   `protobuf:"varint,11,opt,name=remote,proto3" json:"remote,omitempty"`
 	Stray         [][]byte               `protobuf:"bytes,12,rep,name=stray,proto3" json:"stray,omitempty"`
+	Age           int64                  `protobuf:"varint,13,opt,name=age,proto3" json:"age,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Outcome) Reset() {
 	*x = Outcome{}
-	mi := &file_node_proto_msgTypes[7]
+	mi := &file_node_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -566,7 +687,7 @@ func (x *Outcome) String() string {
 func (*Outcome) ProtoMessage() {}
 
 func (x *Outcome) ProtoReflect() protoreflect.Message {
-	mi := &file_node_proto_msgTypes[7]
+	mi := &file_node_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -579,7 +700,7 @@ func (x *Outcome) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Outcome.ProtoReflect.Descriptor instead.
 func (*Outcome) Descriptor() ([]byte, []int) {
-	return file_node_proto_rawDescGZIP(), []int{7}
+	return file_node_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Outcome) GetAssignment() *Assignment {
@@ -666,6 +787,13 @@ func (x *Outcome) GetStray() [][]byte {
 	return nil
 }
 
+func (x *Outcome) GetAge() int64 {
+	if x != nil {
+		return x.Age
+	}
+	return 0
+}
+
 // Content is a model.Blob.
 type Content struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -678,7 +806,7 @@ type Content struct {
 
 func (x *Content) Reset() {
 	*x = Content{}
-	mi := &file_node_proto_msgTypes[8]
+	mi := &file_node_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -690,7 +818,7 @@ func (x *Content) String() string {
 func (*Content) ProtoMessage() {}
 
 func (x *Content) ProtoReflect() protoreflect.Message {
-	mi := &file_node_proto_msgTypes[8]
+	mi := &file_node_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -703,7 +831,7 @@ func (x *Content) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Content.ProtoReflect.Descriptor instead.
 func (*Content) Descriptor() ([]byte, []int) {
-	return file_node_proto_rawDescGZIP(), []int{8}
+	return file_node_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Content) GetHash() []byte {
@@ -737,13 +865,14 @@ type Job struct {
 	Priority      int32                  `protobuf:"varint,6,opt,name=priority,proto3" json:"priority,omitempty"`
 	Attached      bool                   `protobuf:"varint,7,opt,name=attached,proto3" json:"attached,omitempty"`
 	Once          bool                   `protobuf:"varint,8,opt,name=once,proto3" json:"once,omitempty"`
+	HandedBy      string                 `protobuf:"bytes,9,opt,name=handed_by,json=handedBy,proto3" json:"handed_by,omitempty"` // the owner of the origin, if that is not the home
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Job) Reset() {
 	*x = Job{}
-	mi := &file_node_proto_msgTypes[9]
+	mi := &file_node_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -755,7 +884,7 @@ func (x *Job) String() string {
 func (*Job) ProtoMessage() {}
 
 func (x *Job) ProtoReflect() protoreflect.Message {
-	mi := &file_node_proto_msgTypes[9]
+	mi := &file_node_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -768,7 +897,7 @@ func (x *Job) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Job.ProtoReflect.Descriptor instead.
 func (*Job) Descriptor() ([]byte, []int) {
-	return file_node_proto_rawDescGZIP(), []int{9}
+	return file_node_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Job) GetId() string {
@@ -827,19 +956,28 @@ func (x *Job) GetOnce() bool {
 	return false
 }
 
+func (x *Job) GetHandedBy() string {
+	if x != nil {
+		return x.HandedBy
+	}
+	return ""
+}
+
 type Command struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Argv          [][]byte               `protobuf:"bytes,1,rep,name=argv,proto3" json:"argv,omitempty"`
 	Env           [][]byte               `protobuf:"bytes,2,rep,name=env,proto3" json:"env,omitempty"`
 	Time          int64                  `protobuf:"varint,3,opt,name=time,proto3" json:"time,omitempty"`
 	Streams       *Streams               `protobuf:"bytes,4,opt,name=streams,proto3" json:"streams,omitempty"`
+	Array         []*Range               `protobuf:"bytes,5,rep,name=array,proto3" json:"array,omitempty"`
+	Listed        bool                   `protobuf:"varint,6,opt,name=listed,proto3" json:"listed,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Command) Reset() {
 	*x = Command{}
-	mi := &file_node_proto_msgTypes[10]
+	mi := &file_node_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -851,7 +989,7 @@ func (x *Command) String() string {
 func (*Command) ProtoMessage() {}
 
 func (x *Command) ProtoReflect() protoreflect.Message {
-	mi := &file_node_proto_msgTypes[10]
+	mi := &file_node_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -864,7 +1002,7 @@ func (x *Command) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Command.ProtoReflect.Descriptor instead.
 func (*Command) Descriptor() ([]byte, []int) {
-	return file_node_proto_rawDescGZIP(), []int{10}
+	return file_node_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Command) GetArgv() [][]byte {
@@ -895,6 +1033,88 @@ func (x *Command) GetStreams() *Streams {
 	return nil
 }
 
+func (x *Command) GetArray() []*Range {
+	if x != nil {
+		return x.Array
+	}
+	return nil
+}
+
+func (x *Command) GetListed() bool {
+	if x != nil {
+		return x.Listed
+	}
+	return false
+}
+
+type Range struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	First         int64                  `protobuf:"varint,1,opt,name=first,proto3" json:"first,omitempty"`
+	Step          int64                  `protobuf:"varint,2,opt,name=step,proto3" json:"step,omitempty"`
+	Count         uint32                 `protobuf:"varint,3,opt,name=count,proto3" json:"count,omitempty"`
+	Width         uint32                 `protobuf:"varint,4,opt,name=width,proto3" json:"width,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Range) Reset() {
+	*x = Range{}
+	mi := &file_node_proto_msgTypes[13]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Range) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Range) ProtoMessage() {}
+
+func (x *Range) ProtoReflect() protoreflect.Message {
+	mi := &file_node_proto_msgTypes[13]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Range.ProtoReflect.Descriptor instead.
+func (*Range) Descriptor() ([]byte, []int) {
+	return file_node_proto_rawDescGZIP(), []int{13}
+}
+
+func (x *Range) GetFirst() int64 {
+	if x != nil {
+		return x.First
+	}
+	return 0
+}
+
+func (x *Range) GetStep() int64 {
+	if x != nil {
+		return x.Step
+	}
+	return 0
+}
+
+func (x *Range) GetCount() uint32 {
+	if x != nil {
+		return x.Count
+	}
+	return 0
+}
+
+func (x *Range) GetWidth() uint32 {
+	if x != nil {
+		return x.Width
+	}
+	return 0
+}
+
 type Streams struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	NoInput       bool                   `protobuf:"varint,1,opt,name=no_input,json=noInput,proto3" json:"no_input,omitempty"`
@@ -907,7 +1127,7 @@ type Streams struct {
 
 func (x *Streams) Reset() {
 	*x = Streams{}
-	mi := &file_node_proto_msgTypes[11]
+	mi := &file_node_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -919,7 +1139,7 @@ func (x *Streams) String() string {
 func (*Streams) ProtoMessage() {}
 
 func (x *Streams) ProtoReflect() protoreflect.Message {
-	mi := &file_node_proto_msgTypes[11]
+	mi := &file_node_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -932,7 +1152,7 @@ func (x *Streams) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Streams.ProtoReflect.Descriptor instead.
 func (*Streams) Descriptor() ([]byte, []int) {
-	return file_node_proto_rawDescGZIP(), []int{11}
+	return file_node_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Streams) GetNoInput() bool {
@@ -973,7 +1193,7 @@ type Window struct {
 
 func (x *Window) Reset() {
 	*x = Window{}
-	mi := &file_node_proto_msgTypes[12]
+	mi := &file_node_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -985,7 +1205,7 @@ func (x *Window) String() string {
 func (*Window) ProtoMessage() {}
 
 func (x *Window) ProtoReflect() protoreflect.Message {
-	mi := &file_node_proto_msgTypes[12]
+	mi := &file_node_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -998,7 +1218,7 @@ func (x *Window) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Window.ProtoReflect.Descriptor instead.
 func (*Window) Descriptor() ([]byte, []int) {
-	return file_node_proto_rawDescGZIP(), []int{12}
+	return file_node_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Window) GetRows() uint32 {
@@ -1029,13 +1249,14 @@ type Workspace struct {
 	Caches        [][]byte               `protobuf:"bytes,10,rep,name=caches,proto3" json:"caches,omitempty"`
 	Needs         [][]byte               `protobuf:"bytes,11,rep,name=needs,proto3" json:"needs,omitempty"`
 	Offline       bool                   `protobuf:"varint,12,opt,name=offline,proto3" json:"offline,omitempty"`
+	Append        [][]byte               `protobuf:"bytes,13,rep,name=append,proto3" json:"append,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Workspace) Reset() {
 	*x = Workspace{}
-	mi := &file_node_proto_msgTypes[13]
+	mi := &file_node_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1047,7 +1268,7 @@ func (x *Workspace) String() string {
 func (*Workspace) ProtoMessage() {}
 
 func (x *Workspace) ProtoReflect() protoreflect.Message {
-	mi := &file_node_proto_msgTypes[13]
+	mi := &file_node_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1060,7 +1281,7 @@ func (x *Workspace) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Workspace.ProtoReflect.Descriptor instead.
 func (*Workspace) Descriptor() ([]byte, []int) {
-	return file_node_proto_rawDescGZIP(), []int{13}
+	return file_node_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *Workspace) GetDir() []byte {
@@ -1147,6 +1368,13 @@ func (x *Workspace) GetOffline() bool {
 	return false
 }
 
+func (x *Workspace) GetAppend() [][]byte {
+	if x != nil {
+		return x.Append
+	}
+	return nil
+}
+
 type Mount struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Path          []byte                 `protobuf:"bytes,1,opt,name=path,proto3" json:"path,omitempty"`
@@ -1157,7 +1385,7 @@ type Mount struct {
 
 func (x *Mount) Reset() {
 	*x = Mount{}
-	mi := &file_node_proto_msgTypes[14]
+	mi := &file_node_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1169,7 +1397,7 @@ func (x *Mount) String() string {
 func (*Mount) ProtoMessage() {}
 
 func (x *Mount) ProtoReflect() protoreflect.Message {
-	mi := &file_node_proto_msgTypes[14]
+	mi := &file_node_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1182,7 +1410,7 @@ func (x *Mount) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Mount.ProtoReflect.Descriptor instead.
 func (*Mount) Descriptor() ([]byte, []int) {
-	return file_node_proto_rawDescGZIP(), []int{14}
+	return file_node_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *Mount) GetPath() []byte {
@@ -1212,7 +1440,7 @@ type Needs struct {
 
 func (x *Needs) Reset() {
 	*x = Needs{}
-	mi := &file_node_proto_msgTypes[15]
+	mi := &file_node_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1224,7 +1452,7 @@ func (x *Needs) String() string {
 func (*Needs) ProtoMessage() {}
 
 func (x *Needs) ProtoReflect() protoreflect.Message {
-	mi := &file_node_proto_msgTypes[15]
+	mi := &file_node_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1237,7 +1465,7 @@ func (x *Needs) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Needs.ProtoReflect.Descriptor instead.
 func (*Needs) Descriptor() ([]byte, []int) {
-	return file_node_proto_rawDescGZIP(), []int{15}
+	return file_node_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *Needs) GetCpus() int32 {
@@ -1285,7 +1513,7 @@ type Resources struct {
 
 func (x *Resources) Reset() {
 	*x = Resources{}
-	mi := &file_node_proto_msgTypes[16]
+	mi := &file_node_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1297,7 +1525,7 @@ func (x *Resources) String() string {
 func (*Resources) ProtoMessage() {}
 
 func (x *Resources) ProtoReflect() protoreflect.Message {
-	mi := &file_node_proto_msgTypes[16]
+	mi := &file_node_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1310,7 +1538,7 @@ func (x *Resources) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Resources.ProtoReflect.Descriptor instead.
 func (*Resources) Descriptor() ([]byte, []int) {
-	return file_node_proto_rawDescGZIP(), []int{16}
+	return file_node_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *Resources) GetCpus() int32 {
@@ -1347,7 +1575,7 @@ type Ad struct {
 
 func (x *Ad) Reset() {
 	*x = Ad{}
-	mi := &file_node_proto_msgTypes[17]
+	mi := &file_node_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1359,7 +1587,7 @@ func (x *Ad) String() string {
 func (*Ad) ProtoMessage() {}
 
 func (x *Ad) ProtoReflect() protoreflect.Message {
-	mi := &file_node_proto_msgTypes[17]
+	mi := &file_node_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1372,7 +1600,7 @@ func (x *Ad) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Ad.ProtoReflect.Descriptor instead.
 func (*Ad) Descriptor() ([]byte, []int) {
-	return file_node_proto_rawDescGZIP(), []int{17}
+	return file_node_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *Ad) GetPlatform() string {
@@ -1462,7 +1690,7 @@ type Holding struct {
 
 func (x *Holding) Reset() {
 	*x = Holding{}
-	mi := &file_node_proto_msgTypes[18]
+	mi := &file_node_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1474,7 +1702,7 @@ func (x *Holding) String() string {
 func (*Holding) ProtoMessage() {}
 
 func (x *Holding) ProtoReflect() protoreflect.Message {
-	mi := &file_node_proto_msgTypes[18]
+	mi := &file_node_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1487,7 +1715,7 @@ func (x *Holding) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Holding.ProtoReflect.Descriptor instead.
 func (*Holding) Descriptor() ([]byte, []int) {
-	return file_node_proto_rawDescGZIP(), []int{18}
+	return file_node_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *Holding) GetHome() string {
@@ -1527,7 +1755,7 @@ type Frame struct {
 
 func (x *Frame) Reset() {
 	*x = Frame{}
-	mi := &file_node_proto_msgTypes[19]
+	mi := &file_node_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1539,7 +1767,7 @@ func (x *Frame) String() string {
 func (*Frame) ProtoMessage() {}
 
 func (x *Frame) ProtoReflect() protoreflect.Message {
-	mi := &file_node_proto_msgTypes[19]
+	mi := &file_node_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1552,7 +1780,7 @@ func (x *Frame) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Frame.ProtoReflect.Descriptor instead.
 func (*Frame) Descriptor() ([]byte, []int) {
-	return file_node_proto_rawDescGZIP(), []int{19}
+	return file_node_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *Frame) GetBody() isFrame_Body {
@@ -1725,7 +1953,14 @@ const file_node_proto_rawDesc = "" +
 	"\n" +
 	"\n" +
 	"node.proto\x12\alull.v1\"\a\n" +
-	"\x05Empty\"]\n" +
+	"\x05Empty\"\x1a\n" +
+	"\x04Text\x12\x12\n" +
+	"\x04data\x18\x01 \x01(\fR\x04data\"m\n" +
+	"\vPeekRequest\x12\x14\n" +
+	"\x05grant\x18\x01 \x01(\x04R\x05grant\x12\x18\n" +
+	"\aattempt\x18\x02 \x01(\x04R\aattempt\x12\x16\n" +
+	"\x06stderr\x18\x03 \x01(\bR\x06stderr\x12\x16\n" +
+	"\x06offset\x18\x04 \x01(\x03R\x06offset\"]\n" +
 	"\bEnvelope\x12&\n" +
 	"\x06orders\x18\x01 \x03(\v2\x0e.lull.v1.OrderR\x06orders\x12)\n" +
 	"\areports\x18\x02 \x03(\v2\x0f.lull.v1.ReportR\areports\"\x82\x02\n" +
@@ -1744,12 +1979,13 @@ const file_node_proto_rawDesc = "" +
 	"\x03Ask\x12\x1e\n" +
 	"\x03job\x18\x01 \x01(\v2\f.lull.v1.JobR\x03job\x12\x1a\n" +
 	"\bbelieved\x18\x02 \x01(\x01R\bbelieved\x12\x12\n" +
-	"\x04wait\x18\x03 \x01(\bR\x04wait\"@\n" +
+	"\x04wait\x18\x03 \x01(\bR\x04wait\"T\n" +
 	"\n" +
 	"Assignment\x12\f\n" +
 	"\x01n\x18\x01 \x01(\x04R\x01n\x12\x12\n" +
 	"\x04task\x18\x02 \x01(\rR\x04task\x12\x10\n" +
-	"\x03try\x18\x03 \x01(\rR\x03try\"\xee\x02\n" +
+	"\x03try\x18\x03 \x01(\rR\x03try\x12\x12\n" +
+	"\x04item\x18\x04 \x01(\fR\x04item\"\xee\x02\n" +
 	"\x06Report\x12\x14\n" +
 	"\x05claim\x18\x01 \x01(\x04R\x05claim\x12\x10\n" +
 	"\x03job\x18\x02 \x01(\tR\x03job\x12\x14\n" +
@@ -1768,7 +2004,7 @@ const file_node_proto_rawDesc = "" +
 	"\boutcomes\x18\f \x03(\v2\x10.lull.v1.OutcomeR\boutcomes\"5\n" +
 	"\aRefusal\x12\x16\n" +
 	"\x06reason\x18\x01 \x01(\rR\x06reason\x12\x12\n" +
-	"\x04text\x18\x02 \x01(\tR\x04text\"\xf1\x02\n" +
+	"\x04text\x18\x02 \x01(\tR\x04text\"\x83\x03\n" +
 	"\aOutcome\x123\n" +
 	"\n" +
 	"assignment\x18\x01 \x01(\v2\x13.lull.v1.AssignmentR\n" +
@@ -1785,11 +2021,12 @@ const file_node_proto_rawDesc = "" +
 	"\x06stderr\x18\n" +
 	" \x01(\v2\x10.lull.v1.ContentR\x06stderr\x12\x16\n" +
 	"\x06remote\x18\v \x01(\bR\x06remote\x12\x14\n" +
-	"\x05stray\x18\f \x03(\fR\x05stray\"E\n" +
+	"\x05stray\x18\f \x03(\fR\x05stray\x12\x10\n" +
+	"\x03age\x18\r \x01(\x03R\x03age\"E\n" +
 	"\aContent\x12\x12\n" +
 	"\x04hash\x18\x01 \x01(\fR\x04hash\x12\x12\n" +
 	"\x04size\x18\x02 \x01(\x03R\x04size\x12\x12\n" +
-	"\x04data\x18\x03 \x01(\fR\x04data\"\xf9\x01\n" +
+	"\x04data\x18\x03 \x01(\fR\x04data\"\x96\x02\n" +
 	"\x03Job\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
 	"\x04user\x18\x02 \x01(\tR\x04user\x12*\n" +
@@ -1798,12 +2035,20 @@ const file_node_proto_rawDesc = "" +
 	"\x05needs\x18\x05 \x01(\v2\x0e.lull.v1.NeedsR\x05needs\x12\x1a\n" +
 	"\bpriority\x18\x06 \x01(\x05R\bpriority\x12\x1a\n" +
 	"\battached\x18\a \x01(\bR\battached\x12\x12\n" +
-	"\x04once\x18\b \x01(\bR\x04once\"o\n" +
+	"\x04once\x18\b \x01(\bR\x04once\x12\x1b\n" +
+	"\thanded_by\x18\t \x01(\tR\bhandedBy\"\xad\x01\n" +
 	"\aCommand\x12\x12\n" +
 	"\x04argv\x18\x01 \x03(\fR\x04argv\x12\x10\n" +
 	"\x03env\x18\x02 \x03(\fR\x03env\x12\x12\n" +
 	"\x04time\x18\x03 \x01(\x03R\x04time\x12*\n" +
-	"\astreams\x18\x04 \x01(\v2\x10.lull.v1.StreamsR\astreams\"\x81\x01\n" +
+	"\astreams\x18\x04 \x01(\v2\x10.lull.v1.StreamsR\astreams\x12$\n" +
+	"\x05array\x18\x05 \x03(\v2\x0e.lull.v1.RangeR\x05array\x12\x16\n" +
+	"\x06listed\x18\x06 \x01(\bR\x06listed\"]\n" +
+	"\x05Range\x12\x14\n" +
+	"\x05first\x18\x01 \x01(\x03R\x05first\x12\x12\n" +
+	"\x04step\x18\x02 \x01(\x03R\x04step\x12\x14\n" +
+	"\x05count\x18\x03 \x01(\rR\x05count\x12\x14\n" +
+	"\x05width\x18\x04 \x01(\rR\x05width\"\x81\x01\n" +
 	"\aStreams\x12\x19\n" +
 	"\bno_input\x18\x01 \x01(\bR\anoInput\x12\x16\n" +
 	"\x06merged\x18\x02 \x01(\bR\x06merged\x12'\n" +
@@ -1811,7 +2056,7 @@ const file_node_proto_rawDesc = "" +
 	"\bterminal\x18\x04 \x03(\bR\bterminal\"0\n" +
 	"\x06Window\x12\x12\n" +
 	"\x04rows\x18\x01 \x01(\rR\x04rows\x12\x12\n" +
-	"\x04cols\x18\x02 \x01(\rR\x04cols\"\xce\x02\n" +
+	"\x04cols\x18\x02 \x01(\rR\x04cols\"\xe6\x02\n" +
 	"\tWorkspace\x12\x10\n" +
 	"\x03dir\x18\x01 \x01(\fR\x03dir\x12\x12\n" +
 	"\x04home\x18\x02 \x01(\fR\x04home\x12\x14\n" +
@@ -1826,7 +2071,8 @@ const file_node_proto_rawDesc = "" +
 	"\x06caches\x18\n" +
 	" \x03(\fR\x06caches\x12\x14\n" +
 	"\x05needs\x18\v \x03(\fR\x05needs\x12\x18\n" +
-	"\aoffline\x18\f \x01(\bR\aoffline\"7\n" +
+	"\aoffline\x18\f \x01(\bR\aoffline\x12\x16\n" +
+	"\x06append\x18\r \x03(\fR\x06append\"7\n" +
 	"\x05Mount\x12\x12\n" +
 	"\x04path\x18\x01 \x01(\fR\x04path\x12\x1a\n" +
 	"\bwritable\x18\x02 \x01(\bR\bwritable\"v\n" +
@@ -1871,10 +2117,11 @@ const file_node_proto_rawDesc = "" +
 	"\bterminal\x18\t \x01(\fH\x00R\bterminal\x12\x1c\n" +
 	"\bconsumed\x18\n" +
 	" \x01(\x04H\x00R\bconsumedB\x06\n" +
-	"\x04body2a\n" +
+	"\x04body2\x8e\x01\n" +
 	"\x04Node\x12+\n" +
 	"\x04Talk\x12\x11.lull.v1.Envelope\x1a\x0e.lull.v1.Empty(\x01\x12,\n" +
-	"\x06Attach\x12\x0e.lull.v1.Frame\x1a\x0e.lull.v1.Frame(\x010\x01B+Z)github.com/lullpool/lull/internal/wire/pbb\x06proto3"
+	"\x06Attach\x12\x0e.lull.v1.Frame\x1a\x0e.lull.v1.Frame(\x010\x01\x12+\n" +
+	"\x04Peek\x12\x14.lull.v1.PeekRequest\x1a\r.lull.v1.TextB+Z)github.com/lullpool/lull/internal/wire/pbb\x06proto3"
 
 var (
 	file_node_proto_rawDescOnce sync.Once
@@ -1888,67 +2135,73 @@ func file_node_proto_rawDescGZIP() []byte {
 	return file_node_proto_rawDescData
 }
 
-var file_node_proto_msgTypes = make([]protoimpl.MessageInfo, 21)
+var file_node_proto_msgTypes = make([]protoimpl.MessageInfo, 24)
 var file_node_proto_goTypes = []any{
-	(*Empty)(nil),      // 0: lull.v1.Empty
-	(*Envelope)(nil),   // 1: lull.v1.Envelope
-	(*Order)(nil),      // 2: lull.v1.Order
-	(*Ask)(nil),        // 3: lull.v1.Ask
-	(*Assignment)(nil), // 4: lull.v1.Assignment
-	(*Report)(nil),     // 5: lull.v1.Report
-	(*Refusal)(nil),    // 6: lull.v1.Refusal
-	(*Outcome)(nil),    // 7: lull.v1.Outcome
-	(*Content)(nil),    // 8: lull.v1.Content
-	(*Job)(nil),        // 9: lull.v1.Job
-	(*Command)(nil),    // 10: lull.v1.Command
-	(*Streams)(nil),    // 11: lull.v1.Streams
-	(*Window)(nil),     // 12: lull.v1.Window
-	(*Workspace)(nil),  // 13: lull.v1.Workspace
-	(*Mount)(nil),      // 14: lull.v1.Mount
-	(*Needs)(nil),      // 15: lull.v1.Needs
-	(*Resources)(nil),  // 16: lull.v1.Resources
-	(*Ad)(nil),         // 17: lull.v1.Ad
-	(*Holding)(nil),    // 18: lull.v1.Holding
-	(*Frame)(nil),      // 19: lull.v1.Frame
-	nil,                // 20: lull.v1.Ad.LabelsEntry
+	(*Empty)(nil),       // 0: lull.v1.Empty
+	(*Text)(nil),        // 1: lull.v1.Text
+	(*PeekRequest)(nil), // 2: lull.v1.PeekRequest
+	(*Envelope)(nil),    // 3: lull.v1.Envelope
+	(*Order)(nil),       // 4: lull.v1.Order
+	(*Ask)(nil),         // 5: lull.v1.Ask
+	(*Assignment)(nil),  // 6: lull.v1.Assignment
+	(*Report)(nil),      // 7: lull.v1.Report
+	(*Refusal)(nil),     // 8: lull.v1.Refusal
+	(*Outcome)(nil),     // 9: lull.v1.Outcome
+	(*Content)(nil),     // 10: lull.v1.Content
+	(*Job)(nil),         // 11: lull.v1.Job
+	(*Command)(nil),     // 12: lull.v1.Command
+	(*Range)(nil),       // 13: lull.v1.Range
+	(*Streams)(nil),     // 14: lull.v1.Streams
+	(*Window)(nil),      // 15: lull.v1.Window
+	(*Workspace)(nil),   // 16: lull.v1.Workspace
+	(*Mount)(nil),       // 17: lull.v1.Mount
+	(*Needs)(nil),       // 18: lull.v1.Needs
+	(*Resources)(nil),   // 19: lull.v1.Resources
+	(*Ad)(nil),          // 20: lull.v1.Ad
+	(*Holding)(nil),     // 21: lull.v1.Holding
+	(*Frame)(nil),       // 22: lull.v1.Frame
+	nil,                 // 23: lull.v1.Ad.LabelsEntry
 }
 var file_node_proto_depIdxs = []int32{
-	2,  // 0: lull.v1.Envelope.orders:type_name -> lull.v1.Order
-	5,  // 1: lull.v1.Envelope.reports:type_name -> lull.v1.Report
-	3,  // 2: lull.v1.Order.ask:type_name -> lull.v1.Ask
-	4,  // 3: lull.v1.Order.add:type_name -> lull.v1.Assignment
-	9,  // 4: lull.v1.Ask.job:type_name -> lull.v1.Job
-	6,  // 5: lull.v1.Report.refusal:type_name -> lull.v1.Refusal
-	17, // 6: lull.v1.Report.correction:type_name -> lull.v1.Ad
-	4,  // 7: lull.v1.Report.running:type_name -> lull.v1.Assignment
-	7,  // 8: lull.v1.Report.outcomes:type_name -> lull.v1.Outcome
-	4,  // 9: lull.v1.Outcome.assignment:type_name -> lull.v1.Assignment
-	8,  // 10: lull.v1.Outcome.changes:type_name -> lull.v1.Content
-	8,  // 11: lull.v1.Outcome.stdout:type_name -> lull.v1.Content
-	8,  // 12: lull.v1.Outcome.stderr:type_name -> lull.v1.Content
-	10, // 13: lull.v1.Job.command:type_name -> lull.v1.Command
-	13, // 14: lull.v1.Job.workspace:type_name -> lull.v1.Workspace
-	15, // 15: lull.v1.Job.needs:type_name -> lull.v1.Needs
-	11, // 16: lull.v1.Command.streams:type_name -> lull.v1.Streams
-	12, // 17: lull.v1.Streams.window:type_name -> lull.v1.Window
-	8,  // 18: lull.v1.Workspace.inputs:type_name -> lull.v1.Content
-	14, // 19: lull.v1.Workspace.mounts:type_name -> lull.v1.Mount
-	16, // 20: lull.v1.Ad.lent:type_name -> lull.v1.Resources
-	20, // 21: lull.v1.Ad.labels:type_name -> lull.v1.Ad.LabelsEntry
-	16, // 22: lull.v1.Ad.claimed:type_name -> lull.v1.Resources
-	18, // 23: lull.v1.Ad.holdings:type_name -> lull.v1.Holding
-	16, // 24: lull.v1.Holding.resources:type_name -> lull.v1.Resources
-	0,  // 25: lull.v1.Frame.stdin_end:type_name -> lull.v1.Empty
-	12, // 26: lull.v1.Frame.window:type_name -> lull.v1.Window
-	1,  // 27: lull.v1.Node.Talk:input_type -> lull.v1.Envelope
-	19, // 28: lull.v1.Node.Attach:input_type -> lull.v1.Frame
-	0,  // 29: lull.v1.Node.Talk:output_type -> lull.v1.Empty
-	19, // 30: lull.v1.Node.Attach:output_type -> lull.v1.Frame
-	29, // [29:31] is the sub-list for method output_type
-	27, // [27:29] is the sub-list for method input_type
-	27, // [27:27] is the sub-list for extension type_name
-	27, // [27:27] is the sub-list for extension extendee
-	0,  // [0:27] is the sub-list for field type_name
+	4,  // 0: lull.v1.Envelope.orders:type_name -> lull.v1.Order
+	7,  // 1: lull.v1.Envelope.reports:type_name -> lull.v1.Report
+	5,  // 2: lull.v1.Order.ask:type_name -> lull.v1.Ask
+	6,  // 3: lull.v1.Order.add:type_name -> lull.v1.Assignment
+	11, // 4: lull.v1.Ask.job:type_name -> lull.v1.Job
+	8,  // 5: lull.v1.Report.refusal:type_name -> lull.v1.Refusal
+	20, // 6: lull.v1.Report.correction:type_name -> lull.v1.Ad
+	6,  // 7: lull.v1.Report.running:type_name -> lull.v1.Assignment
+	9,  // 8: lull.v1.Report.outcomes:type_name -> lull.v1.Outcome
+	6,  // 9: lull.v1.Outcome.assignment:type_name -> lull.v1.Assignment
+	10, // 10: lull.v1.Outcome.changes:type_name -> lull.v1.Content
+	10, // 11: lull.v1.Outcome.stdout:type_name -> lull.v1.Content
+	10, // 12: lull.v1.Outcome.stderr:type_name -> lull.v1.Content
+	12, // 13: lull.v1.Job.command:type_name -> lull.v1.Command
+	16, // 14: lull.v1.Job.workspace:type_name -> lull.v1.Workspace
+	18, // 15: lull.v1.Job.needs:type_name -> lull.v1.Needs
+	14, // 16: lull.v1.Command.streams:type_name -> lull.v1.Streams
+	13, // 17: lull.v1.Command.array:type_name -> lull.v1.Range
+	15, // 18: lull.v1.Streams.window:type_name -> lull.v1.Window
+	10, // 19: lull.v1.Workspace.inputs:type_name -> lull.v1.Content
+	17, // 20: lull.v1.Workspace.mounts:type_name -> lull.v1.Mount
+	19, // 21: lull.v1.Ad.lent:type_name -> lull.v1.Resources
+	23, // 22: lull.v1.Ad.labels:type_name -> lull.v1.Ad.LabelsEntry
+	19, // 23: lull.v1.Ad.claimed:type_name -> lull.v1.Resources
+	21, // 24: lull.v1.Ad.holdings:type_name -> lull.v1.Holding
+	19, // 25: lull.v1.Holding.resources:type_name -> lull.v1.Resources
+	0,  // 26: lull.v1.Frame.stdin_end:type_name -> lull.v1.Empty
+	15, // 27: lull.v1.Frame.window:type_name -> lull.v1.Window
+	3,  // 28: lull.v1.Node.Talk:input_type -> lull.v1.Envelope
+	22, // 29: lull.v1.Node.Attach:input_type -> lull.v1.Frame
+	2,  // 30: lull.v1.Node.Peek:input_type -> lull.v1.PeekRequest
+	0,  // 31: lull.v1.Node.Talk:output_type -> lull.v1.Empty
+	22, // 32: lull.v1.Node.Attach:output_type -> lull.v1.Frame
+	1,  // 33: lull.v1.Node.Peek:output_type -> lull.v1.Text
+	31, // [31:34] is the sub-list for method output_type
+	28, // [28:31] is the sub-list for method input_type
+	28, // [28:28] is the sub-list for extension type_name
+	28, // [28:28] is the sub-list for extension extendee
+	0,  // [0:28] is the sub-list for field type_name
 }
 
 func init() { file_node_proto_init() }
@@ -1956,7 +2209,7 @@ func file_node_proto_init() {
 	if File_node_proto != nil {
 		return
 	}
-	file_node_proto_msgTypes[19].OneofWrappers = []any{
+	file_node_proto_msgTypes[22].OneofWrappers = []any{
 		(*Frame_Stdin)(nil),
 		(*Frame_StdinEnd)(nil),
 		(*Frame_Signal)(nil),
@@ -1974,7 +2227,7 @@ func file_node_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_node_proto_rawDesc), len(file_node_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   21,
+			NumMessages:   24,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

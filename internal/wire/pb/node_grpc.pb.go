@@ -26,6 +26,7 @@ const _ = grpc.SupportPackageIsVersion9
 const (
 	Node_Talk_FullMethodName   = "/lull.v1.Node/Talk"
 	Node_Attach_FullMethodName = "/lull.v1.Node/Attach"
+	Node_Peek_FullMethodName   = "/lull.v1.Node/Peek"
 )
 
 // NodeClient is the client API for Node service.
@@ -37,6 +38,8 @@ type NodeClient interface {
 	// Attach carries an attached task's streams. The host calls the home, and
 	// names the job in the "lull-job" header.
 	Attach(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[Frame, Frame], error)
+	// Peek reads what a running batch task has written so far. The home calls the host.
+	Peek(ctx context.Context, in *PeekRequest, opts ...grpc.CallOption) (*Text, error)
 }
 
 type nodeClient struct {
@@ -73,6 +76,16 @@ func (c *nodeClient) Attach(ctx context.Context, opts ...grpc.CallOption) (grpc.
 // This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
 type Node_AttachClient = grpc.BidiStreamingClient[Frame, Frame]
 
+func (c *nodeClient) Peek(ctx context.Context, in *PeekRequest, opts ...grpc.CallOption) (*Text, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(Text)
+	err := c.cc.Invoke(ctx, Node_Peek_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 // NodeServer is the server API for Node service.
 // All implementations must embed UnimplementedNodeServer
 // for forward compatibility.
@@ -82,6 +95,8 @@ type NodeServer interface {
 	// Attach carries an attached task's streams. The host calls the home, and
 	// names the job in the "lull-job" header.
 	Attach(grpc.BidiStreamingServer[Frame, Frame]) error
+	// Peek reads what a running batch task has written so far. The home calls the host.
+	Peek(context.Context, *PeekRequest) (*Text, error)
 	mustEmbedUnimplementedNodeServer()
 }
 
@@ -97,6 +112,9 @@ func (UnimplementedNodeServer) Talk(grpc.ClientStreamingServer[Envelope, Empty])
 }
 func (UnimplementedNodeServer) Attach(grpc.BidiStreamingServer[Frame, Frame]) error {
 	return status.Error(codes.Unimplemented, "method Attach not implemented")
+}
+func (UnimplementedNodeServer) Peek(context.Context, *PeekRequest) (*Text, error) {
+	return nil, status.Error(codes.Unimplemented, "method Peek not implemented")
 }
 func (UnimplementedNodeServer) mustEmbedUnimplementedNodeServer() {}
 func (UnimplementedNodeServer) testEmbeddedByValue()              {}
@@ -133,13 +151,36 @@ func _Node_Attach_Handler(srv interface{}, stream grpc.ServerStream) error {
 // This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
 type Node_AttachServer = grpc.BidiStreamingServer[Frame, Frame]
 
+func _Node_Peek_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(PeekRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(NodeServer).Peek(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Node_Peek_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(NodeServer).Peek(ctx, req.(*PeekRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 // Node_ServiceDesc is the grpc.ServiceDesc for Node service.
 // It's only intended for direct use with grpc.RegisterService,
 // and not to be introspected or modified (even as a copy)
 var Node_ServiceDesc = grpc.ServiceDesc{
 	ServiceName: "lull.v1.Node",
 	HandlerType: (*NodeServer)(nil),
-	Methods:     []grpc.MethodDesc{},
+	Methods: []grpc.MethodDesc{
+		{
+			MethodName: "Peek",
+			Handler:    _Node_Peek_Handler,
+		},
+	},
 	Streams: []grpc.StreamDesc{
 		{
 			StreamName:    "Talk",

@@ -1,0 +1,124 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/lullpool/lull/internal/client"
+	"github.com/lullpool/lull/internal/core/model"
+	"github.com/lullpool/lull/internal/wire"
+	"github.com/lullpool/lull/internal/wire/pb"
+)
+
+// eachJob does something to each job that is named, and goes on past a failure.
+func eachJob(do func(context.Context, pb.JobsClient, *pb.JobRef) error) func(*cobra.Command, []string) error {
+	return connected(client.Ensure, func(ctx context.Context, c *client.Client, words []string) (result error) {
+		for _, word := range words {
+			if err := do(ctx, c.Jobs(), jobRef(word)); err != nil {
+				notice("%v", client.Explain(err))
+				result = exit(codeFailure)
+			}
+		}
+		return result
+	})
+}
+
+func cancelCommand() *cobra.Command {
+	return &cobra.Command{
+		Use: "cancel JOB...", Short: "Stop jobs, and those that wait for them; finished tasks keep their outputs", Args: cobra.MinimumNArgs(1),
+		RunE: eachJob(func(ctx context.Context, jobs pb.JobsClient, ref *pb.JobRef) error {
+			s, err := jobs.Cancel(ctx, ref)
+			if state := model.State(s.GetState()); err == nil && state != model.Cancelled {
+				notice("job %s had already %s", s.GetId(), state)
+			}
+			return err
+		}),
+	}
+}
+
+func retryCommand() *cobra.Command {
+	return &cobra.Command{
+		Use: "retry JOB...", Short: "Queue a job's failed and cancelled tasks again, with the same inputs", Args: cobra.MinimumNArgs(1),
+		RunE: eachJob(func(ctx context.Context, jobs pb.JobsClient, ref *pb.JobRef) error {
+			r, err := jobs.Retry(ctx, ref)
+			switch revived := wire.Each(r.GetJobs(), wire.Text); {
+			case err != nil:
+			case len(revived) == 0:
+				notice("every task of job %s has succeeded, so there is nothing to retry", ref.GetId())
+			case len(revived) == 1:
+				notice("queued %s again", model.Count(int(r.GetTasks()), "task"))
+			default:
+				notice("queued %s again, and after them %s", model.Count(int(r.GetTasks()), "task"), strings.Join(revived[1:], ", "))
+			}
+			return err
+		}),
+	}
+}
+
+func rmCommand() *cobra.Command {
+	var force bool
+	command := &cobra.Command{
+		Use: "rm JOB...", Short: "Forget jobs, with their logs and stored inputs; delivered outputs stay", Args: cobra.MinimumNArgs(1),
+		RunE: eachJob(func(ctx context.Context, jobs pb.JobsClient, ref *pb.JobRef) error {
+			ref.Force = force
+			_, err := jobs.Remove(ctx, ref)
+			return err
+		}),
+	}
+	command.Flags().BoolVarP(&force, "force", "f", false, "even if one is running, or has outputs that are not here yet")
+	return command
+}
+
+// why is `lull why --json`.
+type why struct {
+	Job     job        `json:"job"`
+	Summary string     `json:"summary"`
+	Reasons []whyGroup `json:"reasons"`
+}
+
+type whyGroup struct {
+	Hosts  []string `json:"hosts"`
+	Text   string   `json:"text"`
+	Remedy string   `json:"remedy,omitempty"`
+}
+
+func whyCommand() *cobra.Command {
+	var asJSON bool
+	command := &cobra.Command{
+		Use: "why JOB", Short: "Say what a job waits for, host by host, and what would help", Args: cobra.ExactArgs(1),
+		RunE: connected(client.Ensure, func(ctx context.Context, c *client.Client, args []string) error {
+			reply, err := c.Jobs().Why(ctx, jobRef(args[0]))
+			if err != nil {
+				return err
+			}
+			reasons := wire.Why(reply)
+			w := why{describeJob(reply.GetStatus()), reasons.Summary, []whyGroup{}}
+			for _, g := range reasons.Groups() {
+				w.Reasons = append(w.Reasons, whyGroup{g.Hosts, g.Text, g.Reason.Remedy()})
+			}
+			if asJSON {
+				return printJSON(w)
+			}
+			if j := w.Job; j.Ended.IsZero() {
+				fmt.Printf("job %s (%s): %s\n", j.ID, j.tally(), w.Summary)
+			} else {
+				fmt.Printf("job %s %s: %s\n", j.ID, j.ending(), j.tally())
+			}
+			if w.Job.Trouble != "" {
+				fmt.Printf("  its outputs are held up: %s\n", w.Job.Trouble)
+			}
+			for _, g := range reasons.Groups() {
+				fmt.Printf("  %s\n", g)
+				if remedy := g.Reason.Remedy(); remedy != "" {
+					fmt.Printf("    to change that: %s\n", remedy)
+				}
+			}
+			return nil
+		}),
+	}
+	command.Flags().BoolVar(&asJSON, "json", false, "print JSON")
+	return command
+}

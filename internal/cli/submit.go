@@ -1,0 +1,215 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"mvdan.cc/sh/v3/syntax"
+
+	"github.com/lullpool/lull/internal/client"
+	"github.com/lullpool/lull/internal/core/model"
+	"github.com/lullpool/lull/internal/jobfile"
+	"github.com/lullpool/lull/internal/wire"
+	"github.com/lullpool/lull/internal/wire/pb"
+)
+
+type submitFlags struct {
+	task     taskFlags
+	batch    pb.Batch
+	array    model.Array
+	limit    int // of the array
+	lines    string
+	globs    []string
+	appends  []string
+	home     string
+	finally  string
+	once     bool
+	wait     bool
+	items    jobfile.Items
+	requests []*pb.BatchRequest // the job, and perhaps its closing command
+}
+
+func submitCommand() *cobra.Command {
+	var s submitFlags
+	command := &cobra.Command{
+		Use:   "submit [FLAGS] [--] COMMAND [ARG]...",
+		Short: "Queue a job of one task or many, and print its ID",
+		Long: `Queue a job of one task or many, and print its ID.
+
+The job is on disk, with a copy of its inputs, when this returns. Its tasks'
+outputs come back to this directory as they finish. {} in the command is a
+task's item, and stays one argument whatever it contains.`,
+		Example: `  lull submit --array 1-1000 -- ./simulate --seed {} --out run-{}.csv
+  lull submit --each-file 'scans/*.tif' -c 'convert {} {}.png'
+  lull submit --each-line commands.txt --retries 2 --home server
+  lull submit --after "$(lull submit make)" --wait -- make check`,
+		DisableFlagsInUseLine: true,
+		PreRunE:               func(_ *cobra.Command, args []string) error { return s.describe(args) },
+		RunE:                  connected(client.Ensure, s.submit),
+	}
+	f := command.Flags()
+	f.Var(parsed{"FIRST-LAST[:STEP][%LIMIT]", func(text string) (err error) {
+		s.array, s.limit, err = model.ParseArray(text)
+		return err
+	}}, "array", "a task for each number")
+	flagOf(f, &s.lines, nonEmpty, "each-line", "FILE", "a task for each line; with no command, each is a shell line; - is stdin")
+	listOf(f, &s.globs, nonEmpty, "each-file", "GLOB", "a task for each match; quote it")
+	flagOf(f, &s.batch.Limit, between(1, model.MaxTasks), "limit", "N", "run at most this many tasks at once")
+	namesFlag(f, &s.batch.After, "after", "JOB,...", "start when these jobs have succeeded, and see their outputs")
+	flagOf(f, &s.batch.Retries, between(0, model.MaxRetries), "retries", "N", "try a failed task again this often, on another host if there is one")
+	f.BoolVar(&s.once, "once", false, "never start a task again if its host is lost")
+	flagOf(f, &s.batch.MaxFailures, between(1, model.MaxTasks), "max-failures", "N", "stop the job when this many tasks have failed")
+	flagOf(f, &s.finally, nonEmpty, "finally", "LINE", "a shell line to run when all tasks have ended, well or not")
+	listOf(f, &s.appends, nonEmpty, "append", "PATH", "merge what each task adds to this file")
+	flagOf(f, &s.batch.Name, jobName, "name", "NAME", "a name to use in place of the ID")
+	flagOf(f, &s.home, nonEmpty, "home", "NODE", "hand the job to a node that stays on")
+	f.BoolVar(&s.wait, "wait", false, "then wait, as lull wait does")
+	s.task.bind(f)
+	return command
+}
+
+func jobName(text string) (string, error) {
+	if text == "" || len(text) > 200 || wire.Text(text) != text {
+		return "", errors.New("give from 1 to 200 printable characters")
+	}
+	return text, nil
+}
+
+// describe turns the flags into requests, before any daemon is asked.
+func (s *submitFlags) describe(args []string) error {
+	if err := s.readItems(args); err != nil {
+		return err
+	}
+	listed := s.items.Count > 0
+	s.batch.Tasks, s.batch.Title = uint32(max(s.items.Count+s.array.Len(), 1)), s.title(args)
+	if s.batch.Limit == 0 {
+		s.batch.Limit = uint32(s.limit)
+	}
+	items := s.items.All()
+	if !listed {
+		items = func(yield func(string) bool) {
+			for task := range s.array.Len() {
+				if _, item := s.array.At(task); !yield(item) {
+					return
+				}
+			}
+		}
+	}
+	task, template := s.task, jobfile.Template{Argv: args}
+	var err error
+	switch shell := task.line != nil; {
+	case !listed && s.array == nil:
+	case shell:
+		task.line = nil
+		if template, err = jobfile.Shell(*s.task.line, args, items); err != nil {
+			return usageError{err}
+		}
+	case len(args) > 0:
+		template = jobfile.Command(args, items, listed)
+	case s.lines != "":
+		template = jobfile.ShellLines(items)
+	}
+	task.out = slices.Concat(task.out, s.appends)
+	request, err := task.request(template.Argv)
+	if err != nil {
+		return err
+	}
+	request.Command.Listed, request.Command.Array = listed, wire.FromCommand(&model.Command{Array: s.array}).GetArray()
+	s.requests = []*pb.BatchRequest{{
+		Request: request, Batch: &s.batch, Home: s.home, Append: wire.Raw(s.appends), Once: s.once,
+		Sample: wire.Raw(template.Sample), Named: wire.Raw(template.Named),
+	}}
+	if s.finally == "" {
+		return nil
+	}
+	task.line, task.time, task.needs.CPUs, task.needs.Memory = &s.finally, 0, 1, 0
+	closing, err := task.request(nil)
+	if err != nil {
+		return err
+	}
+	closing.Id = string(model.FinallyOf(model.JobID(request.GetId())))
+	s.requests = append(s.requests, &pb.BatchRequest{Request: closing, Once: s.once, Batch: &pb.Batch{
+		Tasks: 1, Title: wire.Text(s.finally), After: []string{request.GetId()}, Finally: true}})
+	return nil
+}
+
+func (s *submitFlags) readItems(args []string) (err error) {
+	given := 0
+	for _, is := range []bool{s.array != nil, s.lines != "", s.globs != nil} {
+		if is {
+			given++
+		}
+	}
+	switch {
+	case given > 1:
+		return usage("give only one of --array, --each-line and --each-file")
+	case s.lines != "":
+		f := os.Stdin
+		if s.lines != "-" {
+			if f, err = os.Open(s.lines); err != nil {
+				return fmt.Errorf("--each-line: %w; give a file with one item a line, or - for stdin", err)
+			}
+			defer f.Close()
+		}
+		if s.items, err = jobfile.Lines(f); err != nil {
+			return fmt.Errorf("--each-line %s: %w", s.lines, err)
+		}
+	case s.globs != nil:
+		if len(args) > 1 && !strings.ContainsAny(s.globs[len(s.globs)-1], "*?[{") {
+			if info, err := os.Stat(args[0]); err == nil && (info.Mode()&0o111 == 0 || slices.Contains(args, "--")) {
+				return usage("the shell has expanded the glob of --each-file, so %s stands where the command should; put the glob in quotes", args[0])
+			}
+		}
+		if s.items, err = jobfile.Files(s.globs); err != nil {
+			return fmt.Errorf("--each-file: %w", err)
+		}
+	}
+	return nil
+}
+
+func (s *submitFlags) title(args []string) string {
+	if s.task.line != nil {
+		return wire.Text(*s.task.line)
+	} else if len(args) == 0 {
+		return wire.Text("each line of " + s.lines)
+	}
+	return wire.Text(strings.Join(wire.Each(args[:min(len(args), 200)], func(word string) string {
+		if quoted, err := syntax.Quote(word, syntax.LangPOSIX); err == nil && strings.ContainsAny(word, " '\"$;|&<>") {
+			return quoted
+		}
+		return word
+	}), " "))
+}
+
+func (s *submitFlags) submit(ctx context.Context, c *client.Client, _ []string) error {
+	var status statusLine
+	id := s.requests[0].GetRequest().GetId()
+	err := c.Submit(ctx, s.requests[0], s.items.Data, &status)
+	if err == nil && len(s.requests) > 1 {
+		if err = c.Submit(ctx, s.requests[1], nil, quiet{}); err != nil {
+			_, _ = c.Jobs().Remove(ctx, &pb.JobRef{Id: id, Force: true}) // both or neither; the first error says why
+		}
+	}
+	if status.clear(); err != nil {
+		return err
+	}
+	fmt.Println(id)
+	if s.task.verbose {
+		notice("job %s has %s", id, model.Count(int(s.batch.GetTasks()), "task"))
+	}
+	if s.wait {
+		return wait(ctx, c, []string{id})
+	}
+	return nil
+}
+
+// quiet is for a closing command, whose notices would repeat its job's.
+type quiet struct{}
+
+func (quiet) Notice(string)         {}
+func (quiet) Progress(*pb.Progress) {}

@@ -1,0 +1,150 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/lullpool/lull/internal/client"
+	"github.com/lullpool/lull/internal/core/model"
+	"github.com/lullpool/lull/internal/wire/pb"
+)
+
+func waitCommand() *cobra.Command {
+	return &cobra.Command{
+		Use: "wait JOB...", Short: "Wait for jobs and their outputs; succeed only if every task did", Args: cobra.MinimumNArgs(1),
+		RunE: connected(client.Ensure, wait),
+	}
+}
+
+func wait(ctx context.Context, c *client.Client, words []string) error {
+	// A misspelt job shouldn't show only after hours of waiting for another.
+	for _, word := range words[1:] {
+		if _, err := c.Jobs().Status(ctx, jobRef(word)); err != nil {
+			return err
+		}
+	}
+	var result error
+	for i := 0; i < len(words); i++ {
+		var p jobProgress
+		s, err := c.Wait(ctx, jobRef(words[i]).GetId(), p.show)
+		if p.line.clear(); err != nil {
+			return err
+		}
+		if !report(s) {
+			result = exit(codeFailure)
+		}
+		if s.GetFinally() != "" && model.State(s.GetState()) != model.Cancelled && !s.GetStuck() {
+			words = append(words, s.GetFinally())
+		}
+	}
+	return result
+}
+
+// report says what there is to say of a job at the end of a wait, and whether all is well.
+func report(s *pb.JobStatus) (well bool) {
+	j := describeJob(s)
+	for _, note := range j.Notes {
+		notice("job %s, %s", j.ID, note)
+	}
+	switch state := model.State(s.GetState()); {
+	case s.GetStuck():
+		notice("job %s: %s; its outputs are kept, and `lull fetch %[1]s` tries again", j.ID, j.Trouble)
+	case state == model.Succeeded:
+		return true
+	case j.Counts.Failed > 0:
+		notice("job %s %s: %s; see `lull tasks --state failed %[1]s` and `lull logs --stderr %[1]s`, then `lull retry %[1]s`", j.ID, j.ending(), j.tally())
+	default:
+		notice("job %s %s: %s", j.ID, j.ending(), j.tally())
+	}
+	return false
+}
+
+func (j job) ending() string {
+	ending := j.State
+	if j.State == model.Cancelled.String() {
+		ending = "was cancelled"
+	}
+	if j.Reason != "" {
+		ending += " (" + j.Reason + ")"
+	}
+	return ending
+}
+
+// jobProgress draws a bar, and estimates the time left from the last minutes' pace.
+type jobProgress struct {
+	line    statusLine
+	marks   []mark
+	trouble string
+}
+
+type mark struct {
+	at   time.Time
+	done int
+}
+
+func (p *jobProgress) show(s *pb.JobStatus) {
+	j := describeJob(s)
+	if trouble := j.Trouble + j.Reason; trouble != p.trouble {
+		if p.trouble = trouble; trouble != "" && j.Ended.IsZero() || j.Trouble != "" {
+			p.line.Notice(fmt.Sprintf("job %s is held up: %s", j.ID, trouble))
+		}
+	}
+	done := j.Counts.Succeeded + j.Counts.Failed
+	text := fmt.Sprintf("%s %s %d/%d, %d running", j.ID, bar(int64(done), int64(j.Tasks)), done, j.Tasks, j.Counts.Running)
+	if j.Counts.Failed > 0 {
+		text += fmt.Sprintf(", %d failed", j.Counts.Failed)
+	}
+	switch left, known := p.timeLeft(time.Now(), j); {
+	case !j.Ended.IsZero():
+		text += ", bringing files back"
+	case j.Counts.Running == 0:
+		text += fmt.Sprintf("; `lull why %s` says what it waits for", j.ID)
+	case known:
+		text += fmt.Sprintf(", about %v left", left.Round(time.Second))
+	}
+	p.line.show(text)
+}
+
+func (p *jobProgress) timeLeft(now time.Time, j job) (left time.Duration, known bool) {
+	const window = 2 * time.Minute
+	done := j.Counts.Succeeded + j.Counts.Failed
+	if len(p.marks) == 0 && !j.Started.IsZero() {
+		p.marks = []mark{{j.Started, 0}}
+	}
+	if len(p.marks) > 0 && done > p.marks[len(p.marks)-1].done {
+		p.marks = append(p.marks, mark{now, done})
+	}
+	for len(p.marks) > 20 && now.Sub(p.marks[1].at) > window {
+		p.marks = p.marks[1:]
+	}
+	if len(p.marks) < 2 {
+		return 0, false
+	}
+	first, last := p.marks[0], p.marks[len(p.marks)-1]
+	each := float64(last.at.Sub(first.at)) / float64(last.done-first.done)
+	return max(time.Duration(each*float64(j.Tasks-done))-now.Sub(last.at), time.Second), true
+}
+
+func fetchCommand() *cobra.Command {
+	return &cobra.Command{
+		Use: "fetch JOB", Short: "Bring a job's outputs so far to the directory that it was submitted in", Args: cobra.ExactArgs(1),
+		RunE: connected(client.Ensure, func(ctx context.Context, c *client.Client, args []string) error {
+			s, err := c.Work.Await(ctx, &pb.AwaitRequest{Job: jobRef(args[0]), Patience: int64(model.MaxDuration), SoFar: true})
+			if err != nil {
+				return err
+			}
+			j := describeJob(s)
+			for _, note := range j.Notes {
+				notice("job %s, %s", j.ID, note)
+			}
+			if j.Trouble != "" {
+				return fmt.Errorf("job %s: %s", j.ID, j.Trouble)
+			}
+			notice("the outputs so far are in %s; its tasks: %s", j.Dir, j.tally())
+			return nil
+		}),
+	}
+}

@@ -1,0 +1,75 @@
+package client
+
+import (
+	"context"
+	"errors"
+	"io"
+	"slices"
+	"time"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	"github.com/lullpool/lull/internal/wire"
+	"github.com/lullpool/lull/internal/wire/pb"
+)
+
+// Jobs returns the calls about batch jobs.
+func (c *Client) Jobs() pb.JobsClient { return pb.NewJobsClient(c.conn) }
+
+// Submit returns once the job is on its home's disk. items are its list, each followed by a NUL.
+func (c *Client) Submit(ctx context.Context, r *pb.BatchRequest, items []byte, w Watcher) error {
+	stream, err := c.Work.Submit(ctx)
+	if err != nil {
+		return err
+	}
+	// If sending fails, receiving says why.
+	err = stream.Send(&pb.SubmitInput{Body: &pb.SubmitInput_Request{Request: r}})
+	for chunk := range slices.Chunk(items, wire.Chunk) {
+		if err == nil {
+			err = stream.Send(&pb.SubmitInput{Body: &pb.SubmitInput_Items{Items: chunk}})
+		}
+	}
+	if err != nil && !errors.Is(err, io.EOF) {
+		return err
+	}
+	return wire.Receive(stream, stream.CloseSend(), func(out *pb.RunOutput) error {
+		if out.GetProgress() != nil {
+			w.Progress(out.GetProgress())
+		} else {
+			w.Notice(out.GetNotice())
+		}
+		return nil
+	})
+}
+
+// restartPatience is how long a wait outlasts its daemon.
+const restartPatience = time.Minute
+
+// Wait returns a job's status once it has ended and its outputs are delivered,
+// or can't be. It shows the status now and then, and rides out a restart of the node.
+func (c *Client) Wait(ctx context.Context, job string, show func(*pb.JobStatus)) (*pb.JobStatus, error) {
+	for {
+		st, err := c.Work.Await(ctx, &pb.AwaitRequest{Job: &pb.JobRef{Id: job}, Patience: int64(500 * time.Millisecond)})
+		switch {
+		case status.Code(err) == codes.Unavailable && c.redial(ctx):
+		case err != nil || st.GetDelivered() || st.GetStuck():
+			return st, err
+		default:
+			job = st.GetId() // a name might come to mean another
+			show(st)
+		}
+	}
+}
+
+func (c *Client) redial(ctx context.Context) bool {
+	for end := time.Now().Add(restartPatience); time.Now().Before(end) && ctx.Err() == nil; {
+		time.Sleep(100 * time.Millisecond)
+		if fresh, err := Dial(c.Dir); err == nil {
+			c.Close()
+			*c = *fresh
+			return true
+		}
+	}
+	return false
+}

@@ -1,0 +1,88 @@
+package batch
+
+import (
+	"cmp"
+	"errors"
+	"io"
+	"io/fs"
+
+	"github.com/lullpool/lull/internal/core/home"
+	"github.com/lullpool/lull/internal/core/model"
+	"github.com/lullpool/lull/internal/daemon/homing"
+	"github.com/lullpool/lull/internal/files"
+	"github.com/lullpool/lull/internal/store"
+)
+
+// source serves the contents of one job, and no other's.
+type source struct {
+	*Service
+	key store.Key
+}
+
+func (s source) Open(hash model.Hash) (io.ReadSeekCloser, error) {
+	if needed, err := s.Store.Needs(s.key, hash); !needed {
+		return nil, cmp.Or(err, fs.ErrNotExist)
+	}
+	return s.Contents.Open(hash)
+}
+
+// Inputs implements homing.Batches.
+func (s *Service) Inputs(id model.JobID) files.Source {
+	if j := s.find(id); j != nil {
+		return source{s, j.Key}
+	}
+	return nil
+}
+
+// Outputs returns what an origin may fetch of a job, or nil.
+func (s *Service) Outputs(origin model.NodeID, id model.JobID) files.Source {
+	if j, err := s.Store.Job(id); err == nil && j.Origin == origin {
+		return source{s, j.Key}
+	}
+	return nil
+}
+
+// Collect implements homing.Batches. Unless the host's files are at fault, a
+// failure costs only time: the host keeps them, and offers them again.
+func (s *Service) Collect(e home.Collect) {
+	done := home.Collected{Claim: e.Claim, Outcome: e.Outcome}
+	j, ws := s.find(e.Job), s.Workspace(e.Job)
+	if j == nil || ws == nil {
+		return // the job has ended
+	}
+	blobs, release, err := s.home.Fetch(s.ctx, s.Contents, ws, e, nil)
+	if err == nil {
+		err = s.Store.Need(j.Key, blobs)
+	}
+	s.unpin(release)
+	s.mu.Lock()
+	j.held = nil
+	if errors.Is(err, files.ErrRefused) {
+		done.Outcome = homing.Faulted(e.Outcome, err)
+	} else if done.Failed = err != nil; done.Failed {
+		j.held = err
+	}
+	s.mu.Unlock()
+	s.home.Step(done)
+}
+
+// unpin keeps a sweep that has already listed the needed contents from missing
+// ones that were recorded since.
+func (s *Service) unpin(release func()) {
+	s.sweeping.RLock()
+	defer s.sweeping.RUnlock()
+	release()
+}
+
+// Sweep deletes the contents that no job needs.
+func (s *Service) Sweep() {
+	s.sweeping.Lock()
+	defer s.sweeping.Unlock()
+	needed, err := s.Store.Needed()
+	if err == nil {
+		err = s.Contents.Sweep(func(hash model.Hash) bool { return needed[hash] })
+	}
+	if err != nil && s.ctx.Err() == nil {
+		s.Log.Warn("could not delete the files of removed jobs", "error", err)
+	}
+}

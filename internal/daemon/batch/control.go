@@ -1,0 +1,224 @@
+package batch
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/lullpool/lull/internal/core/home"
+	"github.com/lullpool/lull/internal/core/model"
+	"github.com/lullpool/lull/internal/rpc"
+	"github.com/lullpool/lull/internal/store"
+	"github.com/lullpool/lull/internal/wire/pb"
+)
+
+// Cancel implements pb.JobsServer. It returns when the cancellation is on disk.
+func (s *Service) Cancel(ctx context.Context, ref *pb.JobRef) (*pb.JobStatus, error) {
+	if _, err := s.authorised(ctx, ref); err != nil {
+		return nil, err
+	}
+	if j := s.find(model.JobID(ref.GetId())); j != nil {
+		interrupted := s.lastWords(ctx, j)
+		s.control.Lock()
+		if j.stage == running {
+			s.home.Step(home.Cancelled{Job: j.ID})
+		} else if j.stage != ending {
+			s.end(j, store.End{State: model.Cancelled})
+		}
+		s.control.Unlock()
+		if err := s.awaitEnd(ctx, j); err != nil {
+			return nil, err
+		}
+		if err := s.Store.Commit(interrupted); err != nil {
+			s.Log.Warn("could not store the logs of cancelled tasks", "job", j.ID, "error", err)
+		}
+	}
+	return s.Status(ctx, ref)
+}
+
+func (s *Service) awaitEnd(ctx context.Context, j *job) error {
+	for {
+		select {
+		case <-j.ended:
+			return nil
+		case <-ctx.Done():
+			return ctx.Err()
+		case <-time.After(200 * time.Millisecond):
+			if err := s.storeTrouble(); err != nil {
+				return fmt.Errorf("job %s is stopped, but that can't be stored yet: %w", j.ID, err)
+			}
+		}
+	}
+}
+
+// lastWords returns records of a job's running tasks, with what they have
+// written so far: a job is often cancelled because of what its logs would show.
+func (s *Service) lastWords(ctx context.Context, j *job) []store.Change {
+	ctx, cancel := context.WithTimeout(ctx, time.Second)
+	defer cancel()
+	running := s.home.Running(j.ID)
+	changes := make([]store.Change, len(running))
+	var group errgroup.Group
+	group.SetLimit(16)
+	for i, r := range running {
+		record := &model.TaskRecord{Task: r.Task, State: model.Cancelled, Tries: r.Try, Host: r.Host, HostName: r.HostName,
+			Outcome: model.Outcome{Ending: model.Evicted, Code: model.CodeLull, Text: "the job was cancelled", Ran: r.For}}
+		changes[i] = store.Change{Key: j.Key, At: time.Now().UnixNano(), Task: record}
+		group.Go(func() error {
+			record.Outcome.Stdout, record.Outcome.Stderr = s.keepPeek(ctx, j, r, false), s.keepPeek(ctx, j, r, true)
+			return nil
+		})
+	}
+	_ = group.Wait() // none fails
+	return changes
+}
+
+// keepPeek stores a running task's stream. It is empty if that can't be done.
+func (s *Service) keepPeek(ctx context.Context, j *job, r home.Running, stderr bool) model.Blob {
+	from, to := io.Pipe()
+	defer from.Close()
+	go func() {
+		s.peek(ctx, to, r, stderr, 0)
+		to.Close()
+	}()
+	blob, release, err := s.Contents.PutPinned(from)
+	defer s.unpin(release)
+	if err != nil || blob.Size == 0 || s.Store.Need(j.Key, []model.Blob{blob}) != nil {
+		return model.Blob{}
+	}
+	return blob
+}
+
+// Retry implements pb.JobsServer.
+func (s *Service) Retry(ctx context.Context, ref *pb.JobRef) (*pb.Retried, error) {
+	s.control.Lock()
+	defer s.control.Unlock()
+	j, err := s.authorised(ctx, ref)
+	switch {
+	case err != nil:
+		return nil, err
+	case !j.State.Final():
+		return nil, fmt.Errorf("job %s hasn't ended; retry it after `lull wait` or `lull cancel`", j.ID)
+	case j.State == model.Succeeded:
+		return &pb.Retried{}, nil
+	}
+	if cause, err := s.Store.Job(j.Cause); err == nil && cause.State > model.Succeeded {
+		return nil, fmt.Errorf("job %s never ran, because %s; `lull retry %s` revives both", j.ID, j.Reason, j.Cause)
+	}
+	jobs, afresh, err := s.revived(j)
+	if err != nil {
+		return nil, err
+	}
+	var keys []store.Key
+	for _, j := range jobs {
+		if live := s.find(j.ID); live != nil {
+			<-live.ended // it is on disk, so that is only a moment away
+		}
+		keys = append(keys, j.Key)
+	}
+	if err := s.Store.Reopen(keys, afresh); err != nil {
+		return nil, err
+	}
+	retried := &pb.Retried{Tasks: uint32(j.Tasks - j.Succeeded)}
+	for _, j := range jobs {
+		if j, err = s.Store.Job(j.ID); err != nil {
+			return nil, err
+		}
+		s.admit(j)
+		retried.Jobs = append(retried.Jobs, string(j.ID))
+	}
+	return retried, nil
+}
+
+// revived returns a job, the descendants that its failure cancelled, and their
+// closing commands, oldest first. Those last must start afresh.
+func (s *Service) revived(first store.Job) (jobs []store.Job, afresh []store.Key, err error) {
+	jobs = []store.Job{first}
+	for i := 0; i < len(jobs); i++ {
+		dependents, err := s.Store.Dependents(jobs[i])
+		if err != nil {
+			return nil, nil, err
+		}
+		for _, d := range dependents {
+			b, released, err := s.Store.Spec(d.Key)
+			switch {
+			case err != nil:
+				return nil, nil, err
+			case b.GetFinally() && !d.State.Final() && released != nil:
+				return nil, nil, fmt.Errorf("the closing command of job %s hasn't ended; retry it after `lull wait`", jobs[i].ID)
+			case !d.State.Final() || slices.ContainsFunc(jobs, func(j store.Job) bool { return j.ID == d.ID }):
+			case b.GetFinally():
+				jobs, afresh = append(jobs, d), append(afresh, d.Key)
+			case d.Cause != "":
+				jobs = append(jobs, d)
+			}
+		}
+	}
+	slices.SortFunc(jobs, func(a, b store.Job) int { return int(a.Key - b.Key) })
+	return jobs, afresh, nil
+}
+
+// Remove implements pb.JobsServer.
+func (s *Service) Remove(ctx context.Context, ref *pb.JobRef) (*pb.Empty, error) {
+	if ref.GetForce() {
+		if _, err := s.Cancel(ctx, ref); err != nil {
+			return nil, err
+		}
+	}
+	j, err := s.authorised(ctx, ref)
+	if err != nil {
+		return nil, err
+	}
+	if j.Origin != rpc.Caller(ctx).ID && !ref.GetForce() {
+		return nil, fmt.Errorf("job %s was submitted on another node, which may not have its outputs yet; remove it there, or add --force", j.ID)
+	}
+	if err := s.remove(j.ID); err != nil {
+		return nil, err
+	}
+	s.Sweep()
+	return &pb.Empty{}, nil
+}
+
+func (s *Service) remove(id model.JobID) error {
+	s.control.Lock()
+	defer s.control.Unlock()
+	j, err := s.Store.Job(id)
+	if err != nil {
+		return err
+	}
+	if !j.State.Final() {
+		return fmt.Errorf("job %s hasn't ended; cancel it first, or add --force", j.ID)
+	}
+	for descendants := []store.Job{j}; len(descendants) > 0; descendants = descendants[1:] {
+		if d := descendants[0]; !d.State.Final() {
+			return fmt.Errorf("job %s needs the outputs of %s, and hasn't ended; wait for it, or cancel it", d.ID, j.ID)
+		}
+		dependents, err := s.Store.Dependents(descendants[0])
+		if err != nil {
+			return err
+		}
+		for _, d := range dependents {
+			if !slices.ContainsFunc(descendants, func(seen store.Job) bool { return seen.ID == d.ID }) {
+				descendants = append(descendants, d)
+			}
+		}
+	}
+	return s.Store.Remove(j.Key)
+}
+
+// Expire removes the jobs that ended longer ago than that, delivered or not.
+func (s *Service) Expire(age time.Duration) error {
+	jobs, err := s.Store.Jobs()
+	for _, j := range jobs {
+		if j.State.Final() && time.Since(time.Unix(0, j.Ended)) > age {
+			err = errors.Join(err, s.remove(j.ID))
+		}
+	}
+	s.Sweep()
+	return err
+}

@@ -1,0 +1,189 @@
+package batch
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/lullpool/lull/internal/core/home"
+	"github.com/lullpool/lull/internal/core/model"
+	"github.com/lullpool/lull/internal/files"
+	"github.com/lullpool/lull/internal/rpc"
+	"github.com/lullpool/lull/internal/store"
+	"github.com/lullpool/lull/internal/wire"
+	"github.com/lullpool/lull/internal/wire/pb"
+)
+
+// maxAfter bounds the jobs that one job waits for.
+const maxAfter = 10_000
+
+// Accept implements pb.HomeServer.
+func (s *Service) Accept(ctx context.Context, b *pb.Batch) (*pb.Empty, error) {
+	origin, self := rpc.Caller(ctx), s.pool.Self()
+	spec := wire.Batch(self, b)
+	if err := check(spec, b); err != nil {
+		return nil, err
+	}
+	if b.Job.HandedBy = ""; origin.ID != self.ID {
+		b.Job.HandedBy = origin.Owner
+	}
+	if old, err := s.Store.Job(spec.ID); err == nil && old.Origin == origin.ID && old.User == spec.User.Name {
+		return &pb.Empty{}, nil
+	} else if !errors.Is(err, store.ErrNotFound) {
+		return nil, errors.Join(fmt.Errorf("the ID %s is taken; submit again", spec.ID), err)
+	}
+	contents, release, err := s.fetchInputs(ctx, origin.ID, spec, wire.Blob(b.GetItems()))
+	defer s.unpin(release)
+	if err != nil {
+		return nil, err
+	}
+	s.control.Lock()
+	defer s.control.Unlock()
+	for _, id := range b.GetAfter() {
+		if _, err := s.authorised(ctx, &pb.JobRef{Id: id, User: spec.User.Name}); err != nil {
+			return nil, fmt.Errorf("--after: %w", err)
+		}
+	}
+	if err := s.Store.Add(origin, b, contents); err != nil {
+		return nil, err
+	}
+	stored, err := s.Store.Job(spec.ID)
+	if err == nil {
+		s.admit(stored)
+	}
+	return &pb.Empty{}, err
+}
+
+func check(spec *model.Job, b *pb.Batch) error {
+	items, array := wire.Blob(b.GetItems()), spec.Command.Array
+	switch {
+	case spec.Tasks < 1 || spec.Tasks > model.MaxTasks || len(array) > model.MaxRanges || len(array) > 0 && array.Len() != spec.Tasks:
+		return fmt.Errorf("a job has from 1 to 10 million tasks, one for each index, not %d", spec.Tasks)
+	case spec.Retries > model.MaxRetries:
+		return fmt.Errorf("a task may have at most %d retries", model.MaxRetries)
+	case items.Size > int64(model.MaxItems) || spec.Command.Listed != (items.Size > 0) || len(items.Data) > 0:
+		return fmt.Errorf("a job's list must have items, of at most %s in all", model.MaxItems)
+	case len(b.GetAfter()) > maxAfter:
+		return fmt.Errorf("a job may wait for at most %d others", maxAfter)
+	}
+	return spec.Check()
+}
+
+// fetchInputs brings all that a job needs from its origin, pinned until release.
+func (s *Service) fetchInputs(ctx context.Context, origin model.NodeID, spec *model.Job, items model.Blob) (blobs []model.Blob, release func(), err error) {
+	conn, scope := s.pool.Conn(origin, rpc.Bulk), wire.SubmitScope+string(spec.ID)
+	blobs = []model.Blob{spec.Workspace.Inputs, items}
+	unpin := s.Contents.Pin(blobs)
+	if err := s.Contents.Fetch(ctx, conn, scope, blobs, nil); err != nil {
+		return nil, unpin, err
+	}
+	inputs, err := s.Contents.Manifest(spec.Workspace.Inputs)
+	if err == nil {
+		_, err = openItems(s.Contents, items, spec.Tasks)
+	}
+	if err != nil {
+		return nil, unpin, err
+	}
+	contents := files.Contents(inputs)
+	unpinContents := s.Contents.Pin(contents)
+	return append(contents, blobs...), func() { unpin(); unpinContents() }, s.Contents.Fetch(ctx, conn, scope, contents, nil)
+}
+
+// admit makes a stored job live. The caller holds control.
+func (s *Service) admit(stored store.Job) {
+	j := &job{Job: stored, ended: make(chan struct{})}
+	s.mu.Lock()
+	s.live[j.ID] = j
+	s.mu.Unlock()
+	s.advance(j)
+}
+
+// Review looks again at the jobs that wait for ancestor, or at all that wait
+// if none is named.
+func (s *Service) Review(ancestor model.JobID) {
+	s.control.Lock()
+	defer s.control.Unlock()
+	var jobs []*job
+	s.mu.Lock()
+	for _, j := range s.live {
+		if j.stage == waiting && (ancestor == "" || slices.Contains(j.After, ancestor)) {
+			jobs = append(jobs, j)
+		}
+	}
+	s.mu.Unlock()
+	slices.SortFunc(jobs, func(a, b *job) int { return int(a.Key - b.Key) })
+	for _, j := range jobs {
+		s.advance(j)
+	}
+}
+
+// advance takes a waiting job as far as it can go. The caller holds control.
+func (s *Service) advance(j *job) {
+	if j.stage != waiting || s.ctx.Err() != nil {
+		return
+	}
+	s.hold(j, s.tryAdvance(j))
+}
+
+// hold records why a job can't go on, if it can't, and tries again later.
+func (s *Service) hold(j *job, err error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if j.held = err; err != nil {
+		time.AfterFunc(2*time.Second, func() {
+			s.control.Lock()
+			defer s.control.Unlock()
+			s.advance(j)
+		})
+	}
+}
+
+func (s *Service) tryAdvance(j *job) error {
+	b, released, err := s.Store.Spec(j.Key)
+	if err != nil {
+		return err
+	}
+	s.mu.Lock()
+	j.finally = b.GetFinally()
+	s.mu.Unlock()
+	if released != nil {
+		b.Job = released
+	} else if len(j.After) > 0 {
+		return s.awaitAncestors(j, b)
+	}
+	self := s.pool.Self()
+	spec := wire.Batch(self, b)
+	past := &home.Past{Succeeded: j.Succeeded, Failed: j.Failed}
+	if past.Begun, err = s.Store.Progress(j.Key, past.Done.Add); err != nil {
+		return err
+	}
+	for i := range past.Begun {
+		r := &past.Begun[i]
+		// Without the pool, a task that is running there would be taken for lost.
+		if r.Attempt.Claim.Home = self.ID; r.State == model.Running && r.Host != self.ID && s.CutOff() != nil {
+			return fmt.Errorf("it has tasks on other hosts, and %w", s.CutOff())
+		}
+	}
+	list, err := openItems(s.Contents, wire.Blob(b.GetItems()), spec.Tasks)
+	if err != nil {
+		return err
+	}
+	s.mu.Lock()
+	j.spec, j.items = spec, list
+	s.mu.Unlock()
+	// Only a job that may have had attempts must wait out their leases.
+	if j.Round == 1 && j.Key >= s.firstNew {
+		past = nil
+	}
+	j.stage = running
+	s.home.Step(home.Submitted{Job: spec, Past: past})
+	return nil
+}
+
+// end ends a job that the core doesn't have. The caller holds control.
+func (s *Service) end(j *job, end store.End) {
+	j.stage = ending
+	s.saveEnd(j, end, 0)
+}

@@ -1,0 +1,131 @@
+package batch
+
+import (
+	"bufio"
+	"context"
+	"fmt"
+	"io"
+	"time"
+
+	"github.com/lullpool/lull/internal/core/home"
+	"github.com/lullpool/lull/internal/core/model"
+	"github.com/lullpool/lull/internal/rpc"
+	"github.com/lullpool/lull/internal/wire"
+	"github.com/lullpool/lull/internal/wire/pb"
+)
+
+const followInterval = 200 * time.Millisecond
+
+// logWriter writes a job's logs in order, and remembers how much it has written
+// of a task that is still running.
+type logWriter struct {
+	*bufio.Writer
+	s      *Service
+	stderr bool
+	try    int
+	offset int64
+}
+
+type textStream struct{ pb.Jobs_LogsServer }
+
+func (t textStream) Write(data []byte) (int, error) { return len(data), t.Send(&pb.Text{Data: data}) }
+
+// Logs implements pb.JobsServer.
+func (s *Service) Logs(r *pb.LogsRequest, stream pb.Jobs_LogsServer) error {
+	ctx := stream.Context()
+	j, err := s.authorised(ctx, r.GetJob())
+	if err != nil {
+		return err
+	}
+	first, end := 0, j.Tasks
+	if r.Index != nil {
+		b, _, err := s.Store.Spec(j.Key)
+		if err != nil {
+			return err
+		}
+		array := wire.Command(b.GetJob().GetCommand()).Array
+		if first = array.Find(r.GetIndex()); first < 0 || first >= j.Tasks {
+			lowest, _ := array.At(0)
+			highest, _ := array.At(j.Tasks - 1)
+			return fmt.Errorf("job %s has no task %d; its indexes go from %d to %d, as `lull tasks` lists them", j.ID, r.GetIndex(), lowest, highest)
+		}
+		end = first + 1
+	}
+	w := &logWriter{Writer: bufio.NewWriterSize(textStream{stream}, wire.Chunk), s: s, stderr: r.GetStderr()}
+	for first < end {
+		tasks, err := s.tasks(j, first, end)
+		if err != nil {
+			return err
+		}
+		for ; len(tasks) > 0; tasks, first = tasks[1:], first+1 {
+			open := r.GetFollow() && !tasks[0].State.Final()
+			if err := w.write(ctx, &tasks[0], open); err != nil {
+				return err
+			} else if open {
+				break
+			}
+			w.try, w.offset = 0, 0
+		}
+		if len(tasks) > 0 {
+			if err := w.Flush(); err != nil {
+				return err
+			}
+			select {
+			case <-ctx.Done():
+				return ctx.Err()
+			case <-time.After(followInterval):
+			}
+			if j, err = s.Store.Job(j.ID); err != nil {
+				return err
+			}
+		}
+	}
+	return w.Flush()
+}
+
+// write goes on with one task's stream. An open task will be looked at again.
+func (w *logWriter) write(ctx context.Context, t *task, open bool) error {
+	if t.attempt == nil && open {
+		return nil
+	}
+	if t.Tries != w.try {
+		w.try, w.offset = t.Tries, 0
+	}
+	if t.attempt != nil {
+		w.offset += w.s.peek(ctx, w, *t.attempt, w.stderr, w.offset)
+		return nil
+	}
+	blob := t.Outcome.Stdout
+	if w.stderr {
+		blob = t.Outcome.Stderr
+	}
+	if w.offset >= blob.Size {
+		return nil
+	}
+	log, err := w.s.Contents.Read(blob)
+	if err != nil {
+		return err
+	}
+	defer log.Close()
+	if _, err = io.CopyN(io.Discard, log, w.offset); err == nil {
+		// Hiding the fast paths keeps each message within the buffer's size.
+		_, err = io.Copy(struct{ io.Writer }{w}, struct{ io.Reader }{log})
+	}
+	return err
+}
+
+// peek copies what a running task has written from offset on, and returns how
+// much that was. A host that doesn't answer has nothing to show.
+func (s *Service) peek(ctx context.Context, to io.Writer, r home.Running, stderr bool, offset int64) (n int64) {
+	ctx, cancel := context.WithTimeout(ctx, 3*time.Second)
+	defer cancel()
+	host := pb.NewNodeClient(s.pool.Conn(r.Host, rpc.Bulk))
+	for offset+n < int64(model.MaxLogHalf) {
+		text, _ := host.Peek(ctx, &pb.PeekRequest{Grant: uint64(r.Grant), Attempt: r.N, Stderr: stderr, Offset: offset + n})
+		written, err := to.Write(text.GetData())
+		if n += int64(written); err != nil || written < wire.Chunk {
+			break
+		}
+	}
+	return n
+}

@@ -1,0 +1,138 @@
+// Package batch makes a home durable: it stores jobs before the core sees them,
+// commits what the core saves, holds dependents back, and answers for all of it.
+package batch
+
+import (
+	"context"
+	"log/slog"
+	"sync"
+
+	"github.com/lullpool/lull/internal/core/model"
+	"github.com/lullpool/lull/internal/daemon/homing"
+	"github.com/lullpool/lull/internal/daemon/link"
+	"github.com/lullpool/lull/internal/files"
+	"github.com/lullpool/lull/internal/store"
+	"github.com/lullpool/lull/internal/wire/pb"
+)
+
+// Parts is what a Service is built from.
+type Parts struct {
+	Store    *store.Store
+	Contents *files.Cache // durable
+	Log      *slog.Logger
+	// CutOff says why the node can't reach its pool, if it can't.
+	CutOff func() error
+}
+
+// Service is the durable side of a node's home.
+type Service struct {
+	pb.UnimplementedJobsServer
+	pb.UnimplementedHomeServer
+	Parts
+	ctx      context.Context
+	pool     link.Pool
+	home     *homing.Service
+	firstNew store.Key // jobs before it were stored by an earlier run of the daemon
+
+	// control orders the turns in jobs' lives. Its holder may call the home.
+	control sync.Mutex
+	// sweeping is read-locked from when contents are recorded until they are unpinned.
+	sweeping sync.RWMutex
+
+	// mu is taken under the home's lock, so its holder calls nothing.
+	mu       sync.Mutex
+	live     map[model.JobID]*job // not yet ended on disk
+	unsaved  []change
+	urgent   bool // something waits for one of them
+	wake     chan struct{}
+	trouble  error // why they can't be committed
+	watchers map[*watcher]bool
+}
+
+// job is one that hasn't ended.
+type job struct {
+	store.Job
+	finally bool
+	ended   chan struct{}
+
+	stage stage // under control
+
+	// Under mu, and set before the core has the job.
+	spec    *model.Job
+	items   *items
+	held    error // why it can't go on to the core
+	strayed bool  // its origin has been told of writes that weren't kept
+}
+
+type stage uint8
+
+const (
+	waiting   stage = iota // for its ancestors, or for the pool
+	preparing              // its inputs are being put together
+	running                // the core has it
+	ending                 // without ever having run
+)
+
+// New returns a Service that lasts as long as ctx. It does nothing before Start.
+func New(ctx context.Context, parts Parts) *Service {
+	return &Service{
+		Parts: parts, ctx: ctx, live: map[model.JobID]*job{}, wake: make(chan struct{}, 1), watchers: map[*watcher]bool{},
+	}
+}
+
+// Start takes up the stored jobs.
+func (s *Service) Start(pool link.Pool, home *homing.Service) error {
+	s.pool, s.home = pool, home
+	go s.commitLoop()
+	jobs, err := s.Store.Jobs()
+	if err != nil {
+		return err
+	}
+	s.control.Lock()
+	defer s.control.Unlock()
+	if len(jobs) > 0 {
+		s.firstNew = jobs[len(jobs)-1].Key + 1
+	}
+	for _, stored := range jobs {
+		if !stored.State.Final() {
+			s.admit(stored)
+		}
+	}
+	return nil
+}
+
+// Idle reports whether all jobs have ended.
+func (s *Service) Idle() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return len(s.live) == 0
+}
+
+func (s *Service) find(id model.JobID) *job {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.live[id]
+}
+
+// Has implements homing.Batches.
+func (s *Service) Has(id model.JobID) bool { return s.find(id) != nil }
+
+// Workspace implements homing.Batches.
+func (s *Service) Workspace(id model.JobID) *model.Workspace {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if j := s.live[id]; j != nil && j.spec != nil {
+		return &j.spec.Workspace
+	}
+	return nil
+}
+
+// Item implements homing.Batches.
+func (s *Service) Item(id model.JobID, task int) string {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if j := s.live[id]; j != nil {
+		return j.items.at(task)
+	}
+	return ""
+}

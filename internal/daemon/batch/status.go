@@ -1,0 +1,130 @@
+package batch
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	"github.com/lullpool/lull/internal/core/model"
+	"github.com/lullpool/lull/internal/rpc"
+	"github.com/lullpool/lull/internal/store"
+	"github.com/lullpool/lull/internal/wire"
+	"github.com/lullpool/lull/internal/wire/pb"
+)
+
+// mayUse trusts only a job's origin and this node to say who is asking.
+func (s *Service) mayUse(caller model.Peer, ref *pb.JobRef, j *store.Job) bool {
+	if caller.ID == j.Origin {
+		return ref.GetRoot() || ref.GetUser() == j.User
+	}
+	return caller.ID == s.pool.Self().ID && (ref.GetRoot() || ref.GetUser() == j.User && caller.Owner == j.Owner)
+}
+
+// authorised returns a job to someone who may read and change it.
+func (s *Service) authorised(ctx context.Context, ref *pb.JobRef) (store.Job, error) {
+	j, err := s.Store.Job(model.JobID(ref.GetId()))
+	if errors.Is(err, store.ErrNotFound) {
+		return j, status.Errorf(codes.NotFound, "%s has no job %q; `lull jobs` lists yours", s.pool.Self().Name, ref.GetId())
+	}
+	if err == nil && !s.mayUse(rpc.Caller(ctx), ref, &j) {
+		return j, fmt.Errorf("job %s belongs to another user, who alone may use it", j.ID)
+	}
+	return j, err
+}
+
+func (s *Service) status(j store.Job) *pb.JobStatus {
+	st := &pb.JobStatus{
+		Id: string(j.ID), Name: j.Name, User: j.User, Title: j.Title, Dir: j.Dir, Home: s.pool.Self().Name, Priority: int32(j.Priority),
+		State: uint32(j.State), Reason: j.Reason, Tasks: uint32(j.Tasks), Succeeded: uint32(j.Succeeded), Failed: uint32(j.Failed),
+		After: wire.Each(j.After, func(id model.JobID) string { return string(id) }), Round: uint32(j.Round),
+		Submitted: j.Submitted, Started: j.Started, Ended: j.Ended,
+	}
+	if j.State.Final() {
+		return st
+	}
+	running := s.running(j.ID)
+	st.Running = uint32(min(len(running), j.Tasks-j.Succeeded-j.Failed))
+	for _, r := range running {
+		if began := time.Now().Add(-r.For).UnixNano(); st.Started == 0 || began < st.Started {
+			st.Started = began
+		}
+	}
+	if len(running) > 0 {
+		st.State = uint32(model.Running)
+	}
+	if err := s.storeTrouble(); err != nil {
+		st.Reason = "its results can't be stored: " + err.Error()
+	}
+	return st
+}
+
+// Status implements pb.JobsServer.
+func (s *Service) Status(ctx context.Context, ref *pb.JobRef) (*pb.JobStatus, error) {
+	j, err := s.authorised(ctx, ref)
+	if err != nil {
+		return nil, err
+	}
+	return s.status(j), nil
+}
+
+// List implements pb.JobsServer.
+func (s *Service) List(ref *pb.JobRef, stream pb.Jobs_ListServer) error {
+	jobs, err := s.Store.Jobs()
+	for _, j := range jobs {
+		if err == nil && s.mayUse(rpc.Caller(stream.Context()), ref, &j) {
+			err = stream.Send(s.status(j))
+		}
+	}
+	return err
+}
+
+// Why implements pb.JobsServer.
+func (s *Service) Why(ctx context.Context, ref *pb.JobRef) (*pb.WhyReply, error) {
+	j, err := s.authorised(ctx, ref)
+	if err != nil {
+		return nil, err
+	}
+	why := s.why(j)
+	return &pb.WhyReply{Summary: wire.Text(why.Summary), Status: s.status(j), Hosts: wire.Each(why.Hosts, func(h model.HostReason) *pb.HostReason {
+		return &pb.HostReason{Host: h.Host, Refusal: wire.FromRefusal(h.Refusal)}
+	})}, nil
+}
+
+func (s *Service) why(j store.Job) model.Why {
+	if j.State.Final() {
+		return model.Why{Summary: "it has ended"}
+	}
+	s.mu.Lock()
+	trouble := s.trouble
+	if live := s.live[j.ID]; live != nil && trouble == nil {
+		trouble = live.held
+	}
+	s.mu.Unlock()
+	why, inCore := s.home.Why(j.ID)
+	switch {
+	case trouble != nil && inCore:
+		return model.Why{Summary: "its hosts are keeping results that can't be stored yet: " + trouble.Error()}
+	case trouble != nil:
+		return model.Why{Summary: "it is held: " + trouble.Error()}
+	case inCore:
+		if err := s.CutOff(); err != nil && len(why.Hosts) > 0 {
+			why.Summary += ", and " + err.Error()
+		}
+		return why
+	}
+	var unfinished []string
+	for _, id := range j.After {
+		if s.find(id) != nil {
+			unfinished = append(unfinished, string(id))
+		}
+	}
+	if len(unfinished) == 0 {
+		return model.Why{Summary: "its ancestors' outputs are being added to its inputs"}
+	}
+	return model.Why{Summary: "it waits for job " + strings.Join(unfinished, ", ") + " to end; ask `lull why` about that"}
+}

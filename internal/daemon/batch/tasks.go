@@ -1,0 +1,102 @@
+package batch
+
+import (
+	"time"
+
+	"github.com/lullpool/lull/internal/core/home"
+	"github.com/lullpool/lull/internal/core/model"
+	"github.com/lullpool/lull/internal/store"
+	"github.com/lullpool/lull/internal/wire"
+	"github.com/lullpool/lull/internal/wire/pb"
+)
+
+// page is how many tasks are read at once.
+const page = 2000
+
+// running returns a job's running attempts by task.
+func (s *Service) running(id model.JobID) map[int]home.Running {
+	running := map[int]home.Running{}
+	for _, r := range s.home.Running(id) {
+		running[r.Task] = r
+	}
+	return running
+}
+
+// task is all that is known of one: its record, if it has one, and its running attempt.
+type task struct {
+	store.Task
+	attempt *home.Running
+}
+
+// tasks returns some of a job's tasks from first on, with no gaps, in their present states.
+func (s *Service) tasks(j store.Job, first, end int) ([]task, error) {
+	running := s.running(j.ID)
+	stored, next, err := s.Store.Tasks(j.Key, first, min(first+page, end))
+	if err != nil {
+		return nil, err
+	}
+	tasks := make([]task, next-first)
+	for _, t := range stored {
+		tasks[t.Task-first].Task = t
+	}
+	for i := range tasks {
+		t := &tasks[i]
+		t.TaskRecord.Task = first + i
+		switch r, isRunning := running[first+i]; {
+		case t.State.Final():
+		case j.State.Final():
+			t.State = model.Cancelled
+		case isRunning:
+			t.State, t.HostName, t.Tries, t.attempt = model.Running, r.HostName, r.Try, &r
+		default:
+			t.State = model.Queued
+		}
+	}
+	return tasks, nil
+}
+
+// Tasks implements pb.JobsServer.
+func (s *Service) Tasks(r *pb.TasksRequest, stream pb.Jobs_TasksServer) error {
+	j, err := s.authorised(stream.Context(), r.GetJob())
+	if err != nil {
+		return err
+	}
+	b, _, err := s.Store.Spec(j.Key)
+	if err != nil {
+		return err
+	}
+	list, err := openItems(s.Contents, wire.Blob(b.GetItems()), j.Tasks)
+	if err != nil {
+		return err
+	}
+	command := wire.Command(b.GetJob().GetCommand())
+	for first := 0; first < j.Tasks; {
+		tasks, err := s.tasks(j, first, j.Tasks)
+		if err != nil {
+			return err
+		}
+		var out pb.TaskPage
+		for size := 0; len(tasks) > 0 && size < 1<<20; tasks, first = tasks[1:], first+1 {
+			if t := &tasks[0]; r.State == nil || model.State(r.GetState()) == t.State {
+				index, item := command.Task(model.Assignment{Task: first, Item: list.at(first)})
+				out.Tasks, size = append(out.Tasks, t.info(index, item)), size+len(item)+len(t.Outcome.Text)
+			}
+		}
+		if err := stream.Send(&out); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (t *task) info(index int64, item string) *pb.TaskInfo {
+	info := &pb.TaskInfo{Index: index, Item: []byte(item), State: uint32(t.State), Node: t.HostName, Attempts: uint32(t.Tries)}
+	if t.attempt != nil {
+		info.Started = time.Now().Add(-t.attempt.For).UnixNano()
+	} else if t.Ended && t.Outcome.Ending != model.Returned {
+		outcome := t.Outcome
+		outcome.Stdout, outcome.Stderr = model.Blob{}, model.Blob{}
+		info.Outcome, info.Started, info.Ended = wire.FromOutcome(outcome), t.At-int64(outcome.Ran), t.At
+	}
+	return info
+}

@@ -1,0 +1,62 @@
+package daemon
+
+import (
+	"cmp"
+	"context"
+	"time"
+
+	"github.com/lullpool/lull/internal/daemon/batch"
+	"github.com/lullpool/lull/internal/daemon/desk"
+	"github.com/lullpool/lull/internal/daemon/settings"
+	"github.com/lullpool/lull/internal/files"
+	"github.com/lullpool/lull/internal/sensor"
+	"github.com/lullpool/lull/internal/store"
+)
+
+const (
+	day         = 24 * time.Hour
+	defaultKeep = 30 * day
+	// undeliveredKeep is how much longer a job stays if its outputs never got home.
+	undeliveredKeep = 90 * day
+)
+
+// openStore comes before the pool, which serves the batches.
+func (n *node) openStore(ctx context.Context) (err error) {
+	if n.store, err = store.Open(n.dir.Path("jobs")); err != nil {
+		return err
+	}
+	contents, err := files.OpenCache(n.dir.Path("jobs/contents"), files.CacheOptions{Durable: true})
+	n.batches = batch.New(ctx, batch.Parts{Store: n.store, Contents: contents, Log: n.log, CutOff: n.trouble})
+	return err
+}
+
+func (n *node) startBatches(ctx context.Context) error {
+	n.desk = desk.New(ctx, desk.Parts{
+		Store: n.store, Cache: n.cache, Contents: n.batches.Contents, Sweep: n.batches.Sweep, Home: n.home, Pool: n.pool,
+		Private: n.home.Private, Log: n.log, DefaultHome: func() string { return n.jobSettings().Home }, OnBattery: sensor.OnBattery,
+	})
+	if err := n.batches.Start(n.pool, n.home); err != nil {
+		return err
+	}
+	go n.expire(ctx)
+	return n.desk.Start()
+}
+
+func (n *node) jobSettings() settings.Jobs { return *n.jobs.Load() }
+
+// expire removes old jobs, soon after the start and then hourly.
+func (n *node) expire(ctx context.Context) {
+	for pause := 5 * time.Second; ; {
+		select {
+		case <-ctx.Done():
+			return
+		case <-time.After(pause):
+		}
+		keep := cmp.Or(n.jobSettings().Keep.Value, defaultKeep)
+		n.desk.Expire(keep)
+		if err := n.batches.Expire(keep + undeliveredKeep); err != nil {
+			n.log.Warn("could not remove an old job", "error", err)
+		}
+		pause = min(max(keep, time.Second), time.Hour)
+	}
+}

@@ -1,0 +1,165 @@
+// Package desk is a batch job's origin: it takes the job from a local user,
+// hands it to its home, passes the user's questions on, and delivers the outputs.
+// It talks to this node's own home as to any other.
+package desk
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"strings"
+	"sync"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	"github.com/lullpool/lull/internal/core/model"
+	"github.com/lullpool/lull/internal/daemon/homing"
+	"github.com/lullpool/lull/internal/daemon/link"
+	"github.com/lullpool/lull/internal/daemon/local"
+	"github.com/lullpool/lull/internal/files"
+	"github.com/lullpool/lull/internal/rpc"
+	"github.com/lullpool/lull/internal/store"
+	"github.com/lullpool/lull/internal/wire/pb"
+)
+
+// Parts is what a Service is built from.
+type Parts struct {
+	Store    *store.Store
+	Cache    *files.Cache // bounded: a job's list, on its way to the home
+	Contents *files.Cache // durable: outputs, on their way to the user
+	Sweep    func()       // empties Contents of what no job here needs
+	Home     *homing.Service
+	Pool     link.Pool
+	Private  []string
+	Log      *slog.Logger
+	// DefaultHome returns the configured home for jobs, if there is one.
+	DefaultHome func() string
+	OnBattery   func() bool
+}
+
+// Service is a node's desk.
+type Service struct {
+	pb.UnimplementedJobsServer
+	Parts
+	ctx context.Context
+
+	recording sync.Mutex    // before mu; a removed job is not stored again
+	appending sync.Mutex    // two jobs may add to one file
+	slots     chan struct{} // bounds the deliveries under way
+
+	mu         sync.Mutex
+	offers     map[model.JobID]*offer
+	deliveries map[model.JobID]*delivery
+	watched    map[model.NodeID]bool
+	active     sync.WaitGroup
+}
+
+// New returns a desk that lasts as long as ctx.
+func New(ctx context.Context, parts Parts) *Service {
+	return &Service{
+		Parts: parts, ctx: ctx, slots: make(chan struct{}, 4),
+		offers: map[model.JobID]*offer{}, deliveries: map[model.JobID]*delivery{}, watched: map[model.NodeID]bool{},
+	}
+}
+
+// Start takes up the deliveries that were not finished.
+func (s *Service) Start() error {
+	subs, err := s.Store.Submissions()
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, sub := range subs {
+		s.track(sub)
+	}
+	return err
+}
+
+// Wait returns when no delivery is under way. They stop soon after the Service's context ends.
+func (s *Service) Wait() {
+	s.mu.Lock()   // so that none begins from now on
+	s.mu.Unlock() //nolint:staticcheck // a barrier
+	s.active.Wait()
+}
+
+// target is a job that a user has named.
+type target struct {
+	ref      *pb.JobRef
+	home     model.NodeID
+	delivery *delivery // nil if the job was handed to this node by another
+}
+
+// find resolves a job's ID, its name or the start of its ID, for the user behind ctx.
+func (s *Service) find(ctx context.Context, asked *pb.JobRef) (target, error) {
+	user, err := local.Caller(ctx)
+	if err != nil {
+		return target{}, err
+	}
+	id, err := s.resolve(asked.GetId(), user.Name)
+	if err != nil {
+		return target{}, err
+	}
+	t := target{ref: &pb.JobRef{Id: string(id), User: user.Name, Root: user.UID == 0, Force: asked.GetForce()}, home: s.Pool.Self().ID}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if t.delivery = s.deliveries[id]; t.delivery != nil {
+		if user.UID != 0 && user.UID != t.delivery.actor.UID {
+			return t, fmt.Errorf("job %s belongs to another user, who alone may use it", id)
+		}
+		t.ref.User, t.home = t.delivery.user, t.delivery.home
+	}
+	return t, nil
+}
+
+func (s *Service) resolve(word, user string) (model.JobID, error) {
+	const shortest = 3
+	ids, err := s.Store.Beginning(word)
+	if err != nil || len(ids) > 0 && string(ids[0]) == word {
+		return model.JobID(word), err
+	}
+	if id, err := s.Store.Named(word, user); word != "" && !errors.Is(err, store.ErrNotFound) {
+		return id, err
+	}
+	if len(ids) == 2 && ids[1] == model.FinallyOf(ids[0]) {
+		ids = ids[:1]
+	}
+	switch {
+	case len(word) < shortest || len(ids) == 0:
+		return "", fmt.Errorf("there is no job %q; `lull jobs` lists yours", word)
+	case len(ids) > 1:
+		return "", fmt.Errorf("several jobs' IDs begin with %q; give more of it", word)
+	}
+	return ids[0], nil
+}
+
+func (s *Service) jobsOn(home model.NodeID) pb.JobsClient {
+	return pb.NewJobsClient(s.Pool.Conn(home, rpc.Bulk))
+}
+
+// errAway marks a home that can't be reached.
+var errAway = errors.New("can't be reached")
+
+// explain keeps a home's absence from looking like this node's.
+func (s *Service) explain(home model.NodeID, err error) error {
+	if status.Code(err) != codes.Unavailable {
+		return err
+	}
+	name, remedy := string(home), "check that it is up with `lull nodes`"
+	for _, ad := range s.Home.Ads() {
+		if ad.Node == home {
+			name = ad.Name
+		}
+	}
+	if trouble := s.Home.Trouble(); trouble != nil {
+		remedy = trouble.Error()
+	}
+	return fmt.Errorf("the job's home, %s, %w; %s", name, errAway, remedy)
+}
+
+// message returns an error's words without gRPC's wrapping.
+func message(err error) string {
+	if st, ok := status.FromError(err); ok {
+		return strings.TrimPrefix(st.Message(), "rpc error: ")
+	}
+	return err.Error()
+}

@@ -1,0 +1,244 @@
+package desk
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/lullpool/lull/internal/core/model"
+	"github.com/lullpool/lull/internal/daemon/homing"
+	"github.com/lullpool/lull/internal/daemon/local"
+	"github.com/lullpool/lull/internal/files"
+	"github.com/lullpool/lull/internal/rpc"
+	"github.com/lullpool/lull/internal/wire"
+	"github.com/lullpool/lull/internal/wire/pb"
+)
+
+// offer is a job's files, while its home fetches them.
+type offer struct {
+	home     model.NodeID
+	snapshot *files.Snapshot
+	items    model.Blob
+	cache    *files.Cache
+	progress files.Progress
+}
+
+func (o *offer) Open(hash model.Hash) (io.ReadSeekCloser, error) {
+	if hash == o.items.Hash {
+		return o.cache.Open(hash)
+	}
+	return o.snapshot.Open(hash)
+}
+
+// Offered returns what a home may fetch of a job that is being submitted, or nil.
+func (s *Service) Offered(home model.NodeID, id model.JobID) (files.Source, files.Progress) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if o := s.offers[id]; o != nil && o.home == home {
+		return o, o.progress
+	}
+	return nil, nil
+}
+
+// submission is one call of `lull submit`.
+type submission struct {
+	*Service
+	*pb.BatchRequest
+	user   local.User
+	client *homing.Replies
+	home   model.NodeID
+	items  model.Blob
+}
+
+// Submit serves `lull submit`. It returns once the job is on its home's disk.
+func (s *Service) Submit(stream pb.Work_SubmitServer) error {
+	ctx := stream.Context()
+	user, err := local.Caller(ctx)
+	if err != nil {
+		return err
+	}
+	first, err := stream.Recv()
+	if err != nil {
+		return err
+	}
+	sub := &submission{Service: s, BatchRequest: first.GetRequest(), user: user, client: homing.NewReplies(stream)}
+	if sub.GetBatch() == nil || sub.GetRequest() == nil {
+		return errors.New("the request has no job")
+	}
+	if t, err := s.find(ctx, &pb.JobRef{Id: sub.GetRequest().GetId()}); err == nil && t.ref.GetId() == sub.GetRequest().GetId() {
+		_, err = s.jobsOn(t.home).Status(ctx, t.ref) // submitted before
+		return s.explain(t.home, err)
+	}
+	if err := s.Home.CheckNames(sub.GetRequest().GetNeeds().GetOn()); err != nil {
+		return err
+	}
+	if err := sub.chooseHome(ctx); err != nil {
+		return err
+	}
+	var release func()
+	sub.items, release, err = s.Cache.PutPinned(io.LimitReader(&itemReader{stream: stream}, int64(model.MaxItems)+1))
+	defer release()
+	if err != nil {
+		return fmt.Errorf("the job was not accepted: %w", err)
+	}
+	for try := 1; ; try++ {
+		if again, err := sub.handOver(ctx, try == 1); err == nil {
+			break
+		} else if !again || try == 3 {
+			return err
+		}
+	}
+	sub.advise(ctx)
+	return nil
+}
+
+type itemReader struct {
+	stream pb.Work_SubmitServer
+	rest   []byte
+}
+
+func (r *itemReader) Read(p []byte) (int, error) {
+	for len(r.rest) == 0 {
+		in, err := r.stream.Recv()
+		if err != nil {
+			return 0, err
+		}
+		r.rest = in.GetItems()
+	}
+	n := copy(p, r.rest)
+	r.rest = r.rest[n:]
+	return n, nil
+}
+
+// chooseHome also resolves the job's ancestors, whose home it must share.
+func (s *submission) chooseHome(ctx context.Context) error {
+	for i, word := range s.Batch.After {
+		t, err := s.find(ctx, &pb.JobRef{Id: word})
+		switch {
+		case err != nil:
+			return fmt.Errorf("--after: %w", err)
+		case s.home != "" && s.home != t.home:
+			return errors.New("--after: those jobs have different homes; submit jobs that depend on each other with the same --home")
+		}
+		s.Batch.After[i], s.home = t.ref.GetId(), t.home
+	}
+	name := s.GetHome()
+	if name == "" && s.home == "" {
+		name = s.DefaultHome()
+	}
+	if name == "" {
+		if s.home == "" {
+			s.home = s.Pool.Self().ID
+		}
+		return nil
+	}
+	if err := s.Service.Home.CheckNames([]string{name}); err != nil {
+		return fmt.Errorf("the job's home: %w", err)
+	}
+	ads := s.Service.Home.Ads()
+	i := slices.IndexFunc(ads, func(ad model.Ad) bool { return ad.Name == name })
+	if i < 0 || s.home != "" && s.home != ads[i].Node {
+		return fmt.Errorf("--after: a job must have the same home as those it waits for, and theirs is not %s; leave --home out", name)
+	}
+	s.home = ads[i].Node
+	return nil
+}
+
+func (s *submission) capture(ctx context.Context) (*model.Job, *files.Snapshot, error) {
+	r, sample := s.GetRequest(), wire.Strings(s.GetSample())
+	if len(sample) == 0 {
+		sample = wire.Strings(r.GetCommand().GetArgv())
+	}
+	capture := func() (*model.Job, *files.Snapshot, error) {
+		return s.Service.Home.Capture(ctx, s.user, r, sample, wire.Strings(s.GetNamed()), s.client.Progress("reading files"))
+	}
+	job, snapshot, err := capture()
+	if _, missing := errors.AsType[*files.ProgramError](err); missing && len(s.Batch.After) > 0 {
+		sample[0] = "/bin/sh" // an ancestor may be about to build it
+		job, snapshot, err = capture()
+	}
+	if err != nil {
+		return nil, nil, err
+	}
+	if argv := job.Command.Argv; job.Command.HasItems() && strings.Contains(argv[0], model.Placeholder) {
+		job.Workspace.Program = "" // each task has its own
+	}
+	job.Once = s.GetOnce()
+	if job.Workspace.Append, err = files.AppendPaths(s.user.Actor, job.Workspace.Dir, wire.Strings(s.GetAppend())); err != nil {
+		snapshot.Close()
+		return nil, nil, err
+	}
+	return job, snapshot, nil
+}
+
+// handOver captures the job and gives it to its home. again says that an input
+// changed meanwhile.
+func (s *submission) handOver(ctx context.Context, first bool) (again bool, err error) {
+	job, snapshot, err := s.capture(ctx)
+	if err != nil {
+		return false, err
+	}
+	defer snapshot.Close()
+	for _, notice := range snapshot.Notices {
+		if first {
+			s.client.Notice("%s", notice)
+		}
+	}
+	b := s.Batch
+	b.Job, b.Items = wire.FromJob(job), wire.FromBlob(s.items)
+	// The origin's record comes first: a job that the home has must have somewhere to deliver.
+	record := &pb.Submission{
+		Id: string(job.ID), Home: string(s.home), User: s.user.Name, Uid: s.user.UID, Gid: s.user.GID, Groups: s.user.Groups,
+		Job: &pb.Job{Workspace: b.GetJob().GetWorkspace()}, Since: snapshot.Since.UnixNano(),
+		Status: &pb.JobStatus{
+			Id: string(job.ID), Name: b.GetName(), User: s.user.Name, Title: b.GetTitle(), Dir: wire.Text(job.Workspace.Dir),
+			Tasks: b.GetTasks(), After: b.GetAfter(), Submitted: time.Now().UnixNano(), Round: 1,
+		},
+	}
+	if err := s.Store.PutSubmission(record); err != nil {
+		return false, fmt.Errorf("the job was not accepted: %w", err)
+	}
+	s.mu.Lock()
+	s.offers[job.ID] = &offer{s.home, snapshot, s.items, s.Cache, s.client.Progress("storing files")}
+	s.mu.Unlock()
+	_, err = pb.NewHomeClient(s.Pool.Conn(s.home, rpc.Bulk)).Accept(ctx, b)
+	s.mu.Lock()
+	if delete(s.offers, job.ID); err == nil {
+		s.kick(s.track(record))
+	}
+	s.mu.Unlock()
+	if err != nil {
+		s.withdraw(record)
+		return snapshot.Changed(), fmt.Errorf("the job was not accepted: %s", message(s.explain(s.home, err)))
+	}
+	return false, nil
+}
+
+// withdraw undoes a handover that failed, in case only its answer was lost.
+func (s *Service) withdraw(record *pb.Submission) {
+	ctx, cancel := context.WithTimeout(s.ctx, time.Second)
+	defer cancel()
+	_, _ = s.jobsOn(model.NodeID(record.GetHome())).Remove(ctx, &pb.JobRef{Id: record.GetId(), User: record.GetUser(), Force: true})
+	if err := s.Store.RemoveSubmission(model.JobID(record.GetId())); err != nil {
+		s.Log.Warn("could not forget a job that was not accepted", "job", record.GetId(), "error", err)
+	}
+}
+
+// advise says what the user would want to know before walking away.
+func (s *submission) advise(ctx context.Context) {
+	if s.Batch.GetFinally() {
+		return
+	}
+	if s.home == s.Pool.Self().ID && s.OnBattery() {
+		s.client.Notice("this machine is on its battery, and no new task starts while it sleeps; --home NODE hands a job to one that stays on")
+	}
+	reply, _ := s.jobsOn(s.home).Why(ctx, &pb.JobRef{Id: s.GetRequest().GetId(), User: s.user.Name}) // advice can be done without
+	why := wire.Why(reply)
+	if len(why.Hosts) > 0 && !slices.ContainsFunc(why.Hosts, func(h model.HostReason) bool { return !h.Reason.Lasting() }) {
+		s.client.Notice("the job is queued, but no known host can run it: %s", why.Line())
+	}
+}

@@ -1,0 +1,58 @@
+package homing
+
+import (
+	"fmt"
+
+	"github.com/lullpool/lull/internal/core/home"
+	"github.com/lullpool/lull/internal/core/model"
+	"github.com/lullpool/lull/internal/files"
+)
+
+// Batches keeps the jobs that aren't attached. It is called under the Service's
+// lock, so it must be quick and must not call the Service, except in Collect.
+type Batches interface {
+	SaveTask(home.SaveTask)
+	SaveJob(home.SaveJob)
+	// Has reports whether a job is stored and hasn't ended.
+	Has(model.JobID) bool
+	Item(job model.JobID, task int) string
+	// Workspace and Inputs return nil for a job that is not running.
+	Workspace(model.JobID) *model.Workspace
+	Inputs(model.JobID) files.Source
+	// Collect runs in a goroutine of its own, and ends with a Collected event.
+	Collect(home.Collect)
+}
+
+// vet checks what a host says of a task's files, before the core accepts it.
+// What has yet to be fetched is checked when it is here.
+func (s *Service) vet(ws *model.Workspace, o model.Outcome) model.Outcome {
+	if longest := int64(2*model.MaxLogHalf + model.KiB); o.Stdout.Size > longest || o.Stderr.Size > longest {
+		return Faulted(o, fmt.Errorf("%w: a log is longer than %s", files.ErrRefused, model.Bytes(longest)))
+	}
+	if o.Remote = !o.Changes.Inline() || !o.Stdout.Inline() || !o.Stderr.Inline(); o.Remote || o.Changes.Size == 0 {
+		return o
+	}
+	changes, err := s.Cache.Manifest(o.Changes)
+	if err == nil {
+		err = files.Check(*ws, changes)
+	}
+	if err != nil {
+		return Faulted(o, err)
+	}
+	o.Remote = len(files.Contents(changes)) > 0
+	return o
+}
+
+// Running lists a job's running attempts.
+func (s *Service) Running(job model.JobID) []home.Running {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.core.Running(job)
+}
+
+// Why says what a job waits for, if the core has it.
+func (s *Service) Why(job model.JobID) (model.Why, bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.core.Why(job)
+}

@@ -1,0 +1,188 @@
+package hosting
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"strings"
+	"sync"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/lullpool/lull/internal/core/model"
+	"github.com/lullpool/lull/internal/files"
+	"github.com/lullpool/lull/internal/wire"
+)
+
+// inlineLog is the most of a stream that stays in memory, and travels with the outcome.
+const inlineLog = 16 << 10
+
+// log keeps one stream of a claim's batch tasks. Its pipe lasts as long as the
+// claim: when a task has ended none of its processes is left, so all that is in
+// the pipe is that task's.
+type log struct {
+	scratch string
+	half    int64
+	r, w    *os.File
+	raw     syscall.RawConn
+
+	mu    sync.Mutex
+	total int64
+	small []byte
+	spill *os.File // the first half, and then a ring of the latest
+	err   error
+}
+
+var readBuffers = sync.Pool{New: func() any { return new([64 << 10]byte) }}
+
+func newLog(scratch string, half model.Bytes) (l *log, err error) {
+	l = &log{scratch: scratch, half: int64(half)}
+	if l.r, l.w, err = os.Pipe(); err != nil {
+		return nil, err
+	}
+	l.raw, _ = l.r.SyscallConn() // fails only for a nil file
+	go func() {
+		_ = l.raw.Read(l.drain) // until close
+	}()
+	return l, nil
+}
+
+// drain takes in what the pipe holds, and reports whether it is finished for good.
+func (l *log) drain(fd uintptr) (over bool) {
+	buffer := readBuffers.Get().(*[64 << 10]byte)
+	defer readBuffers.Put(buffer)
+	for {
+		l.mu.Lock()
+		n, err := unix.Read(int(fd), buffer[:])
+		if n > 0 {
+			l.add(buffer[:n])
+		}
+		l.mu.Unlock()
+		if n <= 0 && !errors.Is(err, unix.EINTR) {
+			return !errors.Is(err, unix.EAGAIN)
+		}
+	}
+}
+
+func (l *log) add(data []byte) {
+	if l.spill == nil && l.err == nil {
+		if len(l.small)+len(data) <= inlineLog {
+			l.small, l.total = append(l.small, data...), l.total+int64(len(data))
+			return
+		}
+		if l.spill, l.err = os.CreateTemp(l.scratch, "log"); l.err == nil {
+			l.err = os.Remove(l.spill.Name())
+		}
+		data, l.small, l.total = append(l.small, data...), nil, 0
+	}
+	for len(data) > 0 && l.err == nil {
+		at := l.total
+		if at >= l.half {
+			at = l.half + at%l.half
+		}
+		var n int
+		n, l.err = l.spill.WriteAt(data[:min(int64(len(data)), l.half-at%l.half)], at)
+		data, l.total = data[n:], l.total+int64(n)
+	}
+}
+
+// take returns the ended task's stream, and empties the log. release is nil if
+// the blob is inline.
+func (l *log) take(cache *files.Cache) (b model.Blob, release func(), err error) {
+	_ = l.raw.Control(func(fd uintptr) { l.drain(fd) }) // fails only after close
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	defer l.reset()
+	if l.spill == nil || l.err != nil {
+		if len(l.small) == 0 {
+			return model.Blob{}, nil, l.err
+		}
+		return files.InlineBlob(l.small), nil, l.err
+	}
+	var kept io.Reader = io.NewSectionReader(l.spill, 0, l.total)
+	if cut, oldest := l.total-2*l.half, l.total%l.half; cut > 0 {
+		kept = io.MultiReader(io.NewSectionReader(l.spill, 0, l.half),
+			strings.NewReader(fmt.Sprintf("\n[lull: %d bytes were left out here; send long output to a file]\n", cut)),
+			io.NewSectionReader(l.spill, l.half+oldest, l.half-oldest), io.NewSectionReader(l.spill, l.half, oldest))
+	}
+	return cache.PutPinned(kept)
+}
+
+func (l *log) reset() {
+	closeAll(l.spill)
+	l.total, l.small, l.spill, l.err = 0, nil, nil, nil
+}
+
+// peek returns some of what the running task has written, as far as it is sure to be kept.
+func (l *log) peek(offset int64) ([]byte, error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if offset < 0 || offset >= min(l.total, l.half) || l.err != nil {
+		return nil, nil
+	}
+	data := make([]byte, min(min(l.total, l.half)-offset, wire.Chunk))
+	if l.spill == nil {
+		return data[:copy(data, l.small[offset:])], nil
+	}
+	_, err := l.spill.ReadAt(data, offset)
+	return data, err
+}
+
+func (l *log) close() {
+	closeAll(l.w, l.r)
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.reset()
+}
+
+// logs are a batch task's stdout and stderr.
+type logs [2]*log
+
+func newLogs(scratch string) (l logs, err error) {
+	if l[0], err = newLog(scratch, model.MaxLogHalf); err != nil {
+		return logs{}, err
+	}
+	if l[1], err = newLog(scratch, model.MaxLogHalf); err != nil {
+		l[0].close()
+		return logs{}, err
+	}
+	return l, nil
+}
+
+// takeLogs adds a task's streams to its outcome.
+func (c *claim) takeLogs(n uint64, outcome *model.Outcome) (err error) {
+	c.peeking.Lock()
+	defer c.peeking.Unlock()
+	c.attempt = 0
+	for i, to := range []*model.Blob{&outcome.Stdout, &outcome.Stderr} {
+		b, release, takeErr := c.logs[i].take(c.s.Cache)
+		if *to, err = b, cmp.Or(err, takeErr); release != nil {
+			outcome.Remote = true
+			c.s.keep(c, n, release)
+		}
+	}
+	return err
+}
+
+// Peek returns part of the output of a task that is running for that home. It
+// is empty if there is no more yet, or the task has ended.
+func (s *Service) Peek(home model.NodeID, grant model.Serial, attempt uint64, stderr bool, offset int64) ([]byte, error) {
+	s.mu.Lock()
+	c := s.claims[grant]
+	s.mu.Unlock()
+	if c == nil || c.Claim.Home != home || attempt == 0 {
+		return nil, nil
+	}
+	c.peeking.Lock()
+	defer c.peeking.Unlock()
+	switch {
+	case c.attempt != attempt:
+		return nil, nil
+	case stderr:
+		return c.logs[1].peek(offset)
+	}
+	return c.logs[0].peek(offset)
+}

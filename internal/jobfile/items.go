@@ -1,0 +1,121 @@
+// Package jobfile turns what people write to describe a batch, lists, globs and
+// command templates, into a job's items and command.
+package jobfile
+
+import (
+	"bufio"
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"iter"
+	"os"
+	"slices"
+
+	"github.com/bmatcuk/doublestar/v4"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+
+	"github.com/lullpool/lull/internal/core/model"
+)
+
+// Items is a job's list, as its home stores it: each item followed by a NUL.
+type Items struct {
+	Data  []byte
+	Count int
+}
+
+func (l *Items) add(item []byte) error {
+	l.Data, l.Count = append(append(l.Data, item...), 0), l.Count+1
+	switch {
+	case l.Count > model.MaxTasks:
+		return errors.New("it has more than 10 million items, the limit for one job; split it")
+	case len(l.Data) > int(model.MaxItems):
+		return fmt.Errorf("it is longer than %s, the limit for one job; split it", model.MaxItems)
+	}
+	return nil
+}
+
+// All yields the items in order.
+func (l *Items) All() iter.Seq[string] {
+	return func(yield func(string) bool) {
+		for item := range bytes.SplitSeq(bytes.TrimSuffix(l.Data, []byte{0}), []byte{0}) {
+			if l.Count == 0 || !yield(string(item)) {
+				return
+			}
+		}
+	}
+}
+
+// Lines returns an item for each line that isn't blank. Without a byte order
+// mark the bytes stay as they are, since file names need not be UTF-8.
+func Lines(r io.Reader) (Items, error) {
+	var items Items
+	lines := bufio.NewScanner(transform.NewReader(r, unicode.BOMOverride(transform.Nop)))
+	lines.Buffer(nil, int(model.MaxItem))
+	lines.Split(anyLineEnd)
+	number := 1
+	for ; lines.Scan(); number++ {
+		line := lines.Bytes()
+		if bytes.IndexByte(line, 0) >= 0 {
+			return items, fmt.Errorf("line %d has a NUL byte, so this is not a list of lines; save it as UTF-8 text, one item a line", number)
+		}
+		if len(bytes.TrimSpace(line)) == 0 {
+			continue
+		}
+		if err := items.add(line); err != nil {
+			return items, err
+		}
+	}
+	switch err := lines.Err(); {
+	case errors.Is(err, bufio.ErrTooLong):
+		return items, fmt.Errorf("line %d is longer than %s, the limit for an item; put its data in a file, and list the file", number, model.MaxItem)
+	case err == nil && items.Count == 0:
+		return items, errors.New("it has no lines but blank ones; give one item a line")
+	default:
+		return items, err
+	}
+}
+
+// anyLineEnd splits at LF, CRLF or CR.
+func anyLineEnd(data []byte, atEOF bool) (advance int, line []byte, err error) {
+	i := bytes.IndexAny(data, "\r\n")
+	switch {
+	case i < 0 && atEOF && len(data) > 0:
+		return len(data), data, nil
+	case i < 0 || i == len(data)-1 && data[i] == '\r' && !atEOF:
+		return 0, nil, nil
+	case bytes.HasPrefix(data[i:], []byte("\r\n")):
+		return i + 2, data[:i], nil
+	}
+	return i + 1, data[:i], nil
+}
+
+// Files returns an item for each path that a pattern matches, sorted within each
+// pattern. As in a shell, * skips hidden names; ** crosses directories.
+func Files(patterns []string) (Items, error) {
+	var items Items
+	seen := map[string]bool{}
+	for _, pattern := range patterns {
+		paths, err := doublestar.FilepathGlob(pattern, doublestar.WithNoHidden(), doublestar.WithNoFollow())
+		if _, statErr := os.Lstat(pattern); statErr == nil && len(paths) == 0 {
+			paths, err = []string{pattern}, nil // a plain name, with brackets or the like in it
+		}
+		if err != nil {
+			return items, fmt.Errorf("%q is not a glob: %w; check its brackets and braces", pattern, err)
+		}
+		if len(paths) == 0 {
+			return items, fmt.Errorf("%q matches nothing; check it with ls, from this directory", pattern)
+		}
+		slices.Sort(paths)
+		for _, path := range paths {
+			if !seen[path] {
+				if err := items.add([]byte(path)); err != nil {
+					return items, err
+				}
+			}
+			seen[path] = true
+		}
+	}
+	return items, nil
+}

@@ -1,0 +1,128 @@
+package store
+
+import (
+	"database/sql"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/lullpool/lull/internal/core/model"
+	"github.com/lullpool/lull/internal/wire"
+	"github.com/lullpool/lull/internal/wire/pb"
+)
+
+// Change is one task's new record, or else the end of its job.
+type Change struct {
+	Key  Key
+	At   int64 // Unix nanoseconds
+	Task *model.TaskRecord
+	End  End
+	// Repeats says that a retry may run the task again even if it succeeded.
+	Repeats bool
+}
+
+// End is how a job ended.
+type End struct {
+	State  model.State
+	Reason string
+	Cause  model.JobID
+}
+
+// HasResult reports whether the change gives the job's origin something to deliver.
+func (c *Change) HasResult() bool {
+	return c.Task != nil && c.Task.State.Final() && (c.Task.Outcome.Changes.Size > 0 || len(c.Task.Outcome.Stray) > 0)
+}
+
+// The last clause keeps a promise: a task has one result. A task's row holds
+// the changes of its latest result in `earlier`, for the next round.
+const upsertTask = `INSERT INTO tasks (job, task, state, tries, failures, losses, host, host_name, claim, granted, attempt, at, outcome, earlier)
+	VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)
+	ON CONFLICT DO UPDATE SET state = excluded.state, tries = excluded.tries, failures = excluded.failures, losses = excluded.losses,
+		host = excluded.host, host_name = excluded.host_name, claim = excluded.claim, granted = excluded.granted, attempt = excluded.attempt,
+		at = excluded.at, outcome = coalesce(excluded.outcome, outcome), earlier = coalesce(excluded.earlier, earlier)
+	WHERE state < 2`
+
+const insertResult = `INSERT INTO results (job, task, result, earlier)
+	SELECT ?1, ?2, ?3, (SELECT earlier FROM tasks WHERE job = ?1 AND task = ?2)
+	WHERE NOT EXISTS (SELECT 1 FROM tasks WHERE job = ?1 AND task = ?2 AND state >= 2)`
+
+type tally struct {
+	succeeded, failed int
+	started           int64
+}
+
+// Commit stores changes, all or none, at the price of one sync.
+func (s *Store) Commit(changes []Change) error {
+	return s.write(func(tx *sql.Tx) error {
+		// The transaction closes its statements.
+		tasks, err := tx.Prepare(upsertTask)
+		if err != nil {
+			return err
+		}
+		results, err := tx.Prepare(insertResult)
+		if err != nil {
+			return err
+		}
+		tallies := map[Key]*tally{}
+		for i := range changes {
+			c := &changes[i]
+			if c.Task == nil {
+				_, err = tx.Exec(`UPDATE jobs SET state = ?, reason = ?, cause = ?, ended = ? WHERE key = ?`, c.End.State, c.End.Reason, c.End.Cause, c.At, c.Key)
+			} else {
+				if tallies[c.Key] == nil {
+					tallies[c.Key] = &tally{started: c.At - int64(c.Task.Outcome.Ran)}
+				}
+				err = commitTask(tasks, results, c, tallies[c.Key])
+			}
+			if err != nil {
+				return err
+			}
+		}
+		for key, t := range tallies {
+			if _, err := tx.Exec(`UPDATE jobs SET succeeded = succeeded + ?, failed = failed + ?, started = iif(started, started, ?) WHERE key = ?`,
+				t.succeeded, t.failed, t.started, key); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+}
+
+func commitTask(tasks, results *sql.Stmt, c *Change, t *tally) (err error) {
+	r := c.Task
+	var outcome, earlier []byte
+	if c.HasResult() {
+		changes := wire.FromBlob(r.Outcome.Changes)
+		result, err := proto.Marshal(&pb.Result{Succeeded: r.State == model.Succeeded, Changes: changes, Stray: wire.Raw(r.Outcome.Stray)})
+		if err != nil {
+			return err
+		}
+		if _, err := results.Exec(int64(c.Key), int64(r.Task), result); err != nil {
+			return err
+		}
+		if r.State != model.Succeeded || c.Repeats {
+			if earlier, err = proto.Marshal(changes); err != nil {
+				return err
+			}
+		}
+	}
+	if r.State != model.Running {
+		kept := r.Outcome
+		kept.Changes, kept.Stray, kept.Age = model.Blob{}, nil, 0
+		if outcome, err = proto.Marshal(wire.FromOutcome(kept)); err != nil {
+			return err
+		}
+	}
+	done, err := tasks.Exec(int64(c.Key), int64(r.Task), int64(r.State), int64(r.Tries), int64(r.Failures), int64(r.Losses), string(r.Host), r.HostName,
+		int64(r.Attempt.Claim.Serial), int64(r.Grant), int64(r.Attempt.N), c.At, outcome, earlier)
+	if err != nil {
+		return err
+	}
+	stored, err := done.RowsAffected()
+	switch r.State {
+	case model.Succeeded:
+		t.succeeded += int(stored)
+	case model.Failed:
+		t.failed += int(stored)
+	}
+	return err
+}

@@ -1,0 +1,110 @@
+package store
+
+import (
+	"database/sql"
+	"fmt"
+)
+
+// migrations[i] takes the schema from version i to i+1. One that has been
+// released never changes: add another.
+var migrations = []string{`
+CREATE TABLE jobs (
+	key       INTEGER PRIMARY KEY AUTOINCREMENT,
+	id        TEXT NOT NULL UNIQUE,
+	origin    TEXT NOT NULL,            -- the node where it was submitted
+	owner     TEXT NOT NULL,            -- of that node
+	user      TEXT NOT NULL,
+	name      TEXT NOT NULL,
+	title     TEXT NOT NULL,
+	dir       TEXT NOT NULL,
+	priority  INTEGER NOT NULL,
+	after     TEXT NOT NULL,            -- IDs, with spaces between
+	tasks     INTEGER NOT NULL,
+	state     INTEGER NOT NULL DEFAULT 0,  -- model.State
+	reason    TEXT NOT NULL DEFAULT '',
+	cause     TEXT NOT NULL DEFAULT '', -- the ancestor whose failure cancelled it
+	succeeded INTEGER NOT NULL DEFAULT 0,
+	failed    INTEGER NOT NULL DEFAULT 0,
+	round     INTEGER NOT NULL DEFAULT 1,
+	submitted INTEGER NOT NULL,         -- Unix nanoseconds, or 0
+	started   INTEGER NOT NULL DEFAULT 0,
+	ended     INTEGER NOT NULL DEFAULT 0
+);
+CREATE INDEX jobs_by_name ON jobs (name) WHERE name != '';
+
+-- Apart from jobs, whose rows are rewritten at every commit.
+CREATE TABLE specs (
+	job      INTEGER PRIMARY KEY REFERENCES jobs ON DELETE CASCADE,
+	batch    BLOB NOT NULL,  -- pb.Batch
+	released BLOB            -- pb.Job with its ancestors' outputs among its inputs
+);
+
+-- A task with no row is queued, or cancelled if its job has ended.
+CREATE TABLE tasks (
+	job       INTEGER NOT NULL REFERENCES jobs ON DELETE CASCADE,
+	task      INTEGER NOT NULL,
+	state     INTEGER NOT NULL,
+	tries     INTEGER NOT NULL,
+	failures  INTEGER NOT NULL,
+	losses    INTEGER NOT NULL,
+	host      TEXT NOT NULL,
+	host_name TEXT NOT NULL,
+	claim     INTEGER NOT NULL,
+	granted   INTEGER NOT NULL,
+	attempt   INTEGER NOT NULL,
+	at        INTEGER NOT NULL,  -- when it reached this state
+	outcome   BLOB,              -- pb.Outcome
+	earlier   BLOB,              -- pb.Content: the changes of its failure before a retry
+	PRIMARY KEY (job, task)
+) WITHOUT ROWID;
+
+-- What origins have to deliver, in the order of acceptance.
+CREATE TABLE results (
+	serial  INTEGER PRIMARY KEY AUTOINCREMENT,
+	job     INTEGER NOT NULL REFERENCES jobs ON DELETE CASCADE,
+	task    INTEGER NOT NULL,
+	result  BLOB NOT NULL,  -- pb.Result
+	earlier BLOB
+);
+CREATE INDEX results_by_job ON results (job, serial);
+
+-- The contents beside the database that a job needs.
+CREATE TABLE contents (
+	job  INTEGER NOT NULL REFERENCES jobs ON DELETE CASCADE,
+	hash BLOB NOT NULL,
+	PRIMARY KEY (job, hash)
+) WITHOUT ROWID;
+
+-- The jobs that were submitted here, whichever node is their home.
+CREATE TABLE submissions (
+	id         TEXT PRIMARY KEY,
+	name       TEXT NOT NULL,
+	user       TEXT NOT NULL,
+	submitted  INTEGER NOT NULL,
+	submission BLOB NOT NULL  -- pb.Submission
+);
+`}
+
+func (s *Store) migrate(steps []string) error {
+	var version int
+	if err := s.writer.QueryRow(`PRAGMA user_version`).Scan(&version); err != nil {
+		return err
+	}
+	if version > len(steps) {
+		return fmt.Errorf("it has schema version %d, and this Lull knows up to %d; upgrade Lull", version, len(steps))
+	}
+	if version == 0 { // both last, and the first must precede all else
+		if _, err := s.writer.Exec(`PRAGMA auto_vacuum = INCREMENTAL; PRAGMA journal_mode = WAL`); err != nil {
+			return s.explain(err)
+		}
+	}
+	for ; version < len(steps); version++ {
+		if err := s.write(func(tx *sql.Tx) error {
+			_, err := tx.Exec(fmt.Sprintf("%s; PRAGMA user_version = %d", steps[version], version+1))
+			return err
+		}); err != nil {
+			return fmt.Errorf("migrate to schema version %d: %w", version+1, err)
+		}
+	}
+	return nil
+}

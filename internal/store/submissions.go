@@ -1,0 +1,64 @@
+package store
+
+import (
+	"database/sql"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/lullpool/lull/internal/core/model"
+	"github.com/lullpool/lull/internal/wire/pb"
+)
+
+func scanSubmission(row scanner) (*pb.Submission, error) {
+	encoded, err := column[[]byte](row)
+	if err != nil {
+		return nil, err
+	}
+	var sub pb.Submission
+	return &sub, proto.Unmarshal(encoded, &sub)
+}
+
+// PutSubmission stores a submission, new or changed.
+func (s *Store) PutSubmission(sub *pb.Submission) error {
+	encoded, err := proto.Marshal(sub)
+	if err != nil {
+		return err
+	}
+	return s.write(func(tx *sql.Tx) error {
+		_, err := tx.Exec(`INSERT OR REPLACE INTO submissions VALUES (?, ?, ?, ?, ?)`,
+			sub.GetId(), sub.GetStatus().GetName(), sub.GetUser(), sub.GetSince(), encoded)
+		return err
+	})
+}
+
+// Submission returns one submission.
+func (s *Store) Submission(id model.JobID) (*pb.Submission, error) {
+	return one(s.reader, scanSubmission, `SELECT submission FROM submissions WHERE id = ?`, id)
+}
+
+// Submissions returns all submissions, oldest first.
+func (s *Store) Submissions() ([]*pb.Submission, error) {
+	return all(s.reader, scanSubmission, `SELECT submission FROM submissions ORDER BY submitted`)
+}
+
+// RemoveSubmission forgets a submission.
+func (s *Store) RemoveSubmission(id model.JobID) error {
+	return s.write(func(tx *sql.Tx) error {
+		_, err := tx.Exec(`DELETE FROM submissions WHERE id = ?`, id)
+		return err
+	})
+}
+
+// Named returns the latest of a user's jobs that has a name, whether this node
+// is its origin or its home.
+func (s *Store) Named(name, user string) (model.JobID, error) {
+	return one(s.reader, column[model.JobID], `SELECT id FROM (
+		SELECT id, submitted FROM submissions WHERE name = ?1 AND user = ?2 UNION ALL
+		SELECT id, submitted FROM jobs WHERE name = ?1 AND name != '' AND user = ?2) ORDER BY submitted DESC LIMIT 1`, name, user)
+}
+
+// Beginning returns the first few IDs that begin with prefix, in order.
+func (s *Store) Beginning(prefix string) ([]model.JobID, error) {
+	return all(s.reader, column[model.JobID], `SELECT id FROM submissions WHERE id >= ?1 AND id < ?1 || '~' UNION
+		SELECT id FROM jobs WHERE id >= ?1 AND id < ?1 || '~' ORDER BY id LIMIT 4`, prefix)
+}
