@@ -5,6 +5,7 @@ package statedir
 import (
 	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"path/filepath"
 )
@@ -44,11 +45,24 @@ func (d Dir) Make() error {
 	if os.Geteuid() == 0 {
 		mode = 0o711
 	}
-	err := os.MkdirAll(string(d), mode)
-	if err != nil {
+	if err := makeAll(string(d), mode); err != nil {
 		return fmt.Errorf("make the node's state directory: %w; choose another LULL_DIR", err)
 	}
 	return nil
+}
+
+// makeAll is os.MkdirAll, but the umask has no say.
+func makeAll(dir string, mode os.FileMode) error {
+	if _, err := os.Lstat(dir); !errors.Is(err, fs.ErrNotExist) {
+		return os.MkdirAll(dir, mode) // says so if it is no directory
+	}
+	if err := makeAll(filepath.Dir(dir), mode); err != nil {
+		return err
+	}
+	if err := os.MkdirAll(dir, mode); err != nil {
+		return err
+	}
+	return os.Chmod(dir, mode)
 }
 
 // Path returns the path of something in the directory.
