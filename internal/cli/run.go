@@ -2,6 +2,10 @@ package cli
 
 import (
 	"context"
+	"fmt"
+	"os"
+	"strconv"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -30,6 +34,9 @@ and 128+N for signal N.`,
   lull run -t --on bob top`,
 		DisableFlagsInUseLine: true,
 		PreRunE: func(_ *cobra.Command, args []string) (err error) {
+			if err := refuseDescriptors(args); err != nil {
+				return err
+			}
 			request, err = task.request(args)
 			return err
 		},
@@ -46,4 +53,20 @@ and 128+N for signal N.`,
 	task.bind(command.Flags())
 	command.Flags().BoolVarP(&tty, "tty", "t", false, "give the command a terminal")
 	return command
+}
+
+// refuseDescriptors catches a shell's <(...) and >(...), whose pipes can't
+// follow the task. The program's own complaint would be a riddle.
+func refuseDescriptors(args []string) error {
+	for _, arg := range args {
+		path := arg[strings.LastIndexByte(arg, '=')+1:]
+		fd, err := strconv.Atoi(strings.TrimPrefix(strings.TrimPrefix(path, "/dev/fd/"), "/proc/self/fd/"))
+		if err != nil || fd <= 2 || path[0] != '/' {
+			continue
+		}
+		if info, err := os.Stat(path); err == nil && info.Mode()&os.ModeNamedPipe != 0 {
+			return fmt.Errorf("%s is a pipe of this shell, and only stdin, stdout and stderr follow a task; use a file, or put the whole line in `lull run bash -c '...'`", path)
+		}
+	}
+	return nil
 }
