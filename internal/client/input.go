@@ -96,9 +96,12 @@ func awaitInput() {
 		if foreground(0) {
 			return
 		}
-		time.Sleep(100 * time.Millisecond) // nothing announces `fg` to a process that is running
+		time.Sleep(foregroundPoll)
 	}
 }
+
+// Nothing announces `fg` to a process that is running, so it has to look.
+const foregroundPoll = 100 * time.Millisecond
 
 // foreground is false only if fd is this process's terminal, and another job has it.
 func foreground(fd int) bool {

@@ -45,6 +45,8 @@ type attachment struct {
 	gone     [3]bool   // outputs that nobody reads any more
 	failed   error     // the first write that was lost for another reason
 	watcher  Watcher
+
+	interrupted atomic.Bool // this process got SIGINT
 }
 
 // Run runs a request in this process's stead, with its streams and signals, and
@@ -54,7 +56,11 @@ func (c *Client) Run(ctx context.Context, r *pb.Request, tty bool, w Watcher) (c
 	defer cancel(nil)
 	a := &attachment{watcher: w}
 	r.Command.Streams = a.describeStreams(tty)
-	defer a.terminal.restore()
+	defer func() {
+		if a.terminal.restore(); code == 128+int(unix.SIGINT) && a.interrupted.Load() {
+			passOnInterrupt()
+		}
+	}()
 	if a.stream, err = c.Work.Run(ctx); err != nil {
 		return 0, err
 	}
@@ -173,6 +179,9 @@ func (a *attachment) forwardSignals(ctx context.Context, signals chan os.Signal,
 			return
 		case caught := <-signals:
 			s = caught.(syscall.Signal)
+		}
+		if s == unix.SIGINT {
+			a.interrupted.Store(true)
 		}
 		switch {
 		case s == unix.SIGPIPE: // caught so that the write fails instead

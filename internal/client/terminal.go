@@ -1,6 +1,8 @@
 package client
 
 import (
+	"os"
+	"os/signal"
 	"slices"
 	"sync"
 	"time"
@@ -16,8 +18,9 @@ type terminal struct {
 	stands [3]bool // the streams that it stands in for
 	output int     // where what it shows goes
 
-	mu    sync.Mutex
-	saved *term.State // while raw
+	mu      sync.Mutex
+	wantRaw bool
+	saved   *term.State // while raw
 }
 
 // newTerminal leaves redirected streams as they are, as a local run would. If
@@ -47,10 +50,22 @@ func (t *terminal) window() *pb.Window {
 func (t *terminal) makeRaw() {
 	if t != nil {
 		t.mu.Lock()
-		defer t.mu.Unlock()
-		if foreground(0) {
-			t.saved, _ = term.MakeRaw(0) // nil if stdin is no terminal
-		}
+		t.wantRaw = true
+		t.mu.Unlock()
+		t.takeKeys()
+	}
+}
+
+// takeKeys waits for the foreground, if the job is in the background.
+func (t *terminal) takeKeys() {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	switch {
+	case !t.wantRaw || t.saved != nil:
+	case foreground(0):
+		t.saved, _ = term.MakeRaw(0) // nil if stdin is no terminal
+	default:
+		time.AfterFunc(foregroundPoll, t.takeKeys)
 	}
 }
 
@@ -60,7 +75,7 @@ func (t *terminal) restore() (wasRaw bool) {
 	}
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if wasRaw = t.saved != nil; wasRaw {
+	if wasRaw, t.wantRaw = t.wantRaw, false; t.saved != nil {
 		_ = term.Restore(0, t.saved) // fails only if the terminal is gone
 		t.saved = nil
 	}
@@ -79,4 +94,20 @@ func (t *terminal) cooked(do func()) {
 func suspend() {
 	time.Sleep(20 * time.Millisecond)          // for the task's own stop signal to leave: Send only queues it
 	_ = unix.Kill(unix.Getpid(), unix.SIGSTOP) // a process may always signal itself
+}
+
+// passOnInterrupt ends this process by SIGINT if a shell at a terminal is
+// waiting for it. An exit code of 130 would tell that shell that the command
+// dealt with Ctrl-C, and its script or loop would go on.
+func passOnInterrupt() {
+	tty, err := os.Open("/dev/tty")
+	if err != nil {
+		return
+	}
+	defer tty.Close()
+	if session, _ := unix.Getsid(0); session != unix.Getpid() && foreground(int(tty.Fd())) {
+		signal.Reset(unix.SIGINT)
+		_ = unix.Kill(unix.Getpid(), unix.SIGINT)
+		time.Sleep(time.Second) // another thread may take the signal
+	}
 }
