@@ -7,7 +7,9 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
+	"path/filepath"
 	"slices"
+	"strings"
 
 	"golang.org/x/sys/unix"
 
@@ -69,9 +71,29 @@ func (s *scan) report(c Change) {
 			s.changes = append(s.changes, c)
 		}
 	case len(s.stray) == maxStray:
-	case input != nil && input.entry != nil || !withinAny(path, s.scratch) && !s.leadsHome(path):
+	case input != nil && input.entry != nil || !s.leadsHome(path) && (!withinAny(path, s.scratch) || s.named(path)):
 		s.stray = append(s.stray, path)
 	}
+}
+
+// named reports whether the command line names path, or something below it, as
+// in `cc -o ../bin/prog`. Its user then expects to find it, scratch or not. In
+// a shell line only a path that climbs out of the working directory counts,
+// since lines also make temporary files.
+func (s *scan) named(path string) bool {
+	dir := s.spec.Workspace.Dir
+	relative, _ := filepath.Rel(dir, path) // both are absolute
+	return slices.ContainsFunc(s.argv, func(arg string) bool {
+		for _, word := range strings.FieldsFunc(arg, func(r rune) bool { return strings.ContainsRune(" \t\n=<>;&|()'\"", r) }) {
+			if model.Within(filepath.Clean(word), relative) {
+				return true
+			}
+		}
+		if arg = arg[strings.IndexByte(arg, '=')+1:]; !filepath.IsAbs(arg) {
+			arg = filepath.Join(dir, arg)
+		}
+		return model.Within(filepath.Clean(arg), path)
+	})
 }
 
 // reportDeleted covers the inputs at and below path. It names only what was

@@ -25,6 +25,7 @@ type Runner struct {
 	spec    Spec
 	workDir string   // as the runner finds it
 	scratch []string // where writes are neither returned nor reported
+	argv    []string // of the last task
 	seq     uint64
 	busy    atomic.Bool // between Run and the end of Wait
 	used    bool        // a task has run since the last reset
@@ -132,6 +133,7 @@ func (r *Runner) send(t Task) (*Process, error) {
 	if err := r.reset(&m); err != nil {
 		return nil, fmt.Errorf("clean up after the last task: %w", err)
 	}
+	r.argv = t.Argv
 	if r.sandbox.tier == Basic {
 		m.Env = r.movedEnv(t.Env)
 	}
