@@ -211,6 +211,17 @@ func TestFileChangesWhileItIsServed(t *testing.T) {
 	}
 }
 
+func TestSetAsideSurvivesAnyChange(t *testing.T) {
+	dir := scratch(t)
+	tree{"a": string(noise(1, 2<<20)), "b": string(noise(2, 2<<20))}.write(t, dir)
+	s, err := NewCapturer(newCache(t, CacheOptions{})).Capture(t.Context(), self(), Request{Dir: dir}, nil)
+	check(t, err)
+	defer s.Close()
+	check(t, s.SetAside(t.Context(), nil))
+	tree{"a": "new", "b": "new"}.write(t, dir)
+	check(t, newCache(t, CacheOptions{}).Fetch(t.Context(), serve(t, s), "job", Contents(s.Manifest), nil))
+}
+
 func TestKeepFixesInputs(t *testing.T) {
 	dir, c := scratch(t), newCache(t, CacheOptions{Durable: true})
 	big := noise(1, 2<<20)

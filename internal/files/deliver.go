@@ -63,7 +63,7 @@ func Deliver(d Delivery) (Report, error) {
 	}
 	for _, e := range d.Changes.Entries {
 		if withinAny(e.Path, p.private) {
-			return Report{}, badReply(fmt.Errorf("path %q is in Lull's own directory", e.Path))
+			return Report{}, Refused(fmt.Errorf("path %q is in Lull's own directory", e.Path))
 		}
 	}
 	defer delivering.hold(d.Changes.Entries)()

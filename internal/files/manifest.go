@@ -175,21 +175,21 @@ func Check(ws model.Workspace, changes model.Manifest) error {
 		return err
 	}
 	if err := validate(changes); err != nil {
-		return badReply(err)
+		return Refused(err)
 	}
 	hosts := hostPaths(ws)
 	for _, e := range changes.Entries {
 		switch {
 		case !withinAny(e.Path, ws.Returns):
-			return badReply(fmt.Errorf("path %q is outside the working directory and every --out", e.Path))
+			return Refused(fmt.Errorf("path %q is outside the working directory and every --out", e.Path))
 		case ignored(e.Path, e.Kind == model.Dir):
-			return badReply(fmt.Errorf("path %q is in %s", e.Path, ignoreFile))
+			return Refused(fmt.Errorf("path %q is in %s", e.Path, ignoreFile))
 		case strings.Contains(e.Path, "/"+tempPrefix):
-			return badReply(fmt.Errorf("path %q has a name that Lull keeps for its temporary files", e.Path))
+			return Refused(fmt.Errorf("path %q has a name that Lull keeps for its temporary files", e.Path))
 		case e.Kind != model.Dir && withinAny(e.Path, hosts):
-			return badReply(fmt.Errorf("path %q is under a --mount or --cache", e.Path))
+			return Refused(fmt.Errorf("path %q is under a --mount or --cache", e.Path))
 		case ws.Dir == "/" && (model.InSystemDir(e.Path) || inKernelDir(e.Path)) && !withinAny(e.Path, outs(ws)):
-			return badReply(fmt.Errorf("path %q is in a system directory", e.Path))
+			return Refused(fmt.Errorf("path %q is in a system directory", e.Path))
 		}
 	}
 	return nil
@@ -198,7 +198,8 @@ func Check(ws model.Workspace, changes model.Manifest) error {
 // ErrRefused marks changes that no honest host would return. Delivering them again won't help.
 var ErrRefused = errors.New("refused the host's files")
 
-func badReply(err error) error {
+// Refused marks err as the fault of the host that returned some changes.
+func Refused(err error) error {
 	return fmt.Errorf("%w: %w; nothing was written, and --not-on avoids that host", ErrRefused, err)
 }
 

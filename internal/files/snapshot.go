@@ -185,6 +185,21 @@ func (s *Snapshot) Keep(ctx context.Context, c *Cache, p Progress) (err error) {
 	return nil
 }
 
+// SetAside copies the contents into the capturer's cache and serves them from
+// there, so that the user's files may change freely.
+func (s *Snapshot) SetAside(ctx context.Context, p Progress) error {
+	if err := s.Keep(ctx, s.capturer.cache, p); err != nil {
+		return err
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for i := range s.files {
+		s.files[i].aside = true
+	}
+	s.origins = nil
+	return nil
+}
+
 func (s *Snapshot) originOf(path string) origin {
 	s.mu.Lock()
 	defer s.mu.Unlock()

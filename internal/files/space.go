@@ -55,7 +55,7 @@ func (c *Cache) shortfall(size int64, files int) (short int64, err error) {
 	if limit := c.options.Limit; limit > 0 {
 		if free := limit - c.bytes - c.reserved; size > free {
 			short = size - free
-			err = fmt.Errorf("%w in %s: %s needed, %s free of the cache's limit of %s; raise the limit or send less",
+			err = fmt.Errorf("%w in %s: %s needed, %s free of the cache's limit of %s; raise cache_size in that node's config.toml, or send less",
 				ErrNoSpace, c.dir, model.Bytes(size), model.Bytes(max(free, 0)), model.Bytes(limit))
 		}
 	}
@@ -107,7 +107,7 @@ func (c *Cache) evict(short int64) {
 // diskError marks the kernel's ways of saying that a disk is full as ErrNoSpace.
 func diskError(dir string, err error) error {
 	if errors.Is(err, unix.ENOSPC) || errors.Is(err, unix.EDQUOT) {
-		return fmt.Errorf("%w in %s: %w; free some of that disk", ErrNoSpace, dir, cause(err))
+		return fmt.Errorf("%w in %s: %w; free some of that disk and try again", ErrNoSpace, dir, cause(err))
 	}
 	return err
 }

@@ -103,7 +103,7 @@ func (p *plan) stageDir(e model.Entry, listed bool) (string, error) {
 	case !st.exists():
 		err = p.mkdir(place, e.Mode)
 	case st.isLink() && !listed:
-		return "", badReply(fmt.Errorf("a path leads through %q, which is a symbolic link", place))
+		return "", Refused(fmt.Errorf("a path leads through %q, which is a symbolic link", place))
 	case listed && seen && p.asShipped(place, st, base):
 		temp := p.tempName(place)
 		p.steps = append(p.steps, step{entry: e, dest: place, temp: temp, clear: []removal{{place, st}}})
@@ -202,7 +202,7 @@ func (p *plan) stageDeletion(target string) error {
 	st, err := lstat(target)
 	switch {
 	case errors.Is(err, unix.ELOOP):
-		return badReply(fmt.Errorf("path %q leads through a symbolic link", target))
+		return Refused(fmt.Errorf("path %q leads through a symbolic link", target))
 	case gone(err) || err == nil && !st.exists():
 		return nil
 	case err != nil:

@@ -36,6 +36,13 @@ type session struct {
 	choice []place.Host // what the mapper last had before it
 }
 
+// A run captures its inputs again if one changes before a host has it. In a
+// busy directory that could go on for ever, so later captures copy them all.
+const (
+	plainCaptures = 2
+	maxCaptures   = 5
+)
+
 // errRecapture says that an input changed before any host had it.
 var errRecapture = errors.New("an input keeps changing while it is sent; stop what writes to it, or list it in .lullignore")
 
@@ -53,8 +60,8 @@ func (s *Service) Run(stream pb.Work_RunServer) error {
 	var current atomic.Pointer[session]
 	go forward(stream, &current)
 	code := 0
-	for range 3 {
-		if code, err = s.run(user, first.GetRequest(), c, &current); !errors.Is(err, errRecapture) {
+	for try := range maxCaptures {
+		if code, err = s.run(user, first.GetRequest(), c, &current, try >= plainCaptures); !errors.Is(err, errRecapture) {
 			break
 		}
 	}
@@ -85,7 +92,7 @@ func forward(stream pb.Work_RunServer, current *atomic.Pointer[session]) {
 	}
 }
 
-func (s *Service) run(user local.User, r *pb.Request, c *client, current *atomic.Pointer[session]) (code int, err error) {
+func (s *Service) run(user local.User, r *pb.Request, c *client, current *atomic.Pointer[session], copied bool) (code int, err error) {
 	ctx, cancel := context.WithCancel(c.stream.Context())
 	defer cancel()
 	if err := s.CheckNames(r.GetNeeds().GetOn()); err != nil {
@@ -96,6 +103,10 @@ func (s *Service) run(user local.User, r *pb.Request, c *client, current *atomic
 		return 0, err
 	}
 	defer snapshot.Close()
+	// Without room for copies, the files themselves may still do.
+	if copied && errors.Is(snapshot.SetAside(ctx, c.progress("copying files")), files.ErrChanged) {
+		return 0, errRecapture
+	}
 	job.Attached = true
 	run := &session{
 		ctx: ctx, client: c, job: job, snapshot: snapshot, verbose: r.GetVerbose(),
@@ -219,14 +230,16 @@ func (s *Service) deliver(user local.User, run *session, outcome *model.Outcome)
 	ws := run.job.Workspace
 	var report files.Report
 	changes, err := s.Cache.Manifest(outcome.Changes)
-	if err == nil && len(changes.Entries) > 0 {
+	if err != nil {
+		err = files.Refused(err)
+	} else if len(changes.Entries) > 0 {
 		report, err = files.Deliver(files.Delivery{
 			Actor: user.Actor, Workspace: ws, Private: s.Private, Base: files.Lookup(run.snapshot.Manifest),
 			Changes: changes, From: s.Cache, Tag: string(run.job.ID), Since: run.snapshot.Since,
 		})
 	}
 	if err != nil {
-		return fmt.Errorf("the task ended with code %d on %s, but its files could not be put here: %w", outcome.Code, s.hostOf(run), err)
+		return fmt.Errorf("the task ended with code %d on %s, but Lull %w", outcome.Code, s.hostOf(run), err)
 	}
 	for _, conflict := range report.Conflicts {
 		run.client.notice("%s", conflict)
