@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
+	"sort"
 	"strings"
 
 	"github.com/pelletier/go-toml/v2"
@@ -116,12 +117,27 @@ func parse(data []byte) (config Config, err error) {
 	}
 	if bad, ok := errors.AsType[*toml.DecodeError](err); ok {
 		line, _ := bad.Position()
-		return config, fmt.Errorf("line %d: %s", line, strings.TrimPrefix(bad.Error(), "toml: "))
+		text := strings.TrimPrefix(bad.Error(), "toml: ")
+		if rest, ok := strings.CutPrefix(text, "cannot decode TOML "); ok { // and goes on to name Go types
+			kind, _, _ := strings.Cut(rest, " into ")
+			text = "this setting takes no " + kind + "; docs/configuration.md shows how to write it"
+		}
+		return config, fmt.Errorf("line %d: %s", line, text)
 	}
 	if err != nil {
-		return config, err
+		return config, fmt.Errorf("line %d: %w", lineOf(err, data), err)
 	}
 	return config, CheckLabels(config.Labels)
+}
+
+// lineOf finds the line that gives an error. The decoder doesn't say, when a
+// setting refuses a value that isn't a string.
+func lineOf(err error, data []byte) int {
+	lines := bytes.SplitAfter(data, []byte("\n"))
+	return 1 + sort.Search(len(lines), func(i int) bool {
+		got := toml.Unmarshal(bytes.Join(lines[:i+1], nil), new(Config))
+		return got != nil && got.Error() == err.Error()
+	})
 }
 
 // maxLabels leaves room in a datagram for the rest of an ad.
