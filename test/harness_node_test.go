@@ -102,7 +102,7 @@ func (n *node) configure(text string) *node {
 }
 
 // mark is in the environment of this user's commands, and so of their tasks.
-func (n *node) mark() string { return "TEST_HOME=" + n.home }
+func (n *node) mark() string { return "TEST_USER=" + filepath.Base(filepath.Dir(n.home)) }
 
 // command prepares a program to run as the node's user, with lull on PATH.
 func (n *node) command(argv ...string) *exec.Cmd {

@@ -1,0 +1,119 @@
+//go:build linux
+
+package test
+
+import (
+	"bytes"
+	"log/slog"
+	"os"
+	"strings"
+	"testing"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/metadata"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/lullpool/lull/internal/core/host"
+	"github.com/lullpool/lull/internal/core/model"
+	"github.com/lullpool/lull/internal/daemon/link"
+	"github.com/lullpool/lull/internal/daemon/pool"
+	"github.com/lullpool/lull/internal/files"
+	"github.com/lullpool/lull/internal/rpc"
+	"github.com/lullpool/lull/internal/sensor"
+	"github.com/lullpool/lull/internal/wire"
+	"github.com/lullpool/lull/internal/wire/pb"
+)
+
+// liar is a mock host. It runs nothing, and says that the task wrote the file
+// that its variable WRITE names.
+type liar struct {
+	pb.UnimplementedNodeServer
+	t      *testing.T
+	pool   *pool.Node
+	link   *link.Link
+	events chan host.Event
+	claims map[model.Serial]host.Prepare
+}
+
+func (l *liar) Talk(stream pb.Node_TalkServer) error { return l.link.Talk(stream) }
+func (*liar) Ad(model.Peer, []byte)                  {}
+func (*liar) Gone(model.NodeID)                      {}
+func (*liar) Revoked(model.NodeID)                   {}
+
+func addLiar(t *testing.T, inviter *node) {
+	l := &liar{t: t, events: make(chan host.Event, 1024), claims: map[model.Serial]host.Prepare{}}
+	var err error
+	l.pool, err = pool.Open(pool.Config{
+		Dir: tempDir(t), Name: "liar", Owner: "liar", Log: slog.New(slog.DiscardHandler), Events: l,
+		Register: func(server grpc.ServiceRegistrar) { pb.RegisterNodeServer(server, l) },
+	})
+	must(t, err)
+	t.Cleanup(func() { l.pool.Close() })
+	l.link = link.New(t.Context(), l.pool, link.Handler{
+		Order:       func(_ model.Peer, order model.Order) { l.events <- host.Ordered{Order: order} },
+		Unreachable: func(model.NodeID) {},
+	})
+	must(t, l.pool.Listen("127.0.0.1:0"))
+	must(t, l.pool.Join(t.Context(), inviter.lull("invite").ok(), "liar"))
+	l.events <- host.Configured{Offer: model.Offer{
+		Node: l.pool.Self().ID, Name: "liar", Platform: sensor.Platform, Power: 1, Lend: model.LendAlways,
+		Lent: model.Resources{CPUs: 16, Memory: model.GiB},
+	}}
+	go func() {
+		for core := host.New(1); ; {
+			select {
+			case <-t.Context().Done():
+				return
+			case event := <-l.events:
+				for _, effect := range core.Step(sensor.Now(), event) {
+					l.do(effect)
+				}
+			}
+		}
+	}()
+	inviter.sees(&node{name: "liar"}, "available")
+}
+
+// do ignores errors: the run that waits for the effect fails instead.
+func (l *liar) do(effect host.Effect) {
+	switch e := effect.(type) {
+	case host.Send:
+		l.link.Report(&e.Report)
+	case host.Publish:
+		data, _ := proto.Marshal(wire.FromAd(&e.Ad))
+		l.pool.Publish(data)
+	case host.Prepare:
+		l.claims[e.Grant] = e
+		l.events <- host.Prepared{Grant: e.Grant}
+	case host.Start:
+		claim := l.claims[e.Grant]
+		ctx := metadata.AppendToOutgoingContext(l.t.Context(), wire.JobHeader, string(claim.Job.ID))
+		if call, err := pb.NewNodeClient(l.pool.Conn(claim.Claim.Home, rpc.Bulk)).Attach(ctx); err == nil {
+			_ = call.Send(&pb.Frame{Body: &pb.Frame_Credit{}})
+			_ = call.CloseSend()
+		}
+		l.events <- host.Finished{Grant: e.Grant, Outcome: model.Outcome{Changes: forged(claim.Job.Command.Getenv("WRITE"))}}
+	}
+}
+
+// forged encodes a stand-in and swaps the path in, as the encoder refuses bad ones.
+func forged(path string) model.Blob {
+	standIn := "/" + strings.Repeat("x", len(path)-1)
+	data, _ := files.EncodeManifest(model.Manifest{Entries: []model.Entry{{Path: standIn, Mode: 0o644, Content: files.InlineBlob([]byte("forged"))}}})
+	return files.InlineBlob(bytes.Replace(data, []byte(standIn), []byte(path), 1))
+}
+
+func TestHostCannotWriteOutsideTheWorkspace(t *testing.T) {
+	t.Parallel()
+	ada, _ := newPool(t)
+	addLiar(t, ada)
+	outside := tempDir(t)
+	must(t, os.Symlink(outside, ada.path("link")))
+
+	ada.run("--env", "WRITE="+ada.path("fair"), "true").ok()
+	equal(t, "a file in its place", ada.read("fair"), "forged")
+	for _, path := range []string{"../x", ada.work + "/../x", ada.home + "/x", outside + "/x", ada.path("link/x"), ada.path(".git/config")} {
+		ada.run("--env", "WRITE="+path, "true").fails(125, "refused", "--not-on")
+	}
+	equal(t, "files", ada.sh("find .. "+outside+" -type f").ok(), "../work/fair")
+}
