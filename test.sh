@@ -1,0 +1,30 @@
+#!/usr/bin/env bash
+# Runs all the tests. Arguments go to `go test`, as in ./test.sh -run Terminal -v.
+#
+# Only Go is required. Tests that need root or another program skip without it,
+# or fail if CI=true. As root on Debian, missing programs are installed first.
+set -euo pipefail
+cd "$(dirname "$0")"
+
+# Each program that a test needs, and its Debian package.
+needs=(cc:gcc make:make python3:python3 vim:vim top:procps ip:iproute2 nft:nftables nsenter:util-linux awk:mawk)
+
+install_missing() {
+	local need missing=()
+	for need in "${needs[@]}"; do
+		# A task sees only its host's system directories.
+		PATH=/usr/sbin:/usr/bin:/sbin:/bin type -P "${need%:*}" >/dev/null || missing+=("${need#*:}")
+	done
+	[[ -e /usr/include/stdio.h ]] || missing+=(libc6-dev)
+	((${#missing[@]})) || return 0
+	echo "installing ${missing[*]}" >&2
+	apt-get update -qq && DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "${missing[@]}" >/dev/null
+}
+
+if ((EUID == 0)) && command -v apt-get >/dev/null; then
+	install_missing || echo "could not install them, so some tests can't run" >&2
+fi
+
+# Go's cache of results can't see the binary that test/ builds, hence -count.
+# Those tests mostly wait, so more of them run at once than there are cores.
+CGO_ENABLED=0 exec go test -count=1 -parallel=6 ./... "$@"
