@@ -46,7 +46,12 @@ type Runner struct {
 
 // Start gives a runner for one claim.
 func (s *Sandbox) Start(ctx context.Context, spec Spec) (*Runner, error) {
-	return s.start(ctx, spec, "")
+	r, err := s.start(ctx, spec, "")
+	if err != nil && ctx.Err() == nil { // a guest that has just left may have filled the disk
+		awaitGone(s.departures())
+		return s.start(ctx, spec, "")
+	}
+	return r, err
 }
 
 func (s *Sandbox) start(ctx context.Context, spec Spec, verify string) (*Runner, error) {
@@ -216,7 +221,13 @@ func (r *Runner) tearDown() {
 	s.warmIn(0)
 	s.pastCPU += r.cpu.read()
 	delete(s.runners, r)
+	s.leaving[r] = struct{}{}
 	s.mu.Unlock()
+	defer func() {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		delete(s.leaving, r)
+	}()
 
 	r.stop()
 	r.files.Lock()

@@ -6,8 +6,10 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"maps"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"sync"
 	"sync/atomic"
@@ -60,7 +62,8 @@ type Sandbox struct {
 	spare    chan *helper // gives the spare when it is warm, or nil if that failed
 	warmer   *time.Timer
 	runners  map[*Runner]struct{}
-	pastCPU  time.Duration // of runners that are gone
+	leaving  map[*Runner]struct{} // closed, but their files are still on the disk
+	pastCPU  time.Duration        // of runners that are gone
 	trees    map[model.Hash]*Tree
 	treeUses uint64
 }
@@ -68,7 +71,7 @@ type Sandbox struct {
 // Open finds the best tier that works here. Only one Sandbox may use a
 // directory at a time.
 func Open(c Config) (*Sandbox, error) {
-	s := &Sandbox{log: c.Log, runners: map[*Runner]struct{}{}, trees: map[model.Hash]*Tree{}}
+	s := &Sandbox{log: c.Log, runners: map[*Runner]struct{}{}, leaving: map[*Runner]struct{}{}, trees: map[model.Hash]*Tree{}}
 	if s.log == nil {
 		s.log = slog.New(slog.DiscardHandler)
 	}
@@ -151,6 +154,20 @@ func (s *Sandbox) liveRunners() []*Runner {
 		runners = append(runners, r)
 	}
 	return runners
+}
+
+// departures returns the runners whose files are about to be removed.
+func (s *Sandbox) departures() []*Runner {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	runners := slices.DeleteFunc(s.liveRunners(), func(r *Runner) bool { return !r.closed.Load() })
+	return slices.AppendSeq(runners, maps.Keys(s.leaving))
+}
+
+func awaitGone(runners []*Runner) {
+	for _, r := range runners {
+		<-r.gone
+	}
 }
 
 // begin announces work that Close must wait for. End it with s.chores.Done.
