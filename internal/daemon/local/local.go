@@ -42,7 +42,7 @@ func Listen(dir statedir.Dir) (net.Listener, error) {
 func NewServer() *grpc.Server {
 	return grpc.NewServer(grpc.Creds(kernel{insecure.NewCredentials()}), grpc.MaxRecvMsgSize(wire.MaxLocalMessage),
 		grpc.StaticStreamWindowSize(wire.LocalWindow), grpc.StaticConnWindowSize(wire.LocalWindow),
-		grpc.WriteBufferSize(wire.LocalBuffer), grpc.SharedWriteBuffer(true), grpc.ReadBufferSize(wire.LocalBuffer))
+		grpc.WriteBufferSize(wire.LocalBuffer), grpc.ReadBufferSize(wire.LocalBuffer))
 }
 
 // kernel takes a client's identity from the socket.
