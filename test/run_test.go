@@ -85,6 +85,7 @@ func TestProgramThatCannotStart(t *testing.T) {
 	ada.write("dos", "#!/bin/sh\r\necho hello\r\n")
 	ada.write("orphan", "#!/usr/bin/no-such-interpreter\n")
 	ada.run("no-such-program").fails(127, "no-such-program")
+	ada.run("ls -l | wc").fails(127, "-c")
 	ada.run("./absent").fails(127, "absent")
 	ada.run("./plain").fails(126, "plain", "chmod")
 	ada.run("./dos").fails(127, "CRLF")
@@ -132,10 +133,12 @@ func TestEnvironment(t *testing.T) {
 	equal(t, "all CPUs", ada.run("--cpus", "all", "-c", "echo $LULL_CPUS").ok(), "2")
 }
 
-func TestLostOutputIsAFailure(t *testing.T) {
+func TestBrokenStreamsAreReported(t *testing.T) {
 	t.Parallel()
 	ada, _ := newPair(t)
 	ada.sh("lull run echo hello >/dev/full").fails(125, "no space left")
+	ada.sh("lull invite >/dev/full").fails(1, "no space left")
+	ada.sh("lull run cat <.").fails(0, "cut short", "is a directory")
 }
 
 func TestStreamsUseConstantMemory(t *testing.T) {

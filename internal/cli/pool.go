@@ -26,7 +26,7 @@ func inviteCommand() *cobra.Command {
 			r.Ttl = int64(ttl)
 			token, err := c.Invite(ctx, &r)
 			if err == nil {
-				fmt.Println(string(token.GetText()))
+				_, err = fmt.Println(string(token.GetText()))
 			}
 			return err
 		}),

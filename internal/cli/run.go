@@ -4,12 +4,15 @@ import (
 	"context"
 	"fmt"
 	"os"
+	"os/exec"
+	"path/filepath"
 	"strconv"
 	"strings"
 
 	"github.com/spf13/cobra"
 
 	"github.com/lullpool/lull/internal/client"
+	"github.com/lullpool/lull/internal/core/model"
 	"github.com/lullpool/lull/internal/wire/pb"
 )
 
@@ -36,6 +39,10 @@ and 128+N for signal N.`,
 		PreRunE: func(_ *cobra.Command, args []string) (err error) {
 			if err := refuseDescriptors(args); err != nil {
 				return err
+			}
+			if task.line == nil && isShellLine(args) {
+				notice("%q: command not found; to run a shell line, put -c before it", args[0])
+				return exit(model.CodeNotFound)
 			}
 			request, err = task.request(args)
 			return err
@@ -69,4 +76,14 @@ func refuseDescriptors(args []string) error {
 		}
 	}
 	return nil
+}
+
+// isShellLine spots a line that is quoted as it would be for ssh.
+func isShellLine(args []string) bool {
+	if len(args) != 1 || !strings.Contains(args[0], " ") || filepath.IsAbs(args[0]) { // a host may have that path
+		return false
+	}
+	_, statErr := os.Lstat(args[0])
+	_, lookErr := exec.LookPath(args[0])
+	return statErr != nil && lookErr != nil
 }

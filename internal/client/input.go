@@ -1,6 +1,7 @@
 package client
 
 import (
+	"errors"
 	"io"
 	"os"
 	"sync"
@@ -20,6 +21,7 @@ type input struct {
 	mu      sync.Mutex
 	more    sync.Cond
 	credit  int
+	broken  error      // why the input ended early
 	reading sync.Mutex // held across a read of a file, and for good once it is rewound
 }
 
@@ -81,8 +83,24 @@ func (in *input) forward(file bool) {
 			in.send(&pb.Frame{Body: &pb.Frame_Stdin{Stdin: buffer[:n]}})
 		}
 		if err != nil {
+			if !errors.Is(err, io.EOF) {
+				in.mu.Lock()
+				in.broken = err
+				in.mu.Unlock()
+			}
 			in.send(&pb.Frame{Body: &pb.Frame_StdinEnd{StdinEnd: &pb.Empty{}}})
 			return
+		}
+	}
+}
+
+// warn tells of an error that the task took for the end of its input.
+func (in *input) warn(w Watcher) {
+	if in != nil {
+		in.mu.Lock()
+		defer in.mu.Unlock()
+		if in.broken != nil {
+			w.Notice("the task's input was cut short: " + in.broken.Error())
 		}
 	}
 }

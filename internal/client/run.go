@@ -84,6 +84,8 @@ func (c *Client) Run(ctx context.Context, r *pb.Request, tty bool, w Watcher) (c
 		case *pb.RunOutput_Progress:
 			w.Progress(body.Progress)
 		case *pb.RunOutput_Exit:
+			a.terminal.restore()
+			a.input.warn(w)
 			return int(body.Exit), a.failed
 		}
 	}
