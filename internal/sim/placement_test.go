@@ -96,7 +96,9 @@ func TestRunWaitsForRoomAndSaysWhy(t *testing.T) {
 	w, ada, bob, cy := pool(t, 1, 1)
 	bob.Owner = 1
 	pass(t, w, time.Minute)
-	first, second := ada.Submit(run(time.Minute)), ada.Submit(run(time.Second))
+	first := ada.Submit(run(time.Minute))
+	pass(t, w, time.Second) // or the second's claim might overtake it
+	second := ada.Submit(run(time.Second))
 	pass(t, w, 10*time.Second)
 	want := "ada lends nothing; bob is busy with its owner's work; cy has no room beside its other tasks"
 	if got := second.Why().Line(); got != want {
