@@ -110,6 +110,16 @@ func TestPrivateNodeStartsByItself(t *testing.T) {
 	contains(t, ada.up().lull("invite").ok(), "lull1")
 }
 
+// As after `go run`, or an upgrade.
+func TestNodeOutlivesItsBinary(t *testing.T) {
+	t.Parallel()
+	ada := newNode(t, "ada")
+	ada.sh("cp " + binary() + " ../copy && ../copy run true && rm ../copy").ok()
+	for range 3 { // more than the runners that were warm
+		equal(t, "output", ada.run("echo", "hello").ok(), "hello")
+	}
+}
+
 func TestTenRunsStartOneNode(t *testing.T) {
 	t.Parallel()
 	ada := newNode(t, "ada")

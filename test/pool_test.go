@@ -144,15 +144,47 @@ func TestPartition(t *testing.T) {
 	equal(t, "host", ada.host("--on", "bob"), "bob")
 }
 
-func TestJoinFindsAFirewall(t *testing.T) {
+func TestHostSleepsAndWakes(t *testing.T) {
+	t.Parallel()
+	ada, bob := newPair(t)
+	p := ada.startFamily()
+	pid := bob.signal(syscall.SIGSTOP)
+	p.wait().fails(125, "bob")
+	ada.awaitNoGuests() // the runner holds them to their lease
+	ada.sees(bob, "down")
+	must(t, unix.Kill(pid, unix.SIGCONT))
+	equal(t, "host", ada.host(), "bob")
+	equal(t, "files", ada.list(), "")
+}
+
+func TestSlowTransferShowsProgressAndOutlivesItsHost(t *testing.T) {
+	t.Parallel()
+	lan := newLAN(t)
+	ada := lan.node("ada").up("--lend", "never")
+	bob := lan.node("bob").join(ada, "--cpus", "64")
+	lan.node("cy").join(ada)
+	lan.hub.sh("tc qdisc add dev bob root tbf rate 4mbit burst 32k latency 100ms").ok()
+	ada.write("input", noise(40<<20))
+	term := ada.terminal()
+	term.press("lull run -c 'echo $LULL_NODE $(wc -c <input)'\n", "sending files to bob", "of 40 MiB")
+	bob.kill()
+	term.await("cy 41943040")
+}
+
+func TestFirewallsAreFound(t *testing.T) {
 	t.Parallel()
 	lan := newLAN(t)
 	ada, bob := lan.node("ada").up(), lan.node("bob")
 	token := ada.lull("invite").ok()
-	ada.sh("ip rule add ipproto udp blackhole").ok()
-	bob.tryUp("--join", token).fails(1, "UDP", "7465")
-	ada.sh("ip rule del ipproto udp blackhole").ok()
+	for protocol, number := range map[string]string{"TCP": "6", "UDP": "17"} {
+		rule := " ipproto " + number + " blackhole"
+		ada.sh("ip rule add" + rule).ok()
+		bob.tryUp("--join", token).fails(1, protocol, "7465")
+		ada.sh("ip rule del" + rule).ok()
+	}
 	equal(t, "members", len(bob.up("--join", token).nodes()), 2)
+	ada.sh("ip rule add ipproto 17 blackhole").ok()
+	contains(t, bob.lull("doctor").exits(1).stdout, "open UDP port 7465")
 }
 
 // Other programs may load any core, so the idle host is a dedicated one. It has
