@@ -25,6 +25,7 @@ type Runner struct {
 	spec    Spec
 	workDir string   // as the runner finds it
 	scratch []string // where writes are neither returned nor reported
+	argv    []string // of the last task
 	seq     uint64
 	busy    atomic.Bool // between Run and the end of Wait
 	used    bool        // a task has run since the last reset
@@ -45,7 +46,12 @@ type Runner struct {
 
 // Start gives a runner for one claim.
 func (s *Sandbox) Start(ctx context.Context, spec Spec) (*Runner, error) {
-	return s.start(ctx, spec, "")
+	r, err := s.start(ctx, spec, "")
+	if err != nil && ctx.Err() == nil { // a guest that has just left may have filled the disk
+		awaitGone(s.departures())
+		return s.start(ctx, spec, "")
+	}
+	return r, err
 }
 
 func (s *Sandbox) start(ctx context.Context, spec Spec, verify string) (*Runner, error) {
@@ -132,6 +138,7 @@ func (r *Runner) send(t Task) (*Process, error) {
 	if err := r.reset(&m); err != nil {
 		return nil, fmt.Errorf("clean up after the last task: %w", err)
 	}
+	r.argv = t.Argv
 	if r.sandbox.tier == Basic {
 		m.Env = r.movedEnv(t.Env)
 	}
@@ -214,7 +221,13 @@ func (r *Runner) tearDown() {
 	s.warmIn(0)
 	s.pastCPU += r.cpu.read()
 	delete(s.runners, r)
+	s.leaving[r] = struct{}{}
 	s.mu.Unlock()
+	defer func() {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		delete(s.leaving, r)
+	}()
 
 	r.stop()
 	r.files.Lock()
