@@ -20,7 +20,7 @@ import (
 )
 
 // maxNotes is how many lines about a job's delivery are kept; the rest are counted.
-const maxNotes = 10
+const maxNotes = 4
 
 func workspaceOf(sub *pb.Submission) model.Workspace {
 	return wire.Job(model.Peer{}, sub.GetJob()).Workspace

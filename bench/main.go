@@ -1,0 +1,102 @@
+// Command bench measures Lull beside its peers, in one run, on real daemons on
+// loopback. Its figures are ratios where they can be, since those outlast the
+// machine's noise.
+//
+//	go run ./bench [-peers DIR] [NAME]...
+package main
+
+import (
+	"flag"
+	"fmt"
+	"log"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+)
+
+type benchmark struct {
+	name string
+	run  func(*pool)
+}
+
+var benchmarks = []benchmark{
+	{"latency", latency}, {"transfer", transfer}, {"stream", stream}, {"idle", idle},
+	{"tasks", tasks}, {"outputs", outputs}, {"busy", busy}, {"scale", scale}, {"million", million}, {"queued", queued},
+}
+
+var (
+	peers  = flag.String("peers", "", "a directory of scripts NAME.sh that measure other schedulers, as docs/performance.md describes")
+	binary = flag.String("lull", "", "the binary to measure (default: build this checkout's)")
+	rounds = flag.Int("rounds", 3, "how often to alternate Lull and xargs; the median ratio counts")
+)
+
+func main() {
+	log.SetFlags(0)
+	flag.Parse()
+	for _, name := range flag.Args() {
+		if !slices.ContainsFunc(benchmarks, func(b benchmark) bool { return b.name == name }) {
+			log.Fatalf("there is no benchmark %q; bench/main.go lists them", name)
+		}
+	}
+	scratch := must(os.MkdirTemp("", "lull-bench"))
+	defer os.RemoveAll(scratch)
+	if *binary == "" {
+		*binary = filepath.Join(scratch, "lull")
+		build := exec.Command("go", "build", "-o", *binary, "github.com/lullpool/lull/cmd/lull")
+		build.Env = append(os.Environ(), "CGO_ENABLED=0")
+		output(build)
+	}
+	for _, b := range benchmarks {
+		if flag.NArg() == 0 || slices.Contains(flag.Args(), b.name) {
+			fmt.Println(b.name)
+			withPool(filepath.Join(scratch, b.name), b.run)
+		}
+	}
+}
+
+func report(what, format string, args ...any) {
+	fmt.Printf("  %-46s %s\n", what, fmt.Sprintf(format, args...))
+}
+
+// peer returns the figure that ends a peer's script, if that can be run.
+func peer(name string, args ...string) (figure float64, ok bool) {
+	if *peers == "" {
+		return 0, false
+	}
+	script := exec.Command(filepath.Join(*peers, name+".sh"), args...)
+	script.Env = append(os.Environ(), fmt.Sprint("RUNS=", latencyRuns))
+	out, err := script.Output()
+	if words := strings.Fields(string(out)); err == nil && len(words) > 0 {
+		figure, err = strconv.ParseFloat(words[len(words)-1], 64)
+		return figure, err == nil
+	}
+	report(name, "not measured (%v); run its script with `install`, as root", err)
+	return 0, false
+}
+
+func median(values []float64) float64 { return slices.Sorted(slices.Values(values))[len(values)/2] }
+
+// must panics, rather than exits, so that the daemons are stopped on the way out.
+func must[T any](value T, err error) T {
+	check(err)
+	return value
+}
+
+func check(err error) {
+	if err != nil {
+		panic(err)
+	}
+}
+
+func output(c *exec.Cmd) string {
+	var stderr strings.Builder
+	c.Stderr = &stderr
+	out, err := c.Output()
+	if err != nil {
+		panic(fmt.Sprintf("%.200s: %v\n%s", c, err, &stderr))
+	}
+	return strings.TrimSpace(string(out))
+}

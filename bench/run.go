@@ -1,0 +1,99 @@
+package main
+
+import (
+	"fmt"
+	"regexp"
+	"strconv"
+	"strings"
+	"time"
+)
+
+const (
+	latencyRuns = 101
+	gibibyte    = 1 << 30
+)
+
+// milliseconds times a whole process as the peers' scripts do: from a shell,
+// after a jittered pause, and by the median.
+func (n *node) milliseconds(runs int, command string) float64 {
+	var times []float64
+	for line := range strings.FieldsSeq(n.sh(fmt.Sprintf(`for ((i = 0; i < %d; i++)); do
+		sleep "$((50 * (1000 + RANDOM %% 1000)))e-6"
+		start=${EPOCHREALTIME/./}; %s >/dev/null; echo $((${EPOCHREALTIME/./} - start))
+	done`, runs, command))) {
+		times = append(times, must(strconv.ParseFloat(line, 64))/1000)
+	}
+	return median(times)
+}
+
+const runTrue = `"$LULL" run --on host -- true`
+
+func latency(p *pool) {
+	lull := p.home.milliseconds(latencyRuns, runTrue)
+	report("lull run --on OTHER -- true", "%.1f ms", lull)
+	report("lull version, the cost of starting", "%.1f ms", p.home.milliseconds(21, `"$LULL" version`))
+	if ssh, ok := peer("ssh", "latency"); ok {
+		report("ssh over an open connection", "%.1f ms; Lull takes %.2fx (target: at most 1)", ssh, lull/ssh)
+	}
+}
+
+// traffic returns the bytes that the node has received and hashed.
+func (n *node) traffic() (received, hashed int) {
+	m := regexp.MustCompile(`(\d+) bytes were received and (\d+) hashed`).FindStringSubmatch(n.lull("doctor"))
+	return must(strconv.Atoi(m[1])), must(strconv.Atoi(m[2]))
+}
+
+func transfer(p *pool) {
+	bare := p.home.milliseconds(11, runTrue)
+	for _, input := range []struct{ name, script string }{
+		{"1 GiB of random bytes", fmt.Sprintf(`head -c %d /dev/urandom >input`, gibibyte)},
+		{"10,000 files", `for d in {1..100}; do mkdir -p input/$d; for f in {1..100}; do echo "$d $f" >input/$d/$f; done; done`},
+	} {
+		p.cd(input.name)
+		p.home.sh(input.script + "; sync")
+		const command = `"$LULL" run --on host --in input -- true`
+		first := seconds(func() { p.home.sh(command) })
+		if strings.Contains(input.name, "GiB") {
+			report("first run with "+input.name, "%.0f MB/s (target: 200); peak memory %.0f MiB at home, %.0f at the host",
+				gibibyte/1e6/first, p.home.peak(), p.host.peak())
+		} else {
+			report("first run with "+input.name, "%.2f s", first)
+		}
+		received, _ := p.host.traffic()
+		_, hashed := p.home.traffic()
+		repeat := p.home.milliseconds(11, command)
+		receivedAfter, _ := p.host.traffic()
+		_, hashedAfter := p.home.traffic()
+		report("repeat run", "%.0f ms more than true (target: under 300); %d bytes sent, %d hashed", repeat-bare, receivedAfter-received, hashedAfter-hashed)
+	}
+}
+
+func stream(p *pool) {
+	for _, way := range [][2]string{
+		{"stdout", `"$LULL" run head -c %d /dev/zero | wc -c`},
+		{"stdin", `head -c %d /dev/zero | "$LULL" run wc -c`},
+	} {
+		took := seconds(func() {
+			if count := p.home.sh(fmt.Sprintf(way[1], gibibyte)); count != strconv.Itoa(gibibyte) {
+				panic(count + " bytes arrived")
+			}
+		})
+		report("1 GiB through "+way[0], "%.0f MB/s (target: 200); peak memory %.0f MiB at home, %.0f at the host",
+			gibibyte/1e6/took, p.home.peak(), p.host.peak())
+	}
+}
+
+func idle(p *pool) {
+	const settle, watch = 15 * time.Second, 30 * time.Second
+	time.Sleep(settle)
+	before := p.host.cpu()
+	time.Sleep(watch)
+	cpu := (p.host.cpu() - before) / watch.Seconds()
+	// With the other daemon stopped, the host pays for all of the binary's pages.
+	p.home.lull("down")
+	pss := 0.0
+	for _, dir := range p.host.processes() {
+		pss += number(dir+"/smaps_rollup", "Pss:") / 1024
+	}
+	report("an idle node, all its processes", "%.1f MiB PSS (target: 40), %.3f%% of a core (target: 0.2)", pss, 100*cpu)
+}

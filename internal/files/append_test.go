@@ -1,0 +1,30 @@
+package files
+
+import (
+	"os"
+	"path/filepath"
+	"testing"
+
+	"github.com/lullpool/lull/internal/core/model"
+)
+
+func TestAppendAddsEachByteOnce(t *testing.T) {
+	cache, err := OpenCache(t.TempDir(), CacheOptions{})
+	if err != nil {
+		t.Fatal(err)
+	}
+	// What follows "head\n" when the append is tried again, and what should then.
+	for there, want := range map[string]string{
+		"": "one\ntwo\n", "one\nt": "one\ntwo\n", "one\ntwo\n": "one\ntwo\n", "one\ntwo\nmine\n": "one\ntwo\nmine\n", "mine\n": "mine\none\ntwo\n",
+	} {
+		path := filepath.Join(t.TempDir(), "all")
+		if err := os.WriteFile(path, []byte("head\n"+there), 0o644); err != nil {
+			t.Fatal(err)
+		}
+		err := Append(Actor{UID: uint32(os.Geteuid())}, cache, 5, []model.Entry{
+			{Path: path, Content: InlineBlob([]byte("one\n"))}, {Path: path}, {Path: path, Content: InlineBlob([]byte("two\n"))}})
+		if got, _ := os.ReadFile(path); err != nil || string(got) != "head\n"+want {
+			t.Errorf("after %q: %q, %v", there, got, err)
+		}
+	}
+}
