@@ -33,9 +33,10 @@ func (s *Service) vet(ws *model.Workspace, o model.Outcome) model.Outcome {
 		return o
 	}
 	changes, err := s.Cache.Manifest(o.Changes)
-	if err == nil {
-		err = files.Check(*ws, changes)
+	if err != nil {
+		return Faulted(o, files.Refused(err))
 	}
+	err = files.Check(*ws, changes)
 	if err != nil {
 		return Faulted(o, err)
 	}

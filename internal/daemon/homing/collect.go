@@ -37,7 +37,7 @@ func (s *Service) Fetch(ctx context.Context, into *files.Cache, ws *model.Worksp
 	}
 	changes, err := into.Manifest(e.Outcome.Changes)
 	if err != nil {
-		return nil, unpinBlobs, fmt.Errorf("%w: %w", files.ErrRefused, err)
+		return nil, unpinBlobs, files.Refused(err)
 	}
 	if err := files.Check(*ws, changes); err != nil {
 		return nil, unpinBlobs, err
