@@ -174,3 +174,10 @@ func TestParallelMake(t *testing.T) {
 	equal(t, "make warned", strings.Contains(ada.read("log"), "warning"), false)
 	contains(t, ada.sh(build).ok(), "up to date")
 }
+
+func TestPipelineLongerThanThePool(t *testing.T) {
+	t.Parallel()
+	ada, _ := newPool(t)
+	newNode(t, "bob").join(ada, "--cpus", "1")
+	equal(t, "lines", ada.sh("lull run seq 3000000 | lull run cat | lull run cat | lull run wc -l").ok(), "3000000")
+}

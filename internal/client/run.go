@@ -98,6 +98,7 @@ func (a *attachment) describeStreams(tty bool) *pb.Streams {
 	null, _ := os.Stat(os.DevNull)
 	// SameFile is false of one that couldn't be examined.
 	streams := &pb.Streams{NoInput: stdin == nil || os.SameFile(stdin, null), Merged: os.SameFile(stdout, stderr)}
+	streams.InPipe, streams.OutPipe = pipeOf(stdin), pipeOf(stdout)
 	if tty {
 		a.terminal = newTerminal()
 		streams.Window, streams.Terminal = a.terminal.window(), a.terminal.stands[:]
@@ -107,6 +108,13 @@ func (a *attachment) describeStreams(tty bool) *pb.Streams {
 		a.input = newInput(a.send)
 	}
 	return streams
+}
+
+func pipeOf(stream os.FileInfo) (inode uint64) {
+	if stream == nil || stream.Mode()&os.ModeNamedPipe == 0 {
+		return 0
+	}
+	return stream.Sys().(*syscall.Stat_t).Ino
 }
 
 // send ignores errors: Recv reports a broken call.

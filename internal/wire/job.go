@@ -34,13 +34,14 @@ func FromCommand(c *model.Command) *pb.Command {
 	s := c.Streams
 	return &pb.Command{Argv: Raw(c.Argv), Env: Raw(c.Env), Time: int64(c.Time), Listed: c.Listed, Array: Each(c.Array, fromRange), Streams: &pb.Streams{
 		NoInput: s.NoInput, Merged: s.Merged, Window: &pb.Window{Rows: uint32(s.Rows), Cols: uint32(s.Cols)}, Terminal: s.Terminal[:],
+		InPipe: s.InPipe, OutPipe: s.OutPipe,
 	}}
 }
 
 // Command decodes c.
 func Command(c *pb.Command) model.Command {
 	s := c.GetStreams()
-	streams := model.Streams{NoInput: s.GetNoInput(), Merged: s.GetMerged()}
+	streams := model.Streams{NoInput: s.GetNoInput(), Merged: s.GetMerged(), InPipe: s.GetInPipe(), OutPipe: s.GetOutPipe()}
 	streams.Rows, streams.Cols = Window(s.GetWindow())
 	if streams.Rows > 0 {
 		copy(streams.Terminal[:], s.GetTerminal())

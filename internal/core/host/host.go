@@ -64,6 +64,7 @@ func (h *Host) Step(now model.Time, event Event) []Effect {
 		h.advance(c)
 	}
 	h.admit()
+	h.admitNeighbours()
 	h.claims = slices.DeleteFunc(h.claims, h.forget)
 	for _, c := range h.claims {
 		h.report(c)

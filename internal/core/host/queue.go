@@ -105,10 +105,34 @@ func (h *Host) admit() {
 		if c == nil || h.refusal(c).Reason != model.Accepted {
 			return
 		}
-		c.phase, c.refusal, c.reportAt = model.Staging, model.Refusal{}, h.now
-		c.size, c.holding = h.offer.Size(&c.job.Needs), true
-		h.claimed = h.claimed.Plus(c.size)
-		h.emit(Prepare{Grant: c.grant, Claim: c.id, Job: c.job, Size: c.size})
+		h.grant(c, h.offer.Size(&c.job.Needs))
+	}
+}
+
+func (h *Host) grant(c *claim, size model.Resources) {
+	c.phase, c.refusal, c.reportAt = model.Staging, model.Refusal{}, h.now
+	c.size, c.holding = size, true
+	h.claimed = h.claimed.Plus(size)
+	h.emit(Prepare{Grant: c.grant, Claim: c.id, Job: c.job, Size: size})
+}
+
+// admitNeighbours lets a waiting stage of a shell pipeline share the room of the
+// stage next to it, which can't finish without it. One that names a size waits
+// for room of its own.
+func (h *Host) admitNeighbours() {
+	for i := 0; i < len(h.claims); i++ {
+		c := h.claims[i]
+		if c.phase != model.Pending || !c.job.Attached || c.job.Needs.CPUs != 1 || c.job.Needs.Memory != 0 {
+			continue
+		}
+		mine := &c.job.Command.Streams
+		if slices.ContainsFunc(h.claims, func(other *claim) bool {
+			theirs := &other.job.Command.Streams
+			return other.holding && other.id.Home == c.id.Home && other.job.User == c.job.User && (mine.Feeds(theirs) || theirs.Feeds(mine))
+		}) && h.refusal(c).Reason == model.Full {
+			h.grant(c, model.Resources{})
+			i = -1 // the stage beyond it may have come earlier
+		}
 	}
 }
 

@@ -99,7 +99,12 @@ type Streams struct {
 	// that Terminal marks.
 	Rows, Cols uint16
 	Terminal   [3]bool
+	// The inodes of the client's stdin and stdout, if they are pipes.
+	InPipe, OutPipe uint64
 }
+
+// Feeds reports whether a task's output is piped into the other's input.
+func (s *Streams) Feeds(other *Streams) bool { return s.OutPipe != 0 && s.OutPipe == other.InPipe }
 
 // AllCPUs in Needs asks for every CPU that a host lends.
 const AllCPUs = -1

@@ -10,7 +10,6 @@ import (
 	"time"
 
 	"github.com/lullpool/lull/internal/core/model"
-	"github.com/lullpool/lull/internal/daemon/homing"
 	"github.com/lullpool/lull/internal/daemon/local"
 	"github.com/lullpool/lull/internal/files"
 	"github.com/lullpool/lull/internal/rpc"
@@ -49,7 +48,7 @@ type submission struct {
 	*Service
 	*pb.BatchRequest
 	user   local.User
-	client *homing.Replies
+	client *local.Replies
 	home   model.NodeID
 	items  model.Blob
 }
@@ -65,7 +64,7 @@ func (s *Service) Submit(stream pb.Work_SubmitServer) error {
 	if err != nil {
 		return err
 	}
-	sub := &submission{Service: s, BatchRequest: first.GetRequest(), user: user, client: homing.NewReplies(stream)}
+	sub := &submission{Service: s, BatchRequest: first.GetRequest(), user: user, client: local.NewReplies(stream.Send)}
 	if sub.GetBatch() == nil || sub.GetRequest() == nil {
 		return errors.New("the request has no job")
 	}

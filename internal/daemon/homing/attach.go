@@ -32,12 +32,12 @@ func (s *Service) Attach(call pb.Node_AttachServer) error {
 		return status.Error(codes.PermissionDenied, "that task is not this host's")
 	}
 	if run.verbose {
-		run.client.notice("running on %s: %s", host.Name, choice)
+		run.client.Notice("running on %s: %s", host.Name, choice)
 	}
 	over := make(chan error, 1)
 	go func() {
 		for ; err == nil; frame, err = call.Recv() {
-			run.client.send(&pb.RunOutput{Body: &pb.RunOutput_Frame{Frame: frame}})
+			run.client.Send(&pb.RunOutput{Body: &pb.RunOutput_Frame{Frame: frame}})
 		}
 		over <- err
 	}()

@@ -17,7 +17,7 @@ import (
 
 // collect fetches what an attached task left on its host.
 func (s *Service) collect(run *session, e home.Collect) {
-	_, release, err := s.Fetch(run.ctx, s.Cache, &run.job.Workspace, e, run.client.progress("bringing files back"))
+	_, release, err := s.Fetch(run.ctx, s.Cache, &run.job.Workspace, e, run.client.Progress("bringing files back"))
 	context.AfterFunc(run.ctx, release)
 	done := home.Collected{Claim: e.Claim, Outcome: e.Outcome, Failed: status.Code(err) == codes.Unavailable}
 	if err != nil {

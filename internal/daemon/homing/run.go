@@ -22,7 +22,7 @@ import (
 // session is one attached job, from its capture to its delivery.
 type session struct {
 	ctx      context.Context
-	client   *client
+	client   *local.Replies
 	job      *model.Job
 	snapshot *files.Snapshot
 	verbose  bool
@@ -57,12 +57,12 @@ func (s *Service) Run(stream pb.Work_RunServer) error {
 	if err != nil {
 		return err
 	}
-	c := &client{stream: stream}
+	c := local.NewReplies(stream.Send)
 	var current atomic.Pointer[session]
 	go forward(stream, &current)
 	code := 0
 	for try := range maxCaptures {
-		if code, err = s.run(user, first.GetRequest(), c, &current, try >= plainCaptures); !errors.Is(err, errRecapture) {
+		if code, err = s.run(stream.Context(), user, first.GetRequest(), c, &current, try >= plainCaptures); !errors.Is(err, errRecapture) {
 			break
 		}
 	}
@@ -72,9 +72,9 @@ func (s *Service) Run(stream pb.Work_RunServer) error {
 		code = model.CodeLull
 	}
 	if err != nil {
-		c.notice("%v", err)
+		c.Notice("%v", err)
 	}
-	c.send(&pb.RunOutput{Body: &pb.RunOutput_Exit{Exit: int32(code)}})
+	c.Send(&pb.RunOutput{Body: &pb.RunOutput_Exit{Exit: int32(code)}})
 	return nil
 }
 
@@ -93,19 +93,19 @@ func forward(stream pb.Work_RunServer, current *atomic.Pointer[session]) {
 	}
 }
 
-func (s *Service) run(user local.User, r *pb.Request, c *client, current *atomic.Pointer[session], copied bool) (code int, err error) {
-	ctx, cancel := context.WithCancel(c.stream.Context())
+func (s *Service) run(ctx context.Context, user local.User, r *pb.Request, c *local.Replies, current *atomic.Pointer[session], copied bool) (code int, err error) {
+	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	if err := s.CheckNames(r.GetNeeds().GetOn()); err != nil {
 		return 0, err
 	}
-	job, snapshot, err := s.Capture(ctx, user, r, wire.Strings(r.GetCommand().GetArgv()), nil, c.progress("reading files"))
+	job, snapshot, err := s.Capture(ctx, user, r, wire.Strings(r.GetCommand().GetArgv()), nil, c.Progress("reading files"))
 	if err != nil {
 		return 0, err
 	}
 	defer snapshot.Close()
 	// Without room for copies, the files themselves may still do.
-	if copied && errors.Is(snapshot.SetAside(ctx, c.progress("copying files")), files.ErrChanged) {
+	if copied && errors.Is(snapshot.SetAside(ctx, c.Progress("copying files")), files.ErrChanged) {
 		return 0, errRecapture
 	}
 	job.Attached = true
@@ -115,7 +115,7 @@ func (s *Service) run(user local.User, r *pb.Request, c *client, current *atomic
 	}
 	if current.Swap(run) == nil {
 		for _, notice := range snapshot.Notices {
-			c.notice("%s", notice)
+			c.Notice("%s", notice)
 		}
 	}
 	if err := s.begin(run); err != nil {
@@ -130,7 +130,7 @@ func (s *Service) run(user local.User, r *pb.Request, c *client, current *atomic
 		outcome.Text += "; and " + err.Error()
 	}
 	if outcome.Text != "" {
-		c.notice("%s", outcome.Text)
+		c.Notice("%s", outcome.Text)
 	}
 	return outcome.Code, s.deliver(user, run, &outcome)
 }
@@ -190,7 +190,7 @@ func (s *Service) await(run *session) (outcome model.Outcome, err error) {
 				return outcome, errRecapture
 			} else if waiting && why != said {
 				said = why
-				run.client.notice("waiting: %s", why)
+				run.client.Notice("waiting: %s", why)
 			}
 		}
 	}
@@ -243,13 +243,13 @@ func (s *Service) deliver(user local.User, run *session, outcome *model.Outcome)
 		return fmt.Errorf("the task ended with code %d on %s, but Lull %w", outcome.Code, s.hostOf(run), err)
 	}
 	for _, conflict := range report.Conflicts {
-		run.client.notice("%s", conflict)
+		run.client.Notice("%s", conflict)
 	}
 	if len(outcome.Stray) > 0 {
-		run.client.notice("%s", StrayNotice(outcome.Stray))
+		run.client.Notice("%s", StrayNotice(outcome.Stray))
 	}
 	if run.verbose && s.hostOf(run) != "" {
-		run.client.notice("%s with code %d after %v, using %v of CPU and %s of memory; %s of files sent, %s brought back, %d removed",
+		run.client.Notice("%s with code %d after %v, using %v of CPU and %s of memory; %s of files sent, %s brought back, %d removed",
 			outcome.Ending, outcome.Code, outcome.Ran.Round(time.Millisecond), outcome.CPU.Round(time.Millisecond), outcome.PeakMemory,
 			model.Bytes(run.sent.Load()), model.Count(report.Written, "file"), report.Removed)
 	}

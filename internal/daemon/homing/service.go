@@ -109,7 +109,7 @@ func (s *Service) Inputs(host model.NodeID, job model.JobID) (files.Source, file
 		return nil, nil
 	}
 	if run := s.sessions[job]; run != nil {
-		show, before := run.client.progress("sending files to "+s.core.Name(host)), run.sent.Load()
+		show, before := run.client.Progress("sending files to "+s.core.Name(host)), run.sent.Load()
 		return run.snapshot, func(done, total int64) {
 			run.sent.Store(before + done)
 			show(done, total)

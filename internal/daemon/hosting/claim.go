@@ -50,7 +50,7 @@ var threadCounts = []string{
 }
 
 func environment(p host.Prepare, node string) []string {
-	cpus := strconv.Itoa(p.Size.CPUs)
+	cpus := strconv.Itoa(max(p.Size.CPUs, 1))
 	env := append(slices.Clip(p.Job.Command.Env), "LULL_NODE="+node, "LULL_JOB="+string(p.Job.ID), "LULL_CPUS="+cpus)
 	for _, name := range threadCounts {
 		if p.Job.Command.Getenv(name) == "" {

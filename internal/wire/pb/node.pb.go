@@ -1121,6 +1121,8 @@ type Streams struct {
 	Merged        bool                   `protobuf:"varint,2,opt,name=merged,proto3" json:"merged,omitempty"`
 	Window        *Window                `protobuf:"bytes,3,opt,name=window,proto3" json:"window,omitempty"`
 	Terminal      []bool                 `protobuf:"varint,4,rep,packed,name=terminal,proto3" json:"terminal,omitempty"` // stdin, stdout, stderr
+	InPipe        uint64                 `protobuf:"varint,5,opt,name=in_pipe,json=inPipe,proto3" json:"in_pipe,omitempty"`
+	OutPipe       uint64                 `protobuf:"varint,6,opt,name=out_pipe,json=outPipe,proto3" json:"out_pipe,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1181,6 +1183,20 @@ func (x *Streams) GetTerminal() []bool {
 		return x.Terminal
 	}
 	return nil
+}
+
+func (x *Streams) GetInPipe() uint64 {
+	if x != nil {
+		return x.InPipe
+	}
+	return 0
+}
+
+func (x *Streams) GetOutPipe() uint64 {
+	if x != nil {
+		return x.OutPipe
+	}
+	return 0
 }
 
 type Window struct {
@@ -2048,12 +2064,14 @@ const file_node_proto_rawDesc = "" +
 	"\x05first\x18\x01 \x01(\x03R\x05first\x12\x12\n" +
 	"\x04step\x18\x02 \x01(\x03R\x04step\x12\x14\n" +
 	"\x05count\x18\x03 \x01(\rR\x05count\x12\x14\n" +
-	"\x05width\x18\x04 \x01(\rR\x05width\"\x81\x01\n" +
+	"\x05width\x18\x04 \x01(\rR\x05width\"\xb5\x01\n" +
 	"\aStreams\x12\x19\n" +
 	"\bno_input\x18\x01 \x01(\bR\anoInput\x12\x16\n" +
 	"\x06merged\x18\x02 \x01(\bR\x06merged\x12'\n" +
 	"\x06window\x18\x03 \x01(\v2\x0f.lull.v1.WindowR\x06window\x12\x1a\n" +
-	"\bterminal\x18\x04 \x03(\bR\bterminal\"0\n" +
+	"\bterminal\x18\x04 \x03(\bR\bterminal\x12\x17\n" +
+	"\ain_pipe\x18\x05 \x01(\x04R\x06inPipe\x12\x19\n" +
+	"\bout_pipe\x18\x06 \x01(\x04R\aoutPipe\"0\n" +
 	"\x06Window\x12\x12\n" +
 	"\x04rows\x18\x01 \x01(\rR\x04rows\x12\x12\n" +
 	"\x04cols\x18\x02 \x01(\rR\x04cols\"\xe6\x02\n" +
