@@ -16,6 +16,7 @@ import (
 
 	"github.com/lullpool/lull/internal/statedir"
 	"github.com/lullpool/lull/internal/wire"
+	"github.com/lullpool/lull/internal/wire/codec"
 	"github.com/lullpool/lull/internal/wire/pb"
 )
 
@@ -50,7 +51,7 @@ func Dial(dir statedir.Dir) (*Client, error) {
 	sockets := make(chan net.Conn, 1)
 	sockets <- socket
 	close(sockets)
-	conn, err := grpc.NewClient("passthrough:///lull", grpc.WithTransportCredentials(insecure.NewCredentials()),
+	conn, err := grpc.NewClient("passthrough:///lull", codec.DialOptions(grpc.WithTransportCredentials(insecure.NewCredentials()),
 		grpc.WithContextDialer(func(context.Context, string) (net.Conn, error) {
 			if socket, ok := <-sockets; ok {
 				return socket, nil
@@ -59,7 +60,7 @@ func Dial(dir statedir.Dir) (*Client, error) {
 		}),
 		grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(wire.MaxLocalMessage)), grpc.WithDisableRetry(), grpc.WithIdleTimeout(0),
 		grpc.WithStaticStreamWindowSize(wire.LocalWindow), grpc.WithStaticConnWindowSize(wire.LocalWindow),
-		grpc.WithReadBufferSize(wire.LocalBuffer), grpc.WithWriteBufferSize(wire.LocalBuffer))
+		grpc.WithReadBufferSize(wire.LocalBuffer), grpc.WithWriteBufferSize(wire.LocalBuffer))...)
 	if err != nil {
 		return nil, err
 	}

@@ -9,6 +9,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/lullpool/lull/internal/pipes"
 	"github.com/lullpool/lull/internal/wire"
 	"github.com/lullpool/lull/internal/wire/pb"
 )
@@ -62,7 +63,7 @@ func (in *input) rewind(consumed int64) {
 }
 
 func (in *input) forward(file bool) {
-	buffer := make([]byte, wire.Chunk)
+	reader := pipes.Reader{From: os.Stdin}
 	for {
 		in.mu.Lock()
 		for in.credit < wire.Chunk {
@@ -74,13 +75,13 @@ func (in *input) forward(file bool) {
 		} else {
 			awaitInput()
 		}
-		n, err := os.Stdin.Read(buffer)
+		data, err := reader.Next()
 		if file {
 			in.reading.Unlock()
 		}
-		if n > 0 {
-			in.grant(-wire.Cost(n))
-			in.send(&pb.Frame{Body: &pb.Frame_Stdin{Stdin: buffer[:n]}})
+		if len(data) > 0 {
+			in.grant(-wire.Cost(len(data)))
+			in.send(&pb.Frame{Body: &pb.Frame_Stdin{Stdin: data}})
 		}
 		if err != nil {
 			if !errors.Is(err, io.EOF) {

@@ -14,6 +14,8 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/lullpool/lull/internal/core/model"
+	"github.com/lullpool/lull/internal/pipes"
+	"github.com/lullpool/lull/internal/wire"
 	"github.com/lullpool/lull/internal/wire/pb"
 )
 
@@ -42,8 +44,9 @@ type attachment struct {
 	started  atomic.Bool
 	input    *input
 	terminal *terminal // nil without -t
-	gone     [3]bool   // outputs that nobody reads any more
-	failed   error     // the first write that was lost for another reason
+	wide     [3]bool
+	gone     [3]bool // outputs that nobody reads any more
+	failed   error   // the first write that was lost for another reason
 	watcher  Watcher
 
 	interrupted atomic.Bool // this process got SIGINT
@@ -149,7 +152,12 @@ func (a *attachment) write(fd int, data []byte) {
 	if a.gone[fd] {
 		return
 	}
-	if _, err := [...]*os.File{os.Stdin, os.Stdout, os.Stderr}[fd].Write(data); err != nil {
+	to := [...]*os.File{os.Stdin, os.Stdout, os.Stderr}[fd]
+	if len(data) == wire.Chunk && !a.wide[fd] {
+		a.wide[fd] = true
+		pipes.Widen(to)
+	}
+	if _, err := to.Write(data); err != nil {
 		a.gone[fd] = true
 		a.send(&pb.Frame{Body: &pb.Frame_ReaderGone{ReaderGone: uint32(max(fd, 1))}})
 		if !errors.Is(err, unix.EPIPE) && a.failed == nil {

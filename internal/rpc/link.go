@@ -10,8 +10,9 @@ import (
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/credentials/insecure"
-	"google.golang.org/grpc/experimental"
 	"google.golang.org/grpc/keepalive"
+
+	"github.com/lullpool/lull/internal/wire/codec"
 )
 
 // Link is gRPC over one connection. It never redials, so gRPC's back-off has
@@ -49,7 +50,7 @@ func newLink(conn *secureConn, remote Remote) (*Link, error) {
 }
 
 func newClient(dial func(context.Context, string) (net.Conn, error), more ...grpc.DialOption) (*grpc.ClientConn, error) {
-	return grpc.NewClient("passthrough:///lull", append(more,
+	return grpc.NewClient("passthrough:///lull", codec.DialOptions(append(more,
 		grpc.WithContextDialer(dial),
 		grpc.WithTransportCredentials(insecure.NewCredentials()), // dial has done TLS
 		grpc.WithIdleTimeout(0),
@@ -59,9 +60,8 @@ func newClient(dial func(context.Context, string) (net.Conn, error), more ...grp
 		grpc.WithWriteBufferSize(writeBuffer),
 		grpc.WithReadBufferSize(0), // TLS has one
 		grpc.WithMaxHeaderListSize(maxHeaders),
-		experimental.WithBufferPool(&buffers),
-		grpc.WithDefaultCallOptions(grpc.ForceCodecV2(codec{}), grpc.MaxCallRecvMsgSize(MaxMessage), grpc.MaxCallSendMsgSize(MaxMessage)),
-	)...)
+		grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(MaxMessage), grpc.MaxCallSendMsgSize(MaxMessage)),
+	)...)...)
 }
 
 // Invoke makes a unary call.

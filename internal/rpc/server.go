@@ -13,12 +13,12 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/credentials"
-	"google.golang.org/grpc/experimental"
 	"google.golang.org/grpc/keepalive"
 	"google.golang.org/grpc/status"
 	"google.golang.org/grpc/tap"
 	"google.golang.org/grpc/test/bufconn"
 
+	"github.com/lullpool/lull/internal/wire/codec"
 	"github.com/lullpool/lull/internal/wire/poolpb"
 )
 
@@ -49,10 +49,8 @@ type Server struct {
 // NewServer starts serving what register adds, at first only in-process.
 func NewServer(gate Gate, register func(grpc.ServiceRegistrar)) (*Server, error) {
 	s := &Server{gate: gate, conns: map[*secureConn]Remote{}}
-	s.grpc = grpc.NewServer(
+	s.grpc = grpc.NewServer(codec.ServerOptions(
 		grpc.Creds(serverCredentials{s}),
-		grpc.ForceServerCodecV2(codec{}),
-		experimental.BufferPool(&buffers),
 		grpc.InTapHandle(keepGuestsAtDoor),
 		grpc.ConnectionTimeout(2*dialTimeout),
 		grpc.MaxRecvMsgSize(MaxMessage),
@@ -66,7 +64,7 @@ func NewServer(gate Gate, register func(grpc.ServiceRegistrar)) (*Server, error)
 		grpc.NumStreamWorkers(4), // their stacks are already grown
 		grpc.KeepaliveParams(keepalive.ServerParameters{Time: serverPingAfter, Timeout: unackedFor}),
 		grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: time.Second, PermitWithoutStream: true}),
-	)
+	)...)
 	register(s.grpc)
 	inProcess := bufconn.Listen(localBuffer)
 	s.Serve(inProcess)

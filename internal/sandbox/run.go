@@ -38,7 +38,8 @@ type Runner struct {
 	stamps     map[string]stamp
 	cacheLinks map[string]string
 
-	files   sync.Mutex // keeps the teardown from a reset or scan in progress
+	files   sync.Mutex  // keeps the teardown from a reset or scan in progress
+	parking *time.Timer // under the Sandbox's lock
 	closing sync.Once
 	closed  atomic.Bool
 	gone    chan struct{}
@@ -61,6 +62,9 @@ func (s *Sandbox) start(ctx context.Context, spec Spec, verify string) (*Runner,
 		return nil, err
 	}
 	ws.Caches = outermost(ws.Caches)
+	if r := s.unpark(&spec); r != nil {
+		return r, nil
+	}
 	if err := s.begin(); err != nil {
 		return nil, err
 	}

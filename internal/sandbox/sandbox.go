@@ -33,7 +33,7 @@ const (
 // CPU, so they wait until a short task's result is on its way.
 const (
 	afterStart = 15 * time.Millisecond
-	afterClose = 2 * time.Millisecond
+	afterClose = 6 * time.Millisecond
 )
 
 var errClosed = errors.New("the sandbox is closed")
@@ -62,6 +62,7 @@ type Sandbox struct {
 	spare    chan *helper // gives the spare when it is warm, or nil if that failed
 	warmer   *time.Timer
 	runners  map[*Runner]struct{}
+	parked   []*Runner            // of those, the ones that no claim has
 	leaving  map[*Runner]struct{} // closed, but their files are still on the disk
 	pastCPU  time.Duration        // of runners that are gone
 	trees    map[model.Hash]*Tree

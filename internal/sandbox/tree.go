@@ -148,6 +148,7 @@ func (s *Sandbox) BuildTree(key model.Hash, m model.Manifest, blobs Blobs) (*Tre
 // DropTrees removes the unpinned trees, but for those that unless, if not
 // nil, accepts. Their disk space is free when it returns.
 func (s *Sandbox) DropTrees(unless func(*Tree) bool) {
+	s.closeParked(func(*Runner) bool { return true })
 	awaitGone(s.departures()) // they still pin their trees, and take room themselves
 	s.mu.Lock()
 	var idle []*Tree

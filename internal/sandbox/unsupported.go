@@ -57,3 +57,6 @@ func (*Process) PTY() *os.File         { return nil }
 func (*Process) Signal(syscall.Signal) {}
 func (*Process) Kill()                 {}
 func (*Process) Wait() (Exit, error)   { return Exit{}, errUnsupported }
+
+// Release has nothing to keep.
+func (r *Runner) Release() {}

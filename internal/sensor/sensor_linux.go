@@ -3,10 +3,10 @@ package sensor
 import (
 	"fmt"
 	"os"
+	"strconv"
 	"strings"
 	"time"
 
-	"github.com/prometheus/procfs"
 	"golang.org/x/sys/unix"
 
 	"github.com/lullpool/lull/internal/core/model"
@@ -18,7 +18,6 @@ const sleepless = unix.CLOCK_BOOTTIME
 type Meter struct {
 	Machine
 
-	proc procfs.FS
 	mask unix.CPUSet
 	last totals
 }
@@ -28,11 +27,7 @@ type totals struct{ at, busy, lull float64 }
 
 // NewMeter sizes up the machine.
 func NewMeter() (*Meter, error) {
-	proc, err := procfs.NewDefaultFS()
-	if err != nil {
-		return nil, fmt.Errorf("measure the machine: %w; mount /proc", err)
-	}
-	m := &Meter{proc: proc}
+	m := &Meter{}
 	if err := unix.SchedGetaffinity(0, &m.mask); err != nil {
 		return nil, fmt.Errorf("read the CPU affinity: %w", err)
 	}
@@ -44,31 +39,27 @@ func NewMeter() (*Meter, error) {
 	if cgroups, err := os.ReadFile("/proc/self/cgroup"); err == nil {
 		m.limit(os.DirFS("/sys/fs/cgroup"), strings.Fields(string(cgroups)))
 	}
-	_, err = m.Sample(0)
+	_, err := m.Sample(0)
 	return m, err
 }
 
 // Sample returns the use since the last call. guests is their CPU time so far.
 func (m *Meter) Sample(guests time.Duration) (Use, error) {
-	stat, err := m.proc.Stat()
+	stat, err := os.ReadFile("/proc/stat")
 	if err != nil {
 		return Use{}, fmt.Errorf("read the CPU load: %w", err)
 	}
-	memory, err := m.proc.Meminfo()
+	memory, err := os.ReadFile("/proc/meminfo")
 	if err != nil {
 		return Use{}, fmt.Errorf("read the memory load: %w", err)
 	}
 	now := totals{at: read(unix.CLOCK_MONOTONIC).Seconds(), lull: (guests + read(unix.CLOCK_PROCESS_CPUTIME_ID)).Seconds()}
-	for id, cpu := range stat.CPU {
-		if m.mask.IsSet(int(id)) {
-			now.busy += cpu.User + cpu.Nice + cpu.System + cpu.IRQ + cpu.SoftIRQ
-		}
-	}
-	// The queue is the whole machine's, and includes this thread.
-	queue := (float64(stat.ProcessesRunning) - 1) * float64(m.Cores) / float64(max(len(stat.CPU), 1))
+	var queue float64
+	now.busy, queue = m.parseStat(string(stat))
 	use := Use{Owner: ownerCores(m.last, now, float64(m.Cores), queue), Spare: m.Memory}
-	if memory.MemAvailableBytes != nil {
-		use.Spare = min(use.Spare, model.Bytes(*memory.MemAvailableBytes))
+	if _, rest, found := strings.Cut(string(memory), "MemAvailable:"); found {
+		kib, _, _ := strings.Cut(rest, "kB")
+		use.Spare = min(use.Spare, model.Bytes(number(strings.TrimSpace(kib)))*model.KiB)
 	}
 	// Too few of the kernel's ticks say nothing yet, and count towards the next sample.
 	if now.at-m.last.at < 0.05 {
@@ -86,4 +77,32 @@ func ownerCores(before, now totals, cores, queue float64) float64 {
 		return min(max(use, queue), 2*cores)
 	}
 	return max(use, -cores)
+}
+
+// parseStat returns the seconds that this process's cores have been busy, and
+// their share of the run queue. A library for /proc would add half a millisecond
+// to the start of every command.
+func (m *Meter) parseStat(stat string) (busy, queue float64) {
+	const ticksPerSecond = 100
+	cores := 0
+	for line := range strings.Lines(stat) {
+		name, rest, _ := strings.Cut(strings.TrimSpace(line), " ")
+		if name == "procs_running" {
+			queue = number(rest) - 1 // this thread
+		}
+		if id, isCore := strings.CutPrefix(name, "cpu"); isCore && id != "" {
+			// user, nice, system, idle, iowait, irq, softirq
+			if f := strings.Fields(rest); len(f) >= 7 && m.mask.IsSet(int(number(id))) {
+				busy += (number(f[0]) + number(f[1]) + number(f[2]) + number(f[5]) + number(f[6])) / ticksPerSecond
+			}
+			cores++
+		}
+	}
+	return busy, queue * float64(m.Cores) / float64(max(cores, 1))
+}
+
+// number reads one that the kernel wrote.
+func number(text string) float64 {
+	n, _ := strconv.ParseFloat(text, 64)
+	return n
 }

@@ -41,3 +41,12 @@ func TestOwnerLoadLeavesGuestsOutAndCountsTheQueueWhenFull(t *testing.T) {
 		}
 	}
 }
+
+func TestOnlyTheCoresInTheMaskCount(t *testing.T) {
+	m := Meter{Machine: Machine{Cores: 1}}
+	m.mask.Set(1)
+	busy, queue := m.parseStat("cpu  9 9 9 9 9 9 9 9\ncpu0 700 0 0 0 0 0 0 0\ncpu1 100 200 300 9000 9000 50 50 9000\nintr 1 2\nprocs_running 7\n")
+	if busy != 7 || queue != 3 {
+		t.Errorf("busy for %v s, with a queue of %v", busy, queue)
+	}
+}

@@ -9,6 +9,7 @@ import (
 	"unicode"
 
 	"github.com/lullpool/lull/internal/core/model"
+	"github.com/lullpool/lull/internal/pipes"
 	"github.com/lullpool/lull/internal/wire/pb"
 )
 
@@ -79,7 +80,7 @@ func Blob(c *pb.Content) model.Blob {
 }
 
 // Chunk is the most that one frame carries of a stream.
-const Chunk = 256 << 10
+const Chunk = pipes.Chunk
 
 // InputWindow is how much credit a task's input starts with.
 const InputWindow = 2 << 20

@@ -68,7 +68,7 @@ func (c *claim) serve() {
 		c.s.step(host.Prepared{Grant: c.Grant, Refusal: refusalFor(err)})
 		return
 	}
-	defer c.runner.Close()
+	defer c.runner.Release()
 	if !c.Job.Attached {
 		var err error
 		if c.logs, err = newLogs(c.s.Scratch); err != nil {

@@ -10,6 +10,7 @@ import (
 	"google.golang.org/grpc/metadata"
 
 	"github.com/lullpool/lull/internal/core/model"
+	"github.com/lullpool/lull/internal/pipes"
 	"github.com/lullpool/lull/internal/rpc"
 	"github.com/lullpool/lull/internal/sandbox"
 	"github.com/lullpool/lull/internal/wire"
@@ -44,10 +45,10 @@ func (c *claim) attach(task *sandbox.Task) (*streams, error) {
 		s.theirs[0], s.ours[0], err = os.Pipe()
 	}
 	if !want.Terminal[1] && err == nil {
-		s.ours[1], s.theirs[1], err = os.Pipe()
+		s.ours[1], s.theirs[1], err = pipes.Quiet()
 	}
 	if !want.Terminal[2] && !want.Merged && err == nil {
-		s.ours[2], s.theirs[2], err = os.Pipe()
+		s.ours[2], s.theirs[2], err = pipes.Quiet()
 	}
 	if err == nil {
 		s.call, err = pb.NewNodeClient(c.s.Pool.Conn(c.Claim.Home, rpc.Bulk)).Attach(ctx)
@@ -103,15 +104,10 @@ func (s *streams) pump(from *os.File, frame func([]byte) *pb.Frame) {
 		return
 	}
 	s.pumps.Go(func() {
-		buffer := make([]byte, 4<<10)
-		for {
-			n, err := from.Read(buffer)
-			if n > 0 && !s.send(frame(buffer[:n])) || err != nil {
+		for reader := (pipes.Reader{From: from}); ; {
+			data, err := reader.Next()
+			if len(data) > 0 && !s.send(frame(data)) || err != nil {
 				return
-			}
-			if n == len(buffer) && n < wire.Chunk { // most tasks say little, and never pay for this
-				buffer = make([]byte, wire.Chunk)
-				widen(from)
 			}
 		}
 	})
@@ -142,7 +138,7 @@ func (s *streams) receive(process *sandbox.Process) {
 			}
 		case *pb.Frame_Window:
 			if rows, cols := wire.Window(body.Window); s.terminal != nil {
-				resize(s.terminal, rows, cols)
+				pipes.Resize(s.terminal, rows, cols)
 			}
 		case *pb.Frame_ReaderGone:
 			if fd := body.ReaderGone; fd == 1 || fd == 2 {
@@ -177,8 +173,8 @@ func (s *streams) feed() {
 			to.Close()
 			return
 		}
-		if len(data) == wire.Chunk && s.written < 4*wire.Chunk {
-			widen(to)
+		if s.written < wire.Chunk && s.written+len(data) >= wire.Chunk {
+			pipes.Widen(to)
 		}
 		n, err := to.Write(data)
 		if s.written += n; err != nil {
@@ -202,7 +198,7 @@ func (s *streams) finish(killed bool) {
 	}
 	s.pumps.Wait()
 	if s.theirs[0] != nil {
-		s.send(&pb.Frame{Body: &pb.Frame_Consumed{Consumed: uint64(max(s.written-unread(s.theirs[0]), 0))}})
+		s.send(&pb.Frame{Body: &pb.Frame_Consumed{Consumed: uint64(max(s.written-pipes.Unread(s.theirs[0]), 0))}})
 	}
 	_ = s.call.CloseSend() // always nil
 	closeAll(s.ours[1], s.ours[2], s.theirs[0], s.terminal)

@@ -16,6 +16,7 @@ import (
 	"github.com/lullpool/lull/internal/files"
 	"github.com/lullpool/lull/internal/statedir"
 	"github.com/lullpool/lull/internal/wire"
+	"github.com/lullpool/lull/internal/wire/codec"
 )
 
 // Listen opens the socket: to all users if the daemon is root, else to its own.
@@ -40,9 +41,9 @@ func Listen(dir statedir.Dir) (net.Listener, error) {
 
 // NewServer returns a server whose handlers can ask for the Caller.
 func NewServer() *grpc.Server {
-	return grpc.NewServer(grpc.Creds(kernel{insecure.NewCredentials()}), grpc.MaxRecvMsgSize(wire.MaxLocalMessage),
+	return grpc.NewServer(codec.ServerOptions(grpc.Creds(kernel{insecure.NewCredentials()}), grpc.MaxRecvMsgSize(wire.MaxLocalMessage),
 		grpc.StaticStreamWindowSize(wire.LocalWindow), grpc.StaticConnWindowSize(wire.LocalWindow),
-		grpc.WriteBufferSize(wire.LocalBuffer), grpc.ReadBufferSize(wire.LocalBuffer))
+		grpc.WriteBufferSize(wire.LocalBuffer), grpc.ReadBufferSize(wire.LocalBuffer))...)
 }
 
 // kernel takes a client's identity from the socket.

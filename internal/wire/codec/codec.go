@@ -1,13 +1,26 @@
-package rpc
+// Package codec encodes gRPC messages in buffers that are cheap to reuse.
+package codec
 
 import (
 	"fmt"
 	"math/bits"
 	"sync"
 
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/experimental"
 	"google.golang.org/grpc/mem"
 	"google.golang.org/protobuf/proto"
 )
+
+// ServerOptions returns options, and those that make a server use the codec.
+func ServerOptions(options ...grpc.ServerOption) []grpc.ServerOption {
+	return append(options, grpc.ForceServerCodecV2(codec{}), experimental.BufferPool(&buffers))
+}
+
+// DialOptions returns options, and those that make a client use the codec.
+func DialOptions(options ...grpc.DialOption) []grpc.DialOption {
+	return append(options, grpc.WithDefaultCallOptions(grpc.ForceCodecV2(codec{})), experimental.WithBufferPool(&buffers))
+}
 
 // bufferPool has a tier for each power of two. Unlike gRPC's, it doesn't zero
 // buffers that are about to be filled, which was a quarter of a bulk stream's cost.

@@ -1,0 +1,75 @@
+//go:build linux
+
+package sandbox
+
+import (
+	"reflect"
+	"slices"
+	"time"
+)
+
+// People run one command after another in a directory, and jobs take turns on a
+// host. A runner that is left clean stays a moment, since the next claim with
+// the very same user and files can have it as it is.
+const (
+	parkTime  = 5 * time.Second
+	maxParked = 4
+)
+
+// Release is Close, for a runner whose last task has been waited for. It may
+// keep the runner for a moment.
+func (r *Runner) Release() {
+	if !r.reusable() {
+		_ = r.Close()
+		return
+	}
+	s := r.sandbox
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.closed { // which closes all runners
+		return
+	}
+	s.parked = append(s.parked, r)
+	r.parking = time.AfterFunc(parkTime, func() { s.closeParked(func(other *Runner) bool { return other == r }) })
+	if len(s.parked) > maxParked {
+		s.parked[0].parking.Reset(0)
+	}
+}
+
+// reusable is false of a runner that has files to clear away, or holds a mount.
+func (r *Runner) reusable() bool {
+	r.files.Lock()
+	defer r.files.Unlock()
+	if r.closed.Load() || r.busy.Load() || r.sandbox.tier == Basic || len(r.spec.Workspace.Mounts) > 0 {
+		return false
+	}
+	return !r.used || !r.scanned().spoiled && len(r.scanned().remove) == 0
+}
+
+func (s *Sandbox) unpark(spec *Spec) *Runner {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for i, r := range slices.Backward(s.parked) {
+		if r.spec.User == spec.User && r.spec.Tree == spec.Tree && reflect.DeepEqual(r.spec.Workspace, spec.Workspace) && r.alive() && r.parking.Stop() {
+			s.parked = slices.Delete(s.parked, i, i+1)
+			return r
+		}
+	}
+	return nil
+}
+
+func (s *Sandbox) closeParked(which func(*Runner) bool) {
+	var leaving []*Runner
+	s.mu.Lock()
+	s.parked = slices.DeleteFunc(s.parked, func(r *Runner) bool {
+		if which(r) {
+			r.parking.Stop()
+			leaving = append(leaving, r)
+		}
+		return which(r)
+	})
+	s.mu.Unlock()
+	for _, r := range leaving {
+		_ = r.Close()
+	}
+}
