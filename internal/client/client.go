@@ -14,6 +14,7 @@ import (
 	"google.golang.org/grpc/credentials/insecure"
 	"google.golang.org/grpc/status"
 
+	"github.com/lullpool/lull/internal/pipes"
 	"github.com/lullpool/lull/internal/statedir"
 	"github.com/lullpool/lull/internal/wire"
 	"github.com/lullpool/lull/internal/wire/codec"
@@ -28,7 +29,8 @@ type Client struct {
 	// Started says that the daemon was started for this connection.
 	Started bool
 
-	conn *grpc.ClientConn
+	conn   *grpc.ClientConn
+	socket *pipes.Socket
 }
 
 // ErrNoDaemon says that no node runs in the directory.
@@ -36,9 +38,9 @@ var ErrNoDaemon = errors.New("no node is running")
 
 // Dial connects to the node in dir.
 func Dial(dir statedir.Dir) (*Client, error) {
-	var socket net.Conn
+	socket := &pipes.Socket{}
 	err := dir.WithSocket(func(name string) (err error) {
-		socket, err = net.DialUnix("unix", nil, &net.UnixAddr{Name: name})
+		socket.UnixConn, err = net.DialUnix("unix", nil, &net.UnixAddr{Name: name})
 		return err
 	})
 	switch {
@@ -65,7 +67,7 @@ func Dial(dir statedir.Dir) (*Client, error) {
 		return nil, err
 	}
 	conn.Connect()
-	return &Client{AdminClient: pb.NewAdminClient(conn), Work: pb.NewWorkClient(conn), Dir: dir, conn: conn}, nil
+	return &Client{AdminClient: pb.NewAdminClient(conn), Work: pb.NewWorkClient(conn), Dir: dir, conn: conn, socket: socket}, nil
 }
 
 // Close ends the connection, and any run that is using it.

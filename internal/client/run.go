@@ -14,8 +14,6 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/lullpool/lull/internal/core/model"
-	"github.com/lullpool/lull/internal/pipes"
-	"github.com/lullpool/lull/internal/wire"
 	"github.com/lullpool/lull/internal/wire/pb"
 )
 
@@ -42,12 +40,10 @@ type attachment struct {
 	stream   pb.Work_RunClient
 	sending  sync.Mutex
 	started  atomic.Bool
-	input    *input
-	terminal *terminal // nil without -t
-	wide     [3]bool
-	gone     [3]bool // outputs that nobody reads any more
-	failed   error   // the first write that was lost for another reason
-	watcher  Watcher
+	streams  *streams
+	input    bool                  // there is some to forward
+	terminal *terminal             // nil without -t
+	failed   atomic.Pointer[error] // why some output was lost, other than for want of a reader
 
 	interrupted atomic.Bool // this process got SIGINT
 }
@@ -57,7 +53,11 @@ type attachment struct {
 func (c *Client) Run(ctx context.Context, r *pb.Request, tty bool, w Watcher) (code int, err error) {
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
-	a := &attachment{watcher: w}
+	a := &attachment{}
+	if a.streams, err = newStreams(); err != nil {
+		return 0, err
+	}
+	c.socket.Offer(a.streams.theirs)
 	r.Command.Streams = a.describeStreams(tty)
 	defer func() {
 		if a.terminal.restore(); code == 128+int(unix.SIGINT) && a.interrupted.Load() {
@@ -76,7 +76,12 @@ func (c *Client) Run(ctx context.Context, r *pb.Request, tty bool, w Watcher) (c
 		out, err := a.stream.Recv()
 		if killed, ok := errors.AsType[killedBy](context.Cause(ctx)); ok {
 			return 128 + int(killed), nil
-		} else if err != nil {
+		}
+		// Once the task has started, Lull speaks only after it.
+		if out.GetFrame() == nil && out.GetProgress() == nil {
+			a.streams.outputs.Wait()
+		}
+		if err != nil {
 			return 0, err
 		}
 		switch body := out.GetBody().(type) {
@@ -88,8 +93,11 @@ func (c *Client) Run(ctx context.Context, r *pb.Request, tty bool, w Watcher) (c
 			w.Progress(body.Progress)
 		case *pb.RunOutput_Exit:
 			a.terminal.restore()
-			a.input.warn(w)
-			return int(body.Exit), a.failed
+			a.streams.warn(w)
+			if lost := a.failed.Load(); lost != nil {
+				return 0, *lost
+			}
+			return int(body.Exit), nil
 		}
 	}
 }
@@ -107,9 +115,7 @@ func (a *attachment) describeStreams(tty bool) *pb.Streams {
 		streams.Window, streams.Terminal = a.terminal.window(), a.terminal.stands[:]
 		streams.NoInput = streams.NoInput && !a.terminal.stands[0]
 	}
-	if !streams.NoInput {
-		a.input = newInput(a.send)
-	}
+	a.input = !streams.NoInput
 	return streams
 }
 
@@ -129,40 +135,27 @@ func (a *attachment) send(f *pb.Frame) {
 
 func (a *attachment) frame(f *pb.Frame) {
 	switch body := f.GetBody().(type) {
-	case *pb.Frame_Credit:
-		if !a.started.Swap(true) {
-			a.terminal.makeRaw()
-			a.input.start()
-		}
-		a.input.grant(int(body.Credit))
-	case *pb.Frame_Stdout:
-		a.write(1, body.Stdout)
-	case *pb.Frame_Stderr:
-		a.write(2, body.Stderr)
 	case *pb.Frame_Terminal:
-		if a.terminal != nil {
-			a.write(a.terminal.output, body.Terminal)
+		if a.terminal == nil {
+			return
+		}
+		if _, err := [...]*os.File{os.Stdin, os.Stdout, os.Stderr}[a.terminal.output].Write(body.Terminal); err != nil {
+			a.lost(max(a.terminal.output, 1), err)
 		}
 	case *pb.Frame_Consumed:
-		a.input.rewind(int64(body.Consumed))
+		a.streams.seek(int64(body.Consumed))
+	}
+	if !a.started.Swap(true) {
+		a.terminal.makeRaw()
+		a.streams.start(a.input, a.lost)
 	}
 }
 
-func (a *attachment) write(fd int, data []byte) {
-	if a.gone[fd] {
-		return
-	}
-	to := [...]*os.File{os.Stdin, os.Stdout, os.Stderr}[fd]
-	if len(data) == wire.Chunk && !a.wide[fd] {
-		a.wide[fd] = true
-		pipes.Widen(to)
-	}
-	if _, err := to.Write(data); err != nil {
-		a.gone[fd] = true
-		a.send(&pb.Frame{Body: &pb.Frame_ReaderGone{ReaderGone: uint32(max(fd, 1))}})
-		if !errors.Is(err, unix.EPIPE) && a.failed == nil {
-			a.failed = errors.New("the task's output was lost: " + err.Error())
-		}
+// lost lets the task know that nobody takes one of its outputs.
+func (a *attachment) lost(fd int, err error) {
+	a.send(&pb.Frame{Body: &pb.Frame_ReaderGone{ReaderGone: uint32(fd)}})
+	if !errors.Is(err, unix.EPIPE) {
+		a.failed.CompareAndSwap(nil, new(errors.New("the task's output was lost: "+err.Error())))
 	}
 }
 

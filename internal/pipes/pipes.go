@@ -3,8 +3,10 @@
 package pipes
 
 import (
+	"errors"
 	"io"
 	"os"
+	"syscall"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -21,47 +23,113 @@ const (
 	fill = time.Millisecond
 )
 
-// Reader reads a pipe. Programs write a few kilobytes at a time, and a frame
-// for each would cost several times what the bytes do.
+// pace gathers a busy stream. Programs write a few kilobytes at a time, and
+// passing each write on would cost several times what its bytes do.
+type pace struct {
+	burst int // bytes since the last pause
+	last  time.Time
+	short bool // the last read emptied the pipe
+	wide  bool
+}
+
+func (p *pace) before(pipes ...*os.File) {
+	if p.burst < busyBytes {
+		return
+	}
+	if !p.wide {
+		for _, pipe := range pipes {
+			Widen(pipe)
+		}
+	}
+	if p.wide = true; p.short {
+		time.Sleep(fill)
+	}
+}
+
+func (p *pace) after(n, asked int) {
+	now := time.Now()
+	if now.Sub(p.last) > lull {
+		p.burst = 0
+	}
+	p.burst, p.last, p.short = p.burst+n, now, n < asked
+}
+
+// Reader reads a pipe.
 type Reader struct {
 	From *os.File
 
 	buffer []byte
-	burst  int // bytes since the last pause
-	last   time.Time
-	short  bool // the last read emptied the pipe
+	pace   pace
 }
 
 // Next returns the next bytes, which are good until it is called again.
 func (r *Reader) Next() ([]byte, error) {
-	switch {
-	case r.buffer == nil:
+	if r.buffer == nil {
 		r.buffer = make([]byte, 4<<10) // most tasks say little
-	case len(r.buffer) < Chunk && !r.short:
+	} else if len(r.buffer) < Chunk && !r.pace.short {
 		r.buffer = make([]byte, Chunk)
-		Widen(r.From)
-	case r.short && r.burst >= busyBytes:
-		time.Sleep(fill)
 	}
+	r.pace.before(r.From)
 	n, err := r.From.Read(r.buffer)
-	now := time.Now()
-	if now.Sub(r.last) > lull {
-		r.burst = 0
-	}
-	r.burst, r.last, r.short = r.burst+n, now, n < len(r.buffer)
-	if n == 0 && err == nil {
-		err = io.ErrNoProgress
-	}
+	r.pace.after(n, len(r.buffer))
 	return r.buffer[:n], err
 }
 
-// Quiet returns a pipe whose reading end blocks, since Go's poller would wake
-// at every write. A read in progress outlasts Close, until the next write.
+// Copy copies until from ends. ready, if not nil, is called before each read.
+func Copy(to, from *os.File, ready func()) error {
+	reader := Reader{From: from}
+	// Only between pipes: splicing to a file isn't atomic with other writers to it.
+	for direct := isPipe(to) && isPipe(from); ; {
+		if ready != nil {
+			ready()
+		}
+		if direct {
+			reader.pace.before(from, to)
+			n, err := splice(to, from)
+			if reader.pace.after(n, Chunk); n == 0 && err == nil {
+				return nil
+			}
+			direct = err == nil // reading and writing will name the fault, if it is one
+			continue
+		}
+		data, err := reader.Next()
+		if len(data) > 0 {
+			if _, err := to.Write(data); err != nil {
+				return err
+			}
+		}
+		if errors.Is(err, io.EOF) {
+			return nil
+		} else if err != nil {
+			return err
+		}
+	}
+}
+
+// AwaitRoom gives a wide pipe's reader a moment to make room for a chunk. The
+// writer of a full pipe is woken by every small read.
+func AwaitRoom(pipe *os.File) {
+	for try := 0; try < 4 && Unread(pipe) > 2*Chunk; try++ {
+		time.Sleep(fill)
+	}
+}
+
+func isPipe(f *os.File) bool {
+	info, err := f.Stat()
+	return err == nil && info.Mode()&os.ModeNamedPipe != 0
+}
+
+// Quiet returns a pipe whose ends block, since Go's poller would wake at every
+// write. A read in progress outlasts Close, until the next write.
 func Quiet() (r, w *os.File, err error) {
-	fds, err := pipe()
-	if err != nil {
+	var fds [2]int
+	syscall.ForkLock.RLock()
+	defer syscall.ForkLock.RUnlock()
+	if err := unix.Pipe(fds[:]); err != nil {
 		return nil, nil, os.NewSyscallError("pipe", err)
 	}
+	unix.CloseOnExec(fds[0])
+	unix.CloseOnExec(fds[1])
 	return os.NewFile(uintptr(fds[0]), "|0"), os.NewFile(uintptr(fds[1]), "|1"), nil
 }
 

@@ -5,11 +5,10 @@ import (
 	"os"
 )
 
-// A Mac takes no guests, so it never has a task's own pipes.
-func pipe() (fds [2]int, err error) { return fds, errors.ErrUnsupported }
+func splice(_, _ *os.File) (int, error) { return 0, errors.ErrUnsupported }
 
 // Widen does nothing: a Mac's pipes grow by themselves.
 func Widen(*os.File) {}
 
-// Unread is for a task's own pipes.
+// Unread is for a task's own pipes, and a Mac takes no guests.
 func Unread(*os.File) int { return 0 }

@@ -6,9 +6,16 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-func pipe() (fds [2]int, err error) {
-	err = unix.Pipe2(fds[:], unix.O_CLOEXEC)
-	return fds, err
+func splice(to, from *os.File) (n int, err error) {
+	err = os.ErrClosed
+	control(to, func(out int) {
+		control(from, func(in int) {
+			var moved int64
+			moved, err = unix.Splice(in, nil, out, nil, 4*Chunk, 0)
+			n = max(int(moved), 0)
+		})
+	})
+	return n, err
 }
 
 // Widen lets a busy pipe hold several chunks, if it is a pipe and the kernel agrees.

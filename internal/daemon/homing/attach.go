@@ -28,19 +28,21 @@ func (s *Service) Attach(call pb.Node_AttachServer) error {
 		return err
 	}
 	run, choice := s.accept(host.ID, job)
-	if run == nil || !run.call.CompareAndSwap(nil, &call) {
+	r := &relay{call: call, credits: make(chan int, 1)}
+	if run != nil {
+		r.client, r.pipes = run.client, run.pipes
+	}
+	if run == nil || !run.relay.CompareAndSwap(nil, r) {
 		return status.Error(codes.PermissionDenied, "that task is not this host's")
 	}
 	if run.verbose {
 		run.client.Notice("running on %s: %s", host.Name, choice)
 	}
 	over := make(chan error, 1)
-	go func() {
-		for ; err == nil; frame, err = call.Recv() {
-			run.client.Send(&pb.RunOutput{Body: &pb.RunOutput_Frame{Frame: frame}})
-		}
-		over <- err
-	}()
+	go func() { over <- r.fromHost(frame) }()
+	if !run.job.Command.Streams.NoInput {
+		go r.feed()
+	}
 	select {
 	case err := <-over:
 		run.drained <- err

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"os"
 	"path/filepath"
 	"strings"
 	"sync/atomic"
@@ -23,14 +24,15 @@ import (
 type session struct {
 	ctx      context.Context
 	client   *local.Replies
+	pipes    [3]*os.File // the client's streams
 	job      *model.Job
 	snapshot *files.Snapshot
 	verbose  bool
 	sent     atomic.Int64 // bytes of files
 
 	answer  chan model.Outcome
-	call    atomic.Pointer[pb.Node_AttachServer] // once the task has started
-	drained chan error                           // the end of that call's output
+	relay   atomic.Pointer[relay] // once the task has started
+	drained chan error            // the end of that call's output
 
 	// Under the Service's lock.
 	host   model.NodeID
@@ -57,15 +59,21 @@ func (s *Service) Run(stream pb.Work_RunServer) error {
 	if err != nil {
 		return err
 	}
+	pipes, err := local.Pipes(stream.Context())
+	if err != nil {
+		return err
+	}
+	defer closeAll(pipes[:])
 	c := local.NewReplies(stream.Send)
 	var current atomic.Pointer[session]
 	go forward(stream, &current)
 	code := 0
 	for try := range maxCaptures {
-		if code, err = s.run(stream.Context(), user, first.GetRequest(), c, &current, try >= plainCaptures); !errors.Is(err, errRecapture) {
+		if code, err = s.run(stream.Context(), user, first.GetRequest(), c, pipes, &current, try >= plainCaptures); !errors.Is(err, errRecapture) {
 			break
 		}
 	}
+	closeAll(pipes[1:])
 	if program, ok := errors.AsType[*files.ProgramError](err); ok {
 		code = program.Code
 	} else if err != nil {
@@ -86,14 +94,14 @@ func forward(stream pb.Work_RunServer, current *atomic.Pointer[session]) {
 			return
 		}
 		if run := current.Load(); run != nil && in.GetFrame() != nil {
-			if call := run.call.Load(); call != nil {
-				_ = (*call).Send(in.GetFrame()) // its reader reports a broken call
+			if r := run.relay.Load(); r != nil {
+				r.send(in.GetFrame())
 			}
 		}
 	}
 }
 
-func (s *Service) run(ctx context.Context, user local.User, r *pb.Request, c *local.Replies, current *atomic.Pointer[session], copied bool) (code int, err error) {
+func (s *Service) run(ctx context.Context, user local.User, r *pb.Request, c *local.Replies, pipes [3]*os.File, current *atomic.Pointer[session], copied bool) (code int, err error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	if err := s.CheckNames(r.GetNeeds().GetOn()); err != nil {
@@ -110,7 +118,7 @@ func (s *Service) run(ctx context.Context, user local.User, r *pb.Request, c *lo
 	}
 	job.Attached = true
 	run := &session{
-		ctx: ctx, client: c, job: job, snapshot: snapshot, verbose: r.GetVerbose(),
+		ctx: ctx, client: c, pipes: pipes, job: job, snapshot: snapshot, verbose: r.GetVerbose(),
 		answer: make(chan model.Outcome, 1), drained: make(chan error, 1),
 	}
 	if current.Swap(run) == nil {
@@ -126,6 +134,7 @@ func (s *Service) run(ctx context.Context, user local.User, r *pb.Request, c *lo
 	if err != nil {
 		return 0, err
 	}
+	closeAll(pipes[1:]) // the client shows no more notices until it has written all the output
 	if err := s.Trouble(); err != nil && s.hostOf(run) == "" {
 		outcome.Text += "; and " + err.Error()
 	}
@@ -167,13 +176,13 @@ func (s *Service) await(run *session) (outcome model.Outcome, err error) {
 		case <-run.ctx.Done():
 			return outcome, run.ctx.Err()
 		case outcome = <-run.answer:
-			if answered = true; outcome.Ending == model.Faulted && run.call.Load() == nil && run.snapshot.Changed() {
+			if answered = true; outcome.Ending == model.Faulted && run.relay.Load() == nil && run.snapshot.Changed() {
 				return outcome, errRecapture
 			}
 			if outcome.Ending == model.Lost || outcome.Ending == model.Evicted || s.hostOf(run) == "" {
 				return outcome, nil
 			}
-			if run.call.Load() == nil {
+			if run.relay.Load() == nil {
 				giveUp = time.After(model.Lease) // the call and the report take different ways
 			}
 		case err := <-run.drained:
@@ -181,7 +190,7 @@ func (s *Service) await(run *session) (outcome model.Outcome, err error) {
 				giveUp = time.After(200 * time.Millisecond) // for the host's own account
 			}
 		case <-giveUp:
-			if giveUp = nil; drained || run.call.Load() != nil && len(run.drained) == 0 && run.callIsOpen() {
+			if giveUp = nil; drained || run.relay.Load() != nil && len(run.drained) == 0 && run.callIsOpen() {
 				continue
 			}
 			return outcome, fmt.Errorf("outcome unknown: the connection to %s broke while it ran the task; no file came back, so run it again if that is safe", s.hostOf(run))
@@ -197,7 +206,7 @@ func (s *Service) await(run *session) (outcome model.Outcome, err error) {
 	return outcome, nil
 }
 
-func (run *session) callIsOpen() bool { return (*run.call.Load()).Context().Err() == nil }
+func (run *session) callIsOpen() bool { return run.relay.Load().call.Context().Err() == nil }
 
 // hostOf names the host that has the task, if any has.
 func (s *Service) hostOf(run *session) string {

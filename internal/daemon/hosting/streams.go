@@ -8,12 +8,14 @@ import (
 
 	"golang.org/x/sys/unix"
 	"google.golang.org/grpc/metadata"
+	"google.golang.org/protobuf/encoding/protowire"
 
 	"github.com/lullpool/lull/internal/core/model"
 	"github.com/lullpool/lull/internal/pipes"
 	"github.com/lullpool/lull/internal/rpc"
 	"github.com/lullpool/lull/internal/sandbox"
 	"github.com/lullpool/lull/internal/wire"
+	"github.com/lullpool/lull/internal/wire/codec"
 	"github.com/lullpool/lull/internal/wire/pb"
 )
 
@@ -25,7 +27,7 @@ type streams struct {
 
 	ours, theirs [3]*os.File // the ends of the pipes; nil where there is none
 	terminal     *os.File
-	input        chan []byte // nil is the end
+	input        chan *codec.Borrowed // nil is the end
 	over         chan struct{}
 	written      int
 
@@ -35,7 +37,7 @@ type streams struct {
 
 // attach calls the home and gives task its pipes.
 func (c *claim) attach(task *sandbox.Task) (*streams, error) {
-	s := &streams{claim: c, input: make(chan []byte, wire.InputWindow/wire.Cost(0)+1), over: make(chan struct{})}
+	s := &streams{claim: c, input: make(chan *codec.Borrowed, wire.InputWindow/wire.Cost(0)+1), over: make(chan struct{})}
 	// The call outlives the claim, until the client has read all the output.
 	ctx, hangUp := context.WithCancel(metadata.AppendToOutgoingContext(c.s.ctx, wire.JobHeader, string(c.Job.ID)))
 	s.hangUp = hangUp
@@ -117,8 +119,9 @@ func (s *streams) pump(from *os.File, frame func([]byte) *pb.Frame) {
 func (s *streams) receive(process *sandbox.Process) {
 	defer s.hangUp()
 	for {
-		frame, err := s.call.Recv()
-		if err != nil {
+		frame := &pb.Frame{}
+		in := &codec.Borrowed{Fields: []protowire.Number{stdinField}, Message: frame}
+		if err := s.call.RecvMsg(in); err != nil {
 			select {
 			case <-s.over:
 			default:
@@ -126,12 +129,14 @@ func (s *streams) receive(process *sandbox.Process) {
 			}
 			return
 		}
+		if in.Field == stdinField {
+			s.queue(in)
+			continue
+		}
+		in.Release()
 		switch body := frame.GetBody().(type) {
-		case *pb.Frame_Stdin, *pb.Frame_StdinEnd:
-			select {
-			case s.input <- frame.GetStdin():
-			default: // sent without credit
-			}
+		case *pb.Frame_StdinEnd:
+			s.queue(nil)
 		case *pb.Frame_Signal:
 			if signal := unix.SignalNum(body.Signal); signal != 0 {
 				process.Signal(signal)
@@ -151,30 +156,44 @@ func (s *streams) receive(process *sandbox.Process) {
 	}
 }
 
+// stdinField is the field of a Frame that carries input.
+const stdinField = 1
+
+func (s *streams) queue(in *codec.Borrowed) {
+	select {
+	case s.input <- in:
+	default: // sent without credit
+	}
+}
+
 func (s *streams) feed() {
 	to, endOfLine := s.ours[0], true
 	if to == nil {
 		to = s.terminal
 	}
 	for to != nil {
-		var data []byte
+		var in *codec.Borrowed
 		select {
 		case <-s.over:
 			return
-		case data = <-s.input:
+		case in = <-s.input:
 		}
-		if data == nil && to == s.terminal {
+		if in == nil && to == s.terminal {
 			// Ctrl-D ends a terminal's input only at the start of a line.
 			if _, _ = to.WriteString("\x04"); !endOfLine {
 				_, _ = to.WriteString("\x04")
 			}
 			return
-		} else if data == nil {
+		} else if in == nil {
 			to.Close()
 			return
 		}
+		data := in.Data
 		if s.written < wire.Chunk && s.written+len(data) >= wire.Chunk {
 			pipes.Widen(to)
+		}
+		if s.written >= wire.Chunk {
+			pipes.AwaitRoom(to)
 		}
 		n, err := to.Write(data)
 		if s.written += n; err != nil {
@@ -182,6 +201,7 @@ func (s *streams) feed() {
 		}
 		endOfLine = n == 0 || data[n-1] == '\n'
 		s.send(&pb.Frame{Body: &pb.Frame_Credit{Credit: uint32(wire.Cost(len(data)))}})
+		in.Release()
 	}
 }
 

@@ -14,6 +14,7 @@ import (
 	"google.golang.org/grpc/peer"
 
 	"github.com/lullpool/lull/internal/files"
+	"github.com/lullpool/lull/internal/pipes"
 	"github.com/lullpool/lull/internal/statedir"
 	"github.com/lullpool/lull/internal/wire"
 	"github.com/lullpool/lull/internal/wire/codec"
@@ -51,7 +52,10 @@ type kernel struct {
 	credentials.TransportCredentials
 }
 
-type identity struct{ files.Actor }
+type identity struct {
+	files.Actor
+	socket *pipes.Socket
+}
 
 func (identity) AuthType() string { return "peercred" }
 
@@ -60,10 +64,10 @@ func (kernel) ServerHandshake(conn net.Conn) (net.Conn, credentials.AuthInfo, er
 	if err != nil {
 		return nil, nil, err
 	}
-	var id identity
+	id := identity{socket: &pipes.Socket{UnixConn: conn.(*net.UnixConn)}}
 	var credErr error
 	err = raw.Control(func(fd uintptr) { id.Actor, credErr = peerOf(int(fd)) })
-	return conn, id, errors.Join(err, credErr)
+	return id.socket, id, errors.Join(err, credErr)
 }
 
 // User is a local user.
@@ -75,12 +79,29 @@ type User struct {
 // IsAdmin reports whether the user may change the node.
 func (u User) IsAdmin() bool { return u.UID == 0 || int(u.UID) == os.Geteuid() }
 
-// Caller returns the user behind a call.
-func Caller(ctx context.Context) (User, error) {
+func identify(ctx context.Context) (identity, error) {
 	if p, ok := peer.FromContext(ctx); ok {
 		if id, ok := p.AuthInfo.(identity); ok {
-			return User{id.Actor, UserName(id.UID)}, nil
+			return id, nil
 		}
 	}
-	return User{}, errors.New("the call did not come through the node's socket")
+	return identity{}, errors.New("the call did not come through the node's socket")
+}
+
+// Caller returns the user behind a call.
+func Caller(ctx context.Context) (User, error) {
+	id, err := identify(ctx)
+	if err != nil {
+		return User{}, err
+	}
+	return User{id.Actor, UserName(id.UID)}, nil
+}
+
+// Pipes returns the stdin, stdout and stderr that came with a call's request.
+func Pipes(ctx context.Context) ([3]*os.File, error) {
+	id, err := identify(ctx)
+	if err != nil {
+		return [3]*os.File{}, err
+	}
+	return id.socket.Take()
 }

@@ -4,11 +4,13 @@ package codec
 import (
 	"fmt"
 	"math/bits"
+	"slices"
 	"sync"
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/experimental"
 	"google.golang.org/grpc/mem"
+	"google.golang.org/protobuf/encoding/protowire"
 	"google.golang.org/protobuf/proto"
 )
 
@@ -69,7 +71,43 @@ func (codec) Marshal(v any) (mem.BufferSlice, error) {
 	return mem.BufferSlice{mem.NewBuffer(b, &buffers)}, nil
 }
 
+// Borrowed receives a message without copying its bytes a second time. If the
+// message is just one of Fields, Field names that, and Data is its value until
+// the next use. Any other is decoded into Message, and Field is 0.
+type Borrowed struct {
+	Fields  []protowire.Number
+	Message proto.Message
+	Field   protowire.Number
+	Data    []byte
+
+	buffer mem.Buffer
+}
+
+// Release gives Data back.
+func (b *Borrowed) Release() {
+	if b.buffer != nil {
+		b.buffer.Free()
+	}
+	b.buffer, b.Field, b.Data = nil, 0, nil
+}
+
+func (b *Borrowed) take(data mem.BufferSlice) error {
+	b.Release()
+	b.buffer = data.MaterializeToBuffer(&buffers)
+	whole := b.buffer.ReadOnlyData()
+	if field, kind, tag := protowire.ConsumeTag(whole); tag > 0 && kind == protowire.BytesType {
+		if value, n := protowire.ConsumeBytes(whole[tag:]); n > 0 && tag+n == len(whole) && slices.Contains(b.Fields, field) {
+			b.Field, b.Data = field, value
+			return nil
+		}
+	}
+	return proto.Unmarshal(whole, b.Message)
+}
+
 func (codec) Unmarshal(data mem.BufferSlice, v any) error {
+	if b, ok := v.(*Borrowed); ok {
+		return b.take(data)
+	}
 	m, ok := v.(proto.Message)
 	if !ok {
 		return fmt.Errorf("%T is not a protobuf message", v)

@@ -446,7 +446,8 @@ const (
 //
 // Work runs commands for the user behind the socket.
 type WorkClient interface {
-	// Run takes a Request, and then frames. Closing it ends the task.
+	// Run takes a Request, and then frames. Three pipes must have come over the
+	// socket first, for the standard streams. Closing the call ends the task.
 	Run(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[RunInput, RunOutput], error)
 	// Submit takes a BatchRequest and then its items, and answers with notices and progress.
 	Submit(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[SubmitInput, RunOutput], error)
@@ -505,7 +506,8 @@ func (c *workClient) Await(ctx context.Context, in *AwaitRequest, opts ...grpc.C
 //
 // Work runs commands for the user behind the socket.
 type WorkServer interface {
-	// Run takes a Request, and then frames. Closing it ends the task.
+	// Run takes a Request, and then frames. Three pipes must have come over the
+	// socket first, for the standard streams. Closing the call ends the task.
 	Run(grpc.BidiStreamingServer[RunInput, RunOutput]) error
 	// Submit takes a BatchRequest and then its items, and answers with notices and progress.
 	Submit(grpc.BidiStreamingServer[SubmitInput, RunOutput]) error

@@ -1748,8 +1748,8 @@ func (x *Holding) GetResources() *Resources {
 	return nil
 }
 
-// A Frame is one step in an attached task's streams. The home passes frames
-// between the client and the host unread.
+// A Frame is one step in an attached task's streams. The home turns stdin, stdout
+// and stderr into the client's pipes, keeps the credit, and passes the rest on.
 type Frame struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Types that are valid to be assigned to Body:
