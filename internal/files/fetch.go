@@ -190,9 +190,10 @@ func (f *fetch) receive(r *receiver, in *intake, w wanted, hasher *blake3.Hasher
 	for have < w.Size && err == nil {
 		var data []byte
 		if data, err = r.next(w.Size - have); err == nil {
-			_, _ = hasher.Write(data)
+			hashed := hashBeside(hasher, data)
 			var n int
 			n, err = file.Write(data)
+			hashed()
 			have += int64(n)
 			f.c.received.Add(int64(n))
 			f.meter.add(int64(n))

@@ -14,7 +14,7 @@ import (
 // it is pooled, so an idle daemon's garbage collector takes it back.
 type copier struct {
 	hasher *blake3.Hasher
-	buf    [256 << 10]byte
+	bufs   [2][512 << 10]byte // one is hashed while the other is filled
 }
 
 var copiers = sync.Pool{New: func() any { return &copier{hasher: blake3.New()} }}
@@ -25,12 +25,15 @@ func hashCopy(ctx context.Context, w io.Writer, r io.Reader) (model.Blob, error)
 	defer copiers.Put(c)
 	c.hasher.Reset()
 	var size int64
-	for ctx.Err() == nil {
-		n, err := r.Read(c.buf[:])
-		if n > 0 {
+	hashed := func() {}
+	defer func() { hashed() }()
+	for turn := 0; ctx.Err() == nil; turn++ {
+		buf := c.bufs[turn%2][:]
+		n, err := r.Read(buf)
+		if hashed(); n > 0 {
 			size += int64(n)
-			_, _ = c.hasher.Write(c.buf[:n])
-			if _, err := w.Write(c.buf[:n]); err != nil {
+			hashed = hashBeside(c.hasher, buf[:n])
+			if _, err := w.Write(buf[:n]); err != nil {
 				return model.Blob{}, err
 			}
 		}
@@ -38,12 +41,25 @@ func hashCopy(ctx context.Context, w io.Writer, r io.Reader) (model.Blob, error)
 		case err == io.EOF && size == 0:
 			return model.Blob{}, nil
 		case err == io.EOF:
+			hashed()
 			return model.Blob{Hash: sum(c.hasher), Size: size}, nil
 		case err != nil:
 			return model.Blob{}, err
 		}
 	}
 	return model.Blob{}, ctx.Err()
+}
+
+// hashBeside hashes data on another core, if there is enough to pay for that.
+// Neither may be touched again before wait returns.
+func hashBeside(h *blake3.Hasher, data []byte) (wait func()) {
+	if len(data) < 128<<10 {
+		_, _ = h.Write(data)
+		return func() {}
+	}
+	var hashing sync.WaitGroup
+	hashing.Go(func() { _, _ = h.Write(data) })
+	return hashing.Wait
 }
 
 func sum(h *blake3.Hasher) (hash model.Hash) {

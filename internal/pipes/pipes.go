@@ -28,7 +28,7 @@ const (
 type pace struct {
 	burst int // bytes since the last pause
 	last  time.Time
-	short bool // the last read emptied the pipe
+	short bool // the last read found little
 	wide  bool
 }
 
@@ -51,7 +51,7 @@ func (p *pace) after(n, asked int) {
 	if now.Sub(p.last) > lull {
 		p.burst = 0
 	}
-	p.burst, p.last, p.short = p.burst+n, now, n < asked
+	p.burst, p.last, p.short = p.burst+n, now, n < asked/2
 }
 
 // Reader reads a pipe.

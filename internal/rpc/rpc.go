@@ -38,7 +38,7 @@ const (
 	pingTimeout = 5 * time.Second
 	// Fixed windows spare each call the pings with which gRPC sizes its own.
 	// A stalled stream holds at most streamWindow of memory.
-	streamWindow = 2 << 20
+	streamWindow = 4 << 20
 	connWindow   = 16 << 20
 	writeBuffer  = 128 << 10
 )

@@ -83,7 +83,7 @@ func Blob(c *pb.Content) model.Blob {
 const Chunk = pipes.Chunk
 
 // InputWindow is how much credit a task's input starts with.
-const InputWindow = 2 << 20
+const InputWindow = 4 << 20
 
 // Cost returns the credit that n bytes of input use. Its floor bounds the
 // number of frames in flight.
