@@ -34,7 +34,9 @@ func (s *Service) pass(d *delivery, before *pb.Submission) (*pb.Submission, erro
 		// After a crash the same page is read again, so that the same bytes are added.
 		request := &pb.ResultsRequest{Job: &pb.JobRef{Id: sub.GetId(), User: d.user}, After: sub.GetCursor(), Through: sub.GetAppending().GetThrough()}
 		page, err := home.Results(s.ctx, request)
-		if err != nil {
+		if status.Code(err) == codes.NotFound {
+			return sub, errGone
+		} else if err != nil {
 			return sub, s.explain(d.home, err)
 		}
 		if page.GetStatus().GetRound() > sub.GetStatus().GetRound() {
@@ -76,7 +78,7 @@ func (s *Service) awaitAncestors(sub *pb.Submission) error {
 		}
 		s.mu.Lock()
 		trouble := a.trouble
-		if status.Code(trouble) == codes.NotFound {
+		if errors.Is(trouble, errGone) {
 			trouble = nil
 		}
 		s.mu.Unlock()

@@ -228,7 +228,7 @@ func (s *Service) remove(ctx context.Context, t target) error {
 		case <-ctx.Done():
 			return ctx.Err()
 		}
-		if st := s.describe(d, nil, nil); st.GetTrouble() != "" {
+		if st := s.describe(d, nil, nil); st.GetTrouble() != "" && st.GetTrouble() != errGone.Error() {
 			return fmt.Errorf("job %s may have outputs that are not here yet (%s); mend that, or add --force to lose them", d.id, st.GetTrouble())
 		}
 	}

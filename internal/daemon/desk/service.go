@@ -136,6 +136,9 @@ func (s *Service) jobsOn(home model.NodeID) pb.JobsClient {
 	return pb.NewJobsClient(s.Pool.Conn(home, rpc.Bulk))
 }
 
+// errGone says that a home has no such job: it was never accepted, or was removed there.
+var errGone = errors.New("the job is no longer on its home")
+
 // errAway marks a home that can't be reached.
 var errAway = errors.New("can't be reached")
 

@@ -4,9 +4,6 @@ import (
 	"errors"
 	"time"
 
-	"google.golang.org/grpc/codes"
-	"google.golang.org/grpc/status"
-
 	"github.com/lullpool/lull/internal/core/model"
 	"github.com/lullpool/lull/internal/files"
 	"github.com/lullpool/lull/internal/rpc"
@@ -107,7 +104,7 @@ func (s *Service) passed(d *delivery, sub *pb.Submission, err error) {
 	close(d.passed)
 	d.passed = make(chan struct{})
 	switch {
-	case status.Code(err) == codes.NotFound: // never accepted, or removed at its home
+	case errors.Is(err, errGone):
 		go s.forget(d)
 	case errors.Is(err, errAway):
 		s.watch(d.home) // which kicks when it is back
