@@ -178,6 +178,7 @@ func TestBatchHandedToAHome(t *testing.T) {
 	laptop.up()
 	contains(t, laptop.status(job).Trouble, "server", "can't be reached")
 	laptop.lull("fetch", job).fails(1, "server")
+	laptop.lull("rm", "--force", job).fails(1, "server") // it might go on there, out of reach
 	server.up()
 	eventually(t, "the outputs come by themselves", func() bool { return exists(laptop.path("count")) })
 	laptop.lull("fetch", job).exits(0)

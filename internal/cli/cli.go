@@ -64,6 +64,10 @@ func Main(args []string, serve Serve) int {
 	started := false
 	root.PersistentPreRun = func(*cobra.Command, []string) { started = true }
 	root.SetArgs(args)
+	if len(args) > 0 && args[0] == "-c" {
+		notice("to run a shell line, write `lull run -c`; for make, add .SHELLFLAGS='run -c'")
+		return codeUsage
+	}
 
 	command, err := root.ExecuteC()
 	if err == nil {

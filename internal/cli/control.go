@@ -44,6 +44,9 @@ func retryCommand() *cobra.Command {
 		Use: "retry JOB...", Short: "Queue a job's failed and cancelled tasks again, with the same inputs", Args: cobra.MinimumNArgs(1),
 		RunE: eachJob(func(ctx context.Context, jobs pb.JobsClient, ref *pb.JobRef) error {
 			r, err := jobs.Retry(ctx, ref)
+			if s, _ := jobs.Status(ctx, ref); err == nil && len(r.GetJobs()) == 0 && s.GetFinally() != "" {
+				r, err = jobs.Retry(ctx, jobRef(s.GetFinally())) // that may be all that failed
+			}
 			switch revived := wire.Each(r.GetJobs(), wire.Text); {
 			case err != nil:
 			case len(revived) == 0:

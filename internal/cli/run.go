@@ -6,10 +6,12 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 
 	"github.com/spf13/cobra"
+	"golang.org/x/term"
 
 	"github.com/lullpool/lull/internal/client"
 	"github.com/lullpool/lull/internal/core/model"
@@ -43,6 +45,9 @@ and 128+N for signal N.`,
 			if task.line == nil && isShellLine(args) {
 				notice("%q: command not found; to run a shell line, put -c before it", args[0])
 				return exit(model.CodeNotFound)
+			}
+			if !tty && isInteractive(args) {
+				notice("%s gets no terminal without -t", args[0])
 			}
 			request, err = task.request(args)
 			return err
@@ -78,9 +83,24 @@ func refuseDescriptors(args []string) error {
 	return nil
 }
 
-// isShellLine spots a line that is quoted as it would be for ssh.
+// isInteractive spots a program that would seem to hang, for want of a prompt or a screen.
+func isInteractive(args []string) bool {
+	if len(args) == 0 || !term.IsTerminal(0) || !term.IsTerminal(1) {
+		return false
+	}
+	name := filepath.Base(args[0])
+	return slices.Contains([]string{"vi", "vim", "nano", "emacs", "htop"}, name) ||
+		len(args) == 1 && slices.Contains([]string{"sh", "bash", "zsh", "python", "python3", "ipython", "R", "julia", "node", "top"}, name)
+}
+
+// isShellLine spots a line that is quoted as it would be for ssh, or that
+// begins with what only a shell can do.
 func isShellLine(args []string) bool {
-	if len(args) != 1 || !strings.Contains(args[0], " ") || filepath.IsAbs(args[0]) { // a host may have that path
+	if len(args) == 0 || filepath.IsAbs(args[0]) { // a host may have that path
+		return false
+	}
+	if first := args[0]; (len(args) > 1 || !strings.Contains(first, " ")) && !strings.Contains(first, "=") &&
+		!slices.Contains([]string{"cd", "source", ".", "export", "ulimit"}, first) {
 		return false
 	}
 	_, statErr := os.Lstat(args[0])

@@ -85,6 +85,9 @@ func (s *submitFlags) describe(args []string) error {
 	if err := s.readItems(args); err != nil {
 		return err
 	}
+	if s.task.line == nil && isShellLine(args) {
+		return usage("%q is not a program; to run a shell line, put -c before it", args[0])
+	}
 	listed := s.items.Count > 0
 	s.batch.Tasks, s.batch.Title = uint32(max(s.items.Count+s.array.Len(), 1)), s.title(args)
 	if s.batch.Limit == 0 {
@@ -106,6 +109,9 @@ func (s *submitFlags) describe(args []string) error {
 	case !listed && s.array == nil:
 	case shell:
 		task.line = nil
+		if line := *s.task.line; listed && !strings.Contains(line, model.Placeholder) && !strings.Contains(line, "LULL_") && len(args) == 0 {
+			notice("the shell line has no {}, so its tasks differ only in $LULL_ITEM")
+		}
 		if template, err = jobfile.Shell(*s.task.line, args, items); err != nil {
 			return usageError{err}
 		}

@@ -9,6 +9,7 @@ import (
 
 	"github.com/lullpool/lull/internal/client"
 	"github.com/lullpool/lull/internal/core/model"
+	"github.com/lullpool/lull/internal/wire"
 	"github.com/lullpool/lull/internal/wire/pb"
 )
 
@@ -29,7 +30,10 @@ func wait(ctx context.Context, c *client.Client, words []string) error {
 	var result error
 	for i := 0; i < len(words); i++ {
 		var p jobProgress
-		s, err := c.Wait(ctx, jobRef(words[i]).GetId(), p.show)
+		s, err := c.Wait(ctx, jobRef(words[i]).GetId(), func(s *pb.JobStatus) {
+			p.explain(ctx, c, s)
+			p.show(s)
+		})
 		if p.line.clear(); err != nil {
 			return err
 		}
@@ -75,14 +79,27 @@ func (j job) ending() string {
 
 // jobProgress draws a bar, and estimates the time left from the last minutes' pace.
 type jobProgress struct {
-	line    statusLine
-	marks   []mark
-	trouble string
+	line     statusLine
+	marks    []mark
+	trouble  string
+	hopeless string
 }
 
 type mark struct {
 	at   time.Time
 	done int
+}
+
+// explain speaks up if waiting is no use.
+func (p *jobProgress) explain(ctx context.Context, c *client.Client, s *pb.JobStatus) {
+	if model.State(s.GetState()) != model.Queued {
+		return
+	}
+	reply, _ := c.Jobs().Why(ctx, jobRef(s.GetId())) // the wait itself reports errors
+	if why := wire.Why(reply); why.Hopeless() && why.Line() != p.hopeless {
+		p.hopeless = why.Line()
+		p.line.Notice(fmt.Sprintf("job %s waits for a host that can run it: %s", s.GetId(), p.hopeless))
+	}
 }
 
 func (p *jobProgress) show(s *pb.JobStatus) {
@@ -143,7 +160,7 @@ func fetchCommand() *cobra.Command {
 			if j.Trouble != "" {
 				return fmt.Errorf("job %s: %s", j.ID, j.Trouble)
 			}
-			notice("the outputs so far are in %s; its tasks: %s", j.Dir, j.tally())
+			notice("all outputs so far have been delivered to %s, each once; its tasks: %s", j.Dir, j.tally())
 			return nil
 		}),
 	}

@@ -90,7 +90,7 @@ func Explain(err error) error {
 	case err == nil || !ok:
 		return err
 	case s.Code() == codes.Unavailable:
-		return errors.New("the node on this machine stopped; see daemon.log in its state directory, and run `lull up`")
+		return errors.New("the node on this machine stopped; run `lull up`, and if that wasn't `lull down`, see daemon.log in its state directory")
 	case s.Code() == codes.Unimplemented:
 		return errors.New("the running node is of an older version; restart it with `lull down` and `lull up`")
 	}

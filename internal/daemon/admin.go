@@ -51,6 +51,9 @@ func (a admin) Up(ctx context.Context, r *pb.UpRequest) (*pb.UpReply, error) {
 			reply.Self = info
 		}
 	}
+	if lent := int(reply.GetSelf().GetAd().GetLent().GetCpus()); r.GetCpus() > 0 && lent > a.meter.Cores {
+		reply.Notices = append(reply.Notices, fmt.Sprintf("this machine has %s, so its %d tasks will share them", model.Count(a.meter.Cores, "core"), lent))
+	}
 	if err := a.badConfig(); err != nil {
 		reply.Notices = append(reply.Notices, wire.Text(err.Error()))
 	}

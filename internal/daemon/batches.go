@@ -33,7 +33,7 @@ func (n *node) openStore(ctx context.Context) (err error) {
 func (n *node) startBatches(ctx context.Context) error {
 	n.desk = desk.New(ctx, desk.Parts{
 		Store: n.store, Cache: n.cache, Contents: n.batches.Contents, Sweep: n.batches.Sweep, Home: n.home, Pool: n.pool,
-		Private: n.home.Private, Log: n.log, DefaultHome: func() string { return n.jobSettings().Home }, OnBattery: sensor.OnBattery,
+		Private: n.home.Private, Log: n.log, DefaultHome: func() (string, error) { return n.jobSettings().Home, n.badConfig() }, OnBattery: sensor.OnBattery,
 	})
 	if err := n.batches.Start(n.pool, n.home); err != nil {
 		return err

@@ -3,6 +3,7 @@ package files
 import (
 	"bufio"
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -107,54 +108,71 @@ func SizeOf(a Actor, real string) (size int64, err error) {
 	})
 }
 
-// Append durably adds entries' contents to the user's file at their path, which
-// had that size before. As much of them as already follows there is not added
-// again, so repeating it after a crash adds each byte once.
-func Append(a Actor, from *Cache, size int64, entries []model.Entry) error {
+// Append durably adds entries' contents, from byte done on, to the user's file at
+// their path, and returns how much of them it then has. The file had that size
+// before. What already follows there is not added again, so repeating the call
+// after a crash adds each byte once.
+func Append(a Actor, from *Cache, size int64, entries []model.Entry, done int64) (int64, error) {
 	path := entries[0].Path
 	var f *os.File
-	err := a.Do(func() error {
-		return at("open", path, func(dir int, name string) error {
-			fd, err := unix.Openat(dir, name, unix.O_RDWR|unix.O_APPEND|unix.O_CREAT|unix.O_NOFOLLOW|unix.O_NONBLOCK|unix.O_CLOEXEC, entries[0].Mode&0o777)
-			if err == nil {
-				f = os.NewFile(uintptr(fd), path)
-			}
-			return err
-		})
-	})
-	if err != nil {
-		return fmt.Errorf("can't add to %s: %w; check that you can write there", path, cause(err))
+	if err := a.Do(func() (err error) { f, err = openToAppend(path, entries[0].Mode&0o777); return err }); err != nil {
+		return done, fmt.Errorf("can't add to %s: %w; check that you can write there", path, cause(err))
 	}
 	defer f.Close()
 	if st, err := fstat(f); err != nil || !st.isFile() {
-		return fmt.Errorf("can't add to %s: %w; it must be a plain file", path, fs.ErrInvalid)
+		return done, fmt.Errorf("can't add to %s: %w; it must be a plain file", path, fs.ErrInvalid)
 	}
 	var blobs []model.Blob
 	for _, e := range entries {
 		blobs = append(blobs, e.Content)
 	}
-	there := from.Join(blobs)
-	defer there.Close()
-	done, err := alreadyThere(io.NewSectionReader(f, size, MaxBytes), there)
-	if err != nil {
+	rest := func(use func(io.Reader) (int64, error)) error {
+		r := from.Join(blobs)
+		defer r.Close()
+		if _, err := io.CopyN(io.Discard, r, done); err != nil {
+			return err
+		}
+		n, err := use(r)
+		done += n
 		return err
 	}
-	rest := from.Join(blobs)
-	defer rest.Close()
-	if _, err := io.CopyN(io.Discard, rest, done); err != nil {
+	if err := rest(func(r io.Reader) (int64, error) { return alreadyThere(io.NewSectionReader(f, size, MaxBytes), r) }); err != nil {
+		return done, err
+	}
+	err := rest(func(r io.Reader) (int64, error) {
+		w := bufio.NewWriterSize(struct{ io.Writer }{f}, 256<<10)
+		n, err := io.Copy(w, r)
+		err = cmp.Or(err, w.Flush())
+		return n - int64(w.Buffered()), err
+	})
+	if err = cmp.Or(err, f.Sync()); err != nil {
+		return done, diskError(parent(path), err)
+	}
+	return done, nil
+}
+
+func openToAppend(real string, mode uint32) (f *os.File, err error) {
+	if err := makeDirs(parent(real)); err != nil {
+		return nil, err
+	}
+	err = at("open", real, func(dir int, name string) error {
+		fd, err := unix.Openat(dir, name, unix.O_RDWR|unix.O_APPEND|unix.O_CREAT|unix.O_NOFOLLOW|unix.O_NONBLOCK|unix.O_CLOEXEC, mode)
+		if err == nil {
+			f = os.NewFile(uintptr(fd), real)
+		}
+		return err
+	})
+	return f, err
+}
+
+func makeDirs(real string) error {
+	if st, err := lstat(real); st.exists() || err != nil && !gone(err) {
 		return err
 	}
-	w := bufio.NewWriterSize(struct{ io.Writer }{f}, 256<<10)
-	if _, err = io.Copy(w, rest); err == nil {
-		err = w.Flush()
+	if err := makeDirs(parent(real)); err != nil {
+		return err
 	}
-	if err == nil {
-		err = f.Sync()
-	}
-	if err != nil {
-		return diskError(parent(path), err)
-	}
-	return nil
+	return at("mkdir", real, func(dir int, name string) error { return unix.Mkdirat(dir, name, 0o777) })
 }
 
 // alreadyThere returns how much of data the file has: all that they share if

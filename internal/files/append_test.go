@@ -21,9 +21,9 @@ func TestAppendAddsEachByteOnce(t *testing.T) {
 		if err := os.WriteFile(path, []byte("head\n"+there), 0o644); err != nil {
 			t.Fatal(err)
 		}
-		err := Append(Actor{UID: uint32(os.Geteuid())}, cache, 5, []model.Entry{
-			{Path: path, Content: InlineBlob([]byte("one\n"))}, {Path: path}, {Path: path, Content: InlineBlob([]byte("two\n"))}})
-		if got, _ := os.ReadFile(path); err != nil || string(got) != "head\n"+want {
+		added, err := Append(Actor{UID: uint32(os.Geteuid())}, cache, 5, []model.Entry{
+			{Path: path, Content: InlineBlob([]byte("one\n"))}, {Path: path}, {Path: path, Content: InlineBlob([]byte("two\n"))}}, 0)
+		if got, _ := os.ReadFile(path); err != nil || added != 8 || string(got) != "head\n"+want {
 			t.Errorf("after %q: %q, %v", there, got, err)
 		}
 	}

@@ -18,6 +18,8 @@ type Change struct {
 	End  End
 	// Repeats says that a retry may run the task again even if it succeeded.
 	Repeats bool
+	// Retried says that an earlier result of the task may have left files to take back.
+	Retried bool
 }
 
 // End is how a job ended.
@@ -29,7 +31,7 @@ type End struct {
 
 // HasResult reports whether the change gives the job's origin something to deliver.
 func (c *Change) HasResult() bool {
-	return c.Task != nil && c.Task.State.Final() && (c.Task.Outcome.Changes.Size > 0 || len(c.Task.Outcome.Stray) > 0)
+	return c.Task != nil && c.Task.State.Final() && (c.Retried || c.Task.Outcome.Changes.Size > 0 || len(c.Task.Outcome.Stray) > 0)
 }
 
 // The last clause keeps a promise: a task has one result. A task's row holds
@@ -100,7 +102,7 @@ func commitTask(tasks, results *sql.Stmt, c *Change, t *tally) (err error) {
 			return err
 		}
 		if r.State != model.Succeeded || c.Repeats {
-			if earlier, err = proto.Marshal(changes); err != nil {
+			if earlier, err = (proto.MarshalOptions{}).MarshalAppend([]byte{}, changes); err != nil {
 				return err
 			}
 		}

@@ -41,6 +41,11 @@ func (g Group) String() string {
 	}
 }
 
+// Hopeless reports whether every host has refused for a reason that waiting won't change.
+func (w Why) Hopeless() bool {
+	return len(w.Hosts) > 0 && !slices.ContainsFunc(w.Hosts, func(h HostReason) bool { return !h.Reason.Lasting() })
+}
+
 // Line puts the hosts' reasons, and the most promising remedy, on one line. It
 // leaves out the hosts that the user ruled out, unless there are no others.
 func (w Why) Line() string {

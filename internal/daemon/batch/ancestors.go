@@ -42,7 +42,7 @@ func (s *Service) awaitAncestors(j *job, b *pb.Batch) error {
 			fmt.Sprint("LULL_AFTER_SUCCEEDED=", a.Succeeded), fmt.Sprint("LULL_AFTER_FAILED=", a.Failed)})...)
 	}
 	j.stage = preparing
-	go s.prepare(j, b.GetJob())
+	go s.prepare(j, b)
 	return nil
 }
 
@@ -53,8 +53,8 @@ func pastTense(state model.State) string {
 	return state.String()
 }
 
-func (s *Service) prepare(j *job, spec *pb.Job) {
-	err := s.release(j, spec)
+func (s *Service) prepare(j *job, b *pb.Batch) {
+	err := s.release(j, b)
 	s.control.Lock()
 	defer s.control.Unlock()
 	switch {
@@ -71,7 +71,8 @@ func (s *Service) prepare(j *job, spec *pb.Job) {
 }
 
 // release lays the outputs of all a job's ancestors over its inputs, oldest first.
-func (s *Service) release(j *job, spec *pb.Job) error {
+func (s *Service) release(j *job, b *pb.Batch) error {
+	spec := b.GetJob()
 	s.sweeping.RLock()
 	defer s.sweeping.RUnlock()
 	inputs, err := s.Contents.Manifest(wire.Blob(spec.GetWorkspace().GetInputs()))
@@ -82,7 +83,10 @@ func (s *Service) release(j *job, spec *pb.Job) error {
 	if err != nil {
 		return err
 	}
-	l := layers{contents: s.Contents, added: map[string][]model.Entry{}}
+	if len(ancestors) < int(b.GetAncestors()) {
+		return errors.New("one of those jobs has been removed since; submit this one again")
+	}
+	l := layers{contents: s.Contents, own: files.Lookup(inputs), included: b.GetAppended(), added: map[string][]model.Entry{}, replaced: map[string]bool{}}
 	for _, a := range ancestors {
 		if err := s.addOutputs(&l, a, j.finally); err != nil {
 			return err
@@ -113,7 +117,7 @@ func (s *Service) lineage(ids []model.JobID) ([]store.Job, error) {
 			continue
 		}
 		a, err := s.Store.Job(ids[0])
-		if errors.Is(err, store.ErrNotFound) { // so its outputs were delivered before this job was captured
+		if errors.Is(err, store.ErrNotFound) {
 			continue
 		} else if err != nil {
 			return nil, err
@@ -126,6 +130,9 @@ func (s *Service) lineage(ids []model.JobID) ([]store.Job, error) {
 // layers is ancestors' outputs.
 type layers struct {
 	contents *files.Cache
+	own      func(path string) (model.Entry, bool) // the dependent's inputs
+	included map[string]uint64                     // by ancestor, the last result that those have been added
+	replaced map[string]bool                       // the paths that ancestors wrote whole
 	changes  []model.Manifest
 	added    map[string][]model.Entry // the parts of each --append file
 }
@@ -142,7 +149,11 @@ func (s *Service) addOutputs(l *layers, a store.Job, failuresToo bool) error {
 			return err
 		}
 		for _, path := range appended {
-			if before, ok := files.Lookup(saw)(path); ok && before.Kind == model.File && l.added[path] == nil {
+			before, ok := files.Lookup(saw)(path)
+			if l.fromOwn(path) {
+				before, ok = l.own(path)
+			}
+			if ok && before.Kind == model.File && l.added[path] == nil {
 				l.added[path] = []model.Entry{before}
 			}
 		}
@@ -160,19 +171,27 @@ func (s *Service) addOutputs(l *layers, a store.Job, failuresToo bool) error {
 			if err != nil {
 				return err
 			}
-			l.add(changes, appended, r.GetSucceeded())
+			l.add(changes, appended, r.GetSucceeded(), r.GetSerial() <= l.included[string(a.ID)])
 		}
 	}
 }
 
-func (l *layers) add(changes model.Manifest, appended []string, succeeded bool) {
+// fromOwn reports whether an --append file goes on from the dependent's own
+// copy, which has all that was added before it was submitted, by anyone.
+func (l *layers) fromOwn(path string) bool {
+	e, ok := l.own(path)
+	return ok && e.Kind == model.File && !l.replaced[path]
+}
+
+func (l *layers) add(changes model.Manifest, appended []string, succeeded, included bool) {
 	rest, additions := files.SplitAdditions(changes, appended)
 	l.changes = append(l.changes, rest)
 	for _, e := range rest.Entries {
-		delete(l.added, e.Path) // a later job replaced the whole file
+		delete(l.added, e.Path)
+		l.replaced[e.Path] = true
 	}
 	for _, e := range additions {
-		if succeeded {
+		if succeeded && (!included || !l.fromOwn(e.Path)) {
 			l.added[e.Path] = append(l.added[e.Path], e)
 		}
 	}

@@ -31,7 +31,7 @@ func (s *Service) SaveTask(e home.SaveTask) {
 		j.strayed = true
 	}
 	s.urgent = s.urgent || r.State == model.Running && j.spec.Once
-	s.enqueue(change{store.Change{Task: r, At: time.Now().Add(-r.Outcome.Age).UnixNano(), Repeats: j.finally}, j, e.Serial})
+	s.enqueue(change{store.Change{Task: r, At: time.Now().Add(-r.Outcome.Age).UnixNano(), Repeats: j.finally, Retried: j.Round > 1}, j, e.Serial})
 }
 
 // SaveJob implements homing.Batches.

@@ -46,6 +46,11 @@ func (s *Service) Accept(ctx context.Context, b *pb.Batch) (*pb.Empty, error) {
 			return nil, fmt.Errorf("--after: %w", err)
 		}
 	}
+	ancestors, err := s.lineage(wire.Each(b.GetAfter(), func(id string) model.JobID { return model.JobID(id) }))
+	if err != nil {
+		return nil, err
+	}
+	b.Ancestors = uint32(len(ancestors))
 	if err := s.Store.Add(origin, b, contents); err != nil {
 		return nil, err
 	}

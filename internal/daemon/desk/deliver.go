@@ -1,6 +1,7 @@
 package desk
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"path/filepath"
@@ -89,6 +90,10 @@ func (s *Service) awaitAncestors(sub *pb.Submission) error {
 	return nil
 }
 
+func (s *Service) fetch(d *delivery, blobs []model.Blob) error {
+	return s.Contents.Fetch(s.ctx, s.Pool.Conn(d.home, rpc.Bulk), wire.OutputScope+string(d.id), blobs, nil)
+}
+
 // fetchPage brings what a page refers to, pinned until release, and returns each result's changes.
 func (s *Service) fetchPage(d *delivery, page *pb.ResultPage) (changes []model.Manifest, release func(), err error) {
 	var releases []func()
@@ -99,7 +104,7 @@ func (s *Service) fetchPage(d *delivery, page *pb.ResultPage) (changes []model.M
 	}
 	fetch := func(blobs []model.Blob) error {
 		releases = append(releases, s.Contents.Pin(blobs))
-		return s.Contents.Fetch(s.ctx, s.Pool.Conn(d.home, rpc.Bulk), wire.OutputScope+string(d.id), blobs, nil)
+		return s.fetch(d, blobs)
 	}
 	inputs := wire.Blob(page.GetInputs())
 	var blobs []model.Blob
@@ -135,76 +140,42 @@ func (s *Service) deliverPage(d *delivery, sub *pb.Submission, page *pb.ResultPa
 	if err != nil {
 		return err
 	}
-	ws, results := workspaceOf(sub), page.GetResults()
-	progress := &pb.Submission{Notes: slices.Clone(sub.GetNotes()), MoreNotes: sub.GetMoreNotes()}
-	additions := make([][]model.Entry, len(ws.Append))
-	for i, r := range results {
+	ws := workspaceOf(sub)
+	additions, through := make([][]model.Entry, len(ws.Append)), sub.GetCursor()
+	for i, r := range page.GetResults() {
 		rest, added := files.SplitAdditions(changes[i], ws.Append)
-		if err := s.ctx.Err(); err != nil {
-			return err
+		if sub.GetAppending() == nil { // else only the adding is left
+			if err = s.deliverResult(d, sub, ws, r, rest); err != nil {
+				break // what came before it still counts
+			}
 		}
-		if err := s.deliverResult(d, sub, ws, r, rest, progress); err != nil {
-			return err
-		}
+		through = r.GetSerial()
 		for _, e := range added {
 			if k := slices.Index(ws.Append, e.Path); r.GetSucceeded() { // a failure's part would come again with its retry
 				additions[k] = append(additions[k], e)
 			}
 		}
 	}
-	through := results[len(results)-1].GetSerial()
-	appends := slices.ContainsFunc(additions, func(entries []model.Entry) bool { return len(entries) > 0 })
-	if appends {
-		s.appending.Lock()
-		defer s.appending.Unlock()
-		if err := s.addToFiles(d, sub, ws.Append, through, additions); err != nil {
-			return err
-		}
+	if !slices.ContainsFunc(additions, func(entries []model.Entry) bool { return len(entries) > 0 }) {
+		sub.Cursor = through
+		return err
 	}
-	sub.Cursor, sub.Appending, sub.Notes, sub.MoreNotes = through, nil, progress.GetNotes(), progress.GetMoreNotes()
-	return nil
-}
-
-// addToFiles first stores where the files end, so that a repeat can tell what it has added.
-func (s *Service) addToFiles(d *delivery, sub *pb.Submission, paths []string, through uint64, additions [][]model.Entry) error {
 	if sub.GetAppending() == nil {
-		intent := &pb.Appending{Through: through}
-		for _, path := range paths {
-			size, err := files.SizeOf(d.actor, path)
-			if err != nil {
-				return err
-			}
-			intent.Sizes = append(intent.Sizes, size)
-		}
-		sub.Appending = intent
-		if err := s.save(d, sub); err != nil {
-			sub.Appending = nil
-			return err
-		}
+		sub.Appending = &pb.Appending{Through: through}
 	}
-	for i, entries := range additions {
-		if len(entries) > 0 {
-			if err := files.Append(d.actor, s.Contents, sub.GetAppending().GetSizes()[i], entries); err != nil {
-				return err
-			}
-		}
-	}
-	return nil
+	return cmp.Or(s.addToFiles(d, sub, additions), err)
 }
 
-func (s *Service) deliverResult(d *delivery, sub *pb.Submission, ws model.Workspace, r *pb.Result, changes model.Manifest, notes *pb.Submission) error {
+func (s *Service) deliverResult(d *delivery, sub *pb.Submission, ws model.Workspace, r *pb.Result, changes model.Manifest) error {
+	if err := s.ctx.Err(); err != nil {
+		return err
+	}
 	note := func(format string, args ...any) {
-		if len(notes.Notes) < maxNotes {
-			notes.Notes = append(notes.Notes, wire.Text(fmt.Sprintf("task %d: ", r.GetIndex())+fmt.Sprintf(format, args...)))
+		if len(sub.Notes) < maxNotes {
+			sub.Notes = append(sub.Notes, wire.Text(fmt.Sprintf("task %d: ", r.GetIndex())+fmt.Sprintf(format, args...)))
 		} else {
-			notes.MoreNotes++
+			sub.MoreNotes++
 		}
-	}
-	if len(r.GetStray()) > 0 {
-		note("%s", homing.StrayNotice(wire.Strings(r.GetStray())))
-	}
-	if len(changes.Entries) == 0 {
-		return nil
 	}
 	// A retry's files take the place of its failure's, which are not the user's edits.
 	earlier, err := s.Contents.Manifest(wire.Blob(r.GetEarlier()))
@@ -212,8 +183,13 @@ func (s *Service) deliverResult(d *delivery, sub *pb.Submission, ws model.Worksp
 		return err
 	}
 	base := d.base
-	if len(earlier.Entries) > 0 {
-		base = files.Overlay(base, earlier)
+	if earlier, _ = files.SplitAdditions(earlier, ws.Append); len(earlier.Entries) > 0 {
+		base, changes = files.Overlay(base, earlier), files.Instead(base, earlier, changes)
+		restored := files.Contents(changes)
+		defer s.Contents.Pin(restored)()
+		if err := s.fetch(d, restored); err != nil {
+			return err
+		}
 	}
 	d.unsynced = true
 	report, err := files.Deliver(files.Delivery{
@@ -223,6 +199,9 @@ func (s *Service) deliverResult(d *delivery, sub *pb.Submission, ws model.Worksp
 	if errors.Is(err, files.ErrRefused) {
 		note("%v", err)
 		return nil
+	}
+	if err == nil && len(r.GetStray()) > 0 {
+		note("%s", homing.StrayNotice(wire.Strings(r.GetStray())))
 	}
 	for _, conflict := range report.Conflicts {
 		if name, relErr := filepath.Rel(ws.Dir, conflict.Path); relErr == nil && conflict.Kept != "" && sub.GetStatus().GetTasks() > 1 {

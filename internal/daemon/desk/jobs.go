@@ -41,6 +41,9 @@ func (s *Service) describe(d *delivery, st *pb.JobStatus, away error) *pb.JobSta
 	if trouble := cmp.Or(away, d.trouble); trouble != nil && !st.Delivered {
 		st.Trouble, st.Stuck = wire.Text(message(trouble)), !passing(trouble)
 	}
+	if away != nil && !st.Delivered {
+		st.Trouble += "; the state and counts are the last that it gave"
+	}
 	if finally := model.FinallyOf(d.id); s.deliveries[finally] != nil {
 		st.Finally = string(finally)
 	}
@@ -233,11 +236,18 @@ func (s *Service) remove(ctx context.Context, t target) error {
 		}
 	}
 	_, err := s.jobsOn(t.home).Remove(ctx, t.ref)
-	if d != nil && (err == nil || status.Code(err) == codes.NotFound || t.ref.GetForce() && status.Code(err) == codes.Unavailable) {
+	if d != nil && (err == nil || status.Code(err) == codes.NotFound || t.ref.GetForce() && status.Code(err) == codes.Unavailable && s.beyondRecall(d)) {
 		s.forget(d)
 		return nil
 	}
 	return s.explain(t.home, err)
+}
+
+// beyondRecall reports whether forgetting a job can leave nothing running that
+// its user could still stop.
+func (s *Service) beyondRecall(d *delivery) bool {
+	member := slices.ContainsFunc(s.Home.Ads(), func(ad model.Ad) bool { return ad.Node == d.home })
+	return model.State(s.describe(d, nil, nil).GetState()).Final() || !member && s.Home.Trouble() == nil
 }
 
 // Expire removes the delivered jobs that ended longer ago than that.

@@ -34,8 +34,9 @@ type Parts struct {
 	Pool     link.Pool
 	Private  []string
 	Log      *slog.Logger
-	// DefaultHome returns the configured home for jobs, if there is one.
-	DefaultHome func() string
+	// DefaultHome returns the configured home for jobs, if there is one, and
+	// what is wrong with the configuration, if anything.
+	DefaultHome func() (string, error)
 	OnBattery   func() bool
 }
 
@@ -147,12 +148,14 @@ func (s *Service) explain(home model.NodeID, err error) error {
 	if status.Code(err) != codes.Unavailable {
 		return err
 	}
-	name, remedy := string(home), "check that it is up with `lull nodes`"
-	for _, ad := range s.Home.Ads() {
-		if ad.Node == home {
-			name = ad.Name
+	name, remedy := s.Home.Name(home), "check that it is up with `lull nodes`"
+	s.mu.Lock()
+	for _, d := range s.deliveries {
+		if d.home == home && name == string(home) {
+			name = d.sub.GetStatus().GetHome() // the view doesn't have it
 		}
 	}
+	s.mu.Unlock()
 	if trouble := s.Home.Trouble(); trouble != nil {
 		remedy = trouble.Error()
 	}

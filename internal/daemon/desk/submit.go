@@ -75,6 +75,7 @@ func (s *Service) Submit(stream pb.Work_SubmitServer) error {
 	if err := s.Home.CheckNames(sub.GetRequest().GetNeeds().GetOn()); err != nil {
 		return err
 	}
+	s.Home.WarnOfNames(sub.GetRequest().GetNeeds().GetNotOn(), sub.client)
 	if err := sub.chooseHome(ctx); err != nil {
 		return err
 	}
@@ -127,7 +128,10 @@ func (s *submission) chooseHome(ctx context.Context) error {
 	}
 	name := s.GetHome()
 	if name == "" && s.home == "" {
-		name = s.DefaultHome()
+		var err error
+		if name, err = s.DefaultHome(); err != nil && !s.Batch.GetFinally() {
+			s.client.Notice("%v", err)
+		}
 	}
 	if name == "" {
 		if s.home == "" {
@@ -177,7 +181,9 @@ func (s *submission) capture(ctx context.Context) (*model.Job, *files.Snapshot, 
 // handOver captures the job and gives it to its home. again says that an input
 // changed meanwhile.
 func (s *submission) handOver(ctx context.Context, first bool) (again bool, err error) {
+	appended, release := s.appendedBy(s.Batch.GetAfter())
 	job, snapshot, err := s.capture(ctx)
+	release()
 	if err != nil {
 		return false, err
 	}
@@ -188,14 +194,14 @@ func (s *submission) handOver(ctx context.Context, first bool) (again bool, err 
 		}
 	}
 	b := s.Batch
-	b.Job, b.Items = wire.FromJob(job), wire.FromBlob(s.items)
+	b.Job, b.Items, b.Appended = wire.FromJob(job), wire.FromBlob(s.items), appended
 	// The origin's record comes first: a job that the home has must have somewhere to deliver.
 	record := &pb.Submission{
 		Id: string(job.ID), Home: string(s.home), User: s.user.Name, Uid: s.user.UID, Gid: s.user.GID, Groups: s.user.Groups,
 		Job: &pb.Job{Workspace: b.GetJob().GetWorkspace()}, Since: snapshot.Since.UnixNano(),
 		Status: &pb.JobStatus{
 			Id: string(job.ID), Name: b.GetName(), User: s.user.Name, Title: b.GetTitle(), Dir: wire.Text(job.Workspace.Dir),
-			Tasks: b.GetTasks(), After: b.GetAfter(), Submitted: time.Now().UnixNano(), Round: 1,
+			Tasks: b.GetTasks(), After: b.GetAfter(), Submitted: time.Now().UnixNano(), Round: 1, Home: s.Service.Home.Name(s.home),
 		},
 	}
 	if err := s.Store.PutSubmission(record); err != nil {
@@ -236,8 +242,14 @@ func (s *submission) advise(ctx context.Context) {
 		s.client.Notice("this machine is on its battery, and no new task starts while it sleeps; --home NODE hands a job to one that stays on")
 	}
 	reply, _ := s.jobsOn(s.home).Why(ctx, &pb.JobRef{Id: s.GetRequest().GetId(), User: s.user.Name}) // advice can be done without
-	why := wire.Why(reply)
-	if len(why.Hosts) > 0 && !slices.ContainsFunc(why.Hosts, func(h model.HostReason) bool { return !h.Reason.Lasting() }) {
+	if why := wire.Why(reply); why.Hopeless() {
 		s.client.Notice("the job is queued, but no known host can run it: %s", why.Line())
+	}
+	for _, id := range s.Batch.GetAfter() {
+		a, _ := s.jobsOn(s.home).Status(ctx, &pb.JobRef{Id: id, User: s.user.Name})
+		if model.State(a.GetState()) > model.Succeeded {
+			s.client.Notice("job %s did not succeed, so this one is cancelled; `lull retry %[1]s` revives both", id)
+			return
+		}
 	}
 }

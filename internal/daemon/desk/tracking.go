@@ -34,6 +34,8 @@ type delivery struct {
 	busy     bool
 	removed  bool
 
+	appended uint64 // the last result in its --append files; under the lock on appending
+
 	// For the pass alone.
 	base     model.Manifest
 	baseOf   model.Hash
@@ -49,7 +51,7 @@ func delivered(sub *pb.Submission) bool {
 func (s *Service) track(sub *pb.Submission) *delivery {
 	d := &delivery{
 		id: model.JobID(sub.GetId()), home: model.NodeID(sub.GetHome()), user: sub.GetUser(), sub: sub, passed: make(chan struct{}),
-		actor: files.Actor{UID: sub.GetUid(), GID: sub.GetGid(), Groups: sub.GetGroups()}, savedAt: time.Now(),
+		actor: files.Actor{UID: sub.GetUid(), GID: sub.GetGid(), Groups: sub.GetGroups()}, savedAt: time.Now(), appended: sub.GetCursor(),
 	}
 	if s.deliveries[d.id] = d; !delivered(sub) {
 		s.watch(d.home)

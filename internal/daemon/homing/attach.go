@@ -27,7 +27,7 @@ func (s *Service) Attach(call pb.Node_AttachServer) error {
 	if err != nil {
 		return err
 	}
-	run, choice := s.accept(host.ID, job)
+	run, choice := s.accept(host, job)
 	r := &relay{call: call, credits: make(chan int, 1)}
 	if run != nil {
 		r.client, r.pipes = run.client, run.pipes
@@ -52,14 +52,15 @@ func (s *Service) Attach(call pb.Node_AttachServer) error {
 }
 
 // accept returns the session whose task that host has, and why it has it.
-func (s *Service) accept(host model.NodeID, job model.JobID) (run *session, choice string) {
+func (s *Service) accept(peer model.Peer, job model.JobID) (run *session, choice string) {
+	host := peer.ID
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	run = s.sessions[job]
 	if run == nil || run.host != host && !s.core.Entrusted(host, job) {
 		return nil, ""
 	}
-	if run.host = host; run.verbose {
+	if run.host, run.hostName = host, peer.Name; run.verbose {
 		choice = s.explain(host, run.choice)
 	}
 	return run, choice

@@ -62,3 +62,17 @@ func (s *Service) CheckNames(on []string) error {
 	}
 	return nil
 }
+
+// WarnOfNames catches a misspelt --not-on. It is no error, since a node may have left.
+func (s *Service) WarnOfNames(notOn []string, client *local.Replies) {
+	if err := s.CheckNames(notOn); err != nil && s.Trouble() == nil {
+		client.Notice("--not-on: %v", err)
+	}
+}
+
+// Name returns a node's name, or its ID if the view has none.
+func (s *Service) Name(node model.NodeID) string {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.core.Name(node)
+}

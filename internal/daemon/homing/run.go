@@ -1,6 +1,7 @@
 package homing
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -35,8 +36,9 @@ type session struct {
 	drained chan error            // the end of that call's output
 
 	// Under the Service's lock.
-	host   model.NodeID
-	choice []place.Host // what the mapper last had before it
+	host     model.NodeID
+	hostName string       // as it called itself: the view may forget it
+	choice   []place.Host // what the mapper last had before it
 }
 
 // A run captures its inputs again if one changes before a host has it. In a
@@ -65,6 +67,7 @@ func (s *Service) Run(stream pb.Work_RunServer) error {
 	}
 	defer closeAll(pipes[:])
 	c := local.NewReplies(stream.Send)
+	s.WarnOfNames(first.GetRequest().GetNeeds().GetNotOn(), c)
 	var current atomic.Pointer[session]
 	go forward(stream, &current)
 	code := 0
@@ -215,7 +218,7 @@ func (s *Service) hostOf(run *session) string {
 	if run.host == "" {
 		return ""
 	}
-	return s.core.Name(run.host)
+	return cmp.Or(run.hostName, s.core.Name(run.host))
 }
 
 // waitingFor says why no host has admitted a run. One that waits with spoilt

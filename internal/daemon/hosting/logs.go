@@ -157,6 +157,9 @@ func (c *claim) takeLogs(n uint64, outcome *model.Outcome) (err error) {
 	c.peeking.Lock()
 	defer c.peeking.Unlock()
 	c.attempt = 0
+	if outcome.Ending == model.Exited && outcome.Text != "" { // it couldn't start, which a shell would say here
+		fmt.Fprintln(c.logs[1].w, "lull:", outcome.Text)
+	}
 	for i, to := range []*model.Blob{&outcome.Stdout, &outcome.Stderr} {
 		b, release, takeErr := c.logs[i].take(c.s.Cache)
 		if *to, err = b, cmp.Or(err, takeErr); release != nil {

@@ -26,17 +26,20 @@ const (
 )
 
 type Batch struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Job           *Job                   `protobuf:"bytes,1,opt,name=job,proto3" json:"job,omitempty"`
-	Name          string                 `protobuf:"bytes,2,opt,name=name,proto3" json:"name,omitempty"`
-	Title         string                 `protobuf:"bytes,3,opt,name=title,proto3" json:"title,omitempty"` // the command, for people
-	Tasks         uint32                 `protobuf:"varint,4,opt,name=tasks,proto3" json:"tasks,omitempty"`
-	Limit         uint32                 `protobuf:"varint,5,opt,name=limit,proto3" json:"limit,omitempty"`
-	Retries       uint32                 `protobuf:"varint,6,opt,name=retries,proto3" json:"retries,omitempty"`
-	MaxFailures   uint32                 `protobuf:"varint,7,opt,name=max_failures,json=maxFailures,proto3" json:"max_failures,omitempty"`
-	After         []string               `protobuf:"bytes,8,rep,name=after,proto3" json:"after,omitempty"`
-	Finally       bool                   `protobuf:"varint,9,opt,name=finally,proto3" json:"finally,omitempty"` // runs when its ancestors have ended, even in failure
-	Items         *Content               `protobuf:"bytes,10,opt,name=items,proto3" json:"items,omitempty"`     // each followed by a NUL
+	state       protoimpl.MessageState `protogen:"open.v1"`
+	Job         *Job                   `protobuf:"bytes,1,opt,name=job,proto3" json:"job,omitempty"`
+	Name        string                 `protobuf:"bytes,2,opt,name=name,proto3" json:"name,omitempty"`
+	Title       string                 `protobuf:"bytes,3,opt,name=title,proto3" json:"title,omitempty"` // the command, for people
+	Tasks       uint32                 `protobuf:"varint,4,opt,name=tasks,proto3" json:"tasks,omitempty"`
+	Limit       uint32                 `protobuf:"varint,5,opt,name=limit,proto3" json:"limit,omitempty"`
+	Retries     uint32                 `protobuf:"varint,6,opt,name=retries,proto3" json:"retries,omitempty"`
+	MaxFailures uint32                 `protobuf:"varint,7,opt,name=max_failures,json=maxFailures,proto3" json:"max_failures,omitempty"`
+	After       []string               `protobuf:"bytes,8,rep,name=after,proto3" json:"after,omitempty"`
+	Finally     bool                   `protobuf:"varint,9,opt,name=finally,proto3" json:"finally,omitempty"` // runs when its ancestors have ended, even in failure
+	Items       *Content               `protobuf:"bytes,10,opt,name=items,proto3" json:"items,omitempty"`     // each followed by a NUL
+	// For each ancestor, the last result that its --append files had when the inputs were captured.
+	Appended      map[string]uint64 `protobuf:"bytes,11,rep,name=appended,proto3" json:"appended,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"`
+	Ancestors     uint32            `protobuf:"varint,12,opt,name=ancestors,proto3" json:"ancestors,omitempty"` // how many the home had when it accepted the job
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -139,6 +142,20 @@ func (x *Batch) GetItems() *Content {
 		return x.Items
 	}
 	return nil
+}
+
+func (x *Batch) GetAppended() map[string]uint64 {
+	if x != nil {
+		return x.Appended
+	}
+	return nil
+}
+
+func (x *Batch) GetAncestors() uint32 {
+	if x != nil {
+		return x.Ancestors
+	}
+	return 0
 }
 
 type JobRef struct {
@@ -1256,12 +1273,13 @@ func (x *Submission) GetMoreNotes() uint32 {
 	return 0
 }
 
-// Appending is stored before results are added to a file, so that after a crash
-// they can be added exactly once.
+// Appending is how far a page of results has been added to the --append files.
 type Appending struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
-	Through       uint64                 `protobuf:"varint,1,opt,name=through,proto3" json:"through,omitempty"`
-	Sizes         []int64                `protobuf:"varint,2,rep,packed,name=sizes,proto3" json:"sizes,omitempty"` // of the workspace's append files, before
+	Through       uint64                 `protobuf:"varint,1,opt,name=through,proto3" json:"through,omitempty"` // the page's last result
+	File          uint32                 `protobuf:"varint,2,opt,name=file,proto3" json:"file,omitempty"`       // those before it are done
+	Added         int64                  `protobuf:"varint,3,opt,name=added,proto3" json:"added,omitempty"`     // bytes, to that file
+	Size          *int64                 `protobuf:"varint,4,opt,name=size,proto3,oneof" json:"size,omitempty"` // of the file then; set only while more is being written
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1303,11 +1321,25 @@ func (x *Appending) GetThrough() uint64 {
 	return 0
 }
 
-func (x *Appending) GetSizes() []int64 {
+func (x *Appending) GetFile() uint32 {
 	if x != nil {
-		return x.Sizes
+		return x.File
 	}
-	return nil
+	return 0
+}
+
+func (x *Appending) GetAdded() int64 {
+	if x != nil {
+		return x.Added
+	}
+	return 0
+}
+
+func (x *Appending) GetSize() int64 {
+	if x != nil && x.Size != nil {
+		return *x.Size
+	}
+	return 0
 }
 
 var File_batch_proto protoreflect.FileDescriptor
@@ -1315,7 +1347,7 @@ var File_batch_proto protoreflect.FileDescriptor
 const file_batch_proto_rawDesc = "" +
 	"\n" +
 	"\vbatch.proto\x12\alull.v1\x1a\n" +
-	"node.proto\"\x92\x02\n" +
+	"node.proto\"\xa7\x03\n" +
 	"\x05Batch\x12\x1e\n" +
 	"\x03job\x18\x01 \x01(\v2\f.lull.v1.JobR\x03job\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x14\n" +
@@ -1327,7 +1359,12 @@ const file_batch_proto_rawDesc = "" +
 	"\x05after\x18\b \x03(\tR\x05after\x12\x18\n" +
 	"\afinally\x18\t \x01(\bR\afinally\x12&\n" +
 	"\x05items\x18\n" +
-	" \x01(\v2\x10.lull.v1.ContentR\x05items\"V\n" +
+	" \x01(\v2\x10.lull.v1.ContentR\x05items\x128\n" +
+	"\bappended\x18\v \x03(\v2\x1c.lull.v1.Batch.AppendedEntryR\bappended\x12\x1c\n" +
+	"\tancestors\x18\f \x01(\rR\tancestors\x1a;\n" +
+	"\rAppendedEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\x04R\x05value:\x028\x01\"V\n" +
 	"\x06JobRef\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
 	"\x04user\x18\x02 \x01(\tR\x04user\x12\x12\n" +
@@ -1425,10 +1462,13 @@ const file_batch_proto_rawDesc = "" +
 	"\tappending\x18\f \x01(\v2\x12.lull.v1.AppendingR\tappending\x12\x14\n" +
 	"\x05notes\x18\r \x03(\tR\x05notes\x12\x1d\n" +
 	"\n" +
-	"more_notes\x18\x0e \x01(\rR\tmoreNotes\";\n" +
+	"more_notes\x18\x0e \x01(\rR\tmoreNotes\"q\n" +
 	"\tAppending\x12\x18\n" +
-	"\athrough\x18\x01 \x01(\x04R\athrough\x12\x14\n" +
-	"\x05sizes\x18\x02 \x03(\x03R\x05sizes2\xf9\x02\n" +
+	"\athrough\x18\x01 \x01(\x04R\athrough\x12\x12\n" +
+	"\x04file\x18\x02 \x01(\rR\x04file\x12\x14\n" +
+	"\x05added\x18\x03 \x01(\x03R\x05added\x12\x17\n" +
+	"\x04size\x18\x04 \x01(\x03H\x00R\x04size\x88\x01\x01B\a\n" +
+	"\x05_size2\xf9\x02\n" +
 	"\x04Jobs\x12-\n" +
 	"\x06Status\x12\x0f.lull.v1.JobRef\x1a\x12.lull.v1.JobStatus\x12-\n" +
 	"\x04List\x12\x0f.lull.v1.JobRef\x1a\x12.lull.v1.JobStatus0\x01\x123\n" +
@@ -1455,7 +1495,7 @@ func file_batch_proto_rawDescGZIP() []byte {
 	return file_batch_proto_rawDescData
 }
 
-var file_batch_proto_msgTypes = make([]protoimpl.MessageInfo, 16)
+var file_batch_proto_msgTypes = make([]protoimpl.MessageInfo, 17)
 var file_batch_proto_goTypes = []any{
 	(*Batch)(nil),          // 0: lull.v1.Batch
 	(*JobRef)(nil),         // 1: lull.v1.JobRef
@@ -1473,59 +1513,61 @@ var file_batch_proto_goTypes = []any{
 	(*Result)(nil),         // 13: lull.v1.Result
 	(*Submission)(nil),     // 14: lull.v1.Submission
 	(*Appending)(nil),      // 15: lull.v1.Appending
-	(*Job)(nil),            // 16: lull.v1.Job
-	(*Content)(nil),        // 17: lull.v1.Content
-	(*Outcome)(nil),        // 18: lull.v1.Outcome
-	(*Refusal)(nil),        // 19: lull.v1.Refusal
-	(*Empty)(nil),          // 20: lull.v1.Empty
-	(*Text)(nil),           // 21: lull.v1.Text
+	nil,                    // 16: lull.v1.Batch.AppendedEntry
+	(*Job)(nil),            // 17: lull.v1.Job
+	(*Content)(nil),        // 18: lull.v1.Content
+	(*Outcome)(nil),        // 19: lull.v1.Outcome
+	(*Refusal)(nil),        // 20: lull.v1.Refusal
+	(*Empty)(nil),          // 21: lull.v1.Empty
+	(*Text)(nil),           // 22: lull.v1.Text
 }
 var file_batch_proto_depIdxs = []int32{
-	16, // 0: lull.v1.Batch.job:type_name -> lull.v1.Job
-	17, // 1: lull.v1.Batch.items:type_name -> lull.v1.Content
-	1,  // 2: lull.v1.TasksRequest.job:type_name -> lull.v1.JobRef
-	5,  // 3: lull.v1.TaskPage.tasks:type_name -> lull.v1.TaskInfo
-	18, // 4: lull.v1.TaskInfo.outcome:type_name -> lull.v1.Outcome
-	1,  // 5: lull.v1.LogsRequest.job:type_name -> lull.v1.JobRef
-	8,  // 6: lull.v1.WhyReply.hosts:type_name -> lull.v1.HostReason
-	2,  // 7: lull.v1.WhyReply.status:type_name -> lull.v1.JobStatus
-	19, // 8: lull.v1.HostReason.refusal:type_name -> lull.v1.Refusal
-	1,  // 9: lull.v1.ResultsRequest.job:type_name -> lull.v1.JobRef
-	13, // 10: lull.v1.ResultPage.results:type_name -> lull.v1.Result
-	2,  // 11: lull.v1.ResultPage.status:type_name -> lull.v1.JobStatus
-	17, // 12: lull.v1.ResultPage.inputs:type_name -> lull.v1.Content
-	17, // 13: lull.v1.Result.changes:type_name -> lull.v1.Content
-	17, // 14: lull.v1.Result.earlier:type_name -> lull.v1.Content
-	16, // 15: lull.v1.Submission.job:type_name -> lull.v1.Job
-	2,  // 16: lull.v1.Submission.status:type_name -> lull.v1.JobStatus
-	15, // 17: lull.v1.Submission.appending:type_name -> lull.v1.Appending
-	1,  // 18: lull.v1.Jobs.Status:input_type -> lull.v1.JobRef
-	1,  // 19: lull.v1.Jobs.List:input_type -> lull.v1.JobRef
-	3,  // 20: lull.v1.Jobs.Tasks:input_type -> lull.v1.TasksRequest
-	6,  // 21: lull.v1.Jobs.Logs:input_type -> lull.v1.LogsRequest
-	1,  // 22: lull.v1.Jobs.Why:input_type -> lull.v1.JobRef
-	1,  // 23: lull.v1.Jobs.Cancel:input_type -> lull.v1.JobRef
-	1,  // 24: lull.v1.Jobs.Retry:input_type -> lull.v1.JobRef
-	1,  // 25: lull.v1.Jobs.Remove:input_type -> lull.v1.JobRef
-	0,  // 26: lull.v1.Home.Accept:input_type -> lull.v1.Batch
-	20, // 27: lull.v1.Home.Watch:input_type -> lull.v1.Empty
-	11, // 28: lull.v1.Home.Results:input_type -> lull.v1.ResultsRequest
-	2,  // 29: lull.v1.Jobs.Status:output_type -> lull.v1.JobStatus
-	2,  // 30: lull.v1.Jobs.List:output_type -> lull.v1.JobStatus
-	4,  // 31: lull.v1.Jobs.Tasks:output_type -> lull.v1.TaskPage
-	21, // 32: lull.v1.Jobs.Logs:output_type -> lull.v1.Text
-	7,  // 33: lull.v1.Jobs.Why:output_type -> lull.v1.WhyReply
-	2,  // 34: lull.v1.Jobs.Cancel:output_type -> lull.v1.JobStatus
-	9,  // 35: lull.v1.Jobs.Retry:output_type -> lull.v1.Retried
-	20, // 36: lull.v1.Jobs.Remove:output_type -> lull.v1.Empty
-	20, // 37: lull.v1.Home.Accept:output_type -> lull.v1.Empty
-	10, // 38: lull.v1.Home.Watch:output_type -> lull.v1.News
-	12, // 39: lull.v1.Home.Results:output_type -> lull.v1.ResultPage
-	29, // [29:40] is the sub-list for method output_type
-	18, // [18:29] is the sub-list for method input_type
-	18, // [18:18] is the sub-list for extension type_name
-	18, // [18:18] is the sub-list for extension extendee
-	0,  // [0:18] is the sub-list for field type_name
+	17, // 0: lull.v1.Batch.job:type_name -> lull.v1.Job
+	18, // 1: lull.v1.Batch.items:type_name -> lull.v1.Content
+	16, // 2: lull.v1.Batch.appended:type_name -> lull.v1.Batch.AppendedEntry
+	1,  // 3: lull.v1.TasksRequest.job:type_name -> lull.v1.JobRef
+	5,  // 4: lull.v1.TaskPage.tasks:type_name -> lull.v1.TaskInfo
+	19, // 5: lull.v1.TaskInfo.outcome:type_name -> lull.v1.Outcome
+	1,  // 6: lull.v1.LogsRequest.job:type_name -> lull.v1.JobRef
+	8,  // 7: lull.v1.WhyReply.hosts:type_name -> lull.v1.HostReason
+	2,  // 8: lull.v1.WhyReply.status:type_name -> lull.v1.JobStatus
+	20, // 9: lull.v1.HostReason.refusal:type_name -> lull.v1.Refusal
+	1,  // 10: lull.v1.ResultsRequest.job:type_name -> lull.v1.JobRef
+	13, // 11: lull.v1.ResultPage.results:type_name -> lull.v1.Result
+	2,  // 12: lull.v1.ResultPage.status:type_name -> lull.v1.JobStatus
+	18, // 13: lull.v1.ResultPage.inputs:type_name -> lull.v1.Content
+	18, // 14: lull.v1.Result.changes:type_name -> lull.v1.Content
+	18, // 15: lull.v1.Result.earlier:type_name -> lull.v1.Content
+	17, // 16: lull.v1.Submission.job:type_name -> lull.v1.Job
+	2,  // 17: lull.v1.Submission.status:type_name -> lull.v1.JobStatus
+	15, // 18: lull.v1.Submission.appending:type_name -> lull.v1.Appending
+	1,  // 19: lull.v1.Jobs.Status:input_type -> lull.v1.JobRef
+	1,  // 20: lull.v1.Jobs.List:input_type -> lull.v1.JobRef
+	3,  // 21: lull.v1.Jobs.Tasks:input_type -> lull.v1.TasksRequest
+	6,  // 22: lull.v1.Jobs.Logs:input_type -> lull.v1.LogsRequest
+	1,  // 23: lull.v1.Jobs.Why:input_type -> lull.v1.JobRef
+	1,  // 24: lull.v1.Jobs.Cancel:input_type -> lull.v1.JobRef
+	1,  // 25: lull.v1.Jobs.Retry:input_type -> lull.v1.JobRef
+	1,  // 26: lull.v1.Jobs.Remove:input_type -> lull.v1.JobRef
+	0,  // 27: lull.v1.Home.Accept:input_type -> lull.v1.Batch
+	21, // 28: lull.v1.Home.Watch:input_type -> lull.v1.Empty
+	11, // 29: lull.v1.Home.Results:input_type -> lull.v1.ResultsRequest
+	2,  // 30: lull.v1.Jobs.Status:output_type -> lull.v1.JobStatus
+	2,  // 31: lull.v1.Jobs.List:output_type -> lull.v1.JobStatus
+	4,  // 32: lull.v1.Jobs.Tasks:output_type -> lull.v1.TaskPage
+	22, // 33: lull.v1.Jobs.Logs:output_type -> lull.v1.Text
+	7,  // 34: lull.v1.Jobs.Why:output_type -> lull.v1.WhyReply
+	2,  // 35: lull.v1.Jobs.Cancel:output_type -> lull.v1.JobStatus
+	9,  // 36: lull.v1.Jobs.Retry:output_type -> lull.v1.Retried
+	21, // 37: lull.v1.Jobs.Remove:output_type -> lull.v1.Empty
+	21, // 38: lull.v1.Home.Accept:output_type -> lull.v1.Empty
+	10, // 39: lull.v1.Home.Watch:output_type -> lull.v1.News
+	12, // 40: lull.v1.Home.Results:output_type -> lull.v1.ResultPage
+	30, // [30:41] is the sub-list for method output_type
+	19, // [19:30] is the sub-list for method input_type
+	19, // [19:19] is the sub-list for extension type_name
+	19, // [19:19] is the sub-list for extension extendee
+	0,  // [0:19] is the sub-list for field type_name
 }
 
 func init() { file_batch_proto_init() }
@@ -1536,13 +1578,14 @@ func file_batch_proto_init() {
 	file_node_proto_init()
 	file_batch_proto_msgTypes[3].OneofWrappers = []any{}
 	file_batch_proto_msgTypes[6].OneofWrappers = []any{}
+	file_batch_proto_msgTypes[15].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_batch_proto_rawDesc), len(file_batch_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   16,
+			NumMessages:   17,
 			NumExtensions: 0,
 			NumServices:   2,
 		},
