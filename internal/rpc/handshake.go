@@ -9,6 +9,7 @@ import (
 	"io"
 	"net"
 	"net/netip"
+	"slices"
 	"strings"
 	"syscall"
 	"time"
@@ -77,10 +78,9 @@ func (e *DialError) Error() string {
 	}
 	parts := make([]string, len(e.Addrs))
 	for i, err := range e.Causes {
-		var timeout net.Error
 		var errno syscall.Errno
 		switch {
-		case errors.As(err, &timeout) && timeout.Timeout(), errors.Is(err, net.ErrClosed):
+		case unanswered(err):
 			err = errors.New("no answer")
 		case errors.As(err, &errno):
 			err = errno
@@ -88,6 +88,15 @@ func (e *DialError) Error() string {
 		parts[i] = fmt.Sprintf("%s: %v", e.Addrs[i], err)
 	}
 	return strings.Join(parts, ", ")
+}
+
+// Silent reports whether some address gave no answer in time, which a busy
+// machine at either end explains as well as a firewall does.
+func (e *DialError) Silent() bool { return slices.ContainsFunc(e.Causes, unanswered) }
+
+func unanswered(err error) bool {
+	timeout, ok := errors.AsType[net.Error](err)
+	return ok && timeout.Timeout() || errors.Is(err, net.ErrClosed) // dialOne closes when time is up
 }
 
 // Dial races the addresses, the likeliest first. Its error is a *RebuffError

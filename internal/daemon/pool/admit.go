@@ -23,12 +23,13 @@ func (n *Node) Invite(o InviteOptions) (token string, err error) {
 	if err := n.checkAuthority("invite"); err != nil {
 		return "", err
 	}
+	interfaces := gossip.Interfaces()
 	n.mu.Lock()
 	if n.session == nil {
 		n.mu.Unlock()
 		return "", errNotListening
 	}
-	n.advertise(gossip.Interfaces())
+	n.advertise(interfaces)
 	addrs := n.own.addrs
 	n.mu.Unlock()
 	now := time.Now()

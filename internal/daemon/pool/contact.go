@@ -113,10 +113,14 @@ func (s *session) chores(beacon, due bool) {
 	n := s.n
 	var interfaces []gossip.Interface
 	n.mu.Lock()
-	if !s.port.addr.Addr().IsLoopback() {
+	p := s.port
+	n.mu.Unlock()
+	// The kernel may be slow to list them, and every handshake needs the lock.
+	if !p.addr.Addr().IsLoopback() {
 		interfaces = gossip.Interfaces()
 	}
-	if n.session == s {
+	n.mu.Lock()
+	if n.session == s && s.port == p {
 		n.advertise(interfaces)
 	}
 	if at := s.stranger; due && at.IsValid() && n.shutOut == nil {

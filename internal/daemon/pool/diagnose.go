@@ -32,7 +32,10 @@ func (n *Node) Diagnose(ctx context.Context) []Finding {
 	for i, m := range others {
 		checks.Go(func() {
 			turns <- struct{}{}
-			paths[i] = n.examine(ctx, m)
+			patiently(ctx, func() (again bool) {
+				paths[i], again = n.examine(ctx, m)
+				return again && m.Alive // the silence of the dead is no surprise
+			})
 			<-turns
 		})
 	}
@@ -84,24 +87,24 @@ func (s *session) multicastFinding() Finding {
 
 // examine tests the paths to a member on a new connection, since a firewall
 // may let an old one be.
-func (n *Node) examine(ctx context.Context, m Member) []Finding {
+func (n *Node) examine(ctx context.Context, m Member) (found []Finding, unsure bool) {
 	name := m.Peer.Name
 	link, err := n.dial(ctx, m.Peer.ID)
 	if err != nil {
-		return n.explainUnreachable(m, err)
+		return n.explainUnreachable(m, err), mayPass(err)
 	}
 	defer link.Close()
 	faults, err := n.probe(ctx, link, nil)
 	if err != nil {
-		return []Finding{fault(name, err)}
+		return []Finding{fault(name, err)}, mayPass(err)
 	}
-	if len(faults) == 0 {
+	if unsure = len(faults) > 0; !unsure {
 		faults = []Finding{{Topic: name, Text: fmt.Sprintf("TCP and UDP work both ways with %s", link.Remote.Addr)}}
 	}
 	if theirs := clip(link.Remote.Greeting.GetRelease()); theirs != n.config.Version {
 		faults = append(faults, Finding{Topic: name, Text: fmt.Sprintf("runs Lull %s and this node runs %s; they can work together", theirs, n.config.Version)})
 	}
-	return faults
+	return faults, unsure
 }
 
 func (n *Node) explainUnreachable(m Member, err error) []Finding {

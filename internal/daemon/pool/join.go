@@ -44,7 +44,12 @@ func (n *Node) Join(ctx context.Context, token, name string) error {
 	if err := trust.CheckName(name); err != nil {
 		return err
 	}
-	inviter, err := n.apply(ctx, t, name)
+	var inviter model.Peer
+	// Asking twice is safe: the inviter holds a place for a node that lost its reply.
+	patiently(ctx, func() bool {
+		inviter, err = n.apply(ctx, t, name)
+		return mayPass(err)
+	})
 	if rebuffed(err, poolpb.Rebuff_CLONED) {
 		err = errors.Join(err, n.store.SetCloned(true))
 	}
@@ -100,11 +105,7 @@ func (n *Node) apply(ctx context.Context, t trust.Token, name string) (model.Pee
 		return inviter, err
 	}
 	if len(faults) > 0 {
-		var lines []string
-		for _, f := range faults {
-			lines = append(lines, f.Text+"; "+f.Remedy)
-		}
-		return inviter, errors.New(strings.Join(lines, ". "))
+		return inviter, blockedError(faults)
 	}
 	reply, err := poolpb.NewDoorClient(link).Admit(ctx, request)
 	if err != nil {
@@ -114,6 +115,17 @@ func (n *Node) apply(ctx context.Context, t trust.Token, name string) (model.Pee
 		return inviter, err
 	}
 	return inviter, n.enter(link.Remote, reply)
+}
+
+// blockedError lists the paths on which a probe heard nothing.
+type blockedError []Finding
+
+func (e blockedError) Error() string {
+	var lines []string
+	for _, f := range e {
+		lines = append(lines, f.Text+"; "+f.Remedy)
+	}
+	return strings.Join(lines, ". ")
 }
 
 func explainInviter(err error) error {

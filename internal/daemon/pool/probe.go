@@ -3,6 +3,7 @@ package pool
 import (
 	"context"
 	"crypto/rand"
+	"errors"
 	"fmt"
 	"net"
 	"net/netip"
@@ -16,8 +17,31 @@ import (
 	"github.com/lullpool/lull/internal/wire/poolpb"
 )
 
-// probeTimeout is how long silence takes to count as a firewall.
-const probeTimeout = 2500 * time.Millisecond
+const (
+	// probeTimeout is how long one probe waits.
+	probeTimeout = 2500 * time.Millisecond
+	// tries is how many silences count as a firewall. It is not a deadline,
+	// which one long stall of this machine would use up.
+	tries = 3
+)
+
+// patiently repeats try while it asks for another go, up to tries times.
+func patiently(ctx context.Context, try func() (again bool)) {
+	for range tries {
+		if !try() || ctx.Err() != nil {
+			return
+		}
+	}
+}
+
+// mayPass reports whether a stall at either end could explain err.
+func mayPass(err error) bool {
+	if failure, ok := errors.AsType[*rpc.DialError](err); ok {
+		return failure.Silent()
+	}
+	_, blocked := errors.AsType[blockedError](err)
+	return blocked || errors.Is(err, errLost) || errors.Is(err, context.DeadlineExceeded)
+}
 
 func (d door) Probe(ctx context.Context, req *poolpb.ProbeRequest) (*poolpb.ProbeReply, error) {
 	s, err := d.n.listening()
@@ -126,6 +150,8 @@ func openThere(protocol string, port uint16, name string) string {
 	return fmt.Sprintf("open %s port %d in the firewall of %s, and let it out of this node's", protocol, port, name)
 }
 
+var errLost = errors.New("lost the connection")
+
 func lost(name string, err error) error {
-	return fmt.Errorf("lost the connection to %s (%s); try again", name, clip(status.Convert(err).Message()))
+	return fmt.Errorf("%w to %s (%s); try again", errLost, name, clip(status.Convert(err).Message()))
 }

@@ -51,6 +51,16 @@ func TestJoinRefusals(t *testing.T) {
 	equal(t, join(bob, token, ""), "")
 }
 
+func TestJoinOutlastsStall(t *testing.T) {
+	t.Parallel()
+	ada, bob := start(t, Config{Name: "ada"}), start(t, Config{Name: "bob"})
+	token := ada.invite(t, InviteOptions{})
+	ada.Node.mu.Lock() // no handshake ends, for longer than one dial waits
+	time.AfterFunc(4*time.Second, ada.Node.mu.Unlock)
+	check(t, bob.Join(t.Context(), token, ""))
+	equal(t, bob.roll(), "ada bob")
+}
+
 func TestSimultaneousJoins(t *testing.T) {
 	t.Parallel()
 	ada := start(t, Config{Name: "ada"})
