@@ -67,9 +67,19 @@ func outputs(p *pool) {
 
 func busy(p *pool) {
 	const tasks, length, slots = 400, 0.1, 2
-	rate := p.rate(tasks, "sleep", fmt.Sprint(length))
-	report("slots busy with 100 ms tasks", "%.1f%% (target: 97), from submit to the end of wait", 100*rate*length/slots)
-	report("xargs -P2", "%.1f%%", 100*p.xargs(tasks/4, fmt.Sprint("sleep ", length))*length/slots)
+	var job string
+	took := seconds(func() {
+		job = p.home.lull("submit", "--wait", "--array", fmt.Sprint("1-", tasks), "sleep", fmt.Sprint(length))
+	})
+	var records []struct{ Seconds float64 }
+	check(json.Unmarshal([]byte(p.home.lull("tasks", "--json", job)), &records))
+	running := 0.0
+	for _, r := range records {
+		running += r.Seconds
+	}
+	report("slots running a 100 ms task", "%.1f%% of the time from submit to the end of wait (target: 97)", 100*running/slots/took)
+	report("counting only the sleep itself", "%.1f%%, against %.1f%% for xargs -P2",
+		100*tasks*length/slots/took, 100*p.xargs(tasks, fmt.Sprint("sleep ", length))*length/slots)
 }
 
 func scale(p *pool) {

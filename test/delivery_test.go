@@ -73,3 +73,13 @@ func TestBatchThatCantStartSaysWhy(t *testing.T) {
 	ada.lull("wait", job).exits(1)
 	contains(t, ada.logs("--stderr", job), "CRLF")
 }
+
+func TestBatchTaskPastItsScratchFails(t *testing.T) {
+	t.Parallel()
+	ada, _ := newPool(t)
+	nodeOnSmallDisk(t, "bob").configure("[lend]\nscratch = \"2M\"\n").join(ada, "--cpus", "1")
+	job := ada.submit("--array", "1-2", "-c", "test {} = 2 || { head -c 5000000 /dev/zero >large; exec sleep 1000; }")
+	contains(t, ada.lull("wait", job).exits(1).stderr, "1 succeeded, 1 failed")
+	contains(t, ada.tasks(job)[0].Reason, "its host allows 2 MiB")
+	equal(t, "files", ada.list(), "")
+}

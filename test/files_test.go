@@ -201,7 +201,7 @@ func TestFullDiskAtHost(t *testing.T) {
 	ada.write("input", noise(20<<20))
 	ada.run("true").fails(125, "bob", "room")
 
-	contains(t, ada.run("--only", "-c", "head -c 20000000 /dev/urandom >/tmp/large").exits(1).stderr, "No space left")
+	contains(t, ada.run("--only", "-c", "head -c 20000000 /dev/urandom >/tmp/large; exec sleep 1000").exits(125).stderr, "disk is nearly full")
 	ada.run("--only", "touch", "small").ok()
 	equal(t, "files", ada.list(), "input small")
 

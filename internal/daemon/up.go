@@ -73,7 +73,7 @@ func (n *node) configure() {
 		offer.Lend = model.LendNever
 	}
 	n.host.Configure(hosting.Terms{
-		Offer: offer, OwnUser: local.UserName(uint32(os.Geteuid())),
+		Offer: offer, Scratch: lend.Scratch.Value, OwnUser: local.UserName(uint32(os.Geteuid())),
 		Mounts: wire.Each(lend.Mounts, func(m settings.Mount) model.Mount { return m.Value }),
 	})
 }

@@ -59,13 +59,11 @@ func (c *Cache) shortfall(size int64, files int) (short int64, err error) {
 				ErrNoSpace, c.dir, model.Bytes(size), model.Bytes(max(free, 0)), model.Bytes(limit))
 		}
 	}
-	var disk unix.Statfs_t
-	if unix.Statfs(c.dir, &disk) != nil || disk.Blocks == 0 {
-		return short, err // a file system that doesn't say; writing will tell
+	free, spare, unknown := Space(c.dir)
+	if unknown != nil {
+		return short, err // writing will tell
 	}
-	unit := uint64(disk.Bsize)
-	spare := min(int64(disk.Blocks*unit/20), maxDiskReserve)
-	free := int64(disk.Bavail*unit) - spare - c.reserved
+	free -= spare + c.reserved
 	if need := size + int64(files)*blockSize; need-free > short {
 		return need - free, fmt.Errorf("%w in %s: %s needed, %s free beyond a reserve of %s; free some of that disk or send less",
 			ErrNoSpace, c.dir, model.Bytes(need), model.Bytes(max(free, 0)), model.Bytes(spare))
@@ -110,4 +108,15 @@ func diskError(dir string, err error) error {
 		return fmt.Errorf("%w in %s: %w; free some of that disk and try again", ErrNoSpace, dir, cause(err))
 	}
 	return err
+}
+
+// Space returns how much of a directory's disk is free, and how much of that is
+// to be left to its owner.
+func Space(dir string) (free, reserve int64, err error) {
+	var disk unix.Statfs_t
+	if err := unix.Statfs(dir, &disk); err != nil || disk.Blocks == 0 {
+		return 0, 0, cmp.Or(err, errors.ErrUnsupported)
+	}
+	unit := uint64(disk.Bsize)
+	return int64(disk.Bavail * unit), min(int64(disk.Blocks*unit/20), maxDiskReserve), nil
 }

@@ -60,3 +60,6 @@ func (*Process) Wait() (Exit, error)   { return Exit{}, errUnsupported }
 
 // Release has nothing to keep.
 func (r *Runner) Release() {}
+
+// Scratch is always empty.
+func (r *Runner) Scratch() int64 { return 0 }

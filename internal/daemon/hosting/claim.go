@@ -33,6 +33,7 @@ type claim struct {
 	runner   *sandbox.Runner
 	process  *sandbox.Process
 	killed   bool
+	fault    string // why the host killed it, if that is the task's own failure
 	deadline model.Time
 }
 
@@ -178,6 +179,10 @@ func (c *claim) run(as model.Assignment) host.Finished {
 	c.mu.Lock()
 	c.process = nil
 	stopped := exit.Expired || c.killed && outcome.Ending != model.Exited
+	if c.fault != "" && outcome.Ending == model.Signalled {
+		outcome.Ending, outcome.Code, outcome.Text, stopped = model.Faulted, model.CodeLull, c.fault, true
+	}
+	c.fault = ""
 	c.mu.Unlock()
 	if streams != nil {
 		streams.finish(stopped)

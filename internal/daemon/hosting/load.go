@@ -25,7 +25,8 @@ func (s *Service) watchLoad() {
 	// A new node's first sample covers no time, so a second follows soon.
 	timer := time.NewTimer(time.Second)
 	defer timer.Stop()
-	for {
+	var disk diskGuard
+	for s.guardDisk(&disk); ; s.guardDisk(&disk) {
 		select {
 		case <-s.ctx.Done():
 			return

@@ -31,8 +31,9 @@ type Parts struct {
 
 // Terms are the owner's settings.
 type Terms struct {
-	Offer  model.Offer
-	Mounts []model.Mount // that guests may ask for
+	Offer   model.Offer
+	Mounts  []model.Mount // that guests may ask for
+	Scratch model.Bytes   // that one task may write; 0 for as much as the disk can spare
 	// OwnUser is the only one whom a sandbox with no isolation may host.
 	OwnUser string
 }

@@ -41,6 +41,7 @@ type Lend struct {
 	Memory    Size
 	Mounts    []Mount
 	CacheSize Size `toml:"cache_size"`
+	Scratch   Size
 	Sandbox   Tier
 }
 

@@ -1,0 +1,67 @@
+package hosting
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/lullpool/lull/internal/core/model"
+	"github.com/lullpool/lull/internal/files"
+	"github.com/lullpool/lull/internal/sandbox"
+)
+
+// diskGuard keeps running tasks from filling the owner's disk. Asking the file
+// system how much is free costs nothing, so it counts guests' files only when
+// that says that one of them may be at fault.
+type diskGuard struct {
+	mostFree  int64 // since the host last had no guests
+	countedAt time.Time
+}
+
+func (s *Service) guardDisk(g *diskGuard) {
+	s.mu.Lock()
+	claims, quota := slices.Collect(maps.Values(s.claims)), int64(s.terms.Scratch)
+	s.mu.Unlock()
+	free, reserve, err := files.Space(s.Scratch)
+	if len(claims) == 0 || free > g.mostFree {
+		g.mostFree = free
+	}
+	low := free < reserve
+	if err != nil || !low && (quota == 0 || g.mostFree-free <= quota) || time.Since(g.countedAt) < time.Second {
+		return
+	}
+	g.countedAt = time.Now()
+	var stopLargest func(why string)
+	largest := reserve / 8 // stopping a smaller one would be no help
+	for _, c := range claims {
+		c.mu.Lock()
+		runner, process := c.runner, c.process
+		c.mu.Unlock()
+		if process == nil {
+			continue
+		}
+		used := runner.Scratch()
+		stop := func(why string) {
+			c.stopFor(process, fmt.Sprintf("the task was stopped after writing %s, %s; write less, or use --not-on or a --mount", model.Bytes(used), why))
+		}
+		if quota > 0 && used > quota {
+			stop(fmt.Sprintf("as its host allows %s", model.Bytes(quota)))
+		} else if used > largest {
+			largest, stopLargest = used, stop
+		}
+	}
+	if low && stopLargest != nil {
+		stopLargest("as its host's disk is nearly full")
+	}
+}
+
+// stopFor kills a task, if it is still running, as its own failure.
+func (c *claim) stopFor(process *sandbox.Process, why string) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.process == process {
+		c.fault = why
+		process.Kill()
+	}
+}
