@@ -20,7 +20,7 @@ const maxStray = 20
 
 // Changes visits what the last task created, changed or deleted at or below
 // Workspace.Returns, in any order. A path whose kind changed has one entry, of
-// its new kind. stray lists some of what it changed elsewhere, outside scratch.
+// its new kind. stray lists some of what doesn't return, as Outcome.Stray does.
 func (r *Runner) Changes(visit func(Change) error) (stray []string, err error) {
 	r.files.Lock()
 	switch {
@@ -67,32 +67,48 @@ func (s *scan) report(c Change) {
 	switch {
 	case withinAny(path, s.spec.Workspace.Caches):
 	case s.returned(path):
-		if !s.ignored(path, dir) {
+		if s.ignored(path, dir) {
+			s.drop(c, true)
+		} else {
 			s.changes = append(s.changes, c)
 		}
-	case len(s.stray) == maxStray:
-	case input != nil && input.entry != nil || !s.leadsHome(path) && (!withinAny(path, s.scratch) || s.named(path)):
-		s.stray = append(s.stray, path)
+	case input != nil && input.entry != nil || !s.leadsHome(path) && s.expected(path):
+		if s.drop(c, true); len(s.stray) < maxStray {
+			s.stray = append(s.stray, path)
+		}
+	case !s.leadsHome(path):
+		s.drop(c, false)
 	}
 }
 
-// named reports whether the command line names path, or something below it, as
-// in `cc -o ../bin/prog`. Its user then expects to find it, scratch or not. In
-// a shell line only a path that climbs out of the working directory counts,
-// since lines also make temporary files.
+// expected reports whether the user would look for a new path that doesn't
+// return. Even in scratch, a directory that was shipped is one of theirs.
+func (s *scan) expected(path string) bool {
+	if isToolCache(filepath.Base(path)) {
+		return false
+	}
+	above := s.spec.Tree.node(filepath.Dir(path))
+	return !withinAny(path, s.scratch) || above != nil && above.entry != nil || s.named(path)
+}
+
+// named reports whether the command line names path, its directory or something
+// below it, as in `cc -o ../bin/prog` or `cp a /tmp`. Its user then expects to
+// find it, scratch or not. In a shell line only a path that climbs out of the
+// working directory counts, since lines also make temporary files.
 func (s *scan) named(path string) bool {
 	dir := s.spec.Workspace.Dir
 	relative, _ := filepath.Rel(dir, path) // both are absolute
 	return slices.ContainsFunc(s.argv, func(arg string) bool {
 		for _, word := range strings.FieldsFunc(arg, func(r rune) bool { return strings.ContainsRune(" \t\n=<>;&|()'\"", r) }) {
-			if model.Within(filepath.Clean(word), relative) {
+			if word = filepath.Clean(word); model.Within(word, relative) || word == filepath.Dir(relative) {
 				return true
 			}
 		}
 		if arg = arg[strings.IndexByte(arg, '=')+1:]; !filepath.IsAbs(arg) {
 			arg = filepath.Join(dir, arg)
 		}
-		return model.Within(filepath.Clean(arg), path)
+		arg = filepath.Clean(arg)
+		return model.Within(arg, path) || arg == filepath.Dir(path)
 	})
 }
 

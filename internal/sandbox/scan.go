@@ -33,6 +33,7 @@ type scan struct {
 
 	changes []Change
 	stray   []string
+	dropped []dropped
 	err     error
 
 	spoiled bool // remove and touch won't give a clean state
@@ -50,6 +51,7 @@ func (r *Runner) scanned() *scan {
 		s.root = r.sandbox.path(r.layer + "/" + runner.UpperDir)
 	}
 	s.visit("/", "/", false)
+	s.reviewDropped()
 	if s.err != nil || !s.copied && (len(s.remove) > maxRemovals || s.dirs > maxKeptDirs) {
 		s.spoiled = true
 	}

@@ -266,7 +266,28 @@ func (s *Service) deliver(user local.User, run *session, outcome *model.Outcome)
 }
 
 // StrayNotice tells of writes that didn't come back, and how to keep them.
-func StrayNotice(paths []string) string {
+func StrayNotice(stray []string) string {
+	const held = "what the task deleted was left in place, as its data may be in %s, which %s; add --out %[1]s and run it again, or delete by hand"
+	var parts, paths []string
+	var told string
+	for _, entry := range stray {
+		if path, ok := strings.CutPrefix(entry, model.StrayHeld); ok {
+			parts, told = append(parts, fmt.Sprintf(held, path, "is outside its working directory and was not kept")), path
+		} else if path, ok := strings.CutPrefix(entry, model.StrayHeldIgnored); ok {
+			parts = append(parts, fmt.Sprintf(held, path, "was not kept since .lullignore (or its default, .git and .env) lists it"))
+		} else if path, ok := strings.CutPrefix(entry, model.StrayRepository); ok {
+			parts = append(parts, fmt.Sprintf("the task made %s, which is ignored and so was not kept; add the line !.git to .lullignore", path))
+		} else if entry != told {
+			paths = append(paths, entry)
+		}
+	}
+	if len(paths) > 0 {
+		parts = append(parts, outsideNotice(paths))
+	}
+	return strings.Join(parts, "; also, ")
+}
+
+func outsideNotice(paths []string) string {
 	const shown = 3
 	list := strings.Join(paths[:min(len(paths), shown)], ", ")
 	out := paths[0]
