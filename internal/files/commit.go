@@ -87,7 +87,9 @@ func (p *plan) apply(s step, stamp int64) error {
 			}
 		}
 	} else if err == nil {
-		p.report.Written++
+		if p.report.Written++; s.blind && !moved {
+			p.replacedUnseen(s.dest)
+		}
 	}
 	return err
 }

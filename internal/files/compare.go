@@ -66,7 +66,13 @@ func (p *plan) isOldOutput(entry, place string, st status) bool {
 // removable lists what at and below target is as the task saw it, contents
 // first, and the paths that it saw but that have changed. all says that nothing would stay.
 func (p *plan) removable(target string, st status) (removals []removal, changed []string, all bool) {
-	if withinAny(target, p.private) || p.ignored(target, st.isDir()) {
+	if withinAny(target, p.private) {
+		return nil, nil, false
+	}
+	if p.ignored(target, st.isDir()) {
+		if p.spared == "" || strings.HasSuffix(target, "/.git") {
+			p.spared = target
+		}
 		return nil, nil, false
 	}
 	base, seen := p.base(target, target)

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"path"
 	"slices"
 	"sync"
 	"time"
@@ -33,14 +34,27 @@ type Report struct {
 	Conflicts []Conflict
 }
 
-// Conflict is a path where the home's version was left alone.
+// Conflict is a path where the home's version was left alone, or was replaced unseen.
 type Conflict struct {
 	Path string
 	Kept string // where the task's version is; "" for a deletion that was not carried out
+
+	Ignored  string // what the task never saw in the directory that it deleted
+	Replaced int    // how many files that the task never saw were replaced; Path is the first
 }
 
 func (c Conflict) String() string {
-	if c.Kept == "" {
+	switch {
+	case c.Replaced > 0:
+		what := fmt.Sprintf("%q", c.Path)
+		if c.Replaced > 1 {
+			what += fmt.Sprintf(" and %d more", c.Replaced-1)
+		}
+		return fmt.Sprintf("the task's version replaced %s, which it never saw; add --in for a file that it should read or add to", what)
+	case c.Ignored != "":
+		return fmt.Sprintf("the task moved or deleted %q, but %q is ignored, so it never went and is still there; move it by hand if need be, and add the line !%s to %s to send it along",
+			c.Path, c.Ignored, path.Base(c.Ignored), ignoreFile)
+	case c.Kept == "":
 		return fmt.Sprintf("%q is not as the task saw it, so it was not deleted; delete it by hand if you don't need it", c.Path)
 	}
 	return fmt.Sprintf("%q is not as the task saw it, so it was left alone; the task's version is %q", c.Path, c.Kept)

@@ -6,6 +6,7 @@ import (
 	"io"
 	"os"
 	"path"
+	"slices"
 	"strings"
 
 	"golang.org/x/sys/unix"
@@ -32,6 +33,7 @@ type plan struct {
 	modes    map[string]uint32 // of directories, set last since they may forbid writing
 	unlocked map[string]uint32 // read-only directories, with the modes to give back
 	current  string            // the directory last worked in, for messages
+	spared   string            // an ignored path that removable came upon
 	report   Report
 }
 
@@ -42,6 +44,7 @@ type step struct {
 	was   status    // what is expected at dest
 	temp  string    // "" if only the mode or time changes
 	touch bool      // it gets the time of delivery
+	blind bool      // it replaces a file that the task never saw
 	clear []removal // what must go first, for a file to replace a directory or the reverse
 }
 
@@ -155,6 +158,7 @@ func (p *plan) stageLeaf(e model.Entry) error {
 		s.clear, _, replace = p.removable(place, st)
 	case !seen:
 		replace = p.isOldOutput(e.Path, place, st)
+		s.blind = st.size > 0
 	}
 	if !replace {
 		twin, there, err := p.twin(place, e)
@@ -208,8 +212,11 @@ func (p *plan) stageDeletion(target string) error {
 	case err != nil:
 		return err
 	}
+	p.spared = ""
 	removals, changed, all := p.removable(target, st)
-	if _, seen := p.base(target, target); !all && len(changed) == 0 && (seen || len(removals) > 0) {
+	if _, seen := p.base(target, target); p.spared != "" && p.spared != target {
+		p.report.Conflicts = append(p.report.Conflicts, Conflict{Path: target, Ignored: p.spared})
+	} else if !all && len(changed) == 0 && (seen || len(removals) > 0) {
 		changed = []string{target} // it holds something new
 	}
 	for _, kept := range changed {
@@ -304,6 +311,15 @@ func (p *plan) twin(place string, e model.Entry) (name string, there bool, err e
 
 func (p *plan) conflict(at, kept string) {
 	p.report.Conflicts = append(p.report.Conflicts, Conflict{Path: at, Kept: kept})
+}
+
+// replacedUnseen counts in one Conflict, so that the user gets one line.
+func (p *plan) replacedUnseen(at string) {
+	if i := slices.IndexFunc(p.report.Conflicts, func(c Conflict) bool { return c.Replaced > 0 }); i >= 0 {
+		p.report.Conflicts[i].Replaced++
+	} else {
+		p.report.Conflicts = append(p.report.Conflicts, Conflict{Path: at, Replaced: 1})
+	}
 }
 
 // ignoreUnsupported lets files reach a file system that has no modes, such as FAT.
