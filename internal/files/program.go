@@ -108,6 +108,7 @@ func (s *selection) programAt(dir, p, name string, depth int) (hosts string, err
 	}
 	if line, ok := strings.CutPrefix(string(head), "#!"); ok {
 		line, _, _ = strings.Cut(line, "\n")
+		s.indirect = true
 		return "", s.interpreter(dir, name, line, depth+1)
 	}
 	s.native = s.native || isBinary(string(head))

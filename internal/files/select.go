@@ -31,6 +31,9 @@ type selection struct {
 	bare     []string // directories that must exist, if only empty
 	programs map[[2]string]bool
 	native   bool
+	indirect bool // the command runs programs that its line doesn't name
+	outs     []route
+	hints    []string
 	notices  []string
 	skipped  []string // what couldn't be read, each with its cause
 }
@@ -65,6 +68,9 @@ func (s *selection) choose() error {
 			}
 		}
 	}
+	if err := s.addActivated(); err != nil {
+		return err
+	}
 	for _, r := range ins {
 		if err := s.addTree(r, s.ignore.match, nil); err != nil {
 			return err
@@ -87,7 +93,14 @@ func (s *selection) choose() error {
 			return err
 		}
 	}
+	for _, r := range s.outs {
+		if err := s.existingOut(r); err != nil {
+			return err
+		}
+	}
 	s.addBare()
+	s.hintAtLinks()
+	s.hintAtGit()
 	return s.ctx.Err()
 }
 
@@ -115,6 +128,9 @@ func (s *selection) describe() error {
 	s.excluded = append(hostPaths(s.ws), s.private...)
 	for _, p := range req.Caches {
 		r, _ := resolve(dir.real, p, s.isExcluded) // it need not exist here
+		if err := s.checkCache(p, r.real); err != nil {
+			return err
+		}
 		s.ws.Caches, s.excluded = append(s.ws.Caches, r.real), append(s.excluded, r.real)
 		s.addLinks(r)
 	}
@@ -145,6 +161,26 @@ func (s *selection) absolute(p string) string {
 	return path.Join(s.ws.Dir, p)
 }
 
+func (s *selection) checkCache(typed, real string) error {
+	const remedy = "name the directory where the tool keeps its cache, such as ~/.cache/pip"
+	switch {
+	case model.Within(s.ws.Dir, real):
+		return fmt.Errorf("--cache %s holds the working directory, so no file would go or return; %s", typed, remedy)
+	case inKernelDir(real) || slices.Contains(model.SystemDirs, real) || slices.Contains(model.SystemDirs, strings.TrimPrefix(real, "/usr")):
+		return fmt.Errorf("--cache %s would hide a system directory that the task needs; %s", typed, remedy)
+	}
+	return nil
+}
+
+// receiver returns the existing directory that a delivery to r writes in.
+func receiver(r route) string {
+	dir := r.real
+	for st := r.status; !st.isDir() && dir != "/"; st, _ = lstat(dir) {
+		dir = parent(dir)
+	}
+	return dir
+}
+
 func (s *selection) addOut(p string) error {
 	r, err := resolve(s.ws.Dir, p, s.isExcluded)
 	switch {
@@ -155,8 +191,12 @@ func (s *selection) addOut(p string) error {
 	case s.isExcluded(r.real):
 		return fmt.Errorf("--out %s: nothing returns to a --mount, a --cache or Lull's own directory; name another place", p)
 	}
+	dir := receiver(r)
+	if err := access(dir, unix.W_OK|unix.X_OK); err != nil {
+		return fmt.Errorf("--out %s: can't write in %s: %w; name a place where you can write", p, dir, err)
+	}
 	s.addLinks(r)
-	s.bare = append(s.bare, r.real, parent(r.real))
+	s.bare, s.outs = append(s.bare, r.real, parent(r.real)), append(s.outs, r)
 	if !slices.Contains(s.ws.Returns, r.real) {
 		s.ws.Returns = append(s.ws.Returns, r.real)
 	}
@@ -294,6 +334,21 @@ func (s *selection) namedDir(r route) error {
 		return nil
 	}
 	return err
+}
+
+// existingOut ships what is at an --out path, since the task may add to it.
+func (s *selection) existingOut(r route) error {
+	switch {
+	case r.real == s.ws.Dir || s.notOurs(r.real) || s.isCatchAll(r.real):
+	case r.status.isDir():
+		return s.namedDir(r)
+	case !r.status.isFile() || s.seen[r.real]:
+	case r.status.size > maxImpliedBytes:
+		s.notice("%s is larger than %s, so it was left out; add --in %[1]s to ship it anyway", r.real, model.Bytes(maxImpliedBytes))
+	default:
+		s.add(r.real, r.status, "")
+	}
+	return nil
 }
 
 // addBare ships directories without their contents, and with no mtime: that of

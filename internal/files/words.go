@@ -37,6 +37,8 @@ type wordList struct {
 	dirs  []string // the working directory, and where a shell line may cd to
 	env   []string
 	depth int
+
+	indirect bool // some program runs others that can't be told from here
 }
 
 // commandWords returns the words of a request, less its program.
@@ -49,6 +51,7 @@ func commandWords(s *selection) []word {
 	if len(req.Argv) > 0 {
 		l.arguments(req.Argv, req.Shell)
 	}
+	s.indirect = l.indirect
 	return l.words
 }
 
@@ -74,11 +77,16 @@ func (l *wordList) arguments(argv []string, shell bool) {
 		l.argument(args[i]) // in case the guess is wrong
 		l.arguments(args[i:], false)
 		return
+	} else if isShell(name) || slices.Contains(launchers, name) || slices.Contains(args, "-exec") {
+		l.indirect = true
 	}
 	for _, arg := range args {
 		l.argument(arg)
 	}
 }
+
+// launchers run commands from a file or a string. "." is also the base of a name that isn't known.
+var launchers = []string{"make", "gmake", "ninja", "just", "cmake", "ctest", "parallel", "eval", "source", "."}
 
 func isShell(name string) bool {
 	return slices.Contains([]string{"sh", "bash", "dash", "zsh", "ksh"}, name)

@@ -257,6 +257,11 @@ func (s *Service) deliver(user local.User, run *session, outcome *model.Outcome)
 	if len(outcome.Stray) > 0 {
 		run.client.Notice("%s", StrayNotice(outcome.Stray))
 	}
+	if outcome.Ending == model.Exited && outcome.Code != 0 {
+		for _, hint := range run.snapshot.Hints {
+			run.client.Notice("%s", hint)
+		}
+	}
 	if run.verbose && s.hostOf(run) != "" {
 		run.client.Notice("%s with code %d after %v, using %v of CPU and %s of memory; %s of files sent, %s brought back, %d removed",
 			outcome.Ending, outcome.Code, outcome.Ran.Round(time.Millisecond), outcome.CPU.Round(time.Millisecond), outcome.PeakMemory,
