@@ -49,7 +49,7 @@ func TestDeliver(t *testing.T) {
 		},
 		"old outputs": {
 			only: true, before: tree{"prog": "1", "same": "1", ".rc": "1", "unseen": "1"}, changes: tree{"prog": "2", "same": "1", ".rc": "2", "unseen": ""},
-			want: tree{"prog": "2", "same": "1", ".rc": "1", ".rc.lull-j1": "2", "unseen": "1"}, conflicts: 1,
+			want: tree{"prog": "2", "same": "1", ".rc": "1", ".rc.lull-j1": "2", "unseen": "1"}, conflicts: 2,
 		},
 		"a directory over a link that the task never saw": {
 			only: true, before: tree{"l": "-> d", "d": "/"}, changes: tree{"l": "/", "l/x": "1"},

@@ -172,8 +172,8 @@ func (s *selection) checkCache(typed, real string) error {
 	return nil
 }
 
-// receiver returns the existing directory that a delivery to r writes in.
-func receiver(r route) string {
+// landing returns the existing directory that a delivery to r writes in.
+func landing(r route) string {
 	dir := r.real
 	for st := r.status; !st.isDir() && dir != "/"; st, _ = lstat(dir) {
 		dir = parent(dir)
@@ -191,7 +191,7 @@ func (s *selection) addOut(p string) error {
 	case s.isExcluded(r.real):
 		return fmt.Errorf("--out %s: nothing returns to a --mount, a --cache or Lull's own directory; name another place", p)
 	}
-	dir := receiver(r)
+	dir := landing(r)
 	if err := access(dir, unix.W_OK|unix.X_OK); err != nil {
 		return fmt.Errorf("--out %s: can't write in %s: %w; name a place where you can write", p, dir, err)
 	}

@@ -1,0 +1,81 @@
+//go:build linux
+
+package test
+
+import "testing"
+
+func TestMoveOutOfWhatReturnsLosesNothing(t *testing.T) {
+	t.Parallel()
+	ada, bob := newPair(t)
+	bob.needNamespaces()
+	ada.write(".lullignore", "*.gz\n__pycache__\n")
+	ada.write("../res/keep", "keep")
+	ada.write("d/m", "precious")
+	for _, line := range []string{
+		"mv d/m ../res/", "mv d/m ../m2", "mv d/m /tmp/other", "mv d ~/other", "gzip d/m", "mv d/m .env",
+		"mkdir -p ~/.cache/x; cp d/m ~/.cache/x/y; rm -r d", "tar cf /tmp/all d; rm -r d",
+	} {
+		ada.run("-c", line).fails(0, "left in place", "--out")
+		equal(t, line, ada.read("d/m"), "precious")
+	}
+	junk := "rm d/m; mkdir -p __pycache__ ~/.cache; echo 1234567 | tee /tmp/junk ~/.cache/junk >__pycache__/a.pyc"
+	equal(t, "notices", ada.run("-c", junk).exits(0).stderr, "")
+	equal(t, "deleted", exists(ada.path("d/m")), false)
+}
+
+func TestWritesToNamedDirectories(t *testing.T) {
+	t.Parallel()
+	ada, bob := newPair(t)
+	bob.needNamespaces()
+	ada.write("a", "a")
+	ada.write("../res/keep", "old ")
+	ada.write("add", "printf new >>../res/keep")
+	ada.sh("ln -s ../res results").ok()
+	ada.run("cp", "a", "../res").fails(0, "--out", "res/a")
+	ada.run("cp", "a", "/var/tmp").fails(0, "--out /var/tmp/a")
+	ada.run("-c", "echo >results/b").fails(0, "--out", "res/b")
+	ada.run("--out", "../res", "sh", "add").ok()
+	equal(t, "appended", ada.read("../res/keep"), "old new")
+
+	ada.write("replace", "echo new >a")
+	ada.run("--only", "sh", "replace").fails(0, "never saw", "--in")
+	ada.write("read", "cat results/keep")
+	contains(t, ada.run("sh", "read").exits(1).stderr, "--in results")
+	equal(t, "with --in", ada.run("--in", "results", "sh", "read").ok(), "old new")
+}
+
+func TestIgnoredRepository(t *testing.T) {
+	t.Parallel()
+	ada, _ := newPair(t)
+	ada.run("mkdir", "-p", "sub/.git").fails(0, "sub/.git", "!.git")
+	ada.write("repo/.git/HEAD", "head")
+	ada.write("repo/a", "a")
+	ada.run("mv", "repo", "repo2").fails(0, "repo/.git", "is ignored", "!.git")
+	ada.write(".git/HEAD", "head")
+	equal(t, "a hint for a command without git", ada.run("false").exits(1).stderr, "")
+	needProgram(t, "git")
+	contains(t, ada.run("git", "status").exits(128).stderr, "!.git")
+}
+
+func TestActivatedEnvironment(t *testing.T) {
+	t.Parallel()
+	python := needProgram(t, "python3")
+	ada, bob := newPair(t)
+	bob.needNamespaces()
+	ada.sh(python + " -m venv --without-pip ../venv").ok()
+	ada.write("script", "python3 -c 'import sys; print(sys.prefix)'")
+	equal(t, "prefix", ada.sh(". ../venv/bin/activate; lull run sh script").ok(), ada.path("../venv"))
+	equal(t, "shipped for ls", ada.sh(". ../venv/bin/activate; lull run -c 'cd .$(echo .); ls | grep -c venv || :'").ok(), "0")
+}
+
+func TestHopelessPlacesAreRefused(t *testing.T) {
+	t.Parallel()
+	ada, _ := newPair(t)
+	ada.run("--cache", ".", "true").fails(125, "working directory")
+	ada.run("--cache", "..", "true").fails(125, "working directory")
+	ada.run("--cache", "/usr", "true").fails(125, "system directory")
+
+	cy := newNode(t, "cy").ordinary().up()
+	cy.sh("mkdir -m 555 closed").ok()
+	cy.run("--out", "closed/a/b", "true").fails(125, "can't write in")
+}
