@@ -1,6 +1,7 @@
 package batch
 
 import (
+	"path"
 	"slices"
 	"time"
 
@@ -24,7 +25,8 @@ func (s *Service) SaveTask(e home.SaveTask) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	j, r := s.live[e.Record.Job], &e.Record
-	if r.State.Final() && len(r.Outcome.Stray) > 0 {
+	// One task tells of plain stray writes for all; each tells of its own held deletions.
+	if r.State.Final() && len(r.Outcome.Stray) > 0 && path.IsAbs(r.Outcome.Stray[0]) {
 		if j.strayed {
 			r.Outcome.Stray = nil
 		}
