@@ -31,6 +31,8 @@ const runTrue = `"$LULL" run --on host -- true`
 func latency(p *pool) {
 	lull := p.home.milliseconds(latencyRuns, runTrue)
 	report("lull run --on OTHER -- true", "%.1f ms", lull)
+	// New inputs each time: a transfer, a new tree and a new runner.
+	report("the same, with one new input file", "%.1f ms", p.home.milliseconds(latencyRuns, `echo $i >input; `+runTrue))
 	report("lull version, the cost of starting", "%.1f ms", p.home.milliseconds(21, `"$LULL" version`))
 	if ssh, ok := peer("ssh", "latency"); ok {
 		report("ssh over an open connection", "%.1f ms; Lull takes %.2fx (target: at most 1)", ssh, lull/ssh)

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"runtime"
 	"syscall"
 	"time"
 
@@ -94,6 +95,13 @@ func (h *helper) spawn() error {
 		return err
 	}
 	h.setLease(model.Never)
+	// Go's monitor thread naps for 20 microseconds at a time after each wake-up,
+	// and every nap ends by preempting the guest. Slack, which the runner
+	// inherits, lengthens them.
+	runtime.LockOSThread()
+	defer runtime.UnlockOSThread()
+	runner.SetTimerSlack(5 * time.Millisecond)
+	defer runner.SetTimerSlack(runner.UsualSlack)
 	h.process, err = os.StartProcess("/proc/self/exe", []string{runner.Name}, &os.ProcAttr{
 		Dir:   h.sandbox.dir,
 		Env:   []string{"GOMAXPROCS=4"}, // more than it has busy threads, so that none waits for an idle-class one

@@ -110,8 +110,13 @@ func (h *Host) keep(c *claim, outcome model.Outcome) {
 	c.outcomes = append(c.outcomes, outcome)
 	c.unsent++
 	c.reportAt = min(c.reportAt, h.now.Add(resultDelay))
-	if c.unsent >= len(c.queue) || !outcome.Success() {
+	switch {
+	case !outcome.Success():
 		c.reportAt = h.now
+	case c.unsent >= len(c.queue):
+		// Not quite at once, if there is work left: reporting would take the CPU
+		// from the next task just as it starts.
+		c.reportAt = min(c.reportAt, h.now.Add(outcome.Ran*time.Duration(len(c.queue))/8))
 	}
 }
 

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"time"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
@@ -148,6 +149,12 @@ func allow(rules uintptr, access uint64, b Bind) error {
 	}
 	return nil
 }
+
+// UsualSlack is the kernel's default for how late a thread's timers may fire.
+const UsualSlack = 50 * time.Microsecond
+
+// SetTimerSlack sets that for the calling thread and its children. It is only a tuning, so it may fail.
+func SetTimerSlack(d time.Duration) { _ = unix.Prctl(unix.PR_SET_TIMERSLACK, uintptr(d), 0, 0, 0) }
 
 // yieldToOwner gives the calling thread, and so its children, only the CPU
 // and disk time that no one else wants. It is a courtesy, so it may fail.

@@ -147,6 +147,7 @@ func (r *runner) serve() {
 	}
 	r.reply(r.enter())
 	yieldToOwner()
+	SetTimerSlack(UsualSlack)
 	for {
 		var task Task
 		fds, err := r.conn.Receive(&task)
