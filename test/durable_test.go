@@ -85,14 +85,13 @@ func TestBatchTasksOutliveTheirHome(t *testing.T) {
 	once := ada.submit(append([]string{"--once"}, g.then("echo $LULL_ATTEMPT >once")...)...)
 	ada.awaitGate(job, 2)
 	ada.awaitGate(once, 1)
-	term := ada.terminal()
-	term.press("lull wait "+job+" "+once+"; echo code $?\n", "2 running")
+	ada.terminal().press("lull wait "+job+" "+once+" && touch waited\n", "2 running")
 	ada.kill()
 	equal(t, "guests go on", len(ada.guests()) > 0, true)
 	g.open()
 	ada.awaitNoGuests()
 	ada.up()
-	term.press("", "code 0")
+	eventually(t, "the wait has outlasted the daemon", func() bool { return exists(ada.path("waited")) })
 	equal(t, "attempts", ada.read("out1")+ada.read("out2")+ada.read("once"), "1\n1\n1\n")
 }
 
