@@ -79,21 +79,16 @@ func check(spec *model.Job, b *pb.Batch) error {
 // fetchInputs brings all that a job needs from its origin, pinned until release.
 func (s *Service) fetchInputs(ctx context.Context, origin model.NodeID, spec *model.Job, items model.Blob) (blobs []model.Blob, release func(), err error) {
 	conn, scope := s.pool.Conn(origin, rpc.Bulk), wire.SubmitScope+string(spec.ID)
-	blobs = []model.Blob{spec.Workspace.Inputs, items}
-	unpin := s.Contents.Pin(blobs)
-	if err := s.Contents.Fetch(ctx, conn, scope, blobs, nil); err != nil {
-		return nil, unpin, err
-	}
-	inputs, err := s.Contents.Manifest(spec.Workspace.Inputs)
-	if err == nil {
-		_, err = openItems(s.Contents, items, spec.Tasks)
-	}
-	if err != nil {
-		return nil, unpin, err
-	}
-	contents := files.Contents(inputs)
-	unpinContents := s.Contents.Pin(contents)
-	return append(contents, blobs...), func() { unpin(); unpinContents() }, s.Contents.Fetch(ctx, conn, scope, contents, nil)
+	_, blobs, release, err = s.Contents.FetchBundle(ctx, conn, scope, files.Bundle{
+		Manifest: spec.Workspace.Inputs, Beside: []model.Blob{items},
+		Check: func(_ model.Manifest, err error) error {
+			if err == nil {
+				_, err = openItems(s.Contents, items, spec.Tasks)
+			}
+			return err
+		},
+	})
+	return blobs, release, err
 }
 
 // admit makes a stored job live. The caller holds control.

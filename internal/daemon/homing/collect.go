@@ -30,21 +30,16 @@ func (s *Service) collect(run *session, e home.Collect) {
 // which is never nil.
 func (s *Service) Fetch(ctx context.Context, into *files.Cache, ws *model.Workspace, e home.Collect, progress files.Progress) (blobs []model.Blob, release func(), err error) {
 	conn, scope := s.Pool.Conn(e.Host, rpc.Bulk), wire.ResultScope+strconv.FormatUint(uint64(e.Grant), 10)
-	blobs = []model.Blob{e.Outcome.Changes, e.Outcome.Stdout, e.Outcome.Stderr}
-	unpinBlobs := into.Pin(blobs)
-	if err := into.Fetch(ctx, conn, scope, blobs, nil); err != nil {
-		return nil, unpinBlobs, err
-	}
-	changes, err := into.Manifest(e.Outcome.Changes)
-	if err != nil {
-		return nil, unpinBlobs, files.Refused(err)
-	}
-	if err := files.Check(*ws, changes); err != nil {
-		return nil, unpinBlobs, err
-	}
-	contents := files.Contents(changes)
-	unpinContents := into.Pin(contents)
-	return append(contents, blobs...), func() { unpinBlobs(); unpinContents() }, into.Fetch(ctx, conn, scope, contents, progress)
+	_, blobs, release, err = into.FetchBundle(ctx, conn, scope, files.Bundle{
+		Manifest: e.Outcome.Changes, Beside: []model.Blob{e.Outcome.Stdout, e.Outcome.Stderr}, Progress: progress,
+		Check: func(changes model.Manifest, err error) error {
+			if err != nil {
+				return files.Refused(err)
+			}
+			return files.Check(*ws, changes)
+		},
+	})
+	return blobs, release, err
 }
 
 // Faulted returns the outcome of a task whose files can't be accepted.

@@ -77,17 +77,9 @@ func (s *Service) stage(ctx context.Context, home model.NodeID, job *model.Job) 
 	// The manifest is fetched like any content, and so checked against its hash,
 	// which is what the tree is kept by.
 	inputs.Data = nil
-	defer s.Cache.Pin([]model.Blob{inputs})()
-	if err := s.Cache.Fetch(ctx, conn, scope, []model.Blob{inputs}, nil); err != nil {
-		return nil, err
-	}
-	manifest, err := s.Cache.Manifest(inputs)
+	manifest, _, release, err := s.Cache.FetchBundle(ctx, conn, scope, files.Bundle{Manifest: inputs})
+	defer release()
 	if err != nil {
-		return nil, err
-	}
-	contents := files.Contents(manifest)
-	defer s.Cache.Pin(contents)()
-	if err := s.Cache.Fetch(ctx, conn, scope, contents, nil); err != nil {
 		return nil, err
 	}
 	return s.Sandbox.BuildTree(inputs.Hash, manifest, s.Cache)

@@ -1,0 +1,38 @@
+package files
+
+import (
+	"context"
+
+	"google.golang.org/grpc"
+
+	"github.com/lullpool/lull/internal/core/model"
+)
+
+// Bundle is a manifest to fetch together with the contents that it lists.
+type Bundle struct {
+	Manifest model.Blob
+	Beside   []model.Blob // fetched with the manifest, before its contents
+	// Check, if not nil, is given what came of decoding the manifest. Its error
+	// takes the place of that one, and stops the contents from being fetched.
+	Check    func(model.Manifest, error) error
+	Progress Progress // of the contents
+}
+
+// FetchBundle returns a bundle's manifest, and all its blobs. They are pinned
+// until release, which is never nil.
+func (c *Cache) FetchBundle(ctx context.Context, conn grpc.ClientConnInterface, scope string, b Bundle) (m model.Manifest, blobs []model.Blob, release func(), err error) {
+	blobs = append([]model.Blob{b.Manifest}, b.Beside...)
+	unpin := c.Pin(blobs)
+	if err := c.Fetch(ctx, conn, scope, blobs, nil); err != nil {
+		return m, nil, unpin, err
+	}
+	if m, err = c.Manifest(b.Manifest); b.Check != nil {
+		err = b.Check(m, err)
+	}
+	if err != nil {
+		return m, nil, unpin, err
+	}
+	contents := Contents(m)
+	unpinContents := c.Pin(contents)
+	return m, append(contents, blobs...), func() { unpin(); unpinContents() }, c.Fetch(ctx, conn, scope, contents, b.Progress)
+}
