@@ -41,8 +41,8 @@ type usageError struct{ error }
 
 func usage(format string, args ...any) error { return usageError{fmt.Errorf(format, args...)} }
 
-// Main runs the command line and returns the exit code. Only main may import the simulator, so it passes in sim.
-func Main(args []string, serve Serve, sim *cobra.Command) int {
+// Root is the tree of all commands. Only main may import the simulator, so it passes in sim.
+func Root(serve Serve, sim *cobra.Command) *cobra.Command {
 	root := &cobra.Command{
 		Use:           "lull",
 		Short:         "Run commands on the idle computers of a pool with no server",
@@ -68,6 +68,12 @@ func Main(args []string, serve Serve, sim *cobra.Command) int {
 		clusterCommand(), peerCommand())
 	add("owner", pauseCommand(), resumeCommand(), guestsCommand(), evictCommand(), policyCommand())
 	add("", sim, versionCommand(), daemonCommand(serve), pilotCommand(serve))
+	return root
+}
+
+// Main runs the command line and returns the exit code.
+func Main(args []string, serve Serve, sim *cobra.Command) int {
+	root := Root(serve, sim)
 	// What goes wrong before a command starts is in how it was called.
 	started := false
 	root.PersistentPreRun = func(*cobra.Command, []string) { started = true }
