@@ -9,7 +9,7 @@ cd "$(dirname "$0")"
 # Each program that a test needs, and its Debian package.
 needs=(cc:gcc make:make python3:python3 vim:vim top:procps ip:iproute2 nft:nftables nsenter:util-linux awk:mawk dbus-daemon:dbus
 	mpirun.openmpi:openmpi-bin mpiexec.mpich:mpich parallel:parallel redis-server:redis-server
-	slurmctld:slurmctld slurmd:slurmd sbatch:slurm-client munged:munge)
+	slurmctld:slurmctld slurmd:slurmd sbatch:slurm-client munged:munge promtool:prometheus)
 
 install_missing() {
 	local need missing=()
@@ -17,6 +17,7 @@ install_missing() {
 		# A task sees only its host's system directories.
 		PATH=/usr/sbin:/usr/bin:/sbin:/bin type -P "${need%:*}" >/dev/null || missing+=("${need#*:}")
 	done
+	[[ -e /usr/share/bash-completion/bash_completion ]] || missing+=(bash-completion)
 	[[ -e /usr/include/stdio.h ]] || missing+=(libc6-dev)
 	[[ -d /usr/lib/python3/dist-packages/websockets ]] || missing+=(python3-websockets)
 	# Debian's MPI compilers come without their headers.

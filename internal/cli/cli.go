@@ -65,9 +65,9 @@ func Root(serve Serve, sim *cobra.Command) *cobra.Command {
 	add("parallel", grantCommand(), spawnCommand(), releaseCommand(), membersCommand(), buildCommand())
 	add("services", serviceCommand(), connectCommand(), resolveCommand())
 	add("pool", upCommand(serve), downCommand(), nodesCommand(), doctorCommand(), inviteCommand(), revokeCommand(), leaveCommand(), authorityCommand(),
-		clusterCommand(), peerCommand())
+		clusterCommand(), peerCommand(), metricsCommand())
 	add("owner", pauseCommand(), resumeCommand(), guestsCommand(), evictCommand(), policyCommand())
-	add("", sim, versionCommand(), daemonCommand(serve), pilotCommand(serve))
+	add("", demoCommand(), sim, versionCommand(), daemonCommand(serve), pilotCommand(serve))
 	return root
 }
 
@@ -78,6 +78,9 @@ func Main(args []string, serve Serve, sim *cobra.Command) int {
 	started := false
 	root.PersistentPreRun = func(*cobra.Command, []string) { started = true }
 	root.SetArgs(args)
+	if len(args) > 0 && strings.HasPrefix(args[0], cobra.ShellCompRequestCmd) { // no other command should pay for it
+		teachCompletion(root)
+	}
 	if len(args) > 0 && args[0] == "-c" {
 		notice("to run a shell line, write `lull run -c`; for make, add .SHELLFLAGS='run -c'")
 		return codeUsage

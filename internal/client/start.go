@@ -20,9 +20,6 @@ const (
 	Ready         = "ready"
 )
 
-// maxLog is the size past which a start sets the old log aside.
-const maxLog = 8 << 20
-
 // Ensure connects to the node in dir, and starts a private one if there is none.
 func Ensure(dir statedir.Dir) (*Client, error) {
 	if c, err := Dial(dir); !errors.Is(err, ErrNoDaemon) {
@@ -53,9 +50,6 @@ func start(dir statedir.Dir) error {
 	self, err := os.Executable()
 	if err != nil {
 		return err
-	}
-	if info, err := os.Stat(dir.Log()); err == nil && info.Size() > maxLog {
-		_ = os.Rename(dir.Log(), dir.Log()+".old") // or else it grows a little more
 	}
 	log, err := os.OpenFile(dir.Log(), os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
 	if err != nil {

@@ -87,6 +87,7 @@ func (n *node) readConfig() {
 		err = fmt.Errorf("%w; the node lends nothing until that is mended", err)
 	}
 	n.inForce.Store(new(n.config))
+	n.logging.Configure(n.config.Log.Level.Value, n.config.Log.Format.JSON)
 	n.facts.runSoon()
 	if n.configErr = err; err != nil {
 		n.log.Error("bad configuration", "error", err)
@@ -135,6 +136,7 @@ func (n *node) configure() {
 	n.host.Configure(terms)
 	n.home.Step(home.Configured{Send: n.config.Jobs.Send.Value, Weights: n.config.Jobs.Weights, Order: n.config.Jobs.Order()})
 	n.overflow.Configure(n.config.Overflow)
+	n.serveMetrics()
 	n.cache.SetLimit(int64(cmp.Or(lend.CacheSize.Value, defaultCache)))
 }
 

@@ -32,6 +32,7 @@ import (
 	"github.com/lullpool/lull/internal/daemon/local"
 	"github.com/lullpool/lull/internal/daemon/lookout"
 	"github.com/lullpool/lull/internal/daemon/managing"
+	"github.com/lullpool/lull/internal/daemon/monitor"
 	"github.com/lullpool/lull/internal/daemon/naming"
 	"github.com/lullpool/lull/internal/daemon/overflow"
 	"github.com/lullpool/lull/internal/daemon/pool"
@@ -58,7 +59,10 @@ const (
 type node struct {
 	dir     statedir.Dir
 	version string
+	started time.Time
 	log     *slog.Logger
+	logging *monitor.Log // the same, to configure
+	scraped monitor.Endpoint
 	stop    context.CancelFunc
 
 	meter    *sensor.Meter
@@ -110,7 +114,8 @@ func Serve(ctx context.Context, dir statedir.Dir, version string, ready func()) 
 	}
 	defer lock.Close()
 
-	n := &node{dir: dir, facts: scriptFacts{due: make(chan struct{}, 1)}, version: version, log: slog.New(slog.NewTextHandler(os.Stderr, nil))}
+	n := &node{dir: dir, facts: scriptFacts{due: make(chan struct{}, 1)}, version: version, started: time.Now(), logging: monitor.NewLog()}
+	n.log, n.scraped.Gather = n.logging.Logger, n.measure
 	ctx, n.stop = context.WithCancel(ctx)
 	defer n.stop()
 	// The parts outlive ctx for a moment, to tell the others what became of their tasks.
@@ -132,6 +137,7 @@ func Serve(ctx context.Context, dir statedir.Dir, version string, ready func()) 
 	pb.RegisterOwnerServer(server, owner{node: n})
 	pb.RegisterJobsServer(server, n.desk)
 	pb.RegisterNamesServer(server, n.names)
+	pb.RegisterMonitorServer(server, metrics{node: n})
 	go func() { _ = server.Serve(listener) }() // ends with Stop
 	n.log.Info("started", "version", version, "tier", n.sandbox.Info().Tier)
 	ready()
@@ -218,7 +224,7 @@ func (n *node) open(ctx context.Context) error {
 func (n *node) close() {
 	if stacks := within(closePatience, n.closeParts); stacks != nil {
 		n.log.Warn("gave up waiting for its parts to end; what they were doing follows", "after", closePatience)
-		_, _ = os.Stderr.Write(stacks) // that is the log
+		_, _ = os.Stderr.Write(stacks) // as a crash would
 	}
 }
 
@@ -239,6 +245,7 @@ func within(patience time.Duration, work func()) (stacks []byte) {
 }
 
 func (n *node) closeParts() {
+	_ = n.scraped.Listen("") // closing can't fail
 	if n.desk != nil {
 		n.desk.Wait()
 	}
@@ -292,7 +299,7 @@ func (n *node) countStart() (uint32, error) {
 
 func (n *node) touch() { n.used.Store(int64(sensor.Now())) }
 
-// idle waits for the end. Meanwhile it gives memory back after work, and ends a
+// idle waits for the end. Meanwhile it bounds the log, gives memory back after work, and ends a
 // private node that nobody uses, or whose directory was deleted.
 func (n *node) idle(ctx context.Context) {
 	const interval = 5 * time.Second
@@ -304,6 +311,9 @@ func (n *node) idle(ctx context.Context) {
 		case <-ctx.Done():
 			return
 		case <-ticker.C:
+		}
+		if err := monitor.Rotate(n.dir.Log()); err != nil {
+			n.log.Debug("could not start a new log", "error", err)
 		}
 		if !n.home.Idle() || !n.batches.Idle() || !n.desk.Idle() || n.host.Claims() > 0 {
 			n.touch()

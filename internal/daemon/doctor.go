@@ -37,6 +37,11 @@ func (a admin) Doctor(ctx context.Context, _ *pb.Empty) (*pb.Diagnosis, error) {
 		say("facts", fmt.Sprintf("%s gives %s", script, model.Count(len(a.facts.values), "fact")), "", false)
 	}
 	a.changing.Unlock()
+	if address, err := a.scraped.State(); err != nil {
+		say("metrics", err.Error(), "set another listen under [metrics], or free the port and run `lull up`", true)
+	} else if address != "" {
+		say("metrics", "served at http://"+address+"/metrics", "", false)
+	}
 	cache := a.cache.Stats()
 	say("files", fmt.Sprintf("the cache holds %s of at most %s; since the start %d bytes were received and %d hashed",
 		model.Bytes(cache.Bytes), model.Bytes(cache.Limit), cache.Received, a.capturer.Hashed()), "", false)

@@ -75,6 +75,7 @@ func (o owner) setPause(user local.User, pause policy.Pause) error {
 		pause.Admin = true
 	}
 	o.host.Pause(pause)
+	o.log.Info(map[bool]string{true: "paused", false: "resumed"}[pause.By != ""], "by", user.Name)
 	if err := settings.WritePause(o.dir, pause); err != nil {
 		return fmt.Errorf("that holds for now, but won't after a restart: %w; make room there, and run the command again", err)
 	}

@@ -233,7 +233,7 @@ func (h *helper) stop() {
 	_, _ = h.process.Wait()
 	if h.cell != nil {
 		if err := h.cell.remove(); err != nil {
-			h.sandbox.log.Warn("can't remove a guest's cgroup", "err", err)
+			h.sandbox.log.Warn("can't remove a guest's cgroup", "error", err)
 		}
 	}
 }

@@ -33,7 +33,7 @@ func (s *Sandbox) probe(limit Tier, cgroups []*hierarchy) error {
 		if err == nil {
 			break
 		}
-		s.log.Debug("sandbox tier unavailable", "tier", s.tier, "err", err)
+		s.log.Debug("sandbox tier unavailable", "tier", s.tier, "error", err)
 		advice = remedy(s.tier, err)
 	}
 	s.info = s.describe(advice)
@@ -55,7 +55,7 @@ func (s *Sandbox) tryTier(cgroups []*hierarchy) error {
 		if err == nil {
 			return nil
 		}
-		s.log.Debug("no sandbox with cgroups", "err", errors.Join(err, s.shield.remove()))
+		s.log.Debug("no sandbox with cgroups", "error", errors.Join(err, s.shield.remove()))
 		s.shield = &shield{}
 	}
 	return s.tryOverlay()

@@ -207,7 +207,7 @@ func (s *Sandbox) discard(relative string) {
 
 func (s *Sandbox) remove(relative string) {
 	if err := removeAll(s.path(relative)); err != nil {
-		s.log.Warn("can't remove a guest's files", "err", err)
+		s.log.Warn("can't remove a guest's files", "error", err)
 	}
 }
 
@@ -223,7 +223,7 @@ func (s *Sandbox) warm() {
 
 	h, err := s.newHelper(nil)
 	if err != nil {
-		s.log.Warn("can't start a spare runner", "err", err)
+		s.log.Warn("can't start a spare runner", "error", err)
 	}
 	spare <- h
 }

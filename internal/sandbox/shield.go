@@ -43,7 +43,7 @@ func newShield(found []*hierarchy, mkdir func(string) error, log *slog.Logger) (
 	s := &shield{mkdir: mkdir}
 	for _, h := range found {
 		if err := h.create(mkdir); err != nil {
-			log.Debug("cgroups unavailable", "mount", h.mount, "err", err)
+			log.Debug("cgroups unavailable", "mount", h.mount, "error", err)
 			continue
 		}
 		s.all = append(s.all, h)

@@ -41,7 +41,7 @@ func (s *Sandbox) SetTotals(t Totals) {
 		if s.shield.cpu == nil {
 			w.cpus = keepCPUs(t.KeepCPUs)
 		} else if err := s.shield.keepCPUs(t.KeepCPUs); err != nil {
-			s.log.Warn("can't keep guests off the owner's CPUs", "err", err)
+			s.log.Warn("can't keep guests off the owner's CPUs", "error", err)
 		}
 	}
 	w.totals = t
@@ -110,7 +110,7 @@ func (s *Sandbox) look() {
 	if left := roomBelow(totals.Memory, held); left < 0 {
 		relieve(tasks, totals.Memory)
 	} else if err := s.shield.capMemory(totals.Memory); err != nil {
-		s.log.Debug("can't cap the guests' memory", "err", err)
+		s.log.Debug("can't cap the guests' memory", "error", err)
 	}
 	const restRatio, longestRest = 4, 500 * time.Millisecond // many processes take long to look at
 	s.lookBefore(min(room, roomBelow(totals.Memory, held)), min(restRatio*time.Since(began), longestRest))

@@ -33,6 +33,8 @@ type Config struct {
 	Facts  Facts
 	Class  map[string]Class
 
+	Log      Log
+	Metrics  Metrics
 	Overflow *Overflow // nil without the table
 }
 
@@ -196,7 +198,7 @@ func noSuchKey(key []string) string {
 		name   string
 		fields reflect.Type
 	}{
-		{"overflow", reflect.TypeFor[Overflow]()},
+		{"overflow", reflect.TypeFor[Overflow]()}, {"log", reflect.TypeFor[Log]()},
 		{"jobs.weights", reflect.TypeFor[place.Weights]()}, {"class.NAME", reflect.TypeFor[Class]()}, {"facts", reflect.TypeFor[Facts]()},
 		{"jobs", reflect.TypeFor[Jobs]()}, {"lend", reflect.TypeFor[Lend]()}, {"", reflect.TypeFor[Config]()},
 	} {

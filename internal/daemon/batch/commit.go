@@ -128,7 +128,7 @@ func (s *Service) commit(changes []change) (ok bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for _, c := range changes {
-		if c.Ends() {
+		if s.note(&c); c.Ends() {
 			delete(s.live, c.job.ID)
 			if close(c.job.ended); c.job.Service {
 				delete(s.named, c.job.Name)

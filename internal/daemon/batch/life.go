@@ -61,6 +61,7 @@ func (s *Service) Accept(ctx context.Context, b *pb.Batch) (*pb.Empty, error) {
 	}
 	stored, err := s.Store.Job(spec.ID)
 	if err == nil {
+		s.Log.Info("job accepted", "job", stored.ID, "name", stored.Name, "user", stored.User, "origin", origin.Name, "tasks", stored.Tasks)
 		s.admit(stored)
 	}
 	return &pb.Empty{}, err

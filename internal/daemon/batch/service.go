@@ -53,6 +53,8 @@ type Service struct {
 	trouble  error // why they can't be committed
 	sweepDue bool
 	watchers map[*watcher]bool
+
+	endedJobs, endedTasks tally // since the start
 }
 
 // job is one that hasn't ended.

@@ -120,9 +120,9 @@ func (c *claim) serve() {
 			return
 		case task := <-c.tasks:
 			if c.Job.Service.Enabled() {
-				c.s.step(c.runServer(task))
+				c.s.finish(c, task.Task, c.runServer(task))
 			} else {
-				c.s.step(c.run(task))
+				c.s.finish(c, task.Task, c.run(task))
 			}
 		}
 	}

@@ -57,6 +57,7 @@ type Service struct {
 	terms   Terms
 	claims  map[model.Serial]*claim // that hold resources
 	results map[model.Serial]*results
+	record  record
 	changed chan struct{} // closed by the next step, for whoever waits
 }
 
@@ -184,6 +185,7 @@ func (s *Service) apply(event host.Event) {
 			s.Publish(e.Ad)
 		case host.Prepare:
 			s.claims[e.Grant] = s.newClaim(e)
+			s.noteArrival(&e)
 			s.Lookout.Lent(e.GPUs)
 			s.nudge()
 		case host.Regroup:
@@ -193,7 +195,9 @@ func (s *Service) apply(event host.Event) {
 		case host.Extend:
 			s.claims[e.Grant].extend(e.Deadline)
 		case host.Freeze:
-			s.claims[e.Grant].freeze(e.Frozen)
+			if s.claims[e.Grant].freeze(e.Frozen); e.Frozen {
+				s.record.freezes++
+			}
 		case host.Warn:
 			s.claims[e.Grant].vacate(e.Grace)
 		case host.Kill:

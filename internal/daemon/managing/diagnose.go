@@ -10,6 +10,7 @@ import (
 	"github.com/lullpool/lull/internal/core/manager"
 	"github.com/lullpool/lull/internal/core/model"
 	"github.com/lullpool/lull/internal/core/rule"
+	"github.com/lullpool/lull/internal/daemon/monitor"
 	"github.com/lullpool/lull/internal/daemon/pool"
 	"github.com/lullpool/lull/internal/wire/pb"
 )
@@ -72,4 +73,19 @@ func (s *Service) diagnoseOwn() []pool.Finding {
 		{Topic: "manager", Text: fmt.Sprintf("since the start, requests served: %d, turned away: %d, polls of its load: %d", s.served.Load(), s.turned.Load(), s.gauged.Load())},
 		overhead, limit,
 	}
+}
+
+// Measure adds the same as metrics.
+func (s *Service) Measure(p *monitor.Page) {
+	s.measure()
+	sent, received := s.pool.Traffic()
+	p.Gauge("lull_pool_clusters", "Clusters that this node knows of, with its own.", float64(s.Others()+1))
+	p.Gauge("lull_manager", "1 if this node manages its cluster.", map[bool]float64{true: 1}[s.Manager() == s.pool.Self().ID])
+	p.Counters("lull_manager_requests_total", "answer", "Requests for hosts.").With("served", float64(s.served.Load())).With("turned_away", float64(s.turned.Load()))
+	p.Counters("lull_overhead_bytes_total", "direction", "Traffic for membership, ads and searches.").With("sent", float64(sent)).With("received", float64(received))
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	use, bounds := s.budget.Use(), s.budget.Bounds
+	p.Gauges("lull_overhead_ratio", "bound", "The share of each bound on overhead that was used lately.").
+		With("cpu", use.CPU/bounds.CPU).With("network", float64(use.Network)/float64(bounds.Network))
 }

@@ -86,7 +86,7 @@ func (s *session) run() {
 		}
 		next := s.startContacts(now, nextChores)
 		if err := n.saveMembers(); err != nil {
-			n.log.Warn("pool", "err", err)
+			n.log.Warn("could not store the members", "error", err)
 		}
 		timer.Reset(time.Until(next))
 	}
@@ -206,7 +206,7 @@ func (s *session) contacted(m *member, err error) {
 	if m.met = err == nil; m.met && m.alive {
 		m.failures = 0
 	} else {
-		n.log.Debug("member not reached", "node", m.Peer.Name, "err", err)
+		n.log.Debug("member not reached", "node", m.Peer.Name, "error", err)
 		pause := min(firstRetry<<min(m.failures, 10), quickRetry)
 		if m.failures++; m.failures > quickRetries {
 			pause = slowRetry

@@ -32,7 +32,7 @@ func (n *Node) membersPath() string { return filepath.Join(n.config.Dir, "member
 func (n *Node) loadMembers() {
 	file, err := trust.Load[membersFile](n.membersPath())
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		n.log.Warn("known members are lost; waiting for them to call", "err", err)
+		n.log.Warn("known members are lost; waiting for them to call", "error", err)
 	}
 	n.lastPort = file.Port
 	for _, saved := range file.Members {

@@ -87,7 +87,7 @@ func (n *Node) mergeEdicts(theirs *poolpb.PoolState) {
 		err = errors.Join(err, n.store.MergePeerRevocations(peer.GetPool(), revocations))
 	}
 	if err != nil {
-		n.log.Error("settings not taken", "err", err)
+		n.log.Error("settings not taken", "error", err)
 	}
 }
 

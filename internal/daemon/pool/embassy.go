@@ -150,7 +150,7 @@ func (n *Node) restate(ctx context.Context) {
 		return
 	}
 	if err := n.store.Restate(n.reviseContacts); err != nil {
-		n.log.Warn("peer pools not told of new contacts", "err", err)
+		n.log.Warn("peer pools not told of new contacts", "error", err)
 	} else if n.store.EdictDigest() != before {
 		n.mu.Lock()
 		n.applyTrust()

@@ -104,7 +104,7 @@ func (n *Node) heed(err error) {
 		n.mergeTrust(&poolpb.PoolState{Revocations: []*poolpb.Revocation{r.Rebuff.GetProof()}})
 	case poolpb.Rebuff_CLONED:
 		if err := n.store.SetCloned(true); err != nil {
-			n.log.Warn("pool", "err", err)
+			n.log.Warn("could not record that this node is a clone", "error", err)
 		}
 		n.mu.Lock()
 		defer n.mu.Unlock()

@@ -46,7 +46,7 @@ func (p poolService) Sync(ctx context.Context, theirs *poolpb.PoolState) (*poolp
 	}
 	n.merge(theirs)
 	if err := n.store.Arrived(caller.Peer.ID); err != nil {
-		n.log.Warn("pool", "err", err)
+		n.log.Warn("could not record that an invitation was used", "error", err)
 	}
 	ours := n.state(caller.Peer.ID, theirs.GetKnown())
 	n.offerEdicts(ours, theirs)
@@ -54,7 +54,7 @@ func (p poolService) Sync(ctx context.Context, theirs *poolpb.PoolState) (*poolp
 		ours.Cards = append(ours.Cards, n.introductions(caller.Peer)...)
 		n.saveFarToo() // its name is taken now, also after a crash
 		if err := n.saveMembers(); err != nil {
-			n.log.Warn("pool", "err", err)
+			n.log.Warn("could not store the members", "error", err)
 		}
 	}
 	// Asked again now that the key is in hand: it may have just changed.
@@ -219,7 +219,7 @@ func (n *Node) learnCards(cards []*poolpb.Signed) {
 
 func (n *Node) mergeTrust(theirs *poolpb.PoolState) {
 	if err := n.store.Merge(trustFromWire(theirs)); err != nil {
-		n.log.Error("revocations not taken", "err", err)
+		n.log.Error("revocations not taken", "error", err)
 	}
 	n.mergeEdicts(theirs)
 	n.mu.Lock()
@@ -237,7 +237,7 @@ func (n *Node) applyTrust() {
 	if n.session != nil {
 		_, key := n.store.Shared()
 		if err := n.session.group.SetKey(self.Peer.Pool, key.Secret); err != nil {
-			n.log.Error("gossip key not taken", "err", err)
+			n.log.Error("gossip key not taken", "error", err)
 		}
 	}
 	n.applyEdicts()

@@ -1,0 +1,178 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"github.com/lullpool/lull/internal/client"
+	"github.com/lullpool/lull/internal/core/model"
+	"github.com/lullpool/lull/internal/core/place"
+	"github.com/lullpool/lull/internal/statedir"
+	"github.com/lullpool/lull/internal/wire"
+	"github.com/lullpool/lull/internal/wire/pb"
+)
+
+// lister asks the node for the words that may stand somewhere.
+type lister func(context.Context, *client.Client) []cobra.Completion
+
+// teachCompletion goes by what each command's usage calls its argument, and each flag its value.
+func teachCompletion(command *cobra.Command) {
+	for _, sub := range command.Commands() {
+		teachCompletion(sub)
+	}
+	if command.ValidArgsFunction == nil && command.ValidArgs == nil {
+		command.ValidArgsFunction = argumentCompletion(command)
+	}
+	command.LocalFlags().VisitAll(func(f *pflag.Flag) {
+		if complete := valueCompletion(f); complete != nil {
+			_ = command.RegisterFlagCompletionFunc(f.Name, complete) // it fails if the flag has its own
+		}
+	})
+}
+
+func argumentCompletion(command *cobra.Command) cobra.CompletionFunc {
+	words := slices.DeleteFunc(strings.Fields(command.Use)[1:], func(word string) bool { return strings.HasPrefix(word, "[-") })
+	if len(words) == 0 {
+		return cobra.NoFileCompletions
+	}
+	var list lister
+	switch path := strings.TrimPrefix(command.CommandPath(), "lull "); {
+	case path == "evict":
+		list = guestJobs
+	case path == "peer rm":
+		list = peerNames
+	case slices.Contains([]string{"connect", "resolve", "service ls", "service stop", "service move", "service rm"}, path):
+		list = serviceNames
+	case strings.HasPrefix(path, "cluster"):
+		list = clusterPaths
+	case strings.HasPrefix(words[0], "JOB"):
+		list = jobNames
+	case words[0] == "NODE", words[0] == "HOST":
+		list = nodeNames
+	default:
+		return nil
+	}
+	return func(_ *cobra.Command, given []string, typed string) ([]cobra.Completion, cobra.ShellCompDirective) {
+		if len(given) > 0 && !strings.HasSuffix(words[0], "...") {
+			return nil, cobra.ShellCompDirectiveNoFileComp
+		}
+		return offer(list, "", given, typed)
+	}
+}
+
+func valueCompletion(f *pflag.Flag) cobra.CompletionFunc {
+	kind, several := strings.CutSuffix(f.Value.Type(), ",...")
+	var list lister
+	switch {
+	case kind == "NODE":
+		list = nodeNames
+	case kind == "JOB":
+		list = jobNames
+	case strings.HasSuffix(f.Name, "cluster"):
+		list = clusterPaths
+	case f.Name == "peers":
+		list = peerNames
+	case f.Name == "mapper":
+		return cobra.FixedCompletions(place.Names, cobra.ShellCompDirectiveDefault)
+	case f.Name == "mpi":
+		return cobra.FixedCompletions(model.MPIs, cobra.ShellCompDirectiveNoFileComp)
+	case strings.Contains(kind, "|") && kind == strings.ToLower(kind):
+		return cobra.FixedCompletions(strings.Split(kind, "|"), cobra.ShellCompDirectiveNoFileComp)
+	case slices.ContainsFunc([]string{"PATH", "FILE", "DIR", "GLOB", "LINE", "string", "bool"}, func(word string) bool { return strings.Contains(kind, word) }):
+		return nil
+	default:
+		return cobra.NoFileCompletions
+	}
+	return func(_ *cobra.Command, _ []string, typed string) ([]cobra.Completion, cobra.ShellCompDirective) {
+		earlier := ""
+		if several {
+			earlier = typed[:strings.LastIndexByte(typed, ',')+1]
+		}
+		return offer(list, earlier, strings.Split(earlier, ","), typed)
+	}
+}
+
+// offer never starts a node, and doesn't keep the shell waiting for one that is stuck.
+func offer(list lister, earlier string, given []string, typed string) (offered []cobra.Completion, _ cobra.ShellCompDirective) {
+	const how = cobra.ShellCompDirectiveNoFileComp | cobra.ShellCompDirectiveKeepOrder
+	dir, err := statedir.Find()
+	if err != nil {
+		return nil, how
+	}
+	c, err := client.Dial(dir)
+	if err != nil {
+		return nil, how
+	}
+	defer c.Close()
+	ctx, cancel := context.WithTimeout(context.Background(), 2*time.Second)
+	defer cancel()
+	for _, choice := range list(ctx, c) {
+		word, _, _ := strings.Cut(choice, "\t")
+		if strings.HasPrefix(earlier+word, typed) && plainWord(word) && !slices.Contains(given, word) {
+			offered, given = append(offered, earlier+choice), append(given, word)
+		}
+	}
+	return offered, how
+}
+
+// plainWord leaves out names that a shell would take for more than text. Their jobs still have IDs.
+func plainWord(word string) bool {
+	return word != "" && word[0] != '-' && !strings.ContainsAny(word, " ,'\"`$&|;<>()[]{}*?!#~\\")
+}
+
+func described(word, about string) cobra.Completion {
+	return cobra.CompletionWithDesc(wire.Text(word), wire.Text(about))
+}
+
+// The listers have nobody to tell of an error, and offer what they got.
+
+func nodeNames(ctx context.Context, c *client.Client) []cobra.Completion {
+	list, _ := c.Nodes(ctx, &pb.Empty{})
+	return wire.Each(list.GetNodes(), func(info *pb.NodeInfo) cobra.Completion {
+		ad, _ := wire.Node(info)
+		return described(ad.Name, ad.State())
+	})
+}
+
+func clusterPaths(ctx context.Context, c *client.Client) []cobra.Completion {
+	list, _ := c.Nodes(ctx, &pb.Empty{})
+	return wire.Each(list.GetNodes(), func(info *pb.NodeInfo) cobra.Completion { return wire.Text(info.GetCluster()) })
+}
+
+// jobNames gives the newest first.
+func jobNames(ctx context.Context, c *client.Client) (words []cobra.Completion) {
+	stream, err := c.Jobs().List(ctx, &pb.JobRef{})
+	_ = wire.Receive(stream, err, func(s *pb.JobStatus) error {
+		state := model.State(s.GetState()).String()
+		words = append(words, described(s.GetName(), state), described(s.GetId(), state+": "+shorten(cmp.Or(s.GetName(), s.GetTitle()), 40)))
+		return nil
+	})
+	slices.Reverse(words)
+	return words
+}
+
+func guestJobs(ctx context.Context, c *client.Client) []cobra.Completion {
+	list, _ := c.Owner.Guests(ctx, &pb.Empty{})
+	return wire.Each(list.GetGuests(), func(g *pb.Guest) cobra.Completion { return described(g.GetJob(), g.GetUser()) })
+}
+
+func serviceNames(ctx context.Context, c *client.Client) (words []cobra.Completion) {
+	names, _, _ := c.List(ctx, "/", nil)
+	for _, n := range names {
+		if n.GetService() {
+			words = append(words, wire.Text(n.GetName()))
+		}
+	}
+	return words
+}
+
+func peerNames(ctx context.Context, c *client.Client) []cobra.Completion {
+	list, _ := c.Edicts.Peers(ctx, &pb.Empty{})
+	return wire.Each(list.GetPeers(), func(p *pb.PeerList_Peer) cobra.Completion { return describePeer(p).Name })
+}
