@@ -168,7 +168,7 @@ func (o *outcome) judge(jobs []*sim.Job, now time.Duration) {
 		default:
 			o.unfinished++
 		}
-		wasted += j.Wasted.Seconds() * float64(j.Needs.CPUs)
+		wasted += j.Lost().Seconds() * float64(j.Needs.CPUs)
 		if wait := cmp.Or(j.StartedAt, j.EndedAt, now) - j.SubmittedAt; j.StartedAt != 0 || wait >= time.Second || j.State.Final() {
 			if waits = append(waits, wait.Seconds()); j.StartedAt != 0 && wait < time.Second {
 				prompt++
