@@ -37,12 +37,6 @@ func tasks(p *pool) {
 		func(int) float64 { return p.xargs(standard, "/bin/true") })
 	report("10,000 /bin/true", "%.0f tasks/s", lull)
 	report("xargs -P2", "%.0f tasks/s; Lull has %.2fx (target: 0.6, goal: 0.8)", floor, ratio)
-	if vine, ok := peer("taskvine", "throughput", "3000"); ok {
-		report("TaskVine", "%.0f tasks/s; Lull has %.1fx (target: 2.5)", vine, lull/vine)
-	}
-	if ssh, ok := peer("ssh", "throughput", "500"); ok {
-		report("ssh over an open connection", "%.0f tasks/s; Lull has %.1fx", ssh, lull/ssh)
-	}
 }
 
 func outputs(p *pool) {

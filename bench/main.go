@@ -13,7 +13,6 @@ import (
 	"os/exec"
 	"path/filepath"
 	"slices"
-	"strconv"
 	"strings"
 )
 
@@ -23,7 +22,7 @@ type benchmark struct {
 }
 
 var benchmarks = []benchmark{
-	{"latency", latency}, {"transfer", transfer}, {"stream", stream}, {"idle", idle},
+	{"latency", latency}, {"transfer", transfer}, {"stream", stream}, {"idle", idle}, {"peers", beside},
 	{"tasks", tasks}, {"outputs", outputs}, {"busy", busy}, {"scale", scale}, {"million", million}, {"queued", queued},
 	{"owner", owner}, {"reclaim", reclaim}, {"share", share}, {"split", split}, {"near", near}, {"graph", graph},
 	{"gang", gang}, {"mpi", mpi}, {"elastic", elastic}, {"power", power}, {"lockstep", lockstep},
@@ -67,22 +66,6 @@ func main() {
 
 func report(what, format string, args ...any) {
 	fmt.Printf("  %-46s %s\n", what, fmt.Sprintf(format, args...))
-}
-
-// peer returns the figure that ends a peer's script, if that can be run.
-func peer(name string, args ...string) (figure float64, ok bool) {
-	if *peers == "" {
-		return 0, false
-	}
-	script := exec.Command(filepath.Join(*peers, name+".sh"), args...)
-	script.Env = append(os.Environ(), fmt.Sprint("RUNS=", latencyRuns))
-	out, err := script.Output()
-	if words := strings.Fields(string(out)); err == nil && len(words) > 0 {
-		figure, err = strconv.ParseFloat(words[len(words)-1], 64)
-		return figure, err == nil
-	}
-	report(name, "not measured (%v); run its script with `install`, as root", err)
-	return 0, false
 }
 
 func median(values []float64) float64 { return slices.Sorted(slices.Values(values))[len(values)/2] }

@@ -9,7 +9,7 @@ import (
 )
 
 const (
-	latencyRuns = 101
+	latencyRuns = 51
 	gibibyte    = 1 << 30
 )
 
@@ -29,14 +29,17 @@ func (n *node) milliseconds(runs int, command string) float64 {
 const runTrue = `"$LULL" run --on host -- true`
 
 func latency(p *pool) {
-	lull := p.home.milliseconds(latencyRuns, runTrue)
-	report("lull run --on OTHER -- true", "%.1f ms", lull)
-	// New inputs each time: a transfer, a new tree and a new runner.
-	report("the same, with one new input file", "%.1f ms", p.home.milliseconds(latencyRuns, `echo $i >input; `+runTrue))
-	report("lull version, the cost of starting", "%.1f ms", p.home.milliseconds(21, `"$LULL" version`))
-	if ssh, ok := peer("ssh", "latency"); ok {
-		report("ssh over an open connection", "%.1f ms; Lull takes %.2fx (target: at most 1)", ssh, lull/ssh)
+	lull := func(int) float64 { return p.home.milliseconds(latencyRuns, runTrue) }
+	if _, err := peer("ssh", 1, "latency"); err != nil {
+		report("lull run --on OTHER -- true", "%.1f ms; ssh was not measured: %v", lull(0), err)
+	} else {
+		ours, ssh, ratio := alternate(lull, func(int) float64 { return must(peer("ssh", latencyRuns, "latency")).last() })
+		report("lull run --on OTHER -- true", "%.1f ms", ours)
+		report("ssh over an open connection", "%.1f ms; Lull takes %.2fx (target: at most 1, goal: 0.6)", ssh, ratio)
 	}
+	// New inputs each time: a transfer, a new tree and a new runner.
+	report("a run with one new input file", "%.1f ms", p.home.milliseconds(latencyRuns, `echo $i >input; `+runTrue))
+	report("lull version, the cost of starting", "%.1f ms", p.home.milliseconds(latencyRuns, `"$LULL" version`))
 }
 
 // traffic returns the bytes that the node has received and hashed.
