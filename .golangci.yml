@@ -49,7 +49,7 @@ linters:
             - {pkg: github.com/lullpool/lull/internal/cli$, desc: adapters don't talk to people}
         front-ends-use-the-client:
           list-mode: lax
-          files: ["**/internal/cli/**", "**/internal/client/**"]
+          files: ["**/internal/cli/**", "**/internal/client/**", "**/internal/describe/**", "**/internal/web/**"]
           deny:
             - {pkg: github.com/lullpool/lull/internal/core/home, desc: ask the daemon}
             - {pkg: github.com/lullpool/lull/internal/core/host, desc: ask the daemon}

@@ -28,6 +28,7 @@ var benchmarks = []benchmark{
 	{"owner", owner}, {"reclaim", reclaim}, {"share", share}, {"split", split}, {"near", near}, {"graph", graph},
 	{"gang", gang}, {"mpi", mpi}, {"elastic", elastic}, {"power", power}, {"lockstep", lockstep},
 	{"services", services}, {"lookups", lookups}, {"clusters", clusters}, {"simulated", simulated},
+	{"web", web},
 }
 
 var (

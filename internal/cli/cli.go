@@ -64,7 +64,7 @@ func Root(serve Serve, sim *cobra.Command) *cobra.Command {
 		startCommand(), cancelCommand(), retryCommand(), fetchCommand(), rmCommand())
 	add("parallel", grantCommand(), spawnCommand(), releaseCommand(), membersCommand(), buildCommand())
 	add("services", serviceCommand(), connectCommand(), resolveCommand())
-	add("pool", upCommand(serve), downCommand(), nodesCommand(), doctorCommand(), inviteCommand(), revokeCommand(), leaveCommand(), authorityCommand(),
+	add("pool", upCommand(serve), downCommand(), nodesCommand(), webCommand(), doctorCommand(), inviteCommand(), revokeCommand(), leaveCommand(), authorityCommand(),
 		clusterCommand(), peerCommand())
 	add("owner", pauseCommand(), resumeCommand(), guestsCommand(), evictCommand(), policyCommand())
 	add("", sim, versionCommand(), daemonCommand(serve), pilotCommand(serve))

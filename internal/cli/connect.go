@@ -15,6 +15,7 @@ import (
 
 	"github.com/lullpool/lull/internal/client"
 	"github.com/lullpool/lull/internal/core/model"
+	"github.com/lullpool/lull/internal/describe"
 	"github.com/lullpool/lull/internal/statedir"
 )
 
@@ -78,10 +79,10 @@ The first connection starts the service. Whoever can reach the port connects as 
 
 // choose settles which service it is, and refuses now one that could never be reached.
 func (d *doorway) choose(ctx context.Context, c *client.Client, facts map[string]string) error {
-	var chosen service
+	var chosen describe.Service
 	if facts == nil {
 		named, _, err := c.Resolve(ctx, d.name)
-		if chosen = describeService(named); err != nil {
+		if chosen = describe.ServiceOf(named); err != nil {
 			return err
 		} else if !named.GetService() {
 			return fmt.Errorf("%s is not a service; `lull service ls` lists them", d.name)
@@ -93,8 +94,8 @@ func (d *doorway) choose(ctx context.Context, c *client.Client, facts map[string
 		} else if len(found) == 0 {
 			return fmt.Errorf("no service under %s has %s; `lull service ls` shows their facts", d.name, pairs(facts))
 		}
-		fitness := func(s service) int { return 2*count(s.Allowed) + count(s.State == "running") }
-		chosen = slices.MaxFunc(found, func(a, b service) int { return fitness(a) - fitness(b) })
+		fitness := func(s describe.Service) int { return 2*count(s.Allowed) + count(s.State == "running") }
+		chosen = slices.MaxFunc(found, func(a, b describe.Service) int { return fitness(a) - fitness(b) })
 		notice("chose %s", chosen.Name)
 	}
 	if d.name = chosen.Name; !chosen.Allowed {

@@ -9,6 +9,7 @@ import (
 
 	"github.com/lullpool/lull/internal/client"
 	"github.com/lullpool/lull/internal/core/model"
+	"github.com/lullpool/lull/internal/describe"
 	"github.com/lullpool/lull/internal/wire"
 	"github.com/lullpool/lull/internal/wire/pb"
 )
@@ -53,10 +54,7 @@ func retryCommand() *cobra.Command {
 	return &cobra.Command{
 		Use: "retry JOB...", Short: "Queue a job's failed and cancelled tasks again, with the same inputs", Args: cobra.MinimumNArgs(1),
 		RunE: eachJob(func(ctx context.Context, jobs pb.JobsClient, ref *pb.JobRef) error {
-			r, err := jobs.Retry(ctx, ref)
-			if s, _ := jobs.Status(ctx, ref); err == nil && len(r.GetJobs()) == 0 && s.GetFinally() != "" {
-				r, err = jobs.Retry(ctx, jobRef(s.GetFinally())) // that may be all that failed
-			}
+			r, err := client.Retry(ctx, jobs, ref)
 			switch revived := wire.Each(r.GetJobs(), wire.Text); {
 			case err != nil:
 			case len(revived) == 0:
@@ -85,19 +83,6 @@ func rmCommand() *cobra.Command {
 	return command
 }
 
-// why is `lull why --json`.
-type why struct {
-	Job     job        `json:"job"`
-	Summary string     `json:"summary"`
-	Reasons []whyGroup `json:"reasons"`
-}
-
-type whyGroup struct {
-	Hosts  []string `json:"hosts"`
-	Text   string   `json:"text"`
-	Remedy string   `json:"remedy,omitempty"`
-}
-
 func whyCommand() *cobra.Command {
 	var asJSON bool
 	command := &cobra.Command{
@@ -107,20 +92,16 @@ func whyCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			reasons := wire.Why(reply)
-			w := why{describeJob(reply.GetStatus()), reasons.Summary, []whyGroup{}}
-			for _, g := range reasons.Groups() {
-				w.Reasons = append(w.Reasons, whyGroup{g.Hosts, g.Text, reasons.Remedy(g.Reason)})
-			}
+			w, reasons := describe.WhyOf(reply), wire.Why(reply)
 			if asJSON {
 				return printJSON(w)
 			}
 			if j := w.Job; reasons.Service {
 				fmt.Printf("service %s: %s\n", j.Name, w.Summary)
 			} else if j.Ended.IsZero() {
-				fmt.Printf("job %s (%s): %s\n", j.ID, j.tally(), w.Summary)
+				fmt.Printf("job %s (%s): %s\n", j.ID, j.Tally(), w.Summary)
 			} else {
-				fmt.Printf("job %s %s: %s\n", j.ID, j.ending(), j.tally())
+				fmt.Printf("job %s %s: %s\n", j.ID, j.Ending(), j.Tally())
 			}
 			if w.Job.Trouble != "" {
 				fmt.Printf("  its outputs are held up: %s\n", w.Job.Trouble)

@@ -9,64 +9,10 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/lullpool/lull/internal/client"
-	"github.com/lullpool/lull/internal/core/model"
+	"github.com/lullpool/lull/internal/describe"
 	"github.com/lullpool/lull/internal/wire"
 	"github.com/lullpool/lull/internal/wire/pb"
 )
-
-// job is `lull status --json`.
-type job struct {
-	ID        string            `json:"id"`
-	Name      string            `json:"name"`
-	State     string            `json:"state"`
-	Reason    string            `json:"reason,omitempty"`
-	Counts    model.Counts      `json:"counts"`
-	Tasks     int               `json:"tasks"`
-	Command   string            `json:"command"`
-	Dir       string            `json:"dir"`
-	User      string            `json:"user"`
-	Home      string            `json:"home"`
-	Priority  int               `json:"priority"`
-	After     []string          `json:"after"`
-	Facts     map[string]string `json:"facts,omitempty"`
-	Held      bool              `json:"held,omitempty"`
-	Finally   string            `json:"finally,omitempty"`
-	Submitted time.Time         `json:"submitted"`
-	Started   time.Time         `json:"started,omitzero"`
-	Ended     time.Time         `json:"ended,omitzero"`
-	Delivered bool              `json:"delivered"`
-	Notes     []string          `json:"notes"`
-	Trouble   string            `json:"trouble,omitempty"`
-}
-
-func moment(nanoseconds int64) time.Time {
-	if nanoseconds == 0 {
-		return time.Time{}
-	}
-	return time.Unix(0, nanoseconds)
-}
-
-func describeJob(s *pb.JobStatus) job {
-	return job{
-		ID: s.GetId(), Name: s.GetName(), State: model.State(s.GetState()).String(), Reason: s.GetReason(), Counts: wire.Counts(s),
-		Tasks: int(s.GetTasks()), Command: s.GetTitle(), Dir: s.GetDir(), User: s.GetUser(), Home: s.GetHome(), Priority: int(s.GetPriority()),
-		After: append([]string{}, s.GetAfter()...), Finally: s.GetFinally(), Facts: s.GetFacts(), Held: s.GetHeld(),
-		Submitted: moment(s.GetSubmitted()), Started: moment(s.GetStarted()), Ended: moment(s.GetEnded()),
-		Delivered: s.GetDelivered(), Notes: append([]string{}, s.GetNotes()...), Trouble: s.GetTrouble(),
-	}
-}
-
-// tally lists the counts that aren't zero.
-func (j job) tally() string {
-	var parts []string
-	c := j.Counts
-	for state, n := range []int{model.Queued: c.Queued, model.Running: c.Running, model.Succeeded: c.Succeeded, model.Failed: c.Failed, model.Cancelled: c.Cancelled} {
-		if n > 0 {
-			parts = append(parts, fmt.Sprint(n, " ", model.State(state)))
-		}
-	}
-	return strings.Join(parts, ", ")
-}
 
 // rough rounds a duration to what people care about.
 func rough(d time.Duration) time.Duration {
@@ -87,32 +33,26 @@ func shorten(text string, width int) string {
 }
 
 func jobsCommand() *cobra.Command {
-	var asJSON bool
-	command := &cobra.Command{
-		Use: "jobs", Short: "List your jobs", Args: cobra.NoArgs,
-		RunE: connected(client.Ensure, func(ctx context.Context, c *client.Client, _ []string) error {
-			jobs, troubles := []job{}, map[string]bool{"": true}
-			stream, err := c.Jobs().List(ctx, &pb.JobRef{})
-			if err := wire.Receive(stream, err, func(s *pb.JobStatus) error {
-				if jobs = append(jobs, describeJob(s)); !troubles[s.GetTrouble()] {
-					troubles[s.GetTrouble()] = true
-					notice("job %s: %s", s.GetId(), s.GetTrouble())
-				}
-				return nil
-			}); err != nil {
-				return err
-			}
-			if asJSON {
-				return printJSON(jobs)
-			}
-			return printTable("ID\tNAME\tSTATE\tDONE\tFAILED\tRUNNING\tSUBMITTED\tCOMMAND", jobs, func(j job) []string {
-				return []string{j.ID, j.Name, j.State, fmt.Sprintf("%d/%d", j.Counts.Succeeded+j.Counts.Failed, j.Tasks),
-					fmt.Sprint(j.Counts.Failed), fmt.Sprint(j.Counts.Running), j.Submitted.Format("Jan _2 15:04"), shorten(j.Command, 50)}
-			})
-		}),
-	}
-	command.Flags().BoolVar(&asJSON, "json", false, "print JSON")
-	return command
+	return listing(&cobra.Command{Use: "jobs", Short: "List your jobs"}, client.Ensure, listJobs)
+}
+
+func listJobs(ctx context.Context, c *client.Client) (table[describe.Job], error) {
+	t := table[describe.Job]{header: "ID\tNAME\tSTATE\tDONE\tFAILED\tRUNNING\tSUBMITTED\tCOMMAND", items: []describe.Job{}, row: jobRow, newestLast: true}
+	troubles := map[string]bool{"": true}
+	stream, err := c.Jobs().List(ctx, &pb.JobRef{})
+	err = wire.Receive(stream, err, func(s *pb.JobStatus) error {
+		if t.items = append(t.items, describe.JobOf(s)); !troubles[s.GetTrouble()] {
+			troubles[s.GetTrouble()] = true
+			t.notices = append(t.notices, fmt.Sprintf("job %s: %s", s.GetId(), s.GetTrouble()))
+		}
+		return nil
+	})
+	return t, err
+}
+
+func jobRow(j describe.Job) []string {
+	return []string{j.ID, j.Name, j.State, fmt.Sprintf("%d/%d", j.Counts.Succeeded+j.Counts.Failed, j.Tasks),
+		fmt.Sprint(j.Counts.Failed), fmt.Sprint(j.Counts.Running), j.Submitted.Format("Jan _2 15:04"), shorten(j.Command, 50)}
 }
 
 func statusCommand() *cobra.Command {
@@ -125,9 +65,9 @@ func statusCommand() *cobra.Command {
 				return err
 			}
 			if asJSON {
-				return printJSON(describeJob(s))
+				return printJSON(describe.JobOf(s))
 			}
-			describeJob(s).print()
+			printJob(describe.JobOf(s))
 			return nil
 		}),
 	}
@@ -137,7 +77,7 @@ func statusCommand() *cobra.Command {
 
 func jobRef(word string) *pb.JobRef { return &pb.JobRef{Id: wire.Text(word)} }
 
-func (j job) print() {
+func printJob(j describe.Job) {
 	line := func(label, text string) {
 		if text != "" {
 			fmt.Printf("%-10s %s\n", label, text)
@@ -151,7 +91,7 @@ func (j job) print() {
 	line("job", j.ID)
 	line("name", j.Name)
 	line("state", strings.TrimSuffix(j.State+": "+j.Reason, ": "))
-	line("tasks", j.tally())
+	line("tasks", j.Tally())
 	line("command", j.Command)
 	line("directory", j.Dir)
 	line("home", j.Home)

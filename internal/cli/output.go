@@ -3,6 +3,7 @@ package cli
 import (
 	"encoding/json"
 	"fmt"
+	"io"
 	"os"
 	"strings"
 	"text/tabwriter"
@@ -21,11 +22,16 @@ func (s *statusLine) show(text string) {
 	if err != nil {
 		return
 	}
-	if runes := []rune(text); width > 1 && len(runes) >= width {
-		text = string(runes[:width-1])
-	}
-	fmt.Fprint(os.Stderr, "\r", text, "\x1b[K")
+	fmt.Fprint(os.Stderr, "\r", clip(text, width), "\x1b[K")
 	s.shown = true
+}
+
+// clip keeps a line short of a terminal's last column.
+func clip(text string, width int) string {
+	if runes := []rune(text); width > 1 && len(runes) >= width {
+		return string(runes[:width-1])
+	}
+	return text
 }
 
 func (s *statusLine) clear() {
@@ -71,7 +77,11 @@ func printJSON[T any](value T) error {
 
 // printTable prints a row for each item, under a header with tabs between its columns.
 func printTable[T any](header string, items []T, row func(T) []string) error {
-	w := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
+	return writeTable(os.Stdout, header, items, row)
+}
+
+func writeTable[T any](to io.Writer, header string, items []T, row func(T) []string) error {
+	w := tabwriter.NewWriter(to, 0, 0, 2, ' ', 0)
 	fmt.Fprintln(w, header)
 	for _, item := range items {
 		fmt.Fprintln(w, strings.TrimRight(strings.Join(row(item), "\t"), "\t"))

@@ -3,7 +3,6 @@ package cli
 import (
 	"context"
 	"fmt"
-	"math"
 	"os"
 	"strconv"
 	"time"
@@ -13,6 +12,7 @@ import (
 	"github.com/lullpool/lull/internal/client"
 	"github.com/lullpool/lull/internal/core/model"
 	"github.com/lullpool/lull/internal/core/policy"
+	"github.com/lullpool/lull/internal/describe"
 	"github.com/lullpool/lull/internal/settings"
 	"github.com/lullpool/lull/internal/statedir"
 	"github.com/lullpool/lull/internal/wire"
@@ -88,48 +88,13 @@ any host with room, which may be this one; ` + "`lull pause`" + ` keeps them out
 	}
 }
 
-// guest is one element of `lull guests --json`.
-type guest struct {
-	Job        string      `json:"job"`
-	Task       *int64      `json:"task"`
-	User       string      `json:"user"`
-	Home       string      `json:"home"`
-	Pool       string      `json:"pool,omitempty"` // if it is a peer
-	Program    string      `json:"program"`
-	State      string      `json:"state"`
-	Reason     string      `json:"reason,omitempty"`
-	CPUs       int         `json:"cpus"`
-	Memory     model.Bytes `json:"memory"`
-	GPUs       []string    `json:"gpus"`
-	Priority   float64     `json:"priority"`
-	Seconds    float64     `json:"seconds"`
-	UsedCPUs   float64     `json:"used_cpus"`
-	UsedMemory model.Bytes `json:"used_memory"`
-}
-
-func describeGuest(g *pb.Guest) guest {
-	return guest{
-		Job: g.GetJob(), Task: g.Task, User: g.GetUser(), Home: g.GetHome(), Pool: g.GetPool(), Program: g.GetProgram(), State: g.GetState(), Reason: g.GetReason(),
-		CPUs: int(g.GetSize().GetCpus()), Memory: model.Bytes(g.GetSize().GetMemory()), GPUs: append([]string{}, g.GetGpus()...), Priority: g.GetPriority(),
-		Seconds: time.Duration(g.GetRan()).Seconds(), UsedCPUs: math.Round(10*g.GetCores()) / 10, UsedMemory: model.Bytes(g.GetMemory()),
-	}
-}
-
-func (g guest) row() []string {
+func guestRow(g describe.Guest) []string {
 	task := "-"
 	if g.Task != nil {
 		task = strconv.FormatInt(*g.Task, 10)
 	}
 	return []string{g.Job, task, g.User, g.Home, g.State, fmt.Sprintf("%g/%d", g.UsedCPUs, g.CPUs), g.UsedMemory.String(),
 		strconv.Itoa(len(g.GPUs)), model.Brief(time.Duration(g.Seconds * 1e9)), g.Program}
-}
-
-// lent is one element of `lull guests --lent --json`.
-type lent struct {
-	User       string  `json:"user"`
-	Tasks      int64   `json:"tasks"`
-	CPUSeconds float64 `json:"cpu_seconds"`
-	Recent     float64 `json:"recent_cpu_seconds"` // what fair share goes by
 }
 
 func guestsCommand() *cobra.Command {
@@ -142,22 +107,19 @@ func guestsCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			guests := append([]guest{}, wire.Each(list.GetGuests(), describeGuest)...)
-			users := append([]lent{}, wire.Each(list.GetLent(), func(l *pb.Lent) lent {
-				return lent{l.GetUser(), l.GetTasks(), time.Duration(l.GetCpu()).Seconds(), l.GetRecent()}
-			})...)
+			guests, users := describe.All(list.GetGuests(), describe.GuestOf), describe.All(list.GetLent(), describe.LentOf)
 			switch {
 			case asJSON && onlyLent:
 				return printJSON(users)
 			case asJSON:
 				return printJSON(guests)
 			case !onlyLent:
-				if err := printTable("JOB\tTASK\tUSER\tFROM\tSTATE\tCPUS\tMEMORY\tGPUS\tTIME\tPROGRAM", guests, guest.row); err != nil || len(users) == 0 {
+				if err := printTable("JOB\tTASK\tUSER\tFROM\tSTATE\tCPUS\tMEMORY\tGPUS\tTIME\tPROGRAM", guests, guestRow); err != nil || len(users) == 0 {
 					return err
 				}
 				fmt.Println()
 			}
-			return printTable("LENT TO\tTASKS\tCPU TIME\tRECENT SHARE", users, func(l lent) []string {
+			return printTable("LENT TO\tTASKS\tCPU TIME\tRECENT SHARE", users, func(l describe.Lent) []string {
 				total := 0.0
 				for _, other := range users {
 					total += other.Recent
@@ -169,19 +131,6 @@ func guestsCommand() *cobra.Command {
 	command.Flags().BoolVar(&asJSON, "json", false, "print JSON")
 	command.Flags().BoolVar(&onlyLent, "lent", false, "list only what each user has had")
 	return command
-}
-
-// standing is `lull policy --json`.
-type standing struct {
-	State   string       `json:"state"`
-	Summary string       `json:"summary"`
-	Rules   []policyRule `json:"rules"`
-	Trouble string       `json:"trouble,omitempty"`
-}
-
-type policyRule struct {
-	Topic string `json:"topic"`
-	Text  string `json:"text"`
 }
 
 func policyCommand() *cobra.Command {
@@ -200,12 +149,12 @@ func policyCommand() *cobra.Command {
 			if reply.GetTrouble() != "" {
 				notice("%s", reply.GetTrouble())
 			}
-			rules := wire.Each(reply.GetRules(), func(r *pb.Rule) policyRule { return policyRule{r.GetTopic(), r.GetText()} })
+			standing := describe.PolicyOf(reply)
 			if asJSON {
-				return printJSON(standing{reply.GetState(), reply.GetSummary(), rules, reply.GetTrouble()})
+				return printJSON(standing)
 			}
 			fmt.Println(reply.GetSummary())
-			for _, r := range rules {
+			for _, r := range standing.Rules {
 				fmt.Printf("  %-10s  %s\n", r.Topic, r.Text)
 			}
 			return nil

@@ -15,6 +15,7 @@ import (
 
 	"github.com/lullpool/lull/internal/client"
 	"github.com/lullpool/lull/internal/core/model"
+	"github.com/lullpool/lull/internal/describe"
 	"github.com/lullpool/lull/internal/wire"
 	"github.com/lullpool/lull/internal/wire/pb"
 )
@@ -39,7 +40,7 @@ type resolved struct {
 func describeName(n *pb.Named) resolved {
 	r := resolved{
 		Name: n.GetName(), Kind: "service", State: n.GetState(), Home: n.GetHome(), Node: n.GetNode(), Job: n.GetJob(), User: n.GetUser(),
-		Allowed: n.GetAllowed(), Facts: n.GetFacts(), Since: moment(n.GetSince()), Note: n.GetNote(),
+		Allowed: n.GetAllowed(), Facts: n.GetFacts(), Since: describe.Moment(n.GetSince()), Note: n.GetNote(),
 	}
 	if model.Within(r.Name, model.JobsPrefix) {
 		r.Kind, r.Allowed = "job", true

@@ -3,15 +3,13 @@ package cli
 import (
 	"context"
 	"fmt"
-	"slices"
 	"strconv"
 
 	"github.com/spf13/cobra"
 
 	"github.com/lullpool/lull/internal/client"
-	"github.com/lullpool/lull/internal/core/model"
+	"github.com/lullpool/lull/internal/describe"
 	"github.com/lullpool/lull/internal/wire"
-	"github.com/lullpool/lull/internal/wire/pb"
 )
 
 func serviceCommand() *cobra.Command {
@@ -23,49 +21,7 @@ func serviceCommand() *cobra.Command {
 	return command
 }
 
-// service is one element of `lull service ls --json`.
-type service struct {
-	Name        string            `json:"name"`
-	State       string            `json:"state"`
-	Node        string            `json:"node"` // empty while it is asleep
-	Home        string            `json:"home"`
-	User        string            `json:"user"`
-	Job         string            `json:"job"`
-	Connections int               `json:"connections"`
-	Granted     *share            `json:"granted"`
-	Wanted      *share            `json:"wanted"`
-	Allowed     bool              `json:"allowed"`
-	Facts       map[string]string `json:"facts"`
-	Note        string            `json:"note,omitempty"`
-}
-
-type share struct {
-	CPUs   int         `json:"cpus"`
-	Memory model.Bytes `json:"memory"`
-	GPUs   int         `json:"gpus"`
-}
-
-func shareOf(encoded *pb.Resources) *share {
-	if encoded == nil {
-		return nil
-	}
-	r := wire.Resources(encoded)
-	return &share{r.CPUs, r.Memory, r.GPUs}
-}
-
-func describeService(n *pb.Named) service {
-	s := service{
-		Name: wire.Text(n.GetName()), State: wire.Text(n.GetState()), Node: wire.Text(n.GetNode()), Home: wire.Text(n.GetHome()), User: wire.Text(n.GetUser()),
-		Job: wire.Text(n.GetJob()), Connections: int(n.GetConnections()), Granted: shareOf(n.GetGranted()), Wanted: shareOf(n.GetWanted()),
-		Allowed: n.GetAllowed(), Facts: wire.Texts(n.GetFacts()), Note: wire.Text(n.GetNote()),
-	}
-	if s.Facts == nil {
-		s.Facts = map[string]string{}
-	}
-	return s
-}
-
-func (s service) row() []string {
+func serviceRow(s describe.Service) []string {
 	if s.Granted == nil {
 		return []string{s.Name, s.State, "-", "-", "-", s.Home, s.User, pairs(s.Facts), s.Note}
 	}
@@ -73,12 +29,12 @@ func (s service) row() []string {
 }
 
 // findServices lists those under a prefix that have some facts.
-func findServices(ctx context.Context, c *client.Client, prefix string, facts map[string]string) ([]service, error) {
+func findServices(ctx context.Context, c *client.Client, prefix string, facts map[string]string) ([]describe.Service, error) {
 	names, notices, err := c.List(ctx, prefix, facts)
 	for _, line := range notices {
 		notice("%s", line)
 	}
-	return append([]service{}, wire.Each(slices.DeleteFunc(names, func(n *pb.Named) bool { return !n.GetService() }), describeService)...), err
+	return describe.Services(names), err
 }
 
 func serviceListCommand() *cobra.Command {
@@ -95,7 +51,7 @@ func serviceListCommand() *cobra.Command {
 			} else if asJSON {
 				return printJSON(services)
 			}
-			return printTable("NAME\tSTATE\tNODE\tCONNECTIONS\tCPUS\tHOME\tUSER\tFACTS\tNOTE", services, service.row)
+			return printTable("NAME\tSTATE\tNODE\tCONNECTIONS\tCPUS\tHOME\tUSER\tFACTS\tNOTE", services, serviceRow)
 		}),
 	}
 	factsFlag(command.Flags(), &facts, "fact", "only those that have this fact")

@@ -13,55 +13,15 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/lullpool/lull/internal/client"
-	"github.com/lullpool/lull/internal/core/model"
+	"github.com/lullpool/lull/internal/describe"
 	"github.com/lullpool/lull/internal/wire"
 	"github.com/lullpool/lull/internal/wire/pb"
 )
 
-// task is one element of `lull tasks --json`. From Ending on it describes the
-// latest attempt that has ended.
-type task struct {
-	Index      int64       `json:"index"`
-	Item       string      `json:"item,omitempty"`
-	State      string      `json:"state"`
-	Node       string      `json:"node"`
-	Attempts   int         `json:"attempts"`
-	ExitCode   *int        `json:"exit_code"`
-	Started    time.Time   `json:"started,omitzero"`
-	Frozen     string      `json:"frozen,omitempty"`     // why, if it is
-	Checkpoint string      `json:"checkpoint,omitempty"` // this and the next while it runs
-	Previous   string      `json:"previous,omitempty"`
-	Ending     string      `json:"ending,omitempty"`
-	Reason     string      `json:"reason,omitempty"`
-	Ended      time.Time   `json:"ended,omitzero"`
-	Seconds    float64     `json:"seconds"`
-	CPUSeconds float64     `json:"cpu_seconds"`
-	PeakMemory model.Bytes `json:"peak_memory"`
-}
-
-func describeTask(info *pb.TaskInfo) task {
-	t := task{
-		Index: info.GetIndex(), Item: string(info.GetItem()), State: model.State(info.GetState()).String(), Node: wire.Text(info.GetNode()),
-		Attempts: int(info.GetAttempts()), Started: moment(info.GetStarted()), Ended: moment(info.GetEnded()),
-		Checkpoint: wire.Text(info.GetCheckpoint()), Previous: wire.Text(info.GetPrevious()),
-	}
-	if info.GetFrozen() != "" {
-		t.Frozen = t.Node + " " + wire.Text(info.GetFrozen())
-	}
-	if info.GetOutcome() != nil {
-		o := wire.Outcome(info.GetOutcome())
-		t.ExitCode, t.Ending, t.Reason = &o.Code, o.Ending.String(), o.Text
-		t.Seconds, t.CPUSeconds, t.PeakMemory = o.Ran.Seconds(), o.CPU.Seconds(), o.PeakMemory
-	} else if !t.Started.IsZero() {
-		t.Seconds = time.Since(t.Started).Seconds()
-	}
-	return t
-}
-
 // Rows are written as they come, since there may be millions: so the columns are fixed.
 const taskColumns = "%-8v %-10v %-12v %-6v %-5v %-9v %-9v %-10v %v"
 
-func (t task) row() string {
+func taskRow(t describe.Task) string {
 	seconds := func(s float64) string { return rough(time.Duration(s * float64(time.Second))).String() }
 	node, code, ran, cpu, memory, last := "-", "-", "-", "-", "-", shorten(wire.Text(t.Item), 60)
 	if t.Node != "" {
@@ -101,10 +61,10 @@ func tasksCommand() *cobra.Command {
 				first = false
 				for _, info := range page.GetTasks() {
 					if !asJSON {
-						fmt.Fprintln(out, describeTask(info).row())
+						fmt.Fprintln(out, taskRow(describe.TaskOf(info)))
 						continue
 					}
-					encoded, err := json.Marshal(describeTask(info))
+					encoded, err := json.Marshal(describe.TaskOf(info))
 					if err != nil {
 						return err
 					}
@@ -125,14 +85,7 @@ func tasksCommand() *cobra.Command {
 		}),
 	}
 	command.Flags().BoolVar(&asJSON, "json", false, "print JSON")
-	flagOf(command.Flags(), &r.State, func(text string) (*uint32, error) {
-		for state := model.Queued; state <= model.Cancelled; state++ {
-			if state.String() == text {
-				return new(uint32(state)), nil
-			}
-		}
-		return nil, errors.New("choose queued, running, succeeded, failed or cancelled")
-	}, "state", "STATE", "list only the tasks in this state")
+	flagOf(command.Flags(), &r.State, describe.ParseState, "state", "STATE", "list only the tasks in this state")
 	return command
 }
 

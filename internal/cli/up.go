@@ -17,6 +17,7 @@ import (
 
 	"github.com/lullpool/lull/internal/client"
 	"github.com/lullpool/lull/internal/core/model"
+	"github.com/lullpool/lull/internal/describe"
 	"github.com/lullpool/lull/internal/statedir"
 	"github.com/lullpool/lull/internal/wire"
 	"github.com/lullpool/lull/internal/wire/pb"
@@ -141,7 +142,7 @@ func (u *upFlags) announce(ctx context.Context, c *client.Client) error {
 	for _, line := range reply.GetNotices() {
 		notice("%s", line)
 	}
-	self := describeNode(reply.GetSelf())
+	self := describe.NodeOf(reply.GetSelf())
 	lending := fmt.Sprintf("lending %s (%s)", model.Count(self.CPUs, "CPU"), self.Lend)
 	if self.Lend == model.LendNever {
 		lending = "lending nothing"

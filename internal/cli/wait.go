@@ -9,6 +9,7 @@ import (
 
 	"github.com/lullpool/lull/internal/client"
 	"github.com/lullpool/lull/internal/core/model"
+	"github.com/lullpool/lull/internal/describe"
 	"github.com/lullpool/lull/internal/wire"
 	"github.com/lullpool/lull/internal/wire/pb"
 )
@@ -49,7 +50,7 @@ func wait(ctx context.Context, c *client.Client, words []string) error {
 
 // report says what there is to say of a job at the end of a wait, and whether all is well.
 func report(s *pb.JobStatus) (well bool) {
-	j := describeJob(s)
+	j := describe.JobOf(s)
 	for _, note := range j.Notes {
 		notice("job %s, %s", j.ID, note)
 	}
@@ -59,22 +60,11 @@ func report(s *pb.JobStatus) (well bool) {
 	case state == model.Succeeded:
 		return true
 	case j.Counts.Failed > 0:
-		notice("job %s %s: %s; see `lull tasks --state failed %[1]s` and `lull logs --stderr %[1]s`, then `lull retry %[1]s`", j.ID, j.ending(), j.tally())
+		notice("job %s %s: %s; see `lull tasks --state failed %[1]s` and `lull logs --stderr %[1]s`, then `lull retry %[1]s`", j.ID, j.Ending(), j.Tally())
 	default:
-		notice("job %s %s: %s", j.ID, j.ending(), j.tally())
+		notice("job %s %s: %s", j.ID, j.Ending(), j.Tally())
 	}
 	return false
-}
-
-func (j job) ending() string {
-	ending := j.State
-	if j.State == model.Cancelled.String() {
-		ending = "was cancelled"
-	}
-	if j.Reason != "" {
-		ending += " (" + j.Reason + ")"
-	}
-	return ending
 }
 
 // jobProgress draws a bar, and estimates the time left from the last minutes' pace.
@@ -107,7 +97,7 @@ func (p *jobProgress) explain(ctx context.Context, c *client.Client, s *pb.JobSt
 }
 
 func (p *jobProgress) show(s *pb.JobStatus) {
-	j := describeJob(s)
+	j := describe.JobOf(s)
 	if trouble := j.Trouble + j.Reason; trouble != p.trouble {
 		if p.trouble = trouble; trouble != "" && j.Ended.IsZero() || j.Trouble != "" {
 			p.line.Notice(fmt.Sprintf("job %s is held up: %s", j.ID, trouble))
@@ -129,7 +119,7 @@ func (p *jobProgress) show(s *pb.JobStatus) {
 	p.line.show(text)
 }
 
-func (p *jobProgress) timeLeft(now time.Time, j job) (left time.Duration, known bool) {
+func (p *jobProgress) timeLeft(now time.Time, j describe.Job) (left time.Duration, known bool) {
 	const window = 2 * time.Minute
 	done := j.Counts.Succeeded + j.Counts.Failed
 	if len(p.marks) == 0 && !j.Started.IsZero() {
@@ -157,14 +147,14 @@ func fetchCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			j := describeJob(s)
+			j := describe.JobOf(s)
 			for _, note := range j.Notes {
 				notice("job %s, %s", j.ID, note)
 			}
 			if j.Trouble != "" {
 				return fmt.Errorf("job %s: %s", j.ID, j.Trouble)
 			}
-			notice("all outputs so far have been delivered to %s, each once; its tasks: %s", j.Dir, j.tally())
+			notice("all outputs so far have been delivered to %s, each once; its tasks: %s", j.Dir, j.Tally())
 			return nil
 		}),
 	}

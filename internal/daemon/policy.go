@@ -18,7 +18,7 @@ import (
 
 // Policy says in plain words what holds now, and why.
 func (o owner) Policy(context.Context, *pb.Empty) (*pb.PolicyReply, error) {
-	reply := &pb.PolicyReply{}
+	reply := &pb.PolicyReply{Overhead: o.manager.Spending()}
 	if err := o.badConfig(); err != nil {
 		reply.Trouble = wire.Text(err.Error())
 	}

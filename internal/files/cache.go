@@ -267,7 +267,7 @@ type memory struct{ *bytes.Reader }
 func (memory) Close() error { return nil }
 
 // Read opens a blob that is inline, empty or cached.
-func (c *Cache) Read(b model.Blob) (io.ReadCloser, error) {
+func (c *Cache) Read(b model.Blob) (io.ReadSeekCloser, error) {
 	if b.Inline() {
 		return memory{bytes.NewReader(b.Data)}, nil
 	}

@@ -1,6 +1,8 @@
 package store
 
 import (
+	"database/sql"
+
 	"google.golang.org/protobuf/proto"
 
 	"github.com/lullpool/lull/internal/core/model"
@@ -47,6 +49,35 @@ func (s *Store) Tasks(key Key, first, end int) (tasks []Task, next int, err erro
 		return size < pageBytes, err
 	}, selectTask+`WHERE job = ? AND task >= ? AND task < ? ORDER BY task`, key, first, end)
 	return tasks, next, err
+}
+
+// Finish is where and when a task got its result.
+type Finish struct {
+	Task           int
+	State          model.State
+	Host           string
+	Started, Ended int64 // Unix nanoseconds
+}
+
+// Finishes visits the tasks from first up to before end that have succeeded or failed, for as long as visit wants more.
+func (s *Store) Finishes(key Key, first, end int, visit func(Finish) (more bool)) error {
+	var outcome pb.Outcome
+	return each(s.reader, func(row scanner) (bool, error) {
+		var (
+			f       Finish
+			state   int64
+			encoded sql.RawBytes
+		)
+		if err := row.Scan(&f.Task, &state, &f.Host, &f.Ended, &encoded); err != nil {
+			return false, err
+		}
+		if err := proto.Unmarshal(encoded, &outcome); err != nil {
+			return false, err
+		}
+		f.State, f.Started = model.State(state), f.Ended-min(max(outcome.GetRan(), 0), f.Ended)
+		return visit(f), nil
+	}, `SELECT task, state, host_name, at, outcome FROM tasks WHERE job = ? AND task >= ? AND task < ? AND state IN (?, ?) ORDER BY task`,
+		key, first, end, model.Succeeded, model.Failed)
 }
 
 // Progress calls done for each of a job's tasks that has a result, and returns

@@ -3,7 +3,6 @@ package batch
 import (
 	"bufio"
 	"context"
-	"fmt"
 	"io"
 	"time"
 
@@ -14,7 +13,10 @@ import (
 	"github.com/lullpool/lull/internal/wire/pb"
 )
 
-const followInterval = 200 * time.Millisecond
+const (
+	followInterval = 200 * time.Millisecond
+	peekPatience   = 3 * time.Second
+)
 
 // logWriter writes a job's logs in order, and remembers how much it has written
 // of a task that is still running.
@@ -39,7 +41,7 @@ func (s *Service) Logs(r *pb.LogsRequest, stream pb.Jobs_LogsServer) error {
 		return err
 	}
 	if j.Service {
-		return s.serviceLogs(&j, r.GetFollow(), stream)
+		return s.serviceLogs(&j, r, stream)
 	}
 	first, end := 0, j.Tasks
 	b, _, err := s.Store.Spec(j.Key)
@@ -47,11 +49,9 @@ func (s *Service) Logs(r *pb.LogsRequest, stream pb.Jobs_LogsServer) error {
 		return err
 	}
 	command := wire.Command(b.GetJob().GetCommand())
-	if array := command.Array; r.Index != nil {
-		if first = array.Find(r.GetIndex()); first < 0 || first >= j.Tasks {
-			lowest, _ := array.At(0)
-			highest, _ := array.At(j.Tasks - 1)
-			return fmt.Errorf("job %s has no task %d; its indexes go from %d to %d, as `lull tasks` lists them", j.ID, r.GetIndex(), lowest, highest)
+	if r.Index != nil {
+		if first, err = position(&j, command.Array, r.GetIndex()); err != nil {
+			return err
 		}
 		end = first + 1
 	}
@@ -63,6 +63,11 @@ func (s *Service) Logs(r *pb.LogsRequest, stream pb.Jobs_LogsServer) error {
 		}
 		for ; len(tasks) > 0; tasks, first = tasks[1:], first+1 {
 			open := r.GetFollow() && !tasks[0].State.Final()
+			if r.GetTail() > 0 && r.Index != nil && !r.GetFollow() {
+				if done, err := w.skipToTail(ctx, &tasks[0], r.GetTail(), stream); done || err != nil {
+					return err
+				}
+			}
 			if err := w.write(ctx, &tasks[0], open); err != nil {
 				return err
 			} else if open {
@@ -101,10 +106,7 @@ func (w *logWriter) write(ctx context.Context, t *task, open bool) error {
 		w.offset += w.s.peek(ctx, w, *t.attempt, w.stderr, w.offset)
 		return nil
 	}
-	blob := t.Outcome.Stdout
-	if w.stderr {
-		blob = t.Outcome.Stderr
-	}
+	blob := w.stored(t)
 	if w.offset >= blob.Size {
 		return nil
 	}
@@ -113,11 +115,33 @@ func (w *logWriter) write(ctx context.Context, t *task, open bool) error {
 		return err
 	}
 	defer log.Close()
-	if _, err = io.CopyN(io.Discard, log, w.offset); err == nil {
+	if _, err = log.Seek(w.offset, io.SeekStart); err == nil {
 		// Hiding the fast paths keeps each message within the buffer's size.
 		_, err = io.Copy(struct{ io.Writer }{w}, struct{ io.Reader }{log})
 	}
 	return err
+}
+
+func (w *logWriter) stored(t *task) model.Blob {
+	if w.stderr {
+		return t.Outcome.Stderr
+	}
+	return t.Outcome.Stdout
+}
+
+// skipToTail leaves only the end of a task's stream to be written, unless it is done because it has sent that.
+func (w *logWriter) skipToTail(ctx context.Context, t *task, tail uint32, stream pb.Jobs_LogsServer) (done bool, err error) {
+	if r := t.attempt; r != nil {
+		ctx, cancel := context.WithTimeout(ctx, peekPatience)
+		defer cancel()
+		text, _ := pb.NewNodeClient(w.s.pool.Conn(r.Host, rpc.Bulk)).Peek(ctx, &pb.PeekRequest{Grant: uint64(r.Grant), Attempt: r.N, Stderr: w.stderr, Tail: tail})
+		if len(text.GetData()) > int(tail) { // an older host, which can only start at the beginning
+			return false, nil
+		}
+		return true, stream.Send(&pb.Text{Data: text.GetData(), Skipped: text.GetSkipped()})
+	}
+	w.try, w.offset = t.Tries, max(w.stored(t).Size-int64(tail), 0)
+	return false, stream.Send(&pb.Text{Skipped: w.offset})
 }
 
 // inherited returns how much of an attempt's stream is a copy of the last one's.
@@ -136,7 +160,7 @@ func (w *logWriter) inherited(t *task) int64 {
 // peek copies what a running task has written from offset on, and returns how
 // much that was. A host that doesn't answer has nothing to show.
 func (s *Service) peek(ctx context.Context, to io.Writer, r home.Running, stderr bool, offset int64) (n int64) {
-	ctx, cancel := context.WithTimeout(ctx, 3*time.Second)
+	ctx, cancel := context.WithTimeout(ctx, peekPatience)
 	defer cancel()
 	host := pb.NewNodeClient(s.pool.Conn(r.Host, rpc.Bulk))
 	for offset+n < int64(model.MaxLogHalf) {

@@ -37,6 +37,8 @@ type Service struct {
 	home     *homing.Service
 	firstNew store.Key // jobs before it were stored by an earlier run of the daemon
 
+	digests digests
+
 	// control orders the turns in jobs' lives. Its holder may call the home.
 	control sync.Mutex
 	// sweeping is read-locked from when contents are recorded until they are unpinned.

@@ -16,9 +16,10 @@ import (
 type serviceLog struct {
 	*bufio.Writer
 	s      *Service
-	try    int   // those before it are written
-	offset int64 // as is that much of it
-	open   bool  // the last line has no end yet
+	try    int    // those before it are written
+	offset int64  // as is that much of it
+	tail   uint32 // if not 0, as much of a running instance's as is wanted
+	open   bool   // the last line has no end yet
 }
 
 func (l *serviceLog) write(data []byte, skipped int64) {
@@ -63,24 +64,24 @@ func (l *serviceLog) catchUp(ctx context.Context, j *store.Job) error {
 	if at.Try != l.try {
 		l.try, l.offset = at.Try, 0
 	}
-	ctx, cancel := context.WithTimeout(ctx, 3*time.Second)
+	ctx, cancel := context.WithTimeout(ctx, peekPatience)
 	defer cancel()
 	for host := pb.NewNodeClient(l.s.pool.Conn(at.Host, rpc.Bulk)); ; {
-		text, _ := host.Peek(ctx, &pb.PeekRequest{Grant: uint64(at.Grant), Attempt: at.N, Offset: l.offset}) // a host that doesn't answer has nothing to show
+		text, _ := host.Peek(ctx, &pb.PeekRequest{Grant: uint64(at.Grant), Attempt: at.N, Offset: l.offset, Tail: l.tail}) // a host that doesn't answer has nothing to show
 		if l.write(text.GetData(), max(text.GetSkipped(), 0)); len(text.GetData()) == 0 {
 			return nil
 		}
 	}
 }
 
-func (s *Service) serviceLogs(j *store.Job, follow bool, stream pb.Jobs_LogsServer) error {
-	l := &serviceLog{Writer: bufio.NewWriterSize(textStream{stream}, wire.Chunk), s: s}
+func (s *Service) serviceLogs(j *store.Job, r *pb.LogsRequest, stream pb.Jobs_LogsServer) error {
+	l := &serviceLog{Writer: bufio.NewWriterSize(textStream{stream}, wire.Chunk), s: s, tail: r.GetTail()}
 	for ctx := stream.Context(); ; {
 		live := s.Has(j.ID)
 		if err := l.catchUp(ctx, j); err != nil {
 			return err
 		}
-		if err := l.Flush(); err != nil || !follow || !live {
+		if err := l.Flush(); err != nil || !r.GetFollow() || !live {
 			return err
 		}
 		select {

@@ -31,7 +31,10 @@ type task struct {
 
 // tasks returns some of a job's tasks from first on, with no gaps, in their present states.
 func (s *Service) tasks(j store.Job, first, end int) ([]task, error) {
-	running := s.running(j.ID)
+	return s.tasksBeside(s.running(j.ID), j, first, end)
+}
+
+func (s *Service) tasksBeside(running map[int]home.Running, j store.Job, first, end int) ([]task, error) {
 	stored, next, err := s.Store.Tasks(j.Key, first, min(first+page, end))
 	if err != nil {
 		return nil, err
@@ -54,6 +57,16 @@ func (s *Service) tasks(j store.Job, first, end int) ([]task, error) {
 		}
 	}
 	return tasks, nil
+}
+
+// position finds the task that has an index.
+func position(j *store.Job, array model.Array, index int64) (int, error) {
+	if at := array.Find(index); at >= 0 && at < j.Tasks {
+		return at, nil
+	}
+	lowest, _ := array.At(0)
+	highest, _ := array.At(j.Tasks - 1)
+	return 0, fmt.Errorf("job %s has no task %d; its indexes go from %d to %d, as `lull tasks` lists them", j.ID, index, lowest, highest)
 }
 
 // Tasks implements pb.JobsServer.

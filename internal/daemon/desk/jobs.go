@@ -152,6 +152,28 @@ func (s *Service) Tasks(r *pb.TasksRequest, stream pb.Jobs_TasksServer) error {
 	return s.explain(t.home, wire.Receive(from, err, stream.Send))
 }
 
+// Browse implements pb.JobsServer.
+func (s *Service) Browse(ctx context.Context, r *pb.BrowseRequest) (*pb.TaskPage, error) {
+	t, err := s.find(ctx, r.GetJob())
+	if err != nil {
+		return nil, err
+	}
+	r.Job = t.ref
+	page, err := s.jobsOn(t.home).Browse(ctx, r)
+	return page, s.explain(t.home, err)
+}
+
+// Timeline implements pb.JobsServer.
+func (s *Service) Timeline(ctx context.Context, r *pb.TimelineRequest) (*pb.Lanes, error) {
+	t, err := s.find(ctx, r.GetJob())
+	if err != nil {
+		return nil, err
+	}
+	r.Job = t.ref
+	lanes, err := s.jobsOn(t.home).Timeline(ctx, r)
+	return lanes, s.explain(t.home, err)
+}
+
 // Logs implements pb.JobsServer.
 func (s *Service) Logs(r *pb.LogsRequest, stream pb.Jobs_LogsServer) error {
 	t, err := s.find(stream.Context(), r.GetJob())

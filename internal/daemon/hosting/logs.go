@@ -167,18 +167,24 @@ func (l *log) peek(offset int64, latest bool) (data []byte, skipped int64, err e
 // takeEnd is take for a service, of whose output only the end is kept.
 func (l *log) takeEnd() (end model.Blob, skipped int64) {
 	defer l.empty()
+	data, skipped := l.end(int64(model.MaxServiceLog))
+	return files.InlineBlob(data), skipped
+}
+
+// end returns the last bytes, at most that many, and how many came before.
+func (l *log) end(most int64) (data []byte, skipped int64) {
 	l.catchUp()
 	l.mu.Lock()
-	skipped = max(l.total-int64(model.MaxServiceLog), 0)
+	skipped = max(l.total-most, 0)
 	l.mu.Unlock()
-	var data []byte
-	for {
+	for int64(len(data)) < most {
 		more, _, err := l.peek(skipped+int64(len(data)), true)
 		if err != nil || len(more) == 0 {
-			return files.InlineBlob(data), skipped
+			return data, skipped
 		}
 		data = append(data, more...)
 	}
+	return data[:most], skipped
 }
 
 func (l *log) close() {
@@ -219,8 +225,8 @@ func (c *claim) takeLogs(n uint64, outcome *model.Outcome) (err error) {
 }
 
 // Peek returns part of the output of a task that is running for that home. It
-// is empty if there is no more yet, or the task has ended.
-func (s *Service) Peek(home model.NodeID, grant model.Serial, attempt uint64, stderr bool, offset int64) (data []byte, skipped int64, err error) {
+// is empty if there is no more yet, or the task has ended. A tail asks for only the last bytes.
+func (s *Service) Peek(home model.NodeID, grant model.Serial, attempt uint64, stderr bool, offset, tail int64) (data []byte, skipped int64, err error) {
 	s.mu.Lock()
 	c := s.claims[grant]
 	s.mu.Unlock()
@@ -232,6 +238,13 @@ func (s *Service) Peek(home model.NodeID, grant model.Serial, attempt uint64, st
 	switch {
 	case c.attempt != attempt:
 		return nil, 0, nil
+	case tail > 0 && offset == 0:
+		l := c.logs[0]
+		if stderr {
+			l = c.logs[1]
+		}
+		data, skipped = l.end(min(tail, wire.Chunk))
+		return data, skipped, nil
 	case stderr:
 		return c.logs[1].peek(offset, false)
 	}

@@ -842,8 +842,12 @@ func (x *TasksRequest) GetState() uint32 {
 }
 
 type TaskPage struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Tasks         []*TaskInfo            `protobuf:"bytes,1,rep,name=tasks,proto3" json:"tasks,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Tasks []*TaskInfo            `protobuf:"bytes,1,rep,name=tasks,proto3" json:"tasks,omitempty"`
+	// From Browse.
+	Next          *uint32 `protobuf:"varint,2,opt,name=next,proto3,oneof" json:"next,omitempty"` // the start of that page, if there is one
+	Previous      *uint32 `protobuf:"varint,3,opt,name=previous,proto3,oneof" json:"previous,omitempty"`
+	Unread        uint32  `protobuf:"varint,4,opt,name=unread,proto3" json:"unread,omitempty"` // results that the home has yet to look through; asking again goes on with them
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -885,6 +889,384 @@ func (x *TaskPage) GetTasks() []*TaskInfo {
 	return nil
 }
 
+func (x *TaskPage) GetNext() uint32 {
+	if x != nil && x.Next != nil {
+		return *x.Next
+	}
+	return 0
+}
+
+func (x *TaskPage) GetPrevious() uint32 {
+	if x != nil && x.Previous != nil {
+		return *x.Previous
+	}
+	return 0
+}
+
+func (x *TaskPage) GetUnread() uint32 {
+	if x != nil {
+		return x.Unread
+	}
+	return 0
+}
+
+type BrowseRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Job           *JobRef                `protobuf:"bytes,1,opt,name=job,proto3" json:"job,omitempty"`
+	State         *uint32                `protobuf:"varint,2,opt,name=state,proto3,oneof" json:"state,omitempty"`
+	Start         uint32                 `protobuf:"varint,3,opt,name=start,proto3" json:"start,omitempty"`       // a position in the job, from 0
+	Index         *int64                 `protobuf:"varint,4,opt,name=index,proto3,oneof" json:"index,omitempty"` // of the task to start at instead
+	Limit         uint32                 `protobuf:"varint,5,opt,name=limit,proto3" json:"limit,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *BrowseRequest) Reset() {
+	*x = BrowseRequest{}
+	mi := &file_batch_proto_msgTypes[8]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *BrowseRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*BrowseRequest) ProtoMessage() {}
+
+func (x *BrowseRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_batch_proto_msgTypes[8]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use BrowseRequest.ProtoReflect.Descriptor instead.
+func (*BrowseRequest) Descriptor() ([]byte, []int) {
+	return file_batch_proto_rawDescGZIP(), []int{8}
+}
+
+func (x *BrowseRequest) GetJob() *JobRef {
+	if x != nil {
+		return x.Job
+	}
+	return nil
+}
+
+func (x *BrowseRequest) GetState() uint32 {
+	if x != nil && x.State != nil {
+		return *x.State
+	}
+	return 0
+}
+
+func (x *BrowseRequest) GetStart() uint32 {
+	if x != nil {
+		return x.Start
+	}
+	return 0
+}
+
+func (x *BrowseRequest) GetIndex() int64 {
+	if x != nil && x.Index != nil {
+		return *x.Index
+	}
+	return 0
+}
+
+func (x *BrowseRequest) GetLimit() uint32 {
+	if x != nil {
+		return x.Limit
+	}
+	return 0
+}
+
+type TimelineRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Job           *JobRef                `protobuf:"bytes,1,opt,name=job,proto3" json:"job,omitempty"`
+	From          int64                  `protobuf:"varint,2,opt,name=from,proto3" json:"from,omitempty"` // Unix nanoseconds on the home's clock; both 0 for the whole job
+	To            int64                  `protobuf:"varint,3,opt,name=to,proto3" json:"to,omitempty"`
+	Columns       uint32                 `protobuf:"varint,4,opt,name=columns,proto3" json:"columns,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *TimelineRequest) Reset() {
+	*x = TimelineRequest{}
+	mi := &file_batch_proto_msgTypes[9]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *TimelineRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*TimelineRequest) ProtoMessage() {}
+
+func (x *TimelineRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_batch_proto_msgTypes[9]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use TimelineRequest.ProtoReflect.Descriptor instead.
+func (*TimelineRequest) Descriptor() ([]byte, []int) {
+	return file_batch_proto_rawDescGZIP(), []int{9}
+}
+
+func (x *TimelineRequest) GetJob() *JobRef {
+	if x != nil {
+		return x.Job
+	}
+	return nil
+}
+
+func (x *TimelineRequest) GetFrom() int64 {
+	if x != nil {
+		return x.From
+	}
+	return 0
+}
+
+func (x *TimelineRequest) GetTo() int64 {
+	if x != nil {
+		return x.To
+	}
+	return 0
+}
+
+func (x *TimelineRequest) GetColumns() uint32 {
+	if x != nil {
+		return x.Columns
+	}
+	return 0
+}
+
+// Lanes is when a job's tasks ran, host by host. Of each task it has the latest attempt.
+type Lanes struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	From          int64                  `protobuf:"varint,1,opt,name=from,proto3" json:"from,omitempty"`
+	To            int64                  `protobuf:"varint,2,opt,name=to,proto3" json:"to,omitempty"`
+	Lanes         []*Lane                `protobuf:"bytes,3,rep,name=lanes,proto3" json:"lanes,omitempty"`
+	Detailed      bool                   `protobuf:"varint,4,opt,name=detailed,proto3" json:"detailed,omitempty"` // the job is small enough for spans
+	Unread        uint32                 `protobuf:"varint,5,opt,name=unread,proto3" json:"unread,omitempty"`     // as in TaskPage
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Lanes) Reset() {
+	*x = Lanes{}
+	mi := &file_batch_proto_msgTypes[10]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Lanes) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Lanes) ProtoMessage() {}
+
+func (x *Lanes) ProtoReflect() protoreflect.Message {
+	mi := &file_batch_proto_msgTypes[10]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Lanes.ProtoReflect.Descriptor instead.
+func (*Lanes) Descriptor() ([]byte, []int) {
+	return file_batch_proto_rawDescGZIP(), []int{10}
+}
+
+func (x *Lanes) GetFrom() int64 {
+	if x != nil {
+		return x.From
+	}
+	return 0
+}
+
+func (x *Lanes) GetTo() int64 {
+	if x != nil {
+		return x.To
+	}
+	return 0
+}
+
+func (x *Lanes) GetLanes() []*Lane {
+	if x != nil {
+		return x.Lanes
+	}
+	return nil
+}
+
+func (x *Lanes) GetDetailed() bool {
+	if x != nil {
+		return x.Detailed
+	}
+	return false
+}
+
+func (x *Lanes) GetUnread() uint32 {
+	if x != nil {
+		return x.Unread
+	}
+	return 0
+}
+
+type Lane struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Host          string                 `protobuf:"bytes,1,opt,name=host,proto3" json:"host,omitempty"`
+	Busy          []float32              `protobuf:"fixed32,2,rep,packed,name=busy,proto3" json:"busy,omitempty"`        // the mean number of running tasks in each column
+	Failures      []uint32               `protobuf:"varint,3,rep,packed,name=failures,proto3" json:"failures,omitempty"` // the columns in which a task failed
+	Spans         []*Span                `protobuf:"bytes,4,rep,name=spans,proto3" json:"spans,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Lane) Reset() {
+	*x = Lane{}
+	mi := &file_batch_proto_msgTypes[11]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Lane) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Lane) ProtoMessage() {}
+
+func (x *Lane) ProtoReflect() protoreflect.Message {
+	mi := &file_batch_proto_msgTypes[11]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Lane.ProtoReflect.Descriptor instead.
+func (*Lane) Descriptor() ([]byte, []int) {
+	return file_batch_proto_rawDescGZIP(), []int{11}
+}
+
+func (x *Lane) GetHost() string {
+	if x != nil {
+		return x.Host
+	}
+	return ""
+}
+
+func (x *Lane) GetBusy() []float32 {
+	if x != nil {
+		return x.Busy
+	}
+	return nil
+}
+
+func (x *Lane) GetFailures() []uint32 {
+	if x != nil {
+		return x.Failures
+	}
+	return nil
+}
+
+func (x *Lane) GetSpans() []*Span {
+	if x != nil {
+		return x.Spans
+	}
+	return nil
+}
+
+type Span struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Index         int64                  `protobuf:"varint,1,opt,name=index,proto3" json:"index,omitempty"`
+	State         uint32                 `protobuf:"varint,2,opt,name=state,proto3" json:"state,omitempty"`
+	Started       int64                  `protobuf:"varint,3,opt,name=started,proto3" json:"started,omitempty"`
+	Ended         int64                  `protobuf:"varint,4,opt,name=ended,proto3" json:"ended,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Span) Reset() {
+	*x = Span{}
+	mi := &file_batch_proto_msgTypes[12]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Span) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Span) ProtoMessage() {}
+
+func (x *Span) ProtoReflect() protoreflect.Message {
+	mi := &file_batch_proto_msgTypes[12]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Span.ProtoReflect.Descriptor instead.
+func (*Span) Descriptor() ([]byte, []int) {
+	return file_batch_proto_rawDescGZIP(), []int{12}
+}
+
+func (x *Span) GetIndex() int64 {
+	if x != nil {
+		return x.Index
+	}
+	return 0
+}
+
+func (x *Span) GetState() uint32 {
+	if x != nil {
+		return x.State
+	}
+	return 0
+}
+
+func (x *Span) GetStarted() int64 {
+	if x != nil {
+		return x.Started
+	}
+	return 0
+}
+
+func (x *Span) GetEnded() int64 {
+	if x != nil {
+		return x.Ended
+	}
+	return 0
+}
+
 type TaskInfo struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Index         int64                  `protobuf:"varint,1,opt,name=index,proto3" json:"index,omitempty"`
@@ -904,7 +1286,7 @@ type TaskInfo struct {
 
 func (x *TaskInfo) Reset() {
 	*x = TaskInfo{}
-	mi := &file_batch_proto_msgTypes[8]
+	mi := &file_batch_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -916,7 +1298,7 @@ func (x *TaskInfo) String() string {
 func (*TaskInfo) ProtoMessage() {}
 
 func (x *TaskInfo) ProtoReflect() protoreflect.Message {
-	mi := &file_batch_proto_msgTypes[8]
+	mi := &file_batch_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -929,7 +1311,7 @@ func (x *TaskInfo) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TaskInfo.ProtoReflect.Descriptor instead.
 func (*TaskInfo) Descriptor() ([]byte, []int) {
-	return file_batch_proto_rawDescGZIP(), []int{8}
+	return file_batch_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *TaskInfo) GetIndex() int64 {
@@ -1010,18 +1392,20 @@ func (x *TaskInfo) GetPrevious() string {
 }
 
 type LogsRequest struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Job           *JobRef                `protobuf:"bytes,1,opt,name=job,proto3" json:"job,omitempty"`
-	Index         *int64                 `protobuf:"varint,2,opt,name=index,proto3,oneof" json:"index,omitempty"`
-	Stderr        bool                   `protobuf:"varint,3,opt,name=stderr,proto3" json:"stderr,omitempty"`
-	Follow        bool                   `protobuf:"varint,4,opt,name=follow,proto3" json:"follow,omitempty"`
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Job    *JobRef                `protobuf:"bytes,1,opt,name=job,proto3" json:"job,omitempty"`
+	Index  *int64                 `protobuf:"varint,2,opt,name=index,proto3,oneof" json:"index,omitempty"`
+	Stderr bool                   `protobuf:"varint,3,opt,name=stderr,proto3" json:"stderr,omitempty"`
+	Follow bool                   `protobuf:"varint,4,opt,name=follow,proto3" json:"follow,omitempty"`
+	// Without follow: only about so many of the last bytes of a task or a service are wanted. An older node sends more.
+	Tail          uint32 `protobuf:"varint,5,opt,name=tail,proto3" json:"tail,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *LogsRequest) Reset() {
 	*x = LogsRequest{}
-	mi := &file_batch_proto_msgTypes[9]
+	mi := &file_batch_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1033,7 +1417,7 @@ func (x *LogsRequest) String() string {
 func (*LogsRequest) ProtoMessage() {}
 
 func (x *LogsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_batch_proto_msgTypes[9]
+	mi := &file_batch_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1046,7 +1430,7 @@ func (x *LogsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LogsRequest.ProtoReflect.Descriptor instead.
 func (*LogsRequest) Descriptor() ([]byte, []int) {
-	return file_batch_proto_rawDescGZIP(), []int{9}
+	return file_batch_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *LogsRequest) GetJob() *JobRef {
@@ -1077,6 +1461,13 @@ func (x *LogsRequest) GetFollow() bool {
 	return false
 }
 
+func (x *LogsRequest) GetTail() uint32 {
+	if x != nil {
+		return x.Tail
+	}
+	return 0
+}
+
 type WhyReply struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Summary       string                 `protobuf:"bytes,1,opt,name=summary,proto3" json:"summary,omitempty"`
@@ -1089,7 +1480,7 @@ type WhyReply struct {
 
 func (x *WhyReply) Reset() {
 	*x = WhyReply{}
-	mi := &file_batch_proto_msgTypes[10]
+	mi := &file_batch_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1101,7 +1492,7 @@ func (x *WhyReply) String() string {
 func (*WhyReply) ProtoMessage() {}
 
 func (x *WhyReply) ProtoReflect() protoreflect.Message {
-	mi := &file_batch_proto_msgTypes[10]
+	mi := &file_batch_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1114,7 +1505,7 @@ func (x *WhyReply) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WhyReply.ProtoReflect.Descriptor instead.
 func (*WhyReply) Descriptor() ([]byte, []int) {
-	return file_batch_proto_rawDescGZIP(), []int{10}
+	return file_batch_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *WhyReply) GetSummary() string {
@@ -1155,7 +1546,7 @@ type HostReason struct {
 
 func (x *HostReason) Reset() {
 	*x = HostReason{}
-	mi := &file_batch_proto_msgTypes[11]
+	mi := &file_batch_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1167,7 +1558,7 @@ func (x *HostReason) String() string {
 func (*HostReason) ProtoMessage() {}
 
 func (x *HostReason) ProtoReflect() protoreflect.Message {
-	mi := &file_batch_proto_msgTypes[11]
+	mi := &file_batch_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1180,7 +1571,7 @@ func (x *HostReason) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use HostReason.ProtoReflect.Descriptor instead.
 func (*HostReason) Descriptor() ([]byte, []int) {
-	return file_batch_proto_rawDescGZIP(), []int{11}
+	return file_batch_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *HostReason) GetHost() string {
@@ -1207,7 +1598,7 @@ type Retried struct {
 
 func (x *Retried) Reset() {
 	*x = Retried{}
-	mi := &file_batch_proto_msgTypes[12]
+	mi := &file_batch_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1219,7 +1610,7 @@ func (x *Retried) String() string {
 func (*Retried) ProtoMessage() {}
 
 func (x *Retried) ProtoReflect() protoreflect.Message {
-	mi := &file_batch_proto_msgTypes[12]
+	mi := &file_batch_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1232,7 +1623,7 @@ func (x *Retried) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Retried.ProtoReflect.Descriptor instead.
 func (*Retried) Descriptor() ([]byte, []int) {
-	return file_batch_proto_rawDescGZIP(), []int{12}
+	return file_batch_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *Retried) GetTasks() uint32 {
@@ -1258,7 +1649,7 @@ type News struct {
 
 func (x *News) Reset() {
 	*x = News{}
-	mi := &file_batch_proto_msgTypes[13]
+	mi := &file_batch_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1270,7 +1661,7 @@ func (x *News) String() string {
 func (*News) ProtoMessage() {}
 
 func (x *News) ProtoReflect() protoreflect.Message {
-	mi := &file_batch_proto_msgTypes[13]
+	mi := &file_batch_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1283,7 +1674,7 @@ func (x *News) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use News.ProtoReflect.Descriptor instead.
 func (*News) Descriptor() ([]byte, []int) {
-	return file_batch_proto_rawDescGZIP(), []int{13}
+	return file_batch_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *News) GetJobs() []string {
@@ -1304,7 +1695,7 @@ type ResultsRequest struct {
 
 func (x *ResultsRequest) Reset() {
 	*x = ResultsRequest{}
-	mi := &file_batch_proto_msgTypes[14]
+	mi := &file_batch_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1316,7 +1707,7 @@ func (x *ResultsRequest) String() string {
 func (*ResultsRequest) ProtoMessage() {}
 
 func (x *ResultsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_batch_proto_msgTypes[14]
+	mi := &file_batch_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1329,7 +1720,7 @@ func (x *ResultsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ResultsRequest.ProtoReflect.Descriptor instead.
 func (*ResultsRequest) Descriptor() ([]byte, []int) {
-	return file_batch_proto_rawDescGZIP(), []int{14}
+	return file_batch_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *ResultsRequest) GetJob() *JobRef {
@@ -1364,7 +1755,7 @@ type ResultPage struct {
 
 func (x *ResultPage) Reset() {
 	*x = ResultPage{}
-	mi := &file_batch_proto_msgTypes[15]
+	mi := &file_batch_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1376,7 +1767,7 @@ func (x *ResultPage) String() string {
 func (*ResultPage) ProtoMessage() {}
 
 func (x *ResultPage) ProtoReflect() protoreflect.Message {
-	mi := &file_batch_proto_msgTypes[15]
+	mi := &file_batch_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1389,7 +1780,7 @@ func (x *ResultPage) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ResultPage.ProtoReflect.Descriptor instead.
 func (*ResultPage) Descriptor() ([]byte, []int) {
-	return file_batch_proto_rawDescGZIP(), []int{15}
+	return file_batch_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *ResultPage) GetResults() []*Result {
@@ -1427,7 +1818,7 @@ type Result struct {
 
 func (x *Result) Reset() {
 	*x = Result{}
-	mi := &file_batch_proto_msgTypes[16]
+	mi := &file_batch_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1439,7 +1830,7 @@ func (x *Result) String() string {
 func (*Result) ProtoMessage() {}
 
 func (x *Result) ProtoReflect() protoreflect.Message {
-	mi := &file_batch_proto_msgTypes[16]
+	mi := &file_batch_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1452,7 +1843,7 @@ func (x *Result) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Result.ProtoReflect.Descriptor instead.
 func (*Result) Descriptor() ([]byte, []int) {
-	return file_batch_proto_rawDescGZIP(), []int{16}
+	return file_batch_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *Result) GetSerial() uint64 {
@@ -1520,7 +1911,7 @@ type Submission struct {
 
 func (x *Submission) Reset() {
 	*x = Submission{}
-	mi := &file_batch_proto_msgTypes[17]
+	mi := &file_batch_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1532,7 +1923,7 @@ func (x *Submission) String() string {
 func (*Submission) ProtoMessage() {}
 
 func (x *Submission) ProtoReflect() protoreflect.Message {
-	mi := &file_batch_proto_msgTypes[17]
+	mi := &file_batch_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1545,7 +1936,7 @@ func (x *Submission) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Submission.ProtoReflect.Descriptor instead.
 func (*Submission) Descriptor() ([]byte, []int) {
-	return file_batch_proto_rawDescGZIP(), []int{17}
+	return file_batch_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *Submission) GetId() string {
@@ -1659,7 +2050,7 @@ type Appending struct {
 
 func (x *Appending) Reset() {
 	*x = Appending{}
-	mi := &file_batch_proto_msgTypes[18]
+	mi := &file_batch_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1671,7 +2062,7 @@ func (x *Appending) String() string {
 func (*Appending) ProtoMessage() {}
 
 func (x *Appending) ProtoReflect() protoreflect.Message {
-	mi := &file_batch_proto_msgTypes[18]
+	mi := &file_batch_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1684,7 +2075,7 @@ func (x *Appending) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Appending.ProtoReflect.Descriptor instead.
 func (*Appending) Descriptor() ([]byte, []int) {
-	return file_batch_proto_rawDescGZIP(), []int{18}
+	return file_batch_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *Appending) GetThrough() uint64 {
@@ -1808,9 +2199,43 @@ const file_batch_proto_rawDesc = "" +
 	"\fTasksRequest\x12!\n" +
 	"\x03job\x18\x01 \x01(\v2\x0f.lull.v1.JobRefR\x03job\x12\x19\n" +
 	"\x05state\x18\x02 \x01(\rH\x00R\x05state\x88\x01\x01B\b\n" +
-	"\x06_state\"3\n" +
+	"\x06_state\"\x9b\x01\n" +
 	"\bTaskPage\x12'\n" +
-	"\x05tasks\x18\x01 \x03(\v2\x11.lull.v1.TaskInfoR\x05tasks\"\xaa\x02\n" +
+	"\x05tasks\x18\x01 \x03(\v2\x11.lull.v1.TaskInfoR\x05tasks\x12\x17\n" +
+	"\x04next\x18\x02 \x01(\rH\x00R\x04next\x88\x01\x01\x12\x1f\n" +
+	"\bprevious\x18\x03 \x01(\rH\x01R\bprevious\x88\x01\x01\x12\x16\n" +
+	"\x06unread\x18\x04 \x01(\rR\x06unreadB\a\n" +
+	"\x05_nextB\v\n" +
+	"\t_previous\"\xa8\x01\n" +
+	"\rBrowseRequest\x12!\n" +
+	"\x03job\x18\x01 \x01(\v2\x0f.lull.v1.JobRefR\x03job\x12\x19\n" +
+	"\x05state\x18\x02 \x01(\rH\x00R\x05state\x88\x01\x01\x12\x14\n" +
+	"\x05start\x18\x03 \x01(\rR\x05start\x12\x19\n" +
+	"\x05index\x18\x04 \x01(\x03H\x01R\x05index\x88\x01\x01\x12\x14\n" +
+	"\x05limit\x18\x05 \x01(\rR\x05limitB\b\n" +
+	"\x06_stateB\b\n" +
+	"\x06_index\"r\n" +
+	"\x0fTimelineRequest\x12!\n" +
+	"\x03job\x18\x01 \x01(\v2\x0f.lull.v1.JobRefR\x03job\x12\x12\n" +
+	"\x04from\x18\x02 \x01(\x03R\x04from\x12\x0e\n" +
+	"\x02to\x18\x03 \x01(\x03R\x02to\x12\x18\n" +
+	"\acolumns\x18\x04 \x01(\rR\acolumns\"\x84\x01\n" +
+	"\x05Lanes\x12\x12\n" +
+	"\x04from\x18\x01 \x01(\x03R\x04from\x12\x0e\n" +
+	"\x02to\x18\x02 \x01(\x03R\x02to\x12#\n" +
+	"\x05lanes\x18\x03 \x03(\v2\r.lull.v1.LaneR\x05lanes\x12\x1a\n" +
+	"\bdetailed\x18\x04 \x01(\bR\bdetailed\x12\x16\n" +
+	"\x06unread\x18\x05 \x01(\rR\x06unread\"o\n" +
+	"\x04Lane\x12\x12\n" +
+	"\x04host\x18\x01 \x01(\tR\x04host\x12\x12\n" +
+	"\x04busy\x18\x02 \x03(\x02R\x04busy\x12\x1a\n" +
+	"\bfailures\x18\x03 \x03(\rR\bfailures\x12#\n" +
+	"\x05spans\x18\x04 \x03(\v2\r.lull.v1.SpanR\x05spans\"b\n" +
+	"\x04Span\x12\x14\n" +
+	"\x05index\x18\x01 \x01(\x03R\x05index\x12\x14\n" +
+	"\x05state\x18\x02 \x01(\rR\x05state\x12\x18\n" +
+	"\astarted\x18\x03 \x01(\x03R\astarted\x12\x14\n" +
+	"\x05ended\x18\x04 \x01(\x03R\x05ended\"\xaa\x02\n" +
 	"\bTaskInfo\x12\x14\n" +
 	"\x05index\x18\x01 \x01(\x03R\x05index\x12\x12\n" +
 	"\x04item\x18\x02 \x01(\fR\x04item\x12\x14\n" +
@@ -1825,12 +2250,13 @@ const file_batch_proto_rawDesc = "" +
 	"checkpoint\x18\n" +
 	" \x01(\tR\n" +
 	"checkpoint\x12\x1a\n" +
-	"\bprevious\x18\v \x01(\tR\bprevious\"\x85\x01\n" +
+	"\bprevious\x18\v \x01(\tR\bprevious\"\x99\x01\n" +
 	"\vLogsRequest\x12!\n" +
 	"\x03job\x18\x01 \x01(\v2\x0f.lull.v1.JobRefR\x03job\x12\x19\n" +
 	"\x05index\x18\x02 \x01(\x03H\x00R\x05index\x88\x01\x01\x12\x16\n" +
 	"\x06stderr\x18\x03 \x01(\bR\x06stderr\x12\x16\n" +
-	"\x06follow\x18\x04 \x01(\bR\x06followB\b\n" +
+	"\x06follow\x18\x04 \x01(\bR\x06follow\x12\x12\n" +
+	"\x04tail\x18\x05 \x01(\rR\x04tailB\b\n" +
 	"\x06_index\"\x94\x01\n" +
 	"\bWhyReply\x12\x18\n" +
 	"\asummary\x18\x01 \x01(\tR\asummary\x12)\n" +
@@ -1885,11 +2311,13 @@ const file_batch_proto_rawDesc = "" +
 	"\x04file\x18\x02 \x01(\rR\x04file\x12\x14\n" +
 	"\x05added\x18\x03 \x01(\x03R\x05added\x12\x17\n" +
 	"\x04size\x18\x04 \x01(\x03H\x00R\x04size\x88\x01\x01B\a\n" +
-	"\x05_size2\xd6\x03\n" +
+	"\x05_size2\xc1\x04\n" +
 	"\x04Jobs\x12-\n" +
 	"\x06Status\x12\x0f.lull.v1.JobRef\x1a\x12.lull.v1.JobStatus\x12-\n" +
 	"\x04List\x12\x0f.lull.v1.JobRef\x1a\x12.lull.v1.JobStatus0\x01\x123\n" +
-	"\x05Tasks\x12\x15.lull.v1.TasksRequest\x1a\x11.lull.v1.TaskPage0\x01\x12-\n" +
+	"\x05Tasks\x12\x15.lull.v1.TasksRequest\x1a\x11.lull.v1.TaskPage0\x01\x123\n" +
+	"\x06Browse\x12\x16.lull.v1.BrowseRequest\x1a\x11.lull.v1.TaskPage\x124\n" +
+	"\bTimeline\x12\x18.lull.v1.TimelineRequest\x1a\x0e.lull.v1.Lanes\x12-\n" +
 	"\x04Logs\x12\x14.lull.v1.LogsRequest\x1a\r.lull.v1.Text0\x01\x12-\n" +
 	"\aMembers\x12\x0f.lull.v1.JobRef\x1a\x0f.lull.v1.Roster0\x01\x12)\n" +
 	"\x03Why\x12\x0f.lull.v1.JobRef\x1a\x11.lull.v1.WhyReply\x12-\n" +
@@ -1915,99 +2343,112 @@ func file_batch_proto_rawDescGZIP() []byte {
 	return file_batch_proto_rawDescData
 }
 
-var file_batch_proto_msgTypes = make([]protoimpl.MessageInfo, 21)
+var file_batch_proto_msgTypes = make([]protoimpl.MessageInfo, 26)
 var file_batch_proto_goTypes = []any{
-	(*Placement)(nil),      // 0: lull.v1.Placement
-	(*Candidate)(nil),      // 1: lull.v1.Candidate
-	(*Planned)(nil),        // 2: lull.v1.Planned
-	(*Batch)(nil),          // 3: lull.v1.Batch
-	(*JobRef)(nil),         // 4: lull.v1.JobRef
-	(*JobStatus)(nil),      // 5: lull.v1.JobStatus
-	(*TasksRequest)(nil),   // 6: lull.v1.TasksRequest
-	(*TaskPage)(nil),       // 7: lull.v1.TaskPage
-	(*TaskInfo)(nil),       // 8: lull.v1.TaskInfo
-	(*LogsRequest)(nil),    // 9: lull.v1.LogsRequest
-	(*WhyReply)(nil),       // 10: lull.v1.WhyReply
-	(*HostReason)(nil),     // 11: lull.v1.HostReason
-	(*Retried)(nil),        // 12: lull.v1.Retried
-	(*News)(nil),           // 13: lull.v1.News
-	(*ResultsRequest)(nil), // 14: lull.v1.ResultsRequest
-	(*ResultPage)(nil),     // 15: lull.v1.ResultPage
-	(*Result)(nil),         // 16: lull.v1.Result
-	(*Submission)(nil),     // 17: lull.v1.Submission
-	(*Appending)(nil),      // 18: lull.v1.Appending
-	nil,                    // 19: lull.v1.Batch.AppendedEntry
-	nil,                    // 20: lull.v1.JobStatus.FactsEntry
-	(*Job)(nil),            // 21: lull.v1.Job
-	(*NodeInfo)(nil),       // 22: lull.v1.NodeInfo
-	(*Refusal)(nil),        // 23: lull.v1.Refusal
-	(*Content)(nil),        // 24: lull.v1.Content
-	(*Steering)(nil),       // 25: lull.v1.Steering
-	(*Outcome)(nil),        // 26: lull.v1.Outcome
-	(*Empty)(nil),          // 27: lull.v1.Empty
-	(*Text)(nil),           // 28: lull.v1.Text
-	(*Roster)(nil),         // 29: lull.v1.Roster
+	(*Placement)(nil),       // 0: lull.v1.Placement
+	(*Candidate)(nil),       // 1: lull.v1.Candidate
+	(*Planned)(nil),         // 2: lull.v1.Planned
+	(*Batch)(nil),           // 3: lull.v1.Batch
+	(*JobRef)(nil),          // 4: lull.v1.JobRef
+	(*JobStatus)(nil),       // 5: lull.v1.JobStatus
+	(*TasksRequest)(nil),    // 6: lull.v1.TasksRequest
+	(*TaskPage)(nil),        // 7: lull.v1.TaskPage
+	(*BrowseRequest)(nil),   // 8: lull.v1.BrowseRequest
+	(*TimelineRequest)(nil), // 9: lull.v1.TimelineRequest
+	(*Lanes)(nil),           // 10: lull.v1.Lanes
+	(*Lane)(nil),            // 11: lull.v1.Lane
+	(*Span)(nil),            // 12: lull.v1.Span
+	(*TaskInfo)(nil),        // 13: lull.v1.TaskInfo
+	(*LogsRequest)(nil),     // 14: lull.v1.LogsRequest
+	(*WhyReply)(nil),        // 15: lull.v1.WhyReply
+	(*HostReason)(nil),      // 16: lull.v1.HostReason
+	(*Retried)(nil),         // 17: lull.v1.Retried
+	(*News)(nil),            // 18: lull.v1.News
+	(*ResultsRequest)(nil),  // 19: lull.v1.ResultsRequest
+	(*ResultPage)(nil),      // 20: lull.v1.ResultPage
+	(*Result)(nil),          // 21: lull.v1.Result
+	(*Submission)(nil),      // 22: lull.v1.Submission
+	(*Appending)(nil),       // 23: lull.v1.Appending
+	nil,                     // 24: lull.v1.Batch.AppendedEntry
+	nil,                     // 25: lull.v1.JobStatus.FactsEntry
+	(*Job)(nil),             // 26: lull.v1.Job
+	(*NodeInfo)(nil),        // 27: lull.v1.NodeInfo
+	(*Refusal)(nil),         // 28: lull.v1.Refusal
+	(*Content)(nil),         // 29: lull.v1.Content
+	(*Steering)(nil),        // 30: lull.v1.Steering
+	(*Outcome)(nil),         // 31: lull.v1.Outcome
+	(*Empty)(nil),           // 32: lull.v1.Empty
+	(*Text)(nil),            // 33: lull.v1.Text
+	(*Roster)(nil),          // 34: lull.v1.Roster
 }
 var file_batch_proto_depIdxs = []int32{
 	1,  // 0: lull.v1.Placement.hosts:type_name -> lull.v1.Candidate
 	2,  // 1: lull.v1.Placement.others:type_name -> lull.v1.Planned
-	21, // 2: lull.v1.Placement.job:type_name -> lull.v1.Job
-	22, // 3: lull.v1.Candidate.node:type_name -> lull.v1.NodeInfo
-	23, // 4: lull.v1.Candidate.refusal:type_name -> lull.v1.Refusal
-	21, // 5: lull.v1.Batch.job:type_name -> lull.v1.Job
-	24, // 6: lull.v1.Batch.items:type_name -> lull.v1.Content
-	19, // 7: lull.v1.Batch.appended:type_name -> lull.v1.Batch.AppendedEntry
-	25, // 8: lull.v1.Batch.steering:type_name -> lull.v1.Steering
-	20, // 9: lull.v1.JobStatus.facts:type_name -> lull.v1.JobStatus.FactsEntry
+	26, // 2: lull.v1.Placement.job:type_name -> lull.v1.Job
+	27, // 3: lull.v1.Candidate.node:type_name -> lull.v1.NodeInfo
+	28, // 4: lull.v1.Candidate.refusal:type_name -> lull.v1.Refusal
+	26, // 5: lull.v1.Batch.job:type_name -> lull.v1.Job
+	29, // 6: lull.v1.Batch.items:type_name -> lull.v1.Content
+	24, // 7: lull.v1.Batch.appended:type_name -> lull.v1.Batch.AppendedEntry
+	30, // 8: lull.v1.Batch.steering:type_name -> lull.v1.Steering
+	25, // 9: lull.v1.JobStatus.facts:type_name -> lull.v1.JobStatus.FactsEntry
 	4,  // 10: lull.v1.TasksRequest.job:type_name -> lull.v1.JobRef
-	8,  // 11: lull.v1.TaskPage.tasks:type_name -> lull.v1.TaskInfo
-	26, // 12: lull.v1.TaskInfo.outcome:type_name -> lull.v1.Outcome
-	4,  // 13: lull.v1.LogsRequest.job:type_name -> lull.v1.JobRef
-	11, // 14: lull.v1.WhyReply.hosts:type_name -> lull.v1.HostReason
-	5,  // 15: lull.v1.WhyReply.status:type_name -> lull.v1.JobStatus
-	23, // 16: lull.v1.HostReason.refusal:type_name -> lull.v1.Refusal
-	4,  // 17: lull.v1.ResultsRequest.job:type_name -> lull.v1.JobRef
-	16, // 18: lull.v1.ResultPage.results:type_name -> lull.v1.Result
-	5,  // 19: lull.v1.ResultPage.status:type_name -> lull.v1.JobStatus
-	24, // 20: lull.v1.ResultPage.inputs:type_name -> lull.v1.Content
-	24, // 21: lull.v1.Result.changes:type_name -> lull.v1.Content
-	24, // 22: lull.v1.Result.earlier:type_name -> lull.v1.Content
-	21, // 23: lull.v1.Submission.job:type_name -> lull.v1.Job
-	5,  // 24: lull.v1.Submission.status:type_name -> lull.v1.JobStatus
-	18, // 25: lull.v1.Submission.appending:type_name -> lull.v1.Appending
-	4,  // 26: lull.v1.Jobs.Status:input_type -> lull.v1.JobRef
-	4,  // 27: lull.v1.Jobs.List:input_type -> lull.v1.JobRef
-	6,  // 28: lull.v1.Jobs.Tasks:input_type -> lull.v1.TasksRequest
-	9,  // 29: lull.v1.Jobs.Logs:input_type -> lull.v1.LogsRequest
-	4,  // 30: lull.v1.Jobs.Members:input_type -> lull.v1.JobRef
-	4,  // 31: lull.v1.Jobs.Why:input_type -> lull.v1.JobRef
-	4,  // 32: lull.v1.Jobs.Cancel:input_type -> lull.v1.JobRef
-	4,  // 33: lull.v1.Jobs.Start:input_type -> lull.v1.JobRef
-	4,  // 34: lull.v1.Jobs.Retry:input_type -> lull.v1.JobRef
-	4,  // 35: lull.v1.Jobs.Remove:input_type -> lull.v1.JobRef
-	3,  // 36: lull.v1.Home.Accept:input_type -> lull.v1.Batch
-	27, // 37: lull.v1.Home.Watch:input_type -> lull.v1.Empty
-	14, // 38: lull.v1.Home.Results:input_type -> lull.v1.ResultsRequest
-	4,  // 39: lull.v1.Home.Place:input_type -> lull.v1.JobRef
-	5,  // 40: lull.v1.Jobs.Status:output_type -> lull.v1.JobStatus
-	5,  // 41: lull.v1.Jobs.List:output_type -> lull.v1.JobStatus
-	7,  // 42: lull.v1.Jobs.Tasks:output_type -> lull.v1.TaskPage
-	28, // 43: lull.v1.Jobs.Logs:output_type -> lull.v1.Text
-	29, // 44: lull.v1.Jobs.Members:output_type -> lull.v1.Roster
-	10, // 45: lull.v1.Jobs.Why:output_type -> lull.v1.WhyReply
-	5,  // 46: lull.v1.Jobs.Cancel:output_type -> lull.v1.JobStatus
-	5,  // 47: lull.v1.Jobs.Start:output_type -> lull.v1.JobStatus
-	12, // 48: lull.v1.Jobs.Retry:output_type -> lull.v1.Retried
-	27, // 49: lull.v1.Jobs.Remove:output_type -> lull.v1.Empty
-	27, // 50: lull.v1.Home.Accept:output_type -> lull.v1.Empty
-	13, // 51: lull.v1.Home.Watch:output_type -> lull.v1.News
-	15, // 52: lull.v1.Home.Results:output_type -> lull.v1.ResultPage
-	0,  // 53: lull.v1.Home.Place:output_type -> lull.v1.Placement
-	40, // [40:54] is the sub-list for method output_type
-	26, // [26:40] is the sub-list for method input_type
-	26, // [26:26] is the sub-list for extension type_name
-	26, // [26:26] is the sub-list for extension extendee
-	0,  // [0:26] is the sub-list for field type_name
+	13, // 11: lull.v1.TaskPage.tasks:type_name -> lull.v1.TaskInfo
+	4,  // 12: lull.v1.BrowseRequest.job:type_name -> lull.v1.JobRef
+	4,  // 13: lull.v1.TimelineRequest.job:type_name -> lull.v1.JobRef
+	11, // 14: lull.v1.Lanes.lanes:type_name -> lull.v1.Lane
+	12, // 15: lull.v1.Lane.spans:type_name -> lull.v1.Span
+	31, // 16: lull.v1.TaskInfo.outcome:type_name -> lull.v1.Outcome
+	4,  // 17: lull.v1.LogsRequest.job:type_name -> lull.v1.JobRef
+	16, // 18: lull.v1.WhyReply.hosts:type_name -> lull.v1.HostReason
+	5,  // 19: lull.v1.WhyReply.status:type_name -> lull.v1.JobStatus
+	28, // 20: lull.v1.HostReason.refusal:type_name -> lull.v1.Refusal
+	4,  // 21: lull.v1.ResultsRequest.job:type_name -> lull.v1.JobRef
+	21, // 22: lull.v1.ResultPage.results:type_name -> lull.v1.Result
+	5,  // 23: lull.v1.ResultPage.status:type_name -> lull.v1.JobStatus
+	29, // 24: lull.v1.ResultPage.inputs:type_name -> lull.v1.Content
+	29, // 25: lull.v1.Result.changes:type_name -> lull.v1.Content
+	29, // 26: lull.v1.Result.earlier:type_name -> lull.v1.Content
+	26, // 27: lull.v1.Submission.job:type_name -> lull.v1.Job
+	5,  // 28: lull.v1.Submission.status:type_name -> lull.v1.JobStatus
+	23, // 29: lull.v1.Submission.appending:type_name -> lull.v1.Appending
+	4,  // 30: lull.v1.Jobs.Status:input_type -> lull.v1.JobRef
+	4,  // 31: lull.v1.Jobs.List:input_type -> lull.v1.JobRef
+	6,  // 32: lull.v1.Jobs.Tasks:input_type -> lull.v1.TasksRequest
+	8,  // 33: lull.v1.Jobs.Browse:input_type -> lull.v1.BrowseRequest
+	9,  // 34: lull.v1.Jobs.Timeline:input_type -> lull.v1.TimelineRequest
+	14, // 35: lull.v1.Jobs.Logs:input_type -> lull.v1.LogsRequest
+	4,  // 36: lull.v1.Jobs.Members:input_type -> lull.v1.JobRef
+	4,  // 37: lull.v1.Jobs.Why:input_type -> lull.v1.JobRef
+	4,  // 38: lull.v1.Jobs.Cancel:input_type -> lull.v1.JobRef
+	4,  // 39: lull.v1.Jobs.Start:input_type -> lull.v1.JobRef
+	4,  // 40: lull.v1.Jobs.Retry:input_type -> lull.v1.JobRef
+	4,  // 41: lull.v1.Jobs.Remove:input_type -> lull.v1.JobRef
+	3,  // 42: lull.v1.Home.Accept:input_type -> lull.v1.Batch
+	32, // 43: lull.v1.Home.Watch:input_type -> lull.v1.Empty
+	19, // 44: lull.v1.Home.Results:input_type -> lull.v1.ResultsRequest
+	4,  // 45: lull.v1.Home.Place:input_type -> lull.v1.JobRef
+	5,  // 46: lull.v1.Jobs.Status:output_type -> lull.v1.JobStatus
+	5,  // 47: lull.v1.Jobs.List:output_type -> lull.v1.JobStatus
+	7,  // 48: lull.v1.Jobs.Tasks:output_type -> lull.v1.TaskPage
+	7,  // 49: lull.v1.Jobs.Browse:output_type -> lull.v1.TaskPage
+	10, // 50: lull.v1.Jobs.Timeline:output_type -> lull.v1.Lanes
+	33, // 51: lull.v1.Jobs.Logs:output_type -> lull.v1.Text
+	34, // 52: lull.v1.Jobs.Members:output_type -> lull.v1.Roster
+	15, // 53: lull.v1.Jobs.Why:output_type -> lull.v1.WhyReply
+	5,  // 54: lull.v1.Jobs.Cancel:output_type -> lull.v1.JobStatus
+	5,  // 55: lull.v1.Jobs.Start:output_type -> lull.v1.JobStatus
+	17, // 56: lull.v1.Jobs.Retry:output_type -> lull.v1.Retried
+	32, // 57: lull.v1.Jobs.Remove:output_type -> lull.v1.Empty
+	32, // 58: lull.v1.Home.Accept:output_type -> lull.v1.Empty
+	18, // 59: lull.v1.Home.Watch:output_type -> lull.v1.News
+	20, // 60: lull.v1.Home.Results:output_type -> lull.v1.ResultPage
+	0,  // 61: lull.v1.Home.Place:output_type -> lull.v1.Placement
+	46, // [46:62] is the sub-list for method output_type
+	30, // [30:46] is the sub-list for method input_type
+	30, // [30:30] is the sub-list for extension type_name
+	30, // [30:30] is the sub-list for extension extendee
+	0,  // [0:30] is the sub-list for field type_name
 }
 
 func init() { file_batch_proto_init() }
@@ -2017,15 +2458,17 @@ func file_batch_proto_init() {
 	}
 	file_node_proto_init()
 	file_batch_proto_msgTypes[6].OneofWrappers = []any{}
-	file_batch_proto_msgTypes[9].OneofWrappers = []any{}
-	file_batch_proto_msgTypes[18].OneofWrappers = []any{}
+	file_batch_proto_msgTypes[7].OneofWrappers = []any{}
+	file_batch_proto_msgTypes[8].OneofWrappers = []any{}
+	file_batch_proto_msgTypes[14].OneofWrappers = []any{}
+	file_batch_proto_msgTypes[23].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_batch_proto_rawDesc), len(file_batch_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   21,
+			NumMessages:   26,
 			NumExtensions: 0,
 			NumServices:   2,
 		},

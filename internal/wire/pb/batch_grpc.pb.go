@@ -23,16 +23,18 @@ import (
 const _ = grpc.SupportPackageIsVersion9
 
 const (
-	Jobs_Status_FullMethodName  = "/lull.v1.Jobs/Status"
-	Jobs_List_FullMethodName    = "/lull.v1.Jobs/List"
-	Jobs_Tasks_FullMethodName   = "/lull.v1.Jobs/Tasks"
-	Jobs_Logs_FullMethodName    = "/lull.v1.Jobs/Logs"
-	Jobs_Members_FullMethodName = "/lull.v1.Jobs/Members"
-	Jobs_Why_FullMethodName     = "/lull.v1.Jobs/Why"
-	Jobs_Cancel_FullMethodName  = "/lull.v1.Jobs/Cancel"
-	Jobs_Start_FullMethodName   = "/lull.v1.Jobs/Start"
-	Jobs_Retry_FullMethodName   = "/lull.v1.Jobs/Retry"
-	Jobs_Remove_FullMethodName  = "/lull.v1.Jobs/Remove"
+	Jobs_Status_FullMethodName   = "/lull.v1.Jobs/Status"
+	Jobs_List_FullMethodName     = "/lull.v1.Jobs/List"
+	Jobs_Tasks_FullMethodName    = "/lull.v1.Jobs/Tasks"
+	Jobs_Browse_FullMethodName   = "/lull.v1.Jobs/Browse"
+	Jobs_Timeline_FullMethodName = "/lull.v1.Jobs/Timeline"
+	Jobs_Logs_FullMethodName     = "/lull.v1.Jobs/Logs"
+	Jobs_Members_FullMethodName  = "/lull.v1.Jobs/Members"
+	Jobs_Why_FullMethodName      = "/lull.v1.Jobs/Why"
+	Jobs_Cancel_FullMethodName   = "/lull.v1.Jobs/Cancel"
+	Jobs_Start_FullMethodName    = "/lull.v1.Jobs/Start"
+	Jobs_Retry_FullMethodName    = "/lull.v1.Jobs/Retry"
+	Jobs_Remove_FullMethodName   = "/lull.v1.Jobs/Remove"
 )
 
 // JobsClient is the client API for Jobs service.
@@ -44,6 +46,9 @@ type JobsClient interface {
 	Status(ctx context.Context, in *JobRef, opts ...grpc.CallOption) (*JobStatus, error)
 	List(ctx context.Context, in *JobRef, opts ...grpc.CallOption) (grpc.ServerStreamingClient[JobStatus], error)
 	Tasks(ctx context.Context, in *TasksRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[TaskPage], error)
+	// Browse and Timeline do a bounded amount of work, however large the job.
+	Browse(ctx context.Context, in *BrowseRequest, opts ...grpc.CallOption) (*TaskPage, error)
+	Timeline(ctx context.Context, in *TimelineRequest, opts ...grpc.CallOption) (*Lanes, error)
 	Logs(ctx context.Context, in *LogsRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[Text], error)
 	// Members gives a parallel job's roster now and whenever it changes, until the job ends.
 	Members(ctx context.Context, in *JobRef, opts ...grpc.CallOption) (grpc.ServerStreamingClient[Roster], error)
@@ -109,6 +114,26 @@ func (c *jobsClient) Tasks(ctx context.Context, in *TasksRequest, opts ...grpc.C
 
 // This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
 type Jobs_TasksClient = grpc.ServerStreamingClient[TaskPage]
+
+func (c *jobsClient) Browse(ctx context.Context, in *BrowseRequest, opts ...grpc.CallOption) (*TaskPage, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(TaskPage)
+	err := c.cc.Invoke(ctx, Jobs_Browse_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *jobsClient) Timeline(ctx context.Context, in *TimelineRequest, opts ...grpc.CallOption) (*Lanes, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(Lanes)
+	err := c.cc.Invoke(ctx, Jobs_Timeline_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
 
 func (c *jobsClient) Logs(ctx context.Context, in *LogsRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[Text], error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
@@ -207,6 +232,9 @@ type JobsServer interface {
 	Status(context.Context, *JobRef) (*JobStatus, error)
 	List(*JobRef, grpc.ServerStreamingServer[JobStatus]) error
 	Tasks(*TasksRequest, grpc.ServerStreamingServer[TaskPage]) error
+	// Browse and Timeline do a bounded amount of work, however large the job.
+	Browse(context.Context, *BrowseRequest) (*TaskPage, error)
+	Timeline(context.Context, *TimelineRequest) (*Lanes, error)
 	Logs(*LogsRequest, grpc.ServerStreamingServer[Text]) error
 	// Members gives a parallel job's roster now and whenever it changes, until the job ends.
 	Members(*JobRef, grpc.ServerStreamingServer[Roster]) error
@@ -233,6 +261,12 @@ func (UnimplementedJobsServer) List(*JobRef, grpc.ServerStreamingServer[JobStatu
 }
 func (UnimplementedJobsServer) Tasks(*TasksRequest, grpc.ServerStreamingServer[TaskPage]) error {
 	return status.Error(codes.Unimplemented, "method Tasks not implemented")
+}
+func (UnimplementedJobsServer) Browse(context.Context, *BrowseRequest) (*TaskPage, error) {
+	return nil, status.Error(codes.Unimplemented, "method Browse not implemented")
+}
+func (UnimplementedJobsServer) Timeline(context.Context, *TimelineRequest) (*Lanes, error) {
+	return nil, status.Error(codes.Unimplemented, "method Timeline not implemented")
 }
 func (UnimplementedJobsServer) Logs(*LogsRequest, grpc.ServerStreamingServer[Text]) error {
 	return status.Error(codes.Unimplemented, "method Logs not implemented")
@@ -315,6 +349,42 @@ func _Jobs_Tasks_Handler(srv interface{}, stream grpc.ServerStream) error {
 
 // This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
 type Jobs_TasksServer = grpc.ServerStreamingServer[TaskPage]
+
+func _Jobs_Browse_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(BrowseRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(JobsServer).Browse(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Jobs_Browse_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(JobsServer).Browse(ctx, req.(*BrowseRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _Jobs_Timeline_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(TimelineRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(JobsServer).Timeline(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Jobs_Timeline_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(JobsServer).Timeline(ctx, req.(*TimelineRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
 
 func _Jobs_Logs_Handler(srv interface{}, stream grpc.ServerStream) error {
 	m := new(LogsRequest)
@@ -438,6 +508,14 @@ var Jobs_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "Status",
 			Handler:    _Jobs_Status_Handler,
+		},
+		{
+			MethodName: "Browse",
+			Handler:    _Jobs_Browse_Handler,
+		},
+		{
+			MethodName: "Timeline",
+			Handler:    _Jobs_Timeline_Handler,
 		},
 		{
 			MethodName: "Why",

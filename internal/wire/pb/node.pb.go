@@ -180,6 +180,7 @@ type PeekRequest struct {
 	Attempt       uint64                 `protobuf:"varint,2,opt,name=attempt,proto3" json:"attempt,omitempty"`
 	Stderr        bool                   `protobuf:"varint,3,opt,name=stderr,proto3" json:"stderr,omitempty"`
 	Offset        int64                  `protobuf:"varint,4,opt,name=offset,proto3" json:"offset,omitempty"`
+	Tail          uint32                 `protobuf:"varint,5,opt,name=tail,proto3" json:"tail,omitempty"` // with offset 0: skip all but so many of the last bytes
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -238,6 +239,13 @@ func (x *PeekRequest) GetStderr() bool {
 func (x *PeekRequest) GetOffset() int64 {
 	if x != nil {
 		return x.Offset
+	}
+	return 0
+}
+
+func (x *PeekRequest) GetTail() uint32 {
+	if x != nil {
+		return x.Tail
 	}
 	return 0
 }
@@ -3620,12 +3628,13 @@ const file_node_proto_rawDesc = "" +
 	"\bSounding\x12\x1b\n" +
 	"\x02ad\x18\x01 \x01(\v2\v.lull.v1.AdR\x02ad\x12\x1a\n" +
 	"\bpriority\x18\x02 \x01(\x01R\bpriority\x12*\n" +
-	"\arefusal\x18\x03 \x01(\v2\x10.lull.v1.RefusalR\arefusal\"m\n" +
+	"\arefusal\x18\x03 \x01(\v2\x10.lull.v1.RefusalR\arefusal\"\x81\x01\n" +
 	"\vPeekRequest\x12\x14\n" +
 	"\x05grant\x18\x01 \x01(\x04R\x05grant\x12\x18\n" +
 	"\aattempt\x18\x02 \x01(\x04R\aattempt\x12\x16\n" +
 	"\x06stderr\x18\x03 \x01(\bR\x06stderr\x12\x16\n" +
-	"\x06offset\x18\x04 \x01(\x03R\x06offset\"]\n" +
+	"\x06offset\x18\x04 \x01(\x03R\x06offset\x12\x12\n" +
+	"\x04tail\x18\x05 \x01(\rR\x04tail\"]\n" +
 	"\bEnvelope\x12&\n" +
 	"\x06orders\x18\x01 \x03(\v2\x0e.lull.v1.OrderR\x06orders\x12)\n" +
 	"\areports\x18\x02 \x03(\v2\x0f.lull.v1.ReportR\areports\"\xed\x02\n" +

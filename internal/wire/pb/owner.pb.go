@@ -386,6 +386,7 @@ type PolicyReply struct {
 	Summary       string                 `protobuf:"bytes,2,opt,name=summary,proto3" json:"summary,omitempty"`
 	Rules         []*Rule                `protobuf:"bytes,3,rep,name=rules,proto3" json:"rules,omitempty"`
 	Trouble       string                 `protobuf:"bytes,4,opt,name=trouble,proto3" json:"trouble,omitempty"` // with config.toml
+	Overhead      *Spending              `protobuf:"bytes,5,opt,name=overhead,proto3" json:"overhead,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -448,6 +449,82 @@ func (x *PolicyReply) GetTrouble() string {
 	return ""
 }
 
+func (x *PolicyReply) GetOverhead() *Spending {
+	if x != nil {
+		return x.Overhead
+	}
+	return nil
+}
+
+// Spending is what membership, ads and a manager's work have cost lately, beside their bounds.
+type Spending struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Cpu           float64                `protobuf:"fixed64,1,opt,name=cpu,proto3" json:"cpu,omitempty"` // cores
+	CpuBound      float64                `protobuf:"fixed64,2,opt,name=cpu_bound,json=cpuBound,proto3" json:"cpu_bound,omitempty"`
+	Network       int64                  `protobuf:"varint,3,opt,name=network,proto3" json:"network,omitempty"` // bytes a second
+	NetworkBound  int64                  `protobuf:"varint,4,opt,name=network_bound,json=networkBound,proto3" json:"network_bound,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Spending) Reset() {
+	*x = Spending{}
+	mi := &file_owner_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Spending) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Spending) ProtoMessage() {}
+
+func (x *Spending) ProtoReflect() protoreflect.Message {
+	mi := &file_owner_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Spending.ProtoReflect.Descriptor instead.
+func (*Spending) Descriptor() ([]byte, []int) {
+	return file_owner_proto_rawDescGZIP(), []int{6}
+}
+
+func (x *Spending) GetCpu() float64 {
+	if x != nil {
+		return x.Cpu
+	}
+	return 0
+}
+
+func (x *Spending) GetCpuBound() float64 {
+	if x != nil {
+		return x.CpuBound
+	}
+	return 0
+}
+
+func (x *Spending) GetNetwork() int64 {
+	if x != nil {
+		return x.Network
+	}
+	return 0
+}
+
+func (x *Spending) GetNetworkBound() int64 {
+	if x != nil {
+		return x.NetworkBound
+	}
+	return 0
+}
+
 type Rule struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Topic         string                 `protobuf:"bytes,1,opt,name=topic,proto3" json:"topic,omitempty"`
@@ -458,7 +535,7 @@ type Rule struct {
 
 func (x *Rule) Reset() {
 	*x = Rule{}
-	mi := &file_owner_proto_msgTypes[6]
+	mi := &file_owner_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -470,7 +547,7 @@ func (x *Rule) String() string {
 func (*Rule) ProtoMessage() {}
 
 func (x *Rule) ProtoReflect() protoreflect.Message {
-	mi := &file_owner_proto_msgTypes[6]
+	mi := &file_owner_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -483,7 +560,7 @@ func (x *Rule) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Rule.ProtoReflect.Descriptor instead.
 func (*Rule) Descriptor() ([]byte, []int) {
-	return file_owner_proto_rawDescGZIP(), []int{6}
+	return file_owner_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Rule) GetTopic() string {
@@ -534,12 +611,18 @@ const file_owner_proto_rawDesc = "" +
 	"\x04user\x18\x01 \x01(\tR\x04user\x12\x14\n" +
 	"\x05tasks\x18\x02 \x01(\x03R\x05tasks\x12\x10\n" +
 	"\x03cpu\x18\x03 \x01(\x03R\x03cpu\x12\x16\n" +
-	"\x06recent\x18\x04 \x01(\x01R\x06recent\"|\n" +
+	"\x06recent\x18\x04 \x01(\x01R\x06recent\"\xab\x01\n" +
 	"\vPolicyReply\x12\x14\n" +
 	"\x05state\x18\x01 \x01(\tR\x05state\x12\x18\n" +
 	"\asummary\x18\x02 \x01(\tR\asummary\x12#\n" +
 	"\x05rules\x18\x03 \x03(\v2\r.lull.v1.RuleR\x05rules\x12\x18\n" +
-	"\atrouble\x18\x04 \x01(\tR\atrouble\"0\n" +
+	"\atrouble\x18\x04 \x01(\tR\atrouble\x12-\n" +
+	"\boverhead\x18\x05 \x01(\v2\x11.lull.v1.SpendingR\boverhead\"x\n" +
+	"\bSpending\x12\x10\n" +
+	"\x03cpu\x18\x01 \x01(\x01R\x03cpu\x12\x1b\n" +
+	"\tcpu_bound\x18\x02 \x01(\x01R\bcpuBound\x12\x18\n" +
+	"\anetwork\x18\x03 \x01(\x03R\anetwork\x12#\n" +
+	"\rnetwork_bound\x18\x04 \x01(\x03R\fnetworkBound\"0\n" +
 	"\x04Rule\x12\x14\n" +
 	"\x05topic\x18\x01 \x01(\tR\x05topic\x12\x12\n" +
 	"\x04text\x18\x02 \x01(\tR\x04text2\xfd\x01\n" +
@@ -562,7 +645,7 @@ func file_owner_proto_rawDescGZIP() []byte {
 	return file_owner_proto_rawDescData
 }
 
-var file_owner_proto_msgTypes = make([]protoimpl.MessageInfo, 7)
+var file_owner_proto_msgTypes = make([]protoimpl.MessageInfo, 8)
 var file_owner_proto_goTypes = []any{
 	(*PauseRequest)(nil), // 0: lull.v1.PauseRequest
 	(*EvictRequest)(nil), // 1: lull.v1.EvictRequest
@@ -570,30 +653,32 @@ var file_owner_proto_goTypes = []any{
 	(*Guest)(nil),        // 3: lull.v1.Guest
 	(*Lent)(nil),         // 4: lull.v1.Lent
 	(*PolicyReply)(nil),  // 5: lull.v1.PolicyReply
-	(*Rule)(nil),         // 6: lull.v1.Rule
-	(*Resources)(nil),    // 7: lull.v1.Resources
-	(*Empty)(nil),        // 8: lull.v1.Empty
+	(*Spending)(nil),     // 6: lull.v1.Spending
+	(*Rule)(nil),         // 7: lull.v1.Rule
+	(*Resources)(nil),    // 8: lull.v1.Resources
+	(*Empty)(nil),        // 9: lull.v1.Empty
 }
 var file_owner_proto_depIdxs = []int32{
-	3, // 0: lull.v1.GuestList.guests:type_name -> lull.v1.Guest
-	4, // 1: lull.v1.GuestList.lent:type_name -> lull.v1.Lent
-	7, // 2: lull.v1.Guest.size:type_name -> lull.v1.Resources
-	6, // 3: lull.v1.PolicyReply.rules:type_name -> lull.v1.Rule
-	0, // 4: lull.v1.Owner.Pause:input_type -> lull.v1.PauseRequest
-	8, // 5: lull.v1.Owner.Resume:input_type -> lull.v1.Empty
-	1, // 6: lull.v1.Owner.Evict:input_type -> lull.v1.EvictRequest
-	8, // 7: lull.v1.Owner.Guests:input_type -> lull.v1.Empty
-	8, // 8: lull.v1.Owner.Policy:input_type -> lull.v1.Empty
-	2, // 9: lull.v1.Owner.Pause:output_type -> lull.v1.GuestList
-	5, // 10: lull.v1.Owner.Resume:output_type -> lull.v1.PolicyReply
-	2, // 11: lull.v1.Owner.Evict:output_type -> lull.v1.GuestList
-	2, // 12: lull.v1.Owner.Guests:output_type -> lull.v1.GuestList
-	5, // 13: lull.v1.Owner.Policy:output_type -> lull.v1.PolicyReply
-	9, // [9:14] is the sub-list for method output_type
-	4, // [4:9] is the sub-list for method input_type
-	4, // [4:4] is the sub-list for extension type_name
-	4, // [4:4] is the sub-list for extension extendee
-	0, // [0:4] is the sub-list for field type_name
+	3,  // 0: lull.v1.GuestList.guests:type_name -> lull.v1.Guest
+	4,  // 1: lull.v1.GuestList.lent:type_name -> lull.v1.Lent
+	8,  // 2: lull.v1.Guest.size:type_name -> lull.v1.Resources
+	7,  // 3: lull.v1.PolicyReply.rules:type_name -> lull.v1.Rule
+	6,  // 4: lull.v1.PolicyReply.overhead:type_name -> lull.v1.Spending
+	0,  // 5: lull.v1.Owner.Pause:input_type -> lull.v1.PauseRequest
+	9,  // 6: lull.v1.Owner.Resume:input_type -> lull.v1.Empty
+	1,  // 7: lull.v1.Owner.Evict:input_type -> lull.v1.EvictRequest
+	9,  // 8: lull.v1.Owner.Guests:input_type -> lull.v1.Empty
+	9,  // 9: lull.v1.Owner.Policy:input_type -> lull.v1.Empty
+	2,  // 10: lull.v1.Owner.Pause:output_type -> lull.v1.GuestList
+	5,  // 11: lull.v1.Owner.Resume:output_type -> lull.v1.PolicyReply
+	2,  // 12: lull.v1.Owner.Evict:output_type -> lull.v1.GuestList
+	2,  // 13: lull.v1.Owner.Guests:output_type -> lull.v1.GuestList
+	5,  // 14: lull.v1.Owner.Policy:output_type -> lull.v1.PolicyReply
+	10, // [10:15] is the sub-list for method output_type
+	5,  // [5:10] is the sub-list for method input_type
+	5,  // [5:5] is the sub-list for extension type_name
+	5,  // [5:5] is the sub-list for extension extendee
+	0,  // [0:5] is the sub-list for field type_name
 }
 
 func init() { file_owner_proto_init() }
@@ -609,7 +694,7 @@ func file_owner_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_owner_proto_rawDesc), len(file_owner_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   7,
+			NumMessages:   8,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

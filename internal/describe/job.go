@@ -1,0 +1,108 @@
+// Package describe holds the JSON forms that the command line and the dashboard share.
+// Users' scripts read them, so fields are only ever added.
+package describe
+
+import (
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/lullpool/lull/internal/core/model"
+	"github.com/lullpool/lull/internal/wire"
+	"github.com/lullpool/lull/internal/wire/pb"
+)
+
+// Job is `lull status --json`.
+type Job struct {
+	ID        string            `json:"id"`
+	Name      string            `json:"name"`
+	State     string            `json:"state"`
+	Reason    string            `json:"reason,omitempty"`
+	Counts    model.Counts      `json:"counts"`
+	Tasks     int               `json:"tasks"`
+	Command   string            `json:"command"`
+	Dir       string            `json:"dir"`
+	User      string            `json:"user"`
+	Home      string            `json:"home"`
+	Priority  int               `json:"priority"`
+	After     []string          `json:"after"`
+	Facts     map[string]string `json:"facts,omitempty"`
+	Held      bool              `json:"held,omitempty"`
+	Finally   string            `json:"finally,omitempty"`
+	Submitted time.Time         `json:"submitted"`
+	Started   time.Time         `json:"started,omitzero"`
+	Ended     time.Time         `json:"ended,omitzero"`
+	Delivered bool              `json:"delivered"`
+	Notes     []string          `json:"notes"`
+	Trouble   string            `json:"trouble,omitempty"`
+}
+
+// Moment reads Unix nanoseconds, of which 0 means never.
+func Moment(nanoseconds int64) time.Time {
+	if nanoseconds == 0 {
+		return time.Time{}
+	}
+	return time.Unix(0, nanoseconds)
+}
+
+// JobOf decodes one.
+func JobOf(s *pb.JobStatus) Job {
+	return Job{
+		ID: s.GetId(), Name: s.GetName(), State: model.State(s.GetState()).String(), Reason: s.GetReason(), Counts: wire.Counts(s),
+		Tasks: int(s.GetTasks()), Command: s.GetTitle(), Dir: s.GetDir(), User: s.GetUser(), Home: s.GetHome(), Priority: int(s.GetPriority()),
+		After: append([]string{}, s.GetAfter()...), Finally: s.GetFinally(), Facts: s.GetFacts(), Held: s.GetHeld(),
+		Submitted: Moment(s.GetSubmitted()), Started: Moment(s.GetStarted()), Ended: Moment(s.GetEnded()),
+		Delivered: s.GetDelivered(), Notes: append([]string{}, s.GetNotes()...), Trouble: s.GetTrouble(),
+	}
+}
+
+// Tally lists the counts that aren't zero.
+func (j Job) Tally() string {
+	var parts []string
+	c := j.Counts
+	for state, n := range []int{model.Queued: c.Queued, model.Running: c.Running, model.Succeeded: c.Succeeded, model.Failed: c.Failed, model.Cancelled: c.Cancelled} {
+		if n > 0 {
+			parts = append(parts, fmt.Sprint(n, " ", model.State(state)))
+		}
+	}
+	return strings.Join(parts, ", ")
+}
+
+// Ending says how a job that has ended did.
+func (j Job) Ending() string {
+	ending := j.State
+	if j.State == model.Cancelled.String() {
+		ending = "was cancelled"
+	}
+	if j.Reason != "" {
+		ending += " (" + j.Reason + ")"
+	}
+	return ending
+}
+
+// Why is `lull why --json`.
+type Why struct {
+	Job     Job      `json:"job"`
+	Summary string   `json:"summary"`
+	Reasons []Reason `json:"reasons"`
+}
+
+// Reason is what some hosts have all said.
+type Reason struct {
+	Hosts  []string `json:"hosts"`
+	Text   string   `json:"text"`
+	Remedy string   `json:"remedy,omitempty"`
+}
+
+// WhyOf decodes one.
+func WhyOf(reply *pb.WhyReply) Why {
+	reasons := wire.Why(reply)
+	w := Why{JobOf(reply.GetStatus()), reasons.Summary, []Reason{}}
+	for _, g := range reasons.Groups() {
+		w.Reasons = append(w.Reasons, Reason{g.Hosts, g.Text, reasons.Remedy(g.Reason)})
+	}
+	return w
+}
+
+// All decodes a list, which in JSON is never null.
+func All[M, T any](messages []M, of func(M) T) []T { return append([]T{}, wire.Each(messages, of)...) }

@@ -1,0 +1,80 @@
+// Pages describe what they show with h(), and patch() changes only what differs, so an
+// update keeps scroll, focus and selection. A string can only ever become a text node.
+
+const svgTags = new Set(['svg', 'path', 'rect', 'title']);
+
+// h describes an element. Its tag may have classes, as in 'td.number'. Among the attributes,
+// key identifies it among its siblings, on* are handlers, and style is an object.
+export function h(name, attributes, ...children) {
+  const [tag, ...classes] = name.split('.');
+  const className = [...classes, attributes?.class].filter(Boolean).join(' ');
+  return {tag, attributes: {...attributes, class: className || null}, children};
+}
+
+const shown = new WeakMap(); // for each node, its key and attributes
+
+export function patch(parent, children) {
+  const wanted = new Map();
+  // A child that is left out keeps its place, and a list its own numbering, so that the others' keys don't shift.
+  const gather = (child, place) => {
+    if (Array.isArray(child)) {
+      child.forEach((inner, i) => gather(inner, `${place}.${i}`));
+    } else if (child !== null && child !== undefined && child !== false && child !== '') {
+      const key = `${child.tag}:${child.attributes?.key}`;
+      wanted.set(child.attributes?.key === undefined || wanted.has(key) ? `${child.tag}@${place}` : key, child);
+    }
+  };
+  gather(children, '');
+  const kept = new Map();
+  for (const node of [...parent.childNodes]) {
+    const key = shown.get(node)?.key;
+    if (wanted.has(key)) kept.set(key, node);
+    else node.remove();
+  }
+  let next = parent.firstChild;
+  for (const [key, child] of wanted) {
+    const node = kept.get(key) ?? create(child);
+    if (node === next) next = next.nextSibling;
+    else parent.insertBefore(node, next);
+    const before = shown.get(node)?.attributes ?? {};
+    shown.set(node, {key, attributes: child.attributes});
+    if (child.tag) update(node, child, before);
+    else setText(node, String(child));
+  }
+}
+
+function create({tag}) {
+  if (!tag) return document.createTextNode('');
+  return svgTags.has(tag) ? document.createElementNS('http://www.w3.org/2000/svg', tag) : document.createElement(tag);
+}
+
+function setText(node, text) {
+  if (node.data === text) return;
+  if (text.startsWith(node.data)) node.appendData(text.slice(node.length));
+  else node.data = text;
+}
+
+function update(element, {attributes, children}, before) {
+  const {key, style, value, follows, ...plain} = attributes;
+  for (const name of Object.keys({...before, ...plain})) {
+    const now = plain[name];
+    if (name.startsWith('on')) element[name] = now ?? null;
+    else if (now === before[name] || name === 'value' || name === 'style') continue;
+    else if (now === null || now === undefined || now === false) element.removeAttribute(name);
+    else element.setAttribute(name, now);
+  }
+  for (const [name, setting] of Object.entries(style ?? {})) element.style.setProperty(name, setting);
+  if (follows) follow(element, children);
+  else patch(element, children);
+  if (value !== undefined && (element !== document.activeElement || element.tagName === 'OPTION')) element.value = value;
+}
+
+// A log shows its end. While someone has scrolled back or selected some of it, it only grows.
+function follow(element, [text]) {
+  const selection = getSelection();
+  const reading = element.scrollHeight - element.scrollTop - element.clientHeight > 8 ||
+    !selection.isCollapsed && selection.containsNode(element, true);
+  if (reading && !text.startsWith(element.textContent)) return;
+  patch(element, [text]);
+  if (!reading) element.scrollTop = element.scrollHeight;
+}

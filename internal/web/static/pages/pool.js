@@ -1,0 +1,66 @@
+import {get} from '../api.js';
+import {h} from '../dom.js';
+import {byName, bytes, count, matches, number, pairs, sum} from '../format.js';
+import {badge, details, empty, figures, gauge, heading, meter, notice, search, section, stateChoices, table, tags} from '../parts.js';
+import {here} from '../route.js';
+
+const lends = node => node.state !== 'down' && node.lend !== 'never';
+const stateOf = node => node.state === 'busy' && node.lend === 'never' ? 'not lending' : node.state;
+
+function load(nodes) {
+  const total = sum(nodes, n => n.cpus), guests = sum(nodes, n => n.guest_cpus), owners = sum(nodes, n => n.owner_load);
+  return gauge(meter(`of ${count(total, 'CPU')}, guests have ${guests} and owners use ${number(owners)}`, total, {running: guests, owner: owners}),
+    `${number(sum(nodes, n => n.free_cpus))} of ${number(total)} free`);
+}
+
+function about(n) {
+  return details([
+    ['Address', n.address], ['Owner', n.owner], ['Groups', tags(n.groups)], ['Lends', n.lend], ['Memory', `${bytes(n.free_memory)} of ${bytes(n.memory)} free`],
+    ['System', `${n.os} ${n.os_version} ${n.kernel} ${n.platform}`.trim()], ['CPU', n.cpu], ['Power', number(n.power)], ['GPUs', n.devices.join(', ')],
+    ['Load averages', n.load_averages.map(l => l.toFixed(2)).join(', ')], ['Free disk', bytes(n.disk)], ['Sandbox', n.tier],
+    ['Labels', tags(pairs(n.labels))], ['Facts', tags(pairs(n.facts))], ['Version', n.version],
+  ]);
+}
+
+function cluster(path, nodes, {gpus, chosen}) {
+  const lending = nodes.filter(lends), open = nodes.find(n => n.id === chosen);
+  const rows = nodes.toSorted((a, b) => byName(a.name, b.name));
+  const close = h('a.button', {href: here({node: null})}, 'Close');
+  return section(`Cluster ${path}`, [h('span.quiet.fill', null, count(nodes.length, 'node')), lending.length > 0 && load(lending)],
+    table(rows, n => ({key: n.id, class: n === open && 'chosen'}), [
+      ['Node', 'name', n => [h('a', {href: here({node: n.id})}, n.name), ' ', h('small.wide', null, [n.self && 'this one', n.manager && 'manager'].filter(Boolean).join(', '))]],
+      ['State', 'state', n => [badge(stateOf(n)), h('small.remark', null, n.reason || n.exclusive && 'an exclusive task has it' || n.kept && 'kept for exclusive tasks')]],
+      ['CPUs', 'load', n => lends(n) && load([n])],
+      ['Free memory', 'number wide', n => lends(n) && bytes(n.free_memory)],
+      gpus && ['Free GPUs', 'number wide', n => lends(n) && n.gpus > 0 && `${n.free_gpus} of ${n.gpus}`],
+      ['Lends', 'short wide', n => n.lend],
+      ['Owner', 'short extra', n => n.owner],
+      ['Labels', 'extra', n => tags(pairs(n.labels))],
+    ]),
+    open && h('aside', {'aria-label': open.name}, h('div.head', null, h('h2.fill', null, open.name), close), about(open)));
+}
+
+export default {
+  title: () => 'Pool',
+  interval: 2000,
+  load: () => get('nodes'),
+  view({nodes, trouble}, {parameters: {q, state, node}}) {
+    const lending = nodes.filter(lends), total = of => sum(lending, of), gpus = total(n => n.gpus);
+    const found = nodes.filter(n => matches(q, [n.name, n.cluster, n.owner, n.platform, n.lend, ...pairs(n.labels)]));
+    const counts = Object.fromEntries([...Map.groupBy(found, stateOf)].map(([name, all]) => [name, all.length]));
+    const clusters = [...Map.groupBy(found.filter(n => !state || stateOf(n) === state), n => n.cluster)].sort(([a], [b]) => byName(a, b));
+    return [
+      heading('Pool', stateChoices(['available', 'busy', 'paused', 'not lending', 'down'], counts), search('Filter nodes')),
+      notice(trouble),
+      figures(
+        ['Nodes up', number(nodes.filter(n => n.state !== 'down').length), `of ${number(nodes.length)}`],
+        ['Free CPUs', number(total(n => n.free_cpus)), `of ${number(total(n => n.cpus))}`],
+        [h('span.key', {'data-state': 'running'}, 'With guests'), number(total(n => n.guest_cpus)), 'CPUs'],
+        [h('span.key', {'data-state': 'owner'}, 'Used by owners'), number(total(n => n.owner_load)), 'CPUs'],
+        gpus > 0 && ['Free GPUs', number(total(n => n.free_gpus)), `of ${gpus}`]),
+      clusters.map(([path, members]) => cluster(path, members, {gpus: gpus > 0, chosen: node})),
+      clusters.length === 0 && empty('No node matches', 'The filter looks at names, clusters, owners, platforms and labels.'),
+      nodes.length === 1 && empty('This machine is the whole pool', 'Add others with `lull invite`.'),
+    ];
+  },
+};
