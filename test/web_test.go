@@ -102,7 +102,7 @@ func TestWebPagesThroughALargeJob(t *testing.T) {
 	t.Parallel()
 	ada, _ := newPair(t)
 	d := ada.web()
-	// Every tenth task fails, and all but the first of those only until the retry.
+	// Every tenth task fails, and all but the first of those succeed at the retry.
 	job := ada.lull("submit", "--array", "1001-2100", "-c", `case {} in 1010) exit 1;; *0) test $LULL_ATTEMPT != 1;; esac`).ok()
 	ada.lull("wait", job).exits(1)
 	type page struct {
@@ -148,6 +148,7 @@ func TestWebPagesThroughALargeJob(t *testing.T) {
 	contains(t, said, "queued 110 tasks again")
 	ada.lull("wait", job).exits(1)
 	agrees()
+	equal(t, "what failed again", fmt.Sprint(walk("failed")), "[1010]")
 
 	job = ada.lull("submit", "--array", "1-2", "-c", `seq 300000; test {} = 1 || sleep 600`).ok()
 	for _, task := range []string{"1", "2"} { // one has ended, and one runs
@@ -181,14 +182,19 @@ func TestWebInABrowser(t *testing.T) {
 	equal(t, "the address", b.eval("location.hash + document.cookie"), "#/pool")
 	b.click("header a", "Services")
 	b.shows("main", "no services")
-	ada.lull("service", "add", "/shop/cache", "--fact", "note="+markup, "--", "sleep", "600").ok()
-	b.shows("main td", "/shop/cache", "asleep", markup)
+	ada.lull("service", "add", "/shop/cache", "--fact", "note="+markup, "--always", "--start-timeout", "10m", "--", "sh", "-c", `seq 99999; echo "$0"; exec sleep 600`, markup).ok()
+	b.shows("main td", "starting", markup)
 	asText()
+	b.click("main td a", "/shop/cache")
+	b.shows("pre", "99999\n"+markup)
+	asText()
+	ada.lull("service", "rm", "/shop/cache").ok()
 
 	// A job appears by itself, and updates leave the filter's focus alone.
 	b.click("header a", "Jobs")
 	b.shows("main", "You have no jobs")
-	b.do(chromedp.KeyEvent("/onerror"))
+	b.eval("dispatchEvent(new KeyboardEvent('keydown', {key: '/'}))") // KeyEvent would type it too
+	b.do(chromedp.KeyEvent("onerror"))
 	stuck := ada.lull("submit", "--cpus", "64", "true").ok()
 	ada.write("items", markup+"\n")
 	job := ada.lull("submit", "--name", markup, "--hold", "--each-line", "items", "--", "sh", "-c", `echo "$0"; echo oops >&2; while sleep 0.2; do echo more; done`, "{}").ok()

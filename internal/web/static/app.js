@@ -4,7 +4,7 @@ import {takeToken} from './api.js';
 import {patch} from './dom.js';
 import {sentence} from './format.js';
 import {empty, prose} from './parts.js';
-import {route} from './route.js';
+import {adjust, route} from './route.js';
 import job from './pages/job.js';
 import jobs from './pages/jobs.js';
 import owner from './pages/owner.js';
@@ -65,6 +65,8 @@ addEventListener('keydown', event => {
   if (event.key === '/' && filter && event.target !== filter && !event.ctrlKey && !event.metaKey) {
     event.preventDefault();
     filter.focus();
+  } else if (event.key === 'Escape' && route().parameters.node) {
+    adjust({node: null});
   }
 });
 update();

@@ -57,7 +57,7 @@ export function chart(timeline, nothing) {
       h('div.lanes', {tabindex: 0, role: 'group', 'aria-label': 'Hosts'}, lanes.map(lane => h('div.lane', {key: lane.host},
         h('span', {title: lane.host}, lane.host || 'no host'),
         h('div.track', {role: 'img', 'aria-label': summary(lane)}, lane.spans ? bars(lane, from, to) : area(lane, peak))))),
-      h('div.legend', null, timeline.detailed ?
+      h('div.legend', null, h('small', null, count(lanes.length, 'host')), timeline.detailed ?
         [key('succeeded', 'succeeded'), key('failed', 'failed'), key('running', 'running')] :
         [key('running', `tasks running at once, up to ${number(peak)}`), key('failed', 'a task failed')])),
   ];

@@ -66,7 +66,7 @@ function update(element, {attributes, children}, before) {
   for (const [name, setting] of Object.entries(style ?? {})) element.style.setProperty(name, setting);
   if (follows) follow(element, children);
   else patch(element, children);
-  if (value !== undefined && (element !== document.activeElement || element.tagName === 'OPTION')) element.value = value;
+  if (value !== undefined && element !== document.activeElement) element.value = value;
 }
 
 // A log shows its end. While someone has scrolled back or selected some of it, it only grows.

@@ -69,7 +69,7 @@ function output({service, shown, stream, log, task}) {
     log?.skipped > 0 && h('p.caption', null, prose(`The first ${bytes(log.skipped)} are left out; see \`lull logs\`.`)),
     notice(log?.error),
     log?.text ? h('pre', {key: `${shown} ${stream}`, follows: true, tabindex: 0, role: 'group', 'aria-label': 'Output'}, log.text) :
-      !log?.error && empty(task?.state === 'queued' ? 'It has not started' : `Nothing on ${stream ?? 'stdout'}`));
+      !log?.error && empty(task?.state === 'queued' ? 'It has not started' : service ? 'No output yet' : `Nothing on ${stream ?? 'stdout'}`));
 }
 
 function timeLeft({counts, started, ended}) {
@@ -93,10 +93,10 @@ export default {
         ['Failed', h('span', {class: counts.failed > 0 && 'bad'}, number(counts.failed)), counts.cancelled > 0 && `${number(counts.cancelled)} cancelled`],
         ['Time', job.started ? duration(elapsed(job.started, job.ended)) : '–', timeLeft(job)]),
       h('div.overall', null, progress(job))],
-      job.state === 'queued' && waits(data),
+      job.state === 'queued' && h('div', null, waits(data)),
       !service && job.started && section('Timeline', null, chart(data.timeline, ['No task has run yet'])),
       h('div', {class: !service && 'split'}, !service && taskList(data), output(data)),
-      job.state === 'running' && waits(data),
+      job.state === 'running' && h('div', null, waits(data)),
       section('Details', null, details([
         ['Command', h('code', null, job.command)], ['ID', h('code', null, job.id)], ['Directory', h('code', null, job.dir)], ['User', job.user], ['Home', job.home],
         ['Priority', job.priority], ['After', jobs(job.after)], ['Finally', job.finally && jobs([job.finally])], ['Facts', tags(pairs(job.facts))],

@@ -6,6 +6,9 @@ import {here} from '../route.js';
 
 const lends = node => node.state !== 'down' && node.lend !== 'never';
 const stateOf = node => node.state === 'busy' && node.lend === 'never' ? 'not lending' : node.state;
+const remark = n => n.reason !== `is ${n.state}` && n.reason || n.exclusive && 'an exclusive task has it' || n.kept && 'kept for exclusive tasks';
+// Sharing memory among CPUs can leave a few bytes over.
+const freeMemory = n => n.free_memory < 2 ** 20 ? 'none' : bytes(n.free_memory);
 
 function load(nodes) {
   const total = sum(nodes, n => n.cpus), guests = sum(nodes, n => n.guest_cpus), owners = sum(nodes, n => n.owner_load);
@@ -15,7 +18,7 @@ function load(nodes) {
 
 function about(n) {
   return details([
-    ['Address', n.address], ['Owner', n.owner], ['Groups', tags(n.groups)], ['Lends', n.lend], ['Memory', `${bytes(n.free_memory)} of ${bytes(n.memory)} free`],
+    ['Address', n.address], ['Owner', n.owner], ['Groups', tags(n.groups)], ['Lends', n.lend], ['Memory', `${freeMemory(n)} of ${bytes(n.memory)} free`],
     ['System', `${n.os} ${n.os_version} ${n.kernel} ${n.platform}`.trim()], ['CPU', n.cpu], ['Power', number(n.power)], ['GPUs', n.devices.join(', ')],
     ['Load averages', n.load_averages.map(l => l.toFixed(2)).join(', ')], ['Free disk', bytes(n.disk)], ['Sandbox', n.tier],
     ['Labels', tags(pairs(n.labels))], ['Facts', tags(pairs(n.facts))], ['Version', n.version],
@@ -29,9 +32,9 @@ function cluster(path, nodes, {gpus, chosen}) {
   return section(`Cluster ${path}`, [h('span.quiet.fill', null, count(nodes.length, 'node')), lending.length > 0 && load(lending)],
     table(rows, n => ({key: n.id, class: n === open && 'chosen'}), [
       ['Node', 'name', n => [h('a', {href: here({node: n.id})}, n.name), ' ', h('small.wide', null, [n.self && 'this one', n.manager && 'manager'].filter(Boolean).join(', '))]],
-      ['State', 'state', n => [badge(stateOf(n)), h('small.remark', null, n.reason || n.exclusive && 'an exclusive task has it' || n.kept && 'kept for exclusive tasks')]],
+      ['State', 'state', n => [badge(stateOf(n)), h('small.remark', null, remark(n))]],
       ['CPUs', 'load', n => lends(n) && load([n])],
-      ['Free memory', 'number wide', n => lends(n) && bytes(n.free_memory)],
+      ['Free memory', 'number wide', n => lends(n) && freeMemory(n)],
       gpus && ['Free GPUs', 'number wide', n => lends(n) && n.gpus > 0 && `${n.free_gpus} of ${n.gpus}`],
       ['Lends', 'short wide', n => n.lend],
       ['Owner', 'short extra', n => n.owner],
