@@ -9,7 +9,8 @@ cd "$(dirname "$0")"
 # Each program that a test needs, and its Debian package.
 needs=(cc:gcc make:make python3:python3 vim:vim top:procps ip:iproute2 nft:nftables nsenter:util-linux awk:mawk dbus-daemon:dbus
 	mpirun.openmpi:openmpi-bin mpiexec.mpich:mpich parallel:parallel redis-server:redis-server
-	slurmctld:slurmctld slurmd:slurmd sbatch:slurm-client munged:munge)
+	slurmctld:slurmctld slurmd:slurmd sbatch:slurm-client munged:munge
+	git:git man:man-db rpm:rpm ufw:ufw apparmor_parser:apparmor systemd-analyze:systemd)
 
 install_missing() {
 	local need missing=()
@@ -35,6 +36,9 @@ install_missing() {
 if ((EUID == 0)) && command -v apt-get >/dev/null; then
 	(install_missing) || echo "could not install them, so some tests can't run" >&2
 fi
+
+# The tests have no network, and those of the packages need nfpm.
+go -C packaging/tools mod download || echo "could not fetch nfpm, so some tests can't run" >&2
 
 # Go's cache of results can't see the binary that test/ builds, hence -count.
 # Those tests mostly wait, so more of them run at once than there are cores.

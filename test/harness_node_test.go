@@ -3,6 +3,7 @@
 package test
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"io/fs"
@@ -29,6 +30,7 @@ type node struct {
 	user              *syscall.Credential // nil for whoever runs the tests
 	wrap              []string            // a command that its commands run under
 	env               []string
+	program           string // the lull that it has, if not the tests' own
 }
 
 // newNode makes a node that isn't running yet. Its daemon is stopped when the
@@ -117,7 +119,7 @@ func (n *node) command(argv ...string) *exec.Cmd {
 }
 
 func (n *node) lullCommand(args ...string) *exec.Cmd {
-	return n.command(append([]string{binary()}, args...)...)
+	return n.command(append([]string{cmp.Or(n.program, binary())}, args...)...)
 }
 
 // lull runs the binary with no input, and waits for it.

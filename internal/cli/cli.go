@@ -15,8 +15,8 @@ import (
 	"github.com/lullpool/lull/internal/statedir"
 )
 
-// Version is this release's.
-const Version = "0.1.0"
+// Version is this release's. packaging/build can stamp another.
+var Version = "0.2.0"
 
 // Serve runs a daemon until ctx ends, and calls ready once it answers. Only
 // main may import the daemon, so it passes this in.
@@ -64,7 +64,7 @@ func Root(serve Serve, sim *cobra.Command) *cobra.Command {
 		startCommand(), cancelCommand(), retryCommand(), fetchCommand(), rmCommand())
 	add("parallel", grantCommand(), spawnCommand(), releaseCommand(), membersCommand(), buildCommand())
 	add("services", serviceCommand(), connectCommand(), resolveCommand())
-	add("pool", upCommand(serve), downCommand(), nodesCommand(), doctorCommand(), inviteCommand(), revokeCommand(), leaveCommand(), authorityCommand(),
+	add("pool", upCommand(serve), downCommand(), restartCommand(), nodesCommand(), doctorCommand(), inviteCommand(), revokeCommand(), leaveCommand(), authorityCommand(),
 		clusterCommand(), peerCommand())
 	add("owner", pauseCommand(), resumeCommand(), guestsCommand(), evictCommand(), policyCommand())
 	add("", sim, versionCommand(), daemonCommand(serve), pilotCommand(serve))

@@ -91,7 +91,20 @@ func (u *upFlags) run(ctx context.Context, serve Serve) (err error) {
 	if u.foreground {
 		return u.stay(ctx, dir, serve)
 	}
-	c, err := client.Ensure(dir)
+	return u.background(ctx, dir)
+}
+
+// background brings up a daemon that outlasts this command: its unit's, if that is enabled.
+func (u *upFlags) background(ctx context.Context, dir statedir.Dir) error {
+	c, err := client.Dial(dir)
+	if errors.Is(err, client.ErrNoDaemon) {
+		if service := unitOf(dir); service.is(ctx, "enabled") {
+			if err := service.restart(ctx); err != nil { // the new flags may be what mends it
+				notice("starting the node without systemd, since that failed: %v", err)
+			}
+		}
+		c, err = client.Ensure(dir)
+	}
 	if err != nil {
 		return err
 	}
@@ -162,6 +175,7 @@ func (u *upFlags) stay(ctx context.Context, dir statedir.Dir, serve Serve) error
 	defer stopSignals()
 	ctx, fail := context.WithCancel(ctx)
 	defer fail()
+	ready := readiness()
 	var upErr error
 	err := serve(ctx, dir, Version, func() {
 		var c *client.Client
@@ -171,6 +185,8 @@ func (u *upFlags) stay(ctx context.Context, dir statedir.Dir, serve Serve) error
 		}
 		if upErr != nil {
 			fail()
+		} else if err := ready(); err != nil {
+			notice("could not tell systemd that the node is up: %v", err)
 		}
 	})
 	if err != nil {
@@ -214,29 +230,4 @@ func awaitPredecessor(dir statedir.Dir) {
 		}
 		time.Sleep(20 * time.Millisecond)
 	}
-}
-
-func stop(ctx context.Context, c *client.Client, drain bool) error {
-	if _, err := c.Down(ctx, &pb.DownRequest{Drain: drain}); err != nil {
-		return err
-	}
-	return c.AwaitExit()
-}
-
-func downCommand() *cobra.Command {
-	var drain bool
-	down := connected(client.Dial, func(ctx context.Context, c *client.Client, _ []string) error { return stop(ctx, c, drain) })
-	command := &cobra.Command{
-		Use: "down", Short: "Stop this machine's node; it stays a member of its pool", Args: cobra.NoArgs,
-		Example: "  lull down --drain",
-		RunE: func(command *cobra.Command, args []string) error {
-			if err := down(command, args); !errors.Is(err, client.ErrNoDaemon) {
-				return err
-			}
-			notice("the node is already down")
-			return nil
-		},
-	}
-	command.Flags().BoolVar(&drain, "drain", false, "first let running tasks finish, and start no more")
-	return command
 }

@@ -96,7 +96,7 @@ func Explain(err error) error {
 	case s.Code() == codes.Unavailable:
 		return errors.New("the node on this machine stopped; run `lull up`, and if that wasn't `lull down`, see daemon.log in its state directory")
 	case s.Code() == codes.Unimplemented:
-		return errors.New("the running node is of an older version; restart it with `lull down` and `lull up`")
+		return errors.New("the running node is of an older version, which can't do that; run `lull restart`, with sudo if it is the system's")
 	}
 	return errors.New(s.Message())
 }

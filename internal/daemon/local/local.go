@@ -43,6 +43,7 @@ func Listen(dir statedir.Dir) (net.Listener, error) {
 // NewServer returns a server whose handlers can ask for the Caller.
 func NewServer() *grpc.Server {
 	return grpc.NewServer(codec.ServerOptions(grpc.Creds(kernel{insecure.NewCredentials()}), grpc.MaxRecvMsgSize(wire.MaxLocalMessage),
+		grpc.ChainUnaryInterceptor(checkCall), grpc.ChainStreamInterceptor(checkStream),
 		grpc.StaticStreamWindowSize(wire.LocalWindow), grpc.StaticConnWindowSize(wire.LocalWindow),
 		grpc.WriteBufferSize(wire.LocalBuffer), grpc.ReadBufferSize(wire.LocalBuffer))...)
 }

@@ -1,0 +1,71 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"net"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+
+	"github.com/lullpool/lull/internal/statedir"
+)
+
+// unit is a lull.service from packaging/systemd, as the flag that selects its manager.
+type unit string
+
+const (
+	noUnit     unit = ""
+	systemUnit unit = "--system"
+	userUnit   unit = "--user"
+)
+
+// unitOf returns the unit that would run the node in dir, if this user may start it.
+func unitOf(dir statedir.Dir) unit {
+	if _, err := os.Stat("/run/systemd/system"); err != nil {
+		return noUnit
+	}
+	switch {
+	case dir == statedir.System && os.Geteuid() == 0:
+		return systemUnit
+	case string(dir) == filepath.Join(os.Getenv("HOME"), ".local", "state", "lull"):
+		return userUnit
+	}
+	return noUnit
+}
+
+// is says whether the unit is "enabled", or "active".
+func (u unit) is(ctx context.Context, state string) bool {
+	return u != noUnit && u.control(ctx, "is-"+state) == nil
+}
+
+// restart returns when the node is up. Unlike a start, it also works while the last daemon is exiting.
+func (u unit) restart(ctx context.Context) error { return u.control(ctx, "restart") }
+
+func (u unit) control(ctx context.Context, verb string) error {
+	if said, err := exec.CommandContext(ctx, "systemctl", string(u), verb, "lull.service").CombinedOutput(); err != nil {
+		return fmt.Errorf("systemctl %s %s lull: %w: %s", u, verb, err, strings.Join(strings.Fields(string(said)), " "))
+	}
+	return nil
+}
+
+// readiness returns a function that tells systemd, if that is waiting, that the node is up.
+// It takes the address out of the environment, since it isn't for the daemon's children.
+func readiness() func() error {
+	const variable = "NOTIFY_SOCKET"
+	address := os.Getenv(variable)
+	os.Unsetenv(variable)
+	return func() error {
+		if address == "" {
+			return nil
+		}
+		conn, err := net.Dial("unixgram", address)
+		if err != nil {
+			return err
+		}
+		defer conn.Close()
+		_, err = conn.Write([]byte("READY=1"))
+		return err
+	}
+}
