@@ -14,6 +14,8 @@ description: |-
   as if they ran here. A machine's owner always comes first.
   Installing it opens no port and lends nothing.
 umask: 0o022
+rpm:
+  buildhost: localhost # or else no two machines would build the same package
 
 contents:
   - {src: bin/lull, dst: /usr/bin/lull}

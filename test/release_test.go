@@ -1,0 +1,180 @@
+//go:build linux
+
+package test
+
+import (
+	"context"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"sync"
+	"testing"
+
+	"google.golang.org/protobuf/encoding/protowire"
+
+	"github.com/lullpool/lull/internal/cli"
+	"github.com/lullpool/lull/internal/client"
+	"github.com/lullpool/lull/internal/statedir"
+	"github.com/lullpool/lull/internal/wire/pb"
+)
+
+// The release that this one must work beside. Change both after each release.
+const (
+	previousCommit  = "fd6c64b"
+	previousVersion = "0.1.0"
+)
+
+var buildingPrevious sync.Mutex
+
+// previous returns the binary of the previous release, which it builds from history.
+func previous(t testing.TB) string {
+	t.Helper()
+	git := needProgram(t, "git")
+	buildingPrevious.Lock()
+	defer buildingPrevious.Unlock()
+	program := filepath.Join(scratch, "previous", "lull")
+	if exists(program) {
+		return program
+	}
+	if exec.Command(git, "cat-file", "-e", previousCommit+"^{commit}").Run() != nil {
+		t.Skipf("needs the commit %s, which this copy's history lacks", previousCommit)
+	}
+	source := tempDir(t)
+	develop(t, checkout(t), "bash", "-ec", `set -o pipefail; git archive "$0" | tar -x -C "$1"`, previousCommit, source)
+	buildIn(t, source, "go build -buildvcs=false -ldflags=-s -o '"+program+"' ./cmd/lull")
+	return program
+}
+
+// runs insists that the node's daemon is of that version.
+func (n *node) runs(version string) {
+	n.t.Helper()
+	contains(n.t, n.doctor("daemon"), "Lull "+version+",")
+}
+
+// ranOnce insists that a job's only task succeeded at its first attempt, with that output.
+func (n *node) ranOnce(job, output string) {
+	n.t.Helper()
+	n.lull("wait", job).ok()
+	equal(n.t, "attempts", n.tasks(job)[0].Attempts, 1)
+	equal(n.t, "output", n.logs(job), output)
+}
+
+const draining = "for running tasks to finish"
+
+func TestPreviousReleaseInOnePool(t *testing.T) {
+	t.Parallel()
+	old := previous(t)
+	for name, programs := range map[string][2]string{"old founder": {old, ""}, "new founder": {"", old}} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			ada, bob, cy, gate := newNode(t, "ada"), newNode(t, "bob"), newNode(t, "cy"), newGate(t)
+			ada.program, bob.program, cy.program = programs[0], programs[1], programs[0]
+			ada.up("--lend", "never")
+			bob.configure(gate.config()).join(ada)
+			cy.join(ada)
+			contains(t, ada.doctor("bob"), previousVersion, cli.Version, "they can work together")
+
+			ada.write("in", "b\na\n")
+			ada.run("--on", "bob", "sort", "-o", "out", "in").ok()
+			equal(t, "a run's file", ada.read("out"), "a\nb\n")
+			equal(t, "a batch", ada.logs(ada.batch("--on", "bob", "--array", "1-20", "echo", "{}")), numbers(20))
+			equal(t, "a batch whose home is the other", ada.logs(ada.batch("--home", "bob", "--array", "1-20", "echo", "{}")), numbers(20))
+			equal(t, "a gang", sorted(ada.run("--nodes", "2", "-c", "echo $LULL_NODE $LULL_SIZE").ok()), "bob 2|cy 2")
+			ada.addEcho("/echo", "--on", "bob")
+			equal(t, "a service", ada.connect("/echo").ask("hello"), "bob hello")
+
+			// The old ones are upgraded in place, a host and a home, while a task runs.
+			job := ada.submit(append([]string{"--on", "bob"}, gate.then("echo done")...)...)
+			ada.awaitGate(job, 1)
+			upgraded := map[bool]*node{true: ada, false: bob}[ada.program == old]
+			id := upgraded.nodes()[upgraded.name].ID
+			upgraded.up().program = "" // its port is now a fixed one
+			upgraded.runs(previousVersion)
+			equal(t, "a new command on an old daemon", upgraded.run("--on", "cy", "echo", "hello").ok(), "hello")
+			restart := upgraded.start("restart")
+			if upgraded == bob {
+				restart.await(draining)
+				gate.open()
+			}
+			restart.wait().ok()
+			gate.open()
+			upgraded.runs(cli.Version)
+			equal(t, "identity", upgraded.nodes()[upgraded.name].ID, id)
+			ada.program = old // an old command on a new daemon
+			ada.ranOnce(job, "done\n")
+			equal(t, "the service afterwards", ada.connect("/echo").ask("again"), "bob again")
+		})
+	}
+}
+
+func TestRestart(t *testing.T) {
+	t.Parallel()
+	t.Run("evicts at its limit", func(t *testing.T) {
+		ada, gate := newNode(t, "ada").up("--lend", "never"), newGate(t)
+		bob := newNode(t, "bob").configure(gate.config()).join(ada)
+		job := ada.submit(gate.then("echo $LULL_NODE")...)
+		ada.awaitGate(job, 1)
+		newNode(t, "cy").configure(gate.config()).join(ada)
+		contains(t, bob.lull("down", "--timeout", "1s").exits(0).stderr, "after 1s, so they are evicted")
+		gate.open()
+		ada.lull("wait", job).ok()
+		equal(t, "host", ada.logs(job), "cy\n")
+	})
+	t.Run("opens no port", func(t *testing.T) {
+		ada := newNode(t, "ada")
+		contains(t, ada.lull("restart").exits(0).stderr, "stays so")
+		equal(t, "daemon", ada.pid(), 0)
+		ada.run("true").ok()
+		before := ada.pid()
+		ada.lull("restart").ok()
+		equal(t, "a new daemon", ada.pid() != before && ada.pid() != 0, true)
+		ada.lull("invite").fails(1, "private")
+		ada.lull("restart", "--timeout", "soon").fails(2, "--timeout")
+	})
+}
+
+func TestALaterReleasesFlagIsRefused(t *testing.T) {
+	t.Parallel()
+	ada := newNode(t, "ada").up()
+	c, err := client.Dial(statedir.Dir(ada.state))
+	must(t, err)
+	defer c.Close()
+	request := &pb.Request{Needs: &pb.Needs{}}
+	request.Needs.ProtoReflect().SetUnknown(protowire.AppendVarint(protowire.AppendTag(nil, 9999, protowire.VarintType), 1))
+
+	_, callErr := c.Work.Grant(context.Background(), request)
+	run, err := c.Work.Run(context.Background())
+	must(t, err)
+	must(t, run.Send(&pb.RunInput{Body: &pb.RunInput_Request{Request: request}}))
+	_, streamErr := run.Recv()
+	for _, err := range []error{callErr, streamErr} {
+		if err == nil {
+			t.Fatal("the request was taken")
+		}
+		contains(t, client.Explain(err).Error(), "older version", "lull restart")
+	}
+}
+
+func TestInstallFromAClone(t *testing.T) {
+	t.Parallel()
+	git, dir := needProgram(t, "git"), tempDir(t)
+	if !exists(filepath.Join(checkout(t), ".git")) {
+		lacking(t, "a git checkout")
+	}
+	const install = "CGO_ENABLED=0 go install ./cmd/lull"
+	develop(t, dir, git, "clone", "--quiet", "--depth=1", "file://"+checkout(t), "clone")
+	readme, err := os.ReadFile(filepath.Join(dir, "clone", "README.md"))
+	must(t, err)
+	contains(t, string(readme), install)
+	buildIn(t, filepath.Join(dir, "clone"), "GOBIN='"+dir+"' "+install)
+	must(t, os.RemoveAll(filepath.Join(dir, "clone")))
+
+	ada, bob := newNode(t, "ada").ordinary(), newNode(t, "bob")
+	ada.program, bob.program = filepath.Join(dir, "lull"), filepath.Join(dir, "lull")
+	bob.join(ada.up("--lend", "never"))
+	ada.write("corpus.txt", strings.Repeat("lull\n", 1000))
+	ada.run("--", "gzip", "-9", "corpus.txt").ok()
+	equal(t, "files", ada.list(), "corpus.txt.gz")
+	equal(t, "lines", ada.sh("zcat corpus.txt.gz | wc -l").ok(), "1000")
+}
