@@ -3,6 +3,7 @@
 package test
 
 import (
+	"fmt"
 	"net"
 	"os/exec"
 	"path/filepath"
@@ -70,8 +71,10 @@ func TestPackages(t *testing.T) {
 		private := *user
 		private.env = append(slices.Clone(user.env), "LULL_DIR="+user.state)
 		private.runs(previousVersion)
+		contains(t, root.sh(fmt.Sprintf("readlink /proc/%d/exe", own)).ok(), "(deleted)")
+		private.mainJob() // takes the spare runner, which is older
 		private.write("first.star", "def place(request):\n    return mappers.near_data(request, request.hosts)\n")
-		equal(t, "output", private.run("--offline", "--mapper", "first.star", "echo", "hello").ok(), "hello")
+		equal(t, "output", private.run("--mapper", "first.star", "echo", "hello").ok(), "hello")
 		equal(t, "the user's daemon", user.pid(), own)
 		private.lull("down").ok()
 

@@ -116,9 +116,7 @@ func restart(ctx context.Context, old *client.Client, limit time.Duration) error
 		return err
 	}
 	if supervised {
-		if err := service.restart(ctx); err != nil {
-			return err
-		}
+		service.start(ctx)
 	}
 	if public {
 		return new(upFlags).background(ctx, old.Dir)

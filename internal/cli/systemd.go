@@ -2,7 +2,6 @@ package cli
 
 import (
 	"context"
-	"fmt"
 	"net"
 	"os"
 	"os/exec"
@@ -37,17 +36,20 @@ func unitOf(dir statedir.Dir) unit {
 
 // is says whether the unit is "enabled", or "active".
 func (u unit) is(ctx context.Context, state string) bool {
-	return u != noUnit && u.control(ctx, "is-"+state) == nil
+	return u != noUnit && u.command(ctx, "is-"+state).Run() == nil
 }
 
-// restart returns when the node is up. Unlike a start, it also works while the last daemon is exiting.
-func (u unit) restart(ctx context.Context) error { return u.control(ctx, "restart") }
-
-func (u unit) control(ctx context.Context, verb string) error {
-	if said, err := exec.CommandContext(ctx, "systemctl", string(u), verb, "lull.service").CombinedOutput(); err != nil {
-		return fmt.Errorf("systemctl %s %s lull: %w: %s", u, verb, err, strings.Join(strings.Fields(string(said)), " "))
+// start returns when the node is up. If the unit fails, the caller starts a daemon
+// itself, since new flags or a new invitation may be what the node needs.
+func (u unit) start(ctx context.Context) {
+	// To systemd, the last daemon may still be running.
+	if said, err := u.command(ctx, "restart").CombinedOutput(); err != nil {
+		notice("starting the node without systemd, which failed (%v): %s", err, strings.Join(strings.Fields(string(said)), " "))
 	}
-	return nil
+}
+
+func (u unit) command(ctx context.Context, verb string) *exec.Cmd {
+	return exec.CommandContext(ctx, "systemctl", string(u), verb, "lull.service")
 }
 
 // readiness returns a function that tells systemd, if that is waiting, that the node is up.

@@ -99,9 +99,7 @@ func (u *upFlags) background(ctx context.Context, dir statedir.Dir) error {
 	c, err := client.Dial(dir)
 	if errors.Is(err, client.ErrNoDaemon) {
 		if service := unitOf(dir); service.is(ctx, "enabled") {
-			if err := service.restart(ctx); err != nil { // the new flags may be what mends it
-				notice("starting the node without systemd, since that failed: %v", err)
-			}
+			service.start(ctx)
 		}
 		c, err = client.Ensure(dir)
 	}
