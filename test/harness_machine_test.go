@@ -20,15 +20,13 @@ func checkout(t testing.TB) string {
 }
 
 // develop runs a program with the developer's environment, where Go and its caches are.
-func develop(t testing.TB, dir string, argv ...string) string {
+func develop(t testing.TB, dir string, argv ...string) {
 	t.Helper()
 	command := exec.Command(argv[0], argv[1:]...)
 	command.Dir, command.Env = dir, append(os.Environ(), "CGO_ENABLED=0")
-	out, err := command.CombinedOutput()
-	if err != nil {
+	if out, err := command.CombinedOutput(); err != nil {
 		t.Fatalf("%s: %v\n%s", command, err, out)
 	}
-	return string(out)
 }
 
 // buildIn runs a shell line in another copy of the source. Go's cache goes by

@@ -136,8 +136,14 @@ func TestRestart(t *testing.T) {
 
 func TestALaterReleasesFlagIsRefused(t *testing.T) {
 	t.Parallel()
-	ada := newNode(t, "ada").up()
-	c, err := client.Dial(statedir.Dir(ada.state))
+	t.Run("by this release", func(t *testing.T) { refusesUnknownField(t, binary()) })
+	t.Run("for the previous one", func(t *testing.T) { refusesUnknownField(t, previous(t)) })
+}
+
+func refusesUnknownField(t *testing.T, program string) {
+	ada := newNode(t, "ada")
+	ada.program = program
+	c, err := client.Dial(statedir.Dir(ada.up().state))
 	must(t, err)
 	defer c.Close()
 	request := &pb.Request{Needs: &pb.Needs{}}
@@ -146,8 +152,10 @@ func TestALaterReleasesFlagIsRefused(t *testing.T) {
 	_, callErr := c.Work.Grant(context.Background(), request)
 	run, err := c.Work.Run(context.Background())
 	must(t, err)
-	must(t, run.Send(&pb.RunInput{Body: &pb.RunInput_Request{Request: request}}))
-	_, streamErr := run.Recv()
+	streamErr := run.Send(&pb.RunInput{Body: &pb.RunInput_Request{Request: request}})
+	if streamErr == nil {
+		_, streamErr = run.Recv()
+	}
 	for _, err := range []error{callErr, streamErr} {
 		if err == nil {
 			t.Fatal("the request was taken")
