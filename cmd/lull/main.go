@@ -17,5 +17,5 @@ func main() {
 	sandbox.Init()
 	crew.Init()
 	starmap.Init()
-	os.Exit(cli.Main(os.Args[1:], daemon.Serve, simcli.Command()))
+	os.Exit(cli.Main(os.Args[1:], daemon.Serve, simcli.Command))
 }

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -41,15 +42,19 @@ type usageError struct{ error }
 
 func usage(format string, args ...any) error { return usageError{fmt.Errorf(format, args...)} }
 
-// Root is the tree of all commands. Only main may import the simulator, so it passes in sim.
-func Root(serve Serve, sim *cobra.Command) *cobra.Command {
-	root := &cobra.Command{
+func bareRoot() *cobra.Command {
+	return &cobra.Command{
 		Use:           "lull",
 		Short:         "Run commands on the idle computers of a pool with no server",
 		Version:       Version,
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}
+}
+
+// Root is the tree of all commands. Only main may import the simulator, so it passes in sim.
+func Root(serve Serve, sim func() *cobra.Command) *cobra.Command {
+	root := bareRoot()
 	root.AddGroup(&cobra.Group{ID: "work", Title: "Running:"}, &cobra.Group{ID: "batch", Title: "Batches:"},
 		&cobra.Group{ID: "parallel", Title: "Parallel programs:"}, &cobra.Group{ID: "services", Title: "Services:"}, &cobra.Group{ID: "pool", Title: "The pool:"}, &cobra.Group{ID: "owner", Title: "Lending this machine:"})
 	add := func(group string, commands ...*cobra.Command) {
@@ -67,21 +72,35 @@ func Root(serve Serve, sim *cobra.Command) *cobra.Command {
 	add("pool", upCommand(serve), downCommand(), restartCommand(), nodesCommand(), webCommand(), doctorCommand(), inviteCommand(), revokeCommand(), leaveCommand(), authorityCommand(),
 		clusterCommand(), peerCommand(), metricsCommand())
 	add("owner", pauseCommand(), resumeCommand(), guestsCommand(), evictCommand(), policyCommand())
-	add("", demoCommand(), sim, versionCommand(), daemonCommand(serve), pilotCommand(serve))
+	add("", demoCommand(), sim(), versionCommand(), daemonCommand(serve), pilotCommand(serve))
+	addHelp(root)
+	return root
+}
+
+// rootFor spares `lull run` the building of all other commands, and those the teaching of completion.
+func rootFor(first string, serve Serve, sim func() *cobra.Command) *cobra.Command {
+	if first == "run" {
+		root := bareRoot()
+		root.CompletionOptions.DisableDefaultCmd = true
+		root.AddCommand(runCommand())
+		return root
+	}
+	root := Root(serve, sim)
+	if strings.HasPrefix(first, cobra.ShellCompRequestCmd) {
+		teachCompletion(root)
+	}
 	return root
 }
 
 // Main runs the command line and returns the exit code.
-func Main(args []string, serve Serve, sim *cobra.Command) int {
-	root := Root(serve, sim)
+func Main(args []string, serve Serve, sim func() *cobra.Command) int {
+	first := append(slices.Clip(args), "")[0]
+	root := rootFor(first, serve, sim)
 	// What goes wrong before a command starts is in how it was called.
 	started := false
 	root.PersistentPreRun = func(*cobra.Command, []string) { started = true }
 	root.SetArgs(args)
-	if len(args) > 0 && strings.HasPrefix(args[0], cobra.ShellCompRequestCmd) { // no other command should pay for it
-		teachCompletion(root)
-	}
-	if len(args) > 0 && args[0] == "-c" {
+	if first == "-c" {
 		notice("to run a shell line, write `lull run -c`; for make, add .SHELLFLAGS='run -c'")
 		return codeUsage
 	}
@@ -140,6 +159,7 @@ func briefly(dir statedir.Dir) (*client.Client, error) {
 func versionCommand() *cobra.Command {
 	return &cobra.Command{
 		Use: "version", Short: "Print the version", Args: cobra.NoArgs,
-		Run: func(*cobra.Command, []string) { fmt.Println("lull", Version) },
+		Example: "  lull version",
+		Run:     func(*cobra.Command, []string) { fmt.Println("lull", Version) },
 	}
 }

@@ -30,6 +30,8 @@ func eachJob(do func(context.Context, pb.JobsClient, *pb.JobRef) error) func(*co
 func startCommand() *cobra.Command {
 	return &cobra.Command{
 		Use: "start JOB...", Short: "Let jobs go that were submitted with --hold", Args: cobra.MinimumNArgs(1),
+		Example: `  lull submit --hold --name report -- make report
+  lull start report`,
 		RunE: eachJob(func(ctx context.Context, jobs pb.JobsClient, ref *pb.JobRef) error {
 			_, err := jobs.Start(ctx, ref)
 			return err
@@ -40,6 +42,7 @@ func startCommand() *cobra.Command {
 func cancelCommand() *cobra.Command {
 	return &cobra.Command{
 		Use: "cancel JOB...", Short: "Stop jobs, and those that wait for them; finished tasks keep their outputs", Args: cobra.MinimumNArgs(1),
+		Example: "  lull cancel nightly 4qkd",
 		RunE: eachJob(func(ctx context.Context, jobs pb.JobsClient, ref *pb.JobRef) error {
 			s, err := jobs.Cancel(ctx, ref)
 			if state := model.State(s.GetState()); err == nil && state != model.Cancelled {
@@ -53,6 +56,7 @@ func cancelCommand() *cobra.Command {
 func retryCommand() *cobra.Command {
 	return &cobra.Command{
 		Use: "retry JOB...", Short: "Queue a job's failed and cancelled tasks again, with the same inputs", Args: cobra.MinimumNArgs(1),
+		Example: "  lull retry nightly && lull wait nightly",
 		RunE: eachJob(func(ctx context.Context, jobs pb.JobsClient, ref *pb.JobRef) error {
 			r, err := client.Retry(ctx, jobs, ref)
 			switch revived := wire.Each(r.GetJobs(), wire.Text); {
@@ -73,6 +77,8 @@ func rmCommand() *cobra.Command {
 	var force bool
 	command := &cobra.Command{
 		Use: "rm JOB...", Short: "Forget jobs, with their logs and stored inputs; delivered outputs stay", Args: cobra.MinimumNArgs(1),
+		Example: `  lull rm nightly
+  lull rm --force 4qkd`,
 		RunE: eachJob(func(ctx context.Context, jobs pb.JobsClient, ref *pb.JobRef) error {
 			ref.Force = force
 			_, err := jobs.Remove(ctx, ref)
@@ -87,6 +93,7 @@ func whyCommand() *cobra.Command {
 	var asJSON bool
 	command := &cobra.Command{
 		Use: "why JOB", Short: "Say what a job waits for, host by host, and what would help", Args: cobra.ExactArgs(1),
+		Example: "  lull why nightly",
 		RunE: connected(client.Ensure, func(ctx context.Context, c *client.Client, args []string) error {
 			reply, err := c.Jobs().Why(ctx, jobRef(args[0]))
 			if err != nil {

@@ -35,6 +35,7 @@ func doctorCommand() *cobra.Command {
 	var asJSON bool
 	command := &cobra.Command{
 		Use: "doctor", Short: "Check the sandbox, the sensors and the network, and say what would help", Args: cobra.NoArgs,
+		Example: "  lull doctor",
 		RunE: connected(briefly, func(ctx context.Context, c *client.Client, _ []string) error {
 			diagnosis, err := c.Doctor(ctx, &pb.Empty{})
 			if err != nil {

@@ -135,6 +135,8 @@ func readGang(path string) (gang model.Gang, err error) {
 func releaseCommand() *cobra.Command {
 	return &cobra.Command{
 		Use: "release GRANT_ID|GRANT.json", Short: "Give back a grant that you won't use", Args: cobra.ExactArgs(1),
+		Example: `  lull grant --nodes 4 >grant.json
+  lull release grant.json`,
 		RunE: connected(client.Dial, func(ctx context.Context, c *client.Client, args []string) error {
 			id := args[0]
 			if _, err := os.Stat(id); err == nil || id == "-" {

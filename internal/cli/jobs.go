@@ -33,7 +33,9 @@ func shorten(text string, width int) string {
 }
 
 func jobsCommand() *cobra.Command {
-	return listing(&cobra.Command{Use: "jobs", Short: "List your jobs"}, client.Ensure, listJobs)
+	return listing(&cobra.Command{Use: "jobs", Short: "List your jobs", Example: `  lull jobs
+  lull jobs --watch
+  lull jobs --json | jq -r '.[] | select(.state == "failed") | .id'`}, client.Ensure, listJobs)
 }
 
 func listJobs(ctx context.Context, c *client.Client) (table[describe.Job], error) {
@@ -59,6 +61,8 @@ func statusCommand() *cobra.Command {
 	var asJSON bool
 	command := &cobra.Command{
 		Use: "status JOB", Short: "Show how far a job has come", Args: cobra.ExactArgs(1),
+		Example: `  lull status nightly
+  lull status --json 4qkd | jq .counts`,
 		RunE: connected(client.Ensure, func(ctx context.Context, c *client.Client, args []string) error {
 			s, err := c.Jobs().Status(ctx, jobRef(args[0]))
 			if err != nil {

@@ -47,7 +47,9 @@ func nodeRowWithCluster(n describe.Node) []string {
 }
 
 func nodesCommand() *cobra.Command {
-	return listing(&cobra.Command{Use: "nodes", Short: "List the pool's nodes"}, client.Dial, listNodes)
+	return listing(&cobra.Command{Use: "nodes", Short: "List the pool's nodes", Example: `  lull nodes
+  lull nodes --watch
+  lull nodes --json | jq -r '.[] | select(.state == "available") | .name'`}, client.Dial, listNodes)
 }
 
 func listNodes(ctx context.Context, c *client.Client) (table[describe.Node], error) {

@@ -23,6 +23,7 @@ func peerCommand() *cobra.Command {
 	}
 	command.AddCommand(peerInviteCommand(), peerAddCommand(), peerListCommand(), &cobra.Command{
 		Use: "rm NAME", Short: "End a peering, and its claims in both directions", Args: cobra.ExactArgs(1),
+		Example: "  lull peer rm physics",
 		RunE: connected(client.Dial, func(ctx context.Context, c *client.Client, args []string) error {
 			removed, err := c.Edicts.RemovePeer(ctx, &pb.PeerTerms{Name: wire.Text(args[0])})
 			if err != nil {
@@ -160,6 +161,7 @@ func peerListCommand() *cobra.Command {
 	var asJSON bool
 	command := &cobra.Command{
 		Use: "ls", Short: "List the peer pools, and this pool's limits on what it lends them", Args: cobra.NoArgs,
+		Example: "  lull peer ls",
 		RunE: connected(briefly, func(ctx context.Context, c *client.Client, _ []string) error {
 			list, err := c.Edicts.Peers(ctx, &pb.Empty{})
 			if err != nil {

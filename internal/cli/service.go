@@ -15,6 +15,9 @@ import (
 func serviceCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use: "service", Short: "Define and manage services that start on first use", Args: cobra.NoArgs,
+		Example: `  lull service add /lab/wiki -c 'python3 -m http.server $PORT'
+  lull service ls
+  lull connect /lab/wiki --listen 127.0.0.1:8000`,
 		RunE: func(*cobra.Command, []string) error { return usage("give one of add, ls, stop, move and rm") },
 	}
 	command.AddCommand(serviceAddCommand(), serviceListCommand(), serviceStopCommand(), serviceMoveCommand(), serviceRemoveCommand())
@@ -44,6 +47,8 @@ func serviceListCommand() *cobra.Command {
 	)
 	command := &cobra.Command{
 		Use: "ls [PREFIX]", Aliases: []string{"list"}, Short: "List the pool's services", Args: cobra.MaximumNArgs(1),
+		Example: `  lull service ls
+  lull service ls /lab --fact kind=wiki`,
 		RunE: connected(client.Ensure, func(ctx context.Context, c *client.Client, args []string) error {
 			services, err := findServices(ctx, c, append(args, "/")[0], facts)
 			if err != nil {
@@ -62,6 +67,7 @@ func serviceListCommand() *cobra.Command {
 func serviceStopCommand() *cobra.Command {
 	return &cobra.Command{
 		Use: "stop NAME", Short: "Put a service to sleep until the next connection", Args: cobra.ExactArgs(1),
+		Example: "  lull service stop /lab/wiki",
 		RunE: connected(client.Ensure, func(ctx context.Context, c *client.Client, args []string) error {
 			_, err := c.Steer(ctx, args[0], false, "")
 			return err
@@ -73,6 +79,7 @@ func serviceMoveCommand() *cobra.Command {
 	var to string
 	command := &cobra.Command{
 		Use: "move NAME [--to NODE]", Short: "Move a service and its state to another host, and print which", Args: cobra.RangeArgs(1, 2),
+		Example: "  lull service move /lab/wiki --to bob",
 		RunE: connected(client.Ensure, func(ctx context.Context, c *client.Client, args []string) error {
 			named, err := c.Steer(ctx, args[0], true, append(args, to)[1])
 			if err == nil {
@@ -88,6 +95,7 @@ func serviceMoveCommand() *cobra.Command {
 func serviceRemoveCommand() *cobra.Command {
 	return &cobra.Command{
 		Use: "rm NAME...", Short: "Stop and forget services; the state of each goes back to its --state directory", Args: cobra.MinimumNArgs(1),
+		Example: "  lull service rm /lab/wiki",
 		RunE: connected(client.Ensure, func(ctx context.Context, c *client.Client, args []string) error {
 			for _, name := range args {
 				notes, err := c.RemoveService(ctx, name)

@@ -17,6 +17,8 @@ import (
 func waitCommand() *cobra.Command {
 	return &cobra.Command{
 		Use: "wait JOB...", Short: "Wait for jobs and their outputs; succeed only if every task did", Args: cobra.MinimumNArgs(1),
+		Example: `  lull wait "$(lull submit make)" && echo built
+  lull wait nightly 4qkd`,
 		RunE: connected(client.Ensure, wait),
 	}
 }
@@ -142,6 +144,7 @@ func (p *jobProgress) timeLeft(now time.Time, j describe.Job) (left time.Duratio
 func fetchCommand() *cobra.Command {
 	return &cobra.Command{
 		Use: "fetch JOB", Short: "Bring a job's outputs so far to the directory that it was submitted in", Args: cobra.ExactArgs(1),
+		Example: "  lull fetch nightly",
 		RunE: connected(client.Ensure, func(ctx context.Context, c *client.Client, args []string) error {
 			s, err := c.Work.Await(ctx, &pb.AwaitRequest{Job: jobRef(args[0]), Patience: int64(model.MaxDuration), SoFar: true})
 			if err != nil {

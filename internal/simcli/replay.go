@@ -18,9 +18,10 @@ func replayCommand() *cobra.Command {
 		jobs    uint32
 	)
 	c := &cobra.Command{
-		Use:   "replay TRACE.swf[.gz]",
-		Short: "Run a log in the Standard Workload Format through the scheduler",
-		Args:  cobra.MatchAll(cobra.ExactArgs(1), func(*cobra.Command, []string) error { return options.Check() }),
+		Use:     "replay TRACE.swf[.gz]",
+		Short:   "Run a log in the Standard Workload Format through the scheduler",
+		Example: "  lull sim replay trace.swf.gz --json",
+		Args:    cobra.MatchAll(cobra.ExactArgs(1), func(*cobra.Command, []string) error { return options.Check() }),
 		RunE: func(c *cobra.Command, args []string) error {
 			file, err := os.Open(args[0])
 			if err != nil {

@@ -20,8 +20,9 @@ func Command() *cobra.Command {
 		options study.Options
 	)
 	c := &cobra.Command{
-		Use:   "sim SCENARIO|FILE.toml",
-		Short: "Simulate a pool with the real scheduler, in virtual time",
+		Use:     "sim SCENARIO|FILE.toml",
+		Short:   "Simulate a pool with the real scheduler, in virtual time",
+		Example: "  lull sim policies\n  lull sim department.toml --seed 7 --plot plots",
 		Args: func(_ *cobra.Command, args []string) error {
 			switch {
 			case len(args) != 1:

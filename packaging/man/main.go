@@ -51,8 +51,7 @@ func main() {
 }
 
 func write(version, dir string) error {
-	root := cli.Root(nil, simcli.Command())
-	root.InitDefaultCompletionCmd()
+	root := cli.Root(nil, simcli.Command)
 	root.InitDefaultVersionFlag()
 	root.DisableAutoGenTag = true
 	adapt(root)
