@@ -1,0 +1,2 @@
+def heading(text, mark):
+    return f"{mark} {text}"
