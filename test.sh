@@ -8,7 +8,7 @@ cd "$(dirname "$0")"
 
 # Each program that a test needs, and its Debian package.
 needs=(cc:gcc make:make python3:python3 vim:vim top:procps ip:iproute2 nft:nftables nsenter:util-linux awk:mawk dbus-daemon:dbus
-	mpirun.openmpi:openmpi-bin mpiexec.mpich:mpich parallel:parallel redis-server:redis-server
+	mpirun.openmpi:openmpi-bin mpiexec.mpich:mpich parallel:parallel jq:jq snakemake:snakemake redis-server:redis-server
 	slurmctld:slurmctld slurmd:slurmd sbatch:slurm-client munged:munge)
 
 install_missing() {

@@ -19,6 +19,7 @@ from pathlib import Path
 del sys.path[0]  # the profile's files are no modules of the workflow
 
 import snakemake
+import snakemake.exceptions
 import snakemake.executors
 import snakemake.io
 import snakemake.scheduler
@@ -106,8 +107,8 @@ def insist_on_inputs(expected):
         jobs = list(scheduler.dag.needrun_jobs())
         here = {str(file) for job in jobs for file in job.input} - {str(file) for job in jobs for file in job.products()}
         if differing := sorted(path for path in here.symmetric_difference(expected) if SOURCE_CACHE not in path):
-            sys.exit(
-                f"lull: on the host, this job's inputs differ in {shlex.join(differing[:5])}. The workflow chooses them by files "
+            raise snakemake.exceptions.WorkflowError(
+                f"On the host, this job's inputs differ in {shlex.join(differing[:5])}. The workflow chooses them by files "
                 "that weren't shipped; add those to the rule with `resources: lull=\"--in PATH\"`."
             )
         return schedule(scheduler)
