@@ -122,6 +122,7 @@ func TestGNUParallelRecipe(t *testing.T) {
 }
 
 // snakemakePool returns a user who has installed the profile, in a pool of two hosts.
+// Its tests aren't parallel: guests get only idle CPU time, and each job starts a Snakemake.
 func snakemakePool(t *testing.T) (*node, []*node) {
 	t.Helper()
 	needProgram(t, "snakemake")
@@ -143,7 +144,6 @@ func (n *node) snakemakeLeftNoMess() {
 }
 
 func TestSnakemakeRecipe(t *testing.T) {
-	t.Parallel()
 	ada, _ := snakemakePool(t)
 	ada.write("Snakefile", recipe(t, "rule sort:")+"\nimport snakemake\nprint('using', snakemake.__file__, 'on', os.getenv('LULL_NODE'))\n")
 	ada.write("data/words.txt", "b\na\n")
@@ -162,7 +162,6 @@ func TestSnakemakeRecipe(t *testing.T) {
 }
 
 func TestSnakemakeWorkflow(t *testing.T) {
-	t.Parallel()
 	ada, _ := snakemakePool(t)
 	must(t, os.CopyFS(ada.work, os.DirFS("testdata/snakemake")))
 	ada.write("../outside.txt", "outside\n")
@@ -192,7 +191,6 @@ func TestSnakemakeWorkflow(t *testing.T) {
 }
 
 func TestSnakemakeFailures(t *testing.T) {
-	t.Parallel()
 	ada, _ := snakemakePool(t)
 	// The Snakefile is not where its jobs run.
 	ada.write("Snakefile", `
@@ -219,7 +217,6 @@ use rule blind as told with:
 }
 
 func TestSnakemakeInterrupted(t *testing.T) {
-	t.Parallel()
 	ada, hosts := snakemakePool(t)
 	ada.write("Snakefile", `
 rule slow:
