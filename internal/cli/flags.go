@@ -3,12 +3,12 @@ package cli
 import (
 	"fmt"
 	"strconv"
-	"strings"
 	"time"
 
 	"github.com/spf13/pflag"
 
 	"github.com/lullpool/lull/internal/core/model"
+	"github.com/lullpool/lull/internal/jobfile"
 	"github.com/lullpool/lull/internal/wire"
 )
 
@@ -23,6 +23,9 @@ func (p parsed) Set(text string) error { return p.set(text) }
 func (p parsed) Type() string          { return p.kind }
 func (parsed) String() string          { return "" }
 
+// repeated is one that may be given many times, or a list in a job file.
+type repeated struct{ parsed }
+
 func flagOf[T any](f *pflag.FlagSet, to *T, parse func(string) (T, error), name, kind, help string) {
 	f.Var(parsed{kind, func(text string) (err error) {
 		*to, err = parse(text)
@@ -32,11 +35,11 @@ func flagOf[T any](f *pflag.FlagSet, to *T, parse func(string) (T, error), name,
 
 // listOf is a flag that may be repeated.
 func listOf[T any](f *pflag.FlagSet, to *[]T, parse func(string) (T, error), name, kind, help string) {
-	f.Var(parsed{kind, func(text string) error {
+	f.Var(repeated{parsed{kind, func(text string) error {
 		value, err := parse(text)
 		*to = append(*to, value)
 		return err
-	}}, name, help)
+	}}}, name, help)
 }
 
 // namesFlag takes names with commas between, and may be repeated.
@@ -45,18 +48,18 @@ func namesFlag(f *pflag.FlagSet, to *[]string, name, kind, help string) {
 }
 
 func listFlag[T any](f *pflag.FlagSet, to *[]T, convert func(string) T, name, kind, help string) {
-	f.Var(parsed{kind, func(text string) error {
-		names := strings.FieldsFunc(text, func(r rune) bool { return r == ',' || r == ' ' })
+	f.Var(repeated{parsed{kind, func(text string) error {
+		names := jobfile.Names(text)
 		if *to = append(*to, wire.Each(names, convert)...); len(names) == 0 {
 			return fmt.Errorf("give at least one name")
 		}
 		return nil
-	}}, name, help)
+	}}}, name, help)
 }
 
 // factsFlag takes NAME=VALUE, and may be repeated.
 func factsFlag(f *pflag.FlagSet, to *map[string]string, name, help string) {
-	f.Var(parsed{"NAME=VALUE", func(text string) error {
+	f.Var(repeated{parsed{"NAME=VALUE", func(text string) error {
 		name, value, err := model.ParseFact(text)
 		if *to == nil {
 			*to = map[string]string{}
@@ -65,7 +68,7 @@ func factsFlag(f *pflag.FlagSet, to *map[string]string, name, help string) {
 			return fmt.Errorf("the limit is %d of these", model.MaxFacts)
 		}
 		return err
-	}}, name, help)
+	}}}, name, help)
 }
 
 func nonEmpty(text string) (string, error) {

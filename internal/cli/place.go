@@ -125,6 +125,9 @@ It takes the flags of submit, asks the hosts, and runs nothing.`,
 				args = []string{"true"}
 			}
 			err := s.describe(args)
+			for _, line := range s.warnings {
+				notice("%s", line)
+			}
 			if err == nil {
 				request.What = &pb.PlaceRequest_Request{Request: s.requests[0]}
 			}

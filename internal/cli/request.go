@@ -121,14 +121,14 @@ func (t *taskFlags) request(argv []string) (*pb.Request, error) {
 
 func (t *taskFlags) bindSteering(f *pflag.FlagSet) {
 	how := &t.Steering
-	f.Var(parsed{"EXPR", func(text string) error {
+	f.Var(repeated{parsed{"EXPR", func(text string) error {
 		_, err := rule.Condition(text)
 		if how.Require != "" {
 			text = fmt.Sprintf("(%s) && (%s)", how.Require, text)
 		}
 		how.Require = text
 		return err
-	}}, "require", "use only hosts for which this holds, as in 'host.memory >= 16G'")
+	}}}, "require", "use only hosts for which this holds, as in 'host.memory >= 16G'")
 	flagOf(f, &how.Rank, func(text string) (string, error) {
 		_, err := rule.Number(text)
 		return text, err

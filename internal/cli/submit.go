@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"os"
@@ -30,29 +29,45 @@ type submitFlags struct {
 	finally  string
 	once     bool
 	wait     bool
+	afterAny []string
+	file     string
+	dryRun   bool
+	script   *script // of a file for Slurm
+	warnings []string
 	items    jobfile.Items
 	requests []*pb.BatchRequest // the job, and perhaps its closing command
 }
 
 func submitCommand() *cobra.Command {
-	var s submitFlags
+	var jobs jobSet
 	command := &cobra.Command{
-		Use:   "submit [FLAGS] [--] COMMAND [ARG]...",
+		Use:   "submit [FLAGS] [--] COMMAND [ARG]... | -f FILE [FLAGS] [ARG]...",
 		Short: "Queue a job of one task or many, and print its ID",
 		Long: `Queue a job of one task or many, and print its ID.
 
 The job is on disk, with a copy of its inputs, when this returns. Its tasks'
 outputs come back to this directory as they finish. {} in the command is a
-task's item, and stays one argument whatever it contains.`,
+task's item, and stays one argument whatever it contains.
+
+-f takes a job.toml, whose keys are these flags, or a Slurm script. Flags override
+the file, and arguments go to its command. A graph prints an ID for each job.`,
 		Example: `  lull submit --array 1-1000 -- ./simulate --seed {} --out run-{}.csv
   lull submit --each-file 'scans/*.tif' -c 'convert {} {}.png'
   lull submit --each-line commands.txt --retries 2 --home server
-  lull submit --after "$(lull submit make)" --wait -- make check`,
+  lull submit --after "$(lull submit make)" --wait -- make check
+  lull submit -f job.sbatch --array 1-3 input.dat`,
 		DisableFlagsInUseLine: true,
-		PreRunE:               func(_ *cobra.Command, args []string) error { return s.describe(args) },
-		RunE:                  connected(client.Ensure, s.submit),
+		RunE: func(command *cobra.Command, args []string) error {
+			if err := jobs.describe(args); err != nil {
+				return err
+			}
+			if jobs.warn(); jobs.any(func(s *submitFlags) bool { return s.dryRun }) {
+				return jobs.print()
+			}
+			return connected(client.Ensure, jobs.submit)(command, nil)
+		},
 	}
-	s.bind(command.Flags())
+	jobs.bind(command.Flags())
 	return command
 }
 
@@ -65,6 +80,8 @@ func (s *submitFlags) bind(f *pflag.FlagSet) {
 	listOf(f, &s.globs, nonEmpty, "each-file", "GLOB", "a task for each match; quote it")
 	flagOf(f, &s.batch.Limit, between(1, model.MaxTasks), "limit", "N", "run at most this many tasks at once")
 	namesFlag(f, &s.batch.After, "after", "JOB,...", "start when these jobs have succeeded, and see their outputs")
+	namesFlag(f, &s.afterAny, "after-any", "JOB,...", "start when these jobs have ended, well or not, and see their outputs")
+	flagOf(f, &s.task.Dir, nonEmpty, "chdir", "DIR", "submit as if from this directory")
 	flagOf(f, &s.batch.Retries, between(0, model.MaxRetries), "retries", "N", "try a failed task again this often, on another host if there is one")
 	f.BoolVar(&s.once, "once", false, "never start a task again if its host is lost")
 	flagOf(f, &s.batch.MaxFailures, between(1, model.MaxTasks), "max-failures", "N", "stop the job when this many tasks have failed")
@@ -101,6 +118,13 @@ func jobName(text string) (string, error) {
 
 // describe turns the flags into requests, before any daemon is asked.
 func (s *submitFlags) describe(args []string) error {
+	if s.task.Dir != "" {
+		back, err := s.enter()
+		if err != nil {
+			return err
+		}
+		defer back()
+	}
 	switch k := s.task.Checkpoint; {
 	case !k.Enabled() && k != model.Checkpointing{}:
 		return usage("--checkpoint-signal and --checkpoint-every need --checkpoint, the path where a task saves its state")
@@ -130,7 +154,7 @@ func (s *submitFlags) describe(args []string) error {
 	case shell:
 		task.line = nil
 		if line := *s.task.line; listed && !strings.Contains(line, model.Placeholder) && !strings.Contains(line, "LULL_") && len(args) == 0 {
-			notice("the shell line has no {}, so its tasks differ only in $LULL_ITEM")
+			s.warnings = append(s.warnings, "the shell line has no {}, so its tasks differ only in $LULL_ITEM")
 		}
 		if template, err = jobfile.Shell(*s.task.line, args, items); err != nil {
 			return usageError{err}
@@ -145,8 +169,14 @@ func (s *submitFlags) describe(args []string) error {
 	if err != nil {
 		return err
 	}
+	if s.batch.After, s.batch.AfterAny = append(s.batch.After, s.afterAny...), uint32(len(s.afterAny)); s.afterAny != nil {
+		request.Needs.Level = model.ScriptLevel // an older home would take it for --after
+	}
 	job := client.BatchRequest(request, &s.batch, template, s.array, listed)
 	job.Home, job.Append, job.Once = s.home, wire.Raw(s.appends), s.once
+	if s.script != nil {
+		s.attachScript(job)
+	}
 	s.requests = []*pb.BatchRequest{job}
 	if s.finally == "" {
 		return nil
@@ -161,6 +191,19 @@ func (s *submitFlags) describe(args []string) error {
 	s.requests = append(s.requests, &pb.BatchRequest{Request: closing, Once: s.once, Batch: &pb.Batch{
 		Tasks: 1, Title: wire.Text(s.finally), After: []string{request.GetId()}, Finally: true}})
 	return nil
+}
+
+// enter goes to the job's directory, from which its lists and globs start too.
+func (s *submitFlags) enter() (back func(), err error) {
+	from, err := os.Getwd()
+	if err == nil {
+		err = os.Chdir(s.task.Dir)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("--chdir: %w; give --chdir a directory of this machine", err)
+	}
+	s.task.Dir = ""
+	return func() { _ = os.Chdir(from) }, nil // if that has gone, the next job says so
 }
 
 func (s *submitFlags) readItems(args []string) (err error) {
@@ -206,30 +249,4 @@ func (s *submitFlags) title(args []string) string {
 	return client.Title(args)
 }
 
-func (s *submitFlags) submit(ctx context.Context, c *client.Client, _ []string) error {
-	var status statusLine
-	id := s.requests[0].GetRequest().GetId()
-	err := c.Submit(ctx, s.requests[0], s.items.Data, &status)
-	if err == nil && len(s.requests) > 1 {
-		if err = c.Submit(ctx, s.requests[1], nil, quiet{}); err != nil {
-			_, _ = c.Jobs().Remove(ctx, &pb.JobRef{Id: id, Force: true}) // both or neither; the first error says why
-		}
-	}
-	if status.clear(); err != nil {
-		return err
-	}
-	fmt.Println(id)
-	if s.task.Verbose {
-		notice("job %s has %s", id, model.Count(int(s.batch.GetTasks()), "task"))
-	}
-	if s.wait {
-		return wait(ctx, c, []string{id})
-	}
-	return nil
-}
-
-// quiet is for a closing command, whose notices would repeat its job's.
-type quiet struct{}
-
-func (quiet) Notice(string)         {}
-func (quiet) Progress(*pb.Progress) {}
+func (s *submitFlags) id() string { return s.requests[0].GetRequest().GetId() }

@@ -7,6 +7,7 @@ import (
 	"net"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"strings"
 	"sync"
 	"syscall"
@@ -70,13 +71,14 @@ func (a *agent) serve(l *line) {
 		}
 	case runFrame:
 		words := strings.Split(string(data), "\x00")
-		a.run(l, words[0], words[1:])
+		a.run(l, exec.Command("/bin/sh", "-c", words[0]), words[1:])
+	case stepFrame:
+		a.run(l, exec.Command(filepath.Join(filepath.Dir(os.Args[0]), stepName), strings.Split(string(data), "\x00")...), nil)
 	}
 }
 
-// run runs a shell line until it has ended and closed its outputs, or the caller has gone.
-func (a *agent) run(l *line, shellLine string, exported []string) {
-	command := exec.Command("/bin/sh", "-c", shellLine)
+// run runs a command until it has ended and closed its outputs, or the caller has gone.
+func (a *agent) run(l *line, command *exec.Cmd, exported []string) {
 	command.Env, command.Stdout, command.Stderr = set(a.env, exported...), stream{l, stdoutFrame}, stream{l, stderrFrame}
 	command.SysProcAttr = &syscall.SysProcAttr{Setpgid: true} // the task's signals come by way of mpirun
 	stdin, err := command.StdinPipe()
@@ -84,7 +86,7 @@ func (a *agent) run(l *line, shellLine string, exported []string) {
 		err = command.Start()
 	}
 	if err != nil {
-		fmt.Fprintf(command.Stderr, "lull: start a shell: %v\n", err)
+		fmt.Fprintf(command.Stderr, "lull: start %s: %v\n", command.Path, err)
 		_ = l.send(exitFrame, []byte{model.CodeLull})
 		return
 	}
@@ -99,11 +101,13 @@ func (a *agent) run(l *line, shellLine string, exported []string) {
 	}()
 	// The caller hangs up first: closing with its input unread could cost it the last frames.
 	for {
-		_, data, err := l.receive()
+		k, data, err := l.receive()
 		if err != nil {
 			break
 		}
-		if _, _ = stdin.Write(data); len(data) == 0 { // a command need not read its input
+		if k == signalFrame && len(data) == 1 {
+			_ = syscall.Kill(-command.Process.Pid, syscall.Signal(data[0])) // it may have ended
+		} else if _, _ = stdin.Write(data); len(data) == 0 { // a command need not read its input
 			stdin.Close()
 		}
 	}

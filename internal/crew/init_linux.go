@@ -23,6 +23,16 @@ func Init() {
 		role = beRsh
 	case rankName:
 		role = beRank
+	case stepName:
+		role = beStepTask
+	case "srun":
+		role = beSrun
+	case "scontrol":
+		role = beScontrol
+	case "sbatch":
+		role = beSbatch
+	case "module", "ml": // submit has warned of it
+		os.Exit(0)
 	default:
 		return
 	}
@@ -41,7 +51,7 @@ func beTask(args []string) (int, error) {
 	if len(args) < 2 || json.Unmarshal([]byte(args[0]), &plan) != nil || plan.Ranks < 1 {
 		return 0, fmt.Errorf("%s is started by the daemon; use `lull run --nodes`", crewName)
 	}
-	if plan.MPI != "" {
+	if plan.MPI != "" || plan.Batch != nil {
 		return plan.runMPI(args[1:])
 	}
 	return plan.runRanks(args[1:])

@@ -68,6 +68,8 @@ const (
 	stdoutFrame             // from an agent,
 	stderrFrame             // as are this
 	exitFrame               // and this, which is one byte
+	stepFrame               // the arguments of lull-step, with NUL between
+	signalFrame             // one byte, for what runs
 )
 
 const longestFrame = 4 << 20

@@ -3,6 +3,7 @@ package crew
 import (
 	"bytes"
 	"cmp"
+	"crypto/rand"
 	"encoding/gob"
 	"encoding/json"
 	"errors"
@@ -20,13 +21,14 @@ import (
 
 	"github.com/lullpool/lull/internal/core/model"
 	"github.com/lullpool/lull/internal/jobfile"
+	"github.com/lullpool/lull/internal/jobfile/slurm"
 	"github.com/lullpool/lull/internal/sandbox/runner"
 )
 
 // musterTime is how long the first task tries to reach the others.
 const musterTime = time.Minute
 
-// runMPI is one host's task in an MPI job. Each is an agent, and the first also runs mpirun.
+// runMPI is one host's task in an MPI job or a Slurm script. Each is an agent, and the first also runs mpirun or the script.
 func (p *Plan) runMPI(argv []string) (int, error) {
 	scratch, err := os.MkdirTemp("", "lull-mpi-")
 	if err != nil {
@@ -36,6 +38,9 @@ func (p *Plan) runMPI(argv []string) (int, error) {
 	g, err := p.describe(argv, scratch)
 	if err != nil {
 		return 0, err
+	}
+	if p.Batch != nil && len(g.Members) == 1 { // it needs no agent
+		return g.runScript(hasSharedMemory())
 	}
 	self := g.Members[p.Task]
 	if g.Interface == "" { // the others know it by an address that is translated
@@ -63,10 +68,10 @@ func outliveSignals() { signal.Notify(make(chan os.Signal, 1), passing...) }
 
 // describe works out this task's part, and writes the files that mpirun and its helpers read.
 func (p *Plan) describe(argv []string, scratch string) (*gang, error) {
-	g := &gang{Key: os.Getenv(model.KeyVariable), Argv: argv}
-	list, err := os.ReadFile(os.Getenv(MembersVariable))
-	if err == nil {
-		err = json.Unmarshal(list, &g.Members)
+	g := &gang{Key: os.Getenv(model.KeyVariable), Argv: argv, Kit: filepath.Dir(os.Args[0]), Batch: p.Batch}
+	var err error
+	if g.Members, err = p.members(); p.MPI == "" {
+		g.Key = rand.Text()
 	}
 	if err == nil {
 		g.Dir, err = os.Getwd()
@@ -86,21 +91,43 @@ func (p *Plan) describe(argv []string, scratch string) (*gang, error) {
 	g.Interface = interfaceWith(g.Members[p.Task].Address)
 	// The last rank has the least CPUs, and which rank a process is only mpirun knows.
 	env := unset(p.withCPUs(os.Environ(), p.Ranks-1), model.KeyVariable, "LULL_RANK", "LULL_LOCAL_RANK")
-	env = set(env, gangVariable+"="+scratch+"/gang", "PATH="+filepath.Dir(os.Args[0])+":"+cmp.Or(get(env, "PATH"), runner.DefaultPath))
+	env = set(env, gangVariable+"="+scratch+"/gang", "PATH="+g.Kit+":"+cmp.Or(get(env, "PATH"), runner.DefaultPath))
 	env = suggest(env, ShellVariable, "HWLOC_COMPONENTS=-gl") // that one would knock at the owner's X displays
 	if p.Task > 0 {                                           // Open MPI takes ranks on hosts of one name to share memory
 		env = set(env, "PMIX_HOSTNAME="+g.hostNames()[p.Task])
 	}
-	if p.MPI != OpenMPI && linkedWith(argv[0]) != OpenMPI {
+	if p.Batch != nil {
+		env = p.withSlurm(env, g)
+	}
+	if p.MPI != OpenMPI && (p.Batch == nil || p.Batch.Tasks > 1) && linkedWith(argv[0]) != OpenMPI {
 		if env, err = withFinalizeCure(env, scratch+"/finalize.so"); err != nil {
 			return nil, err
 		}
 	}
 	g.Env = g.withMPICH(g.withOpenMPI(env, scratch+"/openmpi.hosts"), scratch+"/mpich.hosts")
 	var encoded bytes.Buffer
-	return g, errors.Join(gob.NewEncoder(&encoded).Encode(g), os.WriteFile(scratch+"/gang", encoded.Bytes(), 0o600),
-		os.WriteFile(scratch+"/openmpi.hosts", g.hostfile("%s slots=%d\n"), 0o600),
-		os.WriteFile(scratch+"/mpich.hosts", g.hostfile("%s:%d\n"), 0o600))
+	return g, errors.Join(gob.NewEncoder(&encoded).Encode(g), os.WriteFile(scratch+"/gang", encoded.Bytes(), 0o600), g.writeHostfiles(scratch))
+}
+
+func (g *gang) writeHostfiles(dir string) error {
+	return errors.Join(os.WriteFile(dir+"/openmpi.hosts", g.hostfile("%s slots=%d\n"), 0o600), os.WriteFile(dir+"/mpich.hosts", g.hostfile("%s:%d\n"), 0o600))
+}
+
+// members lists the job's hosts. A script's have as many ranks as it has tasks there.
+func (p *Plan) members() (members []jobfile.Member, err error) {
+	if p.MPI == "" { // a script that is no gang
+		return []jobfile.Member{{Node: os.Getenv("LULL_NODE"), Ranks: p.Batch.Tasks}}, nil
+	}
+	list, err := os.ReadFile(os.Getenv(MembersVariable))
+	if err == nil {
+		err = json.Unmarshal(list, &members)
+	}
+	if p.Batch != nil {
+		for i, tasks := range slurm.Spread(p.Batch.Tasks, len(members)) {
+			members[i].Ranks = tasks
+		}
+	}
+	return members, err
 }
 
 // interfaceWith names this machine's interface with an address, if it has one.
@@ -136,7 +163,9 @@ func (g *gang) hostfile(format string) (text []byte) {
 		if i > 0 && interfaceWith(name) != "" { // a node at another address of this machine
 			name = alias(i)
 		}
-		text = fmt.Appendf(text, format, name, g.Members[i].Ranks)
+		if ranks := g.Members[i].Ranks; ranks > 0 {
+			text = fmt.Appendf(text, format, name, ranks)
+		}
 	}
 	return text
 }
@@ -179,12 +208,20 @@ func (g *gang) lead(kind string) (int, error) {
 	if err := muster.Wait(); err != nil {
 		return 0, fmt.Errorf("%w; the hosts of an MPI job must reach each other on all TCP ports", err)
 	}
+	if g.Batch != nil {
+		return g.runScript(!unshared.Load())
+	}
+	return g.runFirst(argv, !unshared.Load(), stdin, os.Stdout, os.Stderr)
+}
+
+// runFirst runs the one command of the first host. shared says that all hosts with several ranks have shared memory.
+func (g *gang) runFirst(argv []string, shared bool, streams ...*os.File) (int, error) {
 	env := g.Env
-	if unshared.Load() { // MPICH knows no other place for shared memory, and all its ranks must agree
+	if !shared { // MPICH knows no other place for it, and all its ranks must agree
 		env = set(env, "MPIR_CVAR_NOLOCAL=1")
 	}
 	outliveSignals()
-	process, code, err := start(argv, env, stdin, os.Stdout, os.Stderr)
+	process, code, err := start(argv, env, streams...)
 	if err != nil {
 		return code, err
 	}

@@ -33,8 +33,11 @@ func beRank(argv []string) (int, error) {
 		}
 	}
 	local, ranks := told("OMPI_COMM_WORLD_LOCAL_RANK", "MPI_LOCALRANKID"), told("OMPI_COMM_WORLD_LOCAL_SIZE", "MPI_LOCALNRANKS")
+	if ranks > 0 && g.Batch == nil { // a script's ranks choose among their host's, as under Slurm
+		env = withGPUs(env, local, ranks)
+	}
 	if ranks > 0 {
-		env = set(withGPUs(env, local, ranks), "LULL_LOCAL_RANK="+strconv.Itoa(local), "LULL_LOCAL_SIZE="+strconv.Itoa(ranks),
+		env = set(env, "LULL_LOCAL_RANK="+strconv.Itoa(local), "LULL_LOCAL_SIZE="+strconv.Itoa(ranks),
 			"LULL_RANK="+strconv.Itoa(rank), "LULL_SIZE="+strconv.Itoa(told("OMPI_COMM_WORLD_SIZE", "PMI_SIZE")))
 	}
 	return become(argv, env)

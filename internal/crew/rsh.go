@@ -78,9 +78,18 @@ func (g *gang) call(c Call, stdin io.Reader, stdout, stderr io.Writer) (int, err
 	defer l.Close()
 	words := []string{c.Line}
 	if c.export {
-		words = append(words, slices.DeleteFunc(os.Environ(), func(pair string) bool { return slices.Contains(g.Env, pair) })...)
+		words = append(words, g.changed(os.Environ())...)
 	}
-	err = l.send(runFrame, []byte(strings.Join(words, "\x00")))
+	return l.converse(l.send(runFrame, []byte(strings.Join(words, "\x00"))), member.Node, stdin, stdout, stderr)
+}
+
+// changed returns the variables that are not as the task began with them.
+func (g *gang) changed(env []string) []string {
+	return slices.DeleteFunc(slices.Clone(env), func(pair string) bool { return slices.Contains(g.Env, pair) })
+}
+
+// converse carries the streams of a command on that node, and returns its exit code. err is that of asking for it.
+func (l *line) converse(err error, node string, stdin io.Reader, stdout, stderr io.Writer) (int, error) {
 	go func() {
 		// Input that can't be read has ended, and receive reports a broken connection.
 		_, _ = io.Copy(stream{l, stdinFrame}, stdin)
@@ -99,5 +108,5 @@ func (g *gang) call(c Call, stdin io.Reader, stdout, stderr io.Writer) (int, err
 			return int(data[0]), nil
 		}
 	}
-	return 0, fmt.Errorf("lost the command on %s: %w", member.Node, err)
+	return 0, fmt.Errorf("lost the command on %s: %w", node, err)
 }

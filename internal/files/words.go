@@ -86,7 +86,7 @@ func (l *wordList) arguments(argv []string, shell bool) {
 }
 
 // launchers run commands from a file or a string. "." is also the base of a name that isn't known.
-var launchers = []string{"make", "gmake", "ninja", "just", "cmake", "ctest", "parallel", "eval", "source", "."}
+var launchers = []string{"make", "gmake", "ninja", "just", "cmake", "ctest", "parallel", "eval", "source", "srun", "."}
 
 func isShell(name string) bool {
 	return slices.Contains([]string{"sh", "bash", "dash", "zsh", "ksh"}, name)
@@ -94,7 +94,7 @@ func isShell(name string) bool {
 
 // wrapped returns the index in args of the command that a program such as env runs, or -1.
 func wrapped(name string, args []string) int {
-	if !slices.Contains([]string{"env", "nice", "nohup", "time", "timeout", "exec", "command", "xargs", "stdbuf", "setsid"}, name) {
+	if !slices.Contains([]string{"env", "nice", "nohup", "time", "timeout", "exec", "command", "xargs", "stdbuf", "setsid", "srun"}, name) {
 		return -1
 	}
 	return slices.IndexFunc(args, func(arg string) bool {

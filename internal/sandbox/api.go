@@ -78,6 +78,7 @@ type Spec struct {
 	Account   *Account // nil is a uid of the sandbox's choice; system tier only
 	Kit       bool     // tasks see a read-only directory that the daemon fills
 	Links     bool     // and, with a Kit, the names of the network's interfaces in /sys
+	Covers    []string // with Links, the host's programs that this one stands in for, where there are namespaces
 	Serves    bool     // the daemon connects to its tasks, even if they are offline
 }
 

@@ -9,8 +9,10 @@ import (
 	"io/fs"
 	"net"
 	"os"
+	"slices"
 	"syscall"
 
+	"github.com/lullpool/lull/internal/core/model"
 	"github.com/lullpool/lull/internal/sandbox/runner"
 )
 
@@ -38,6 +40,15 @@ func (l *layout) addKit(setup *runner.Setup) error {
 	l.binds = append(l.binds, runner.Bind{Source: l.dir + "/kit", Target: kitPath})
 	if err := makeDir(l.kitDir(), plainDirMode, owner{}); err != nil || !l.spec.Links {
 		return err
+	}
+	for _, path := range l.spec.Covers {
+		if info, err := os.Lstat(path); err != nil || !info.Mode().IsRegular() || slices.ContainsFunc(l.own, func(own string) bool { return model.Within(path, own) }) {
+			continue
+		}
+		if err := l.sandbox.copyProgram(); err != nil {
+			return fmt.Errorf("copy lull into the sandbox: %w", err)
+		}
+		l.binds = append(l.binds, runner.Bind{Source: programCopy, Target: path})
 	}
 	setup.Links = l.dir + "/links"
 	return listLinks(l.sandbox.path(setup.Links))

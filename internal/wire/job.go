@@ -2,6 +2,7 @@ package wire
 
 import (
 	"math"
+	"slices"
 
 	"github.com/lullpool/lull/internal/core/model"
 	"github.com/lullpool/lull/internal/wire/pb"
@@ -40,7 +41,7 @@ func FromCommand(c *model.Command) *pb.Command {
 	if k := &c.Checkpoint; k.Enabled() {
 		checkpoint = &pb.Checkpointing{Path: []byte(k.Path), Signal: k.Signal, Every: int64(k.Every)}
 	}
-	return &pb.Command{Checkpoint: checkpoint, Argv: Raw(c.Argv), Env: Raw(c.Env), Time: int64(c.Time), Listed: c.Listed, Array: Each(c.Array, fromRange), Streams: &pb.Streams{
+	return &pb.Command{Script: FromScript(c.Script), Checkpoint: checkpoint, Argv: Raw(c.Argv), Env: Raw(c.Env), Time: int64(c.Time), Listed: c.Listed, Array: Each(c.Array, fromRange), Streams: &pb.Streams{
 		NoInput: s.NoInput, Merged: s.Merged, Window: &pb.Window{Rows: uint32(s.Rows), Cols: uint32(s.Cols)}, Terminal: s.Terminal[:],
 		InPipe: s.InPipe, OutPipe: s.OutPipe,
 	}}
@@ -56,8 +57,29 @@ func Command(c *pb.Command) model.Command {
 	}
 	return model.Command{
 		Argv: Strings(c.GetArgv()), Env: Strings(c.GetEnv()), Time: duration(c.GetTime()), Streams: streams,
-		Array: Each(c.GetArray(), toRange), Listed: c.GetListed(),
+		Array: Each(c.GetArray(), toRange), Listed: c.GetListed(), Script: script(c.GetScript()),
 		Checkpoint: model.Checkpointing{Path: string(k.GetPath()), Signal: Text(k.GetSignal()), Every: duration(k.GetEvery())},
+	}
+}
+
+// FromScript encodes s, which may be nil.
+func FromScript(s *model.Script) *pb.Script {
+	if s == nil {
+		return nil
+	}
+	return &pb.Script{
+		Text: []byte(s.Text), Word: uint32(s.Word), Stdin: []byte(s.Stdin), Stdout: []byte(s.Stdout), Stderr: []byte(s.Stderr),
+		Append: s.Append, Tasks: uint32(s.Tasks), Cpus: uint32(s.CPUs),
+	}
+}
+
+func script(s *pb.Script) *model.Script {
+	if s == nil {
+		return nil
+	}
+	return &model.Script{
+		Text: string(s.GetText()), Word: int(s.GetWord()), Stdin: string(s.GetStdin()), Stdout: string(s.GetStdout()), Stderr: string(s.GetStderr()),
+		Append: s.GetAppend(), Tasks: int(min(s.GetTasks(), model.MaxHosts*model.MaxRanks)), CPUs: int(min(s.GetCpus(), model.MaxCPUs)),
 	}
 }
 
@@ -76,6 +98,12 @@ func Batch(home model.Peer, b *pb.Batch) *model.Job {
 	job.Name, job.Steering = Text(b.GetName()), Steering(b.GetSteering())
 	job.Tasks, job.Limit, job.Retries, job.MaxFailures = int(b.GetTasks()), int(b.GetLimit()), int(b.GetRetries()), int(b.GetMaxFailures())
 	return job
+}
+
+// Tolerates reports whether a batch runs after that ancestor however it ends.
+func Tolerates(b *pb.Batch, ancestor model.JobID) bool {
+	after := b.GetAfter()
+	return slices.Index(after, string(ancestor)) >= max(len(after)-int(b.GetAfterAny()), 0)
 }
 
 // FromIDs encodes a list of jobs.

@@ -55,13 +55,14 @@ func (r Resources) Minus(s Resources) Resources {
 
 // Level counts what the protocol has gained: a node ignores what is above its
 // own, so a job that needs more must not go there.
-const Level = ClusterLevel
+const Level = ScriptLevel
 
-// The levels that brought gangs and exclusive claims, services and names, and managers.
+// The levels that brought gangs and exclusive claims, services and names, managers, and Slurm scripts.
 const (
 	ParallelLevel = 2
 	ServiceLevel  = 3
 	ClusterLevel  = 4
+	ScriptLevel   = 5
 )
 
 // Offer is the part of an ad that changes only when the owner changes it.

@@ -60,7 +60,13 @@ func (j *Job) Check() error {
 	for _, word := range slices.Concat(j.Command.Argv, j.Command.Env) {
 		size += Bytes(len(word) + 1)
 	}
+	script := j.Command.Script
+	if script != nil {
+		size += Bytes(len(script.Text))
+	}
 	switch {
+	case script != nil && (script.Word < 1 || script.Word >= len(j.Command.Argv) || script.Tasks < 1 || script.CPUs < 1 || j.Gang.Elastic):
+		return errors.New("a script needs an interpreter, a task, a CPU and a fixed number of hosts")
 	case j.ID == "" || len(j.ID) > 64 || strings.Trim(string(j.ID), "abcdefghijklmnopqrstuvwxyz0123456789-") != "":
 		return fmt.Errorf("%q is not a job ID; use up to 64 lower-case letters, digits and dashes", j.ID)
 	case len(j.Command.Argv) == 0 && !j.Gang.Vacant:
@@ -117,6 +123,18 @@ type Command struct {
 	Listed bool
 
 	Checkpoint Checkpointing
+	Script     *Script // nil for a plain command
+}
+
+// Script is a Slurm batch script. It runs once, on its job's first host, and starts tasks of its own with srun.
+type Script struct {
+	Text string
+	Word int // of Argv, which gives way to the path of a copy of Text
+	// Patterns of files' names. With no Stderr, Stdout has both streams.
+	Stdin, Stdout, Stderr string
+	Append                bool
+	Tasks                 int // that srun may start at once, on all hosts
+	CPUs                  int // for each
 }
 
 // Getenv returns the value of one of the command's variables.

@@ -26,7 +26,7 @@ func (s *Service) awaitAncestors(j *job, b *pb.Batch) error {
 		} else if err != nil {
 			return err
 		}
-		if a.State == model.Cancelled || a.State == model.Failed && !j.finally {
+		if (a.State == model.Cancelled || a.State == model.Failed && !j.finally) && !wire.Tolerates(b, id) {
 			s.end(j, store.End{State: model.Cancelled, Cause: id, Reason: fmt.Sprintf("job %s, which it waited for, %s", id, pastTense(a.State))})
 			return nil
 		}
@@ -88,7 +88,7 @@ func (s *Service) release(j *job, b *pb.Batch) error {
 	}
 	l := layers{contents: s.Contents, own: files.Lookup(inputs), included: b.GetAppended(), added: map[string][]model.Entry{}, replaced: map[string]bool{}}
 	for _, a := range ancestors {
-		if err := s.addOutputs(&l, a, j.finally); err != nil {
+		if err := s.addOutputs(&l, a, j.finally || wire.Tolerates(b, a.ID)); err != nil {
 			return err
 		}
 	}

@@ -307,7 +307,7 @@ func (s *submission) advise(ctx context.Context) {
 	}
 	for _, id := range s.Batch.GetAfter() {
 		a, _ := s.jobsOn(s.home).Status(ctx, &pb.JobRef{Id: id, User: s.user.Name})
-		if model.State(a.GetState()) > model.Succeeded {
+		if model.State(a.GetState()) > model.Succeeded && !wire.Tolerates(s.Batch, model.JobID(id)) {
 			s.client.Notice("job %s did not succeed, so this one is cancelled; `lull retry %[1]s` revives both", id)
 			return
 		}

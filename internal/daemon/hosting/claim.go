@@ -64,6 +64,9 @@ func (s *Service) newClaim(p host.Prepare) *claim {
 		Limits: sandbox.Limits{Share: int64(s.terms.Offer.Size(&p.Job.Needs).Memory), Memory: int64(p.Job.Needs.Memory), Pids: s.terms.Pids},
 		Kit:    p.Job.Gang.Enabled(), Links: p.Job.Gang.MPI != "", Serves: p.Job.Service.Enabled(),
 	}
+	if p.Job.Command.Script != nil {
+		c.spec.Kit, c.spec.Links, c.spec.Covers = true, true, crew.Covered
+	}
 	c.regrouped = make(chan struct{}, 1)
 	c.ctx, c.cancel = context.WithCancel(s.ctx)
 	go c.serve()

@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"slices"
 	"sync"
 
 	"golang.org/x/sys/unix"
@@ -37,7 +38,7 @@ type member struct {
 func (c *claim) enlist(as model.Assignment, task *sandbox.Task) (*member, error) {
 	gang := &c.Job.Gang
 	if !gang.Enabled() {
-		return nil, nil
+		return nil, c.employ(crew.Plan{Ranks: 1}, as, task)
 	}
 	defer c.freePort()
 	m := &member{claim: c, task: as.Task, notice: context.Background(), retired: make(chan struct{})}
@@ -55,13 +56,31 @@ func (c *claim) enlist(as model.Assignment, task *sandbox.Task) (*member, error)
 		return nil, err
 	}
 	task.Env = crew.Env(task.Env, roster, as.Task, gang.Elastic, list)
-	plan := crew.Plan{Task: as.Task, Ranks: roster.Members[roster.Find(as.Task)].Ranks, MPI: gang.MPI, Threads: crew.ThreadCounts(&c.Job.Command)}
-	if plan.Direct() {
-		return m, nil
+	return m, c.employ(crew.Plan{Task: as.Task, Ranks: roster.Members[roster.Find(as.Task)].Ranks, MPI: gang.MPI}, as, task)
+}
+
+// employ has the crew start a task's command, unless that can be the task itself.
+func (c *claim) employ(plan crew.Plan, as model.Assignment, task *sandbox.Task) error {
+	script, names := c.Job.Command.Script, crew.Names
+	if script == nil && plan.Direct() {
+		return nil
 	}
-	kit, err := c.runner.Equip(crew.Names...)
+	plan.Threads = crew.ThreadCounts(&c.Job.Command)
+	if script != nil {
+		if script.Word >= len(task.Argv) {
+			return errors.New("its home gave the script no place in the command")
+		}
+		path, err := c.runner.Post(crew.ScriptFile, []byte(script.Text))
+		if err != nil {
+			return err
+		}
+		task.Argv, names = slices.Clone(task.Argv), crew.ScriptNames
+		task.Argv[script.Word] = path
+		plan.Batch = crew.NewBatch(&c.Job.Command, as)
+	}
+	kit, err := c.runner.Equip(names...)
 	task.Argv = plan.Command(kit, task.Argv)
-	return m, err
+	return err
 }
 
 // post replaces the task's list of members, and returns its path.

@@ -335,7 +335,8 @@ type Batch struct {
 	Ancestors     uint32            `protobuf:"varint,12,opt,name=ancestors,proto3" json:"ancestors,omitempty"` // how many the home had when it accepted the job
 	Pinned        bool              `protobuf:"varint,13,opt,name=pinned,proto3" json:"pinned,omitempty"`
 	Steering      *Steering         `protobuf:"bytes,14,opt,name=steering,proto3" json:"steering,omitempty"`
-	Hold          bool              `protobuf:"varint,15,opt,name=hold,proto3" json:"hold,omitempty"` // until Start
+	Hold          bool              `protobuf:"varint,15,opt,name=hold,proto3" json:"hold,omitempty"`                         // until Start
+	AfterAny      uint32            `protobuf:"varint,16,opt,name=after_any,json=afterAny,proto3" json:"after_any,omitempty"` // so many at the end of after may also fail, or be cancelled
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -473,6 +474,13 @@ func (x *Batch) GetHold() bool {
 		return x.Hold
 	}
 	return false
+}
+
+func (x *Batch) GetAfterAny() uint32 {
+	if x != nil {
+		return x.AfterAny
+	}
+	return 0
 }
 
 type JobRef struct {
@@ -1747,7 +1755,7 @@ const file_batch_proto_rawDesc = "" +
 	"\aPlanned\x12\x10\n" +
 	"\x03job\x18\x01 \x01(\tR\x03job\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x14\n" +
-	"\x05hosts\x18\x03 \x03(\tR\x05hosts\"\x82\x04\n" +
+	"\x05hosts\x18\x03 \x03(\tR\x05hosts\"\x9f\x04\n" +
 	"\x05Batch\x12\x1e\n" +
 	"\x03job\x18\x01 \x01(\v2\f.lull.v1.JobR\x03job\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x14\n" +
@@ -1764,7 +1772,8 @@ const file_batch_proto_rawDesc = "" +
 	"\tancestors\x18\f \x01(\rR\tancestors\x12\x16\n" +
 	"\x06pinned\x18\r \x01(\bR\x06pinned\x12-\n" +
 	"\bsteering\x18\x0e \x01(\v2\x11.lull.v1.SteeringR\bsteering\x12\x12\n" +
-	"\x04hold\x18\x0f \x01(\bR\x04hold\x1a;\n" +
+	"\x04hold\x18\x0f \x01(\bR\x04hold\x12\x1b\n" +
+	"\tafter_any\x18\x10 \x01(\rR\bafterAny\x1a;\n" +
 	"\rAppendedEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\x04R\x05value:\x028\x01\"V\n" +

@@ -2092,6 +2092,7 @@ type Command struct {
 	Array         []*Range               `protobuf:"bytes,5,rep,name=array,proto3" json:"array,omitempty"`
 	Listed        bool                   `protobuf:"varint,6,opt,name=listed,proto3" json:"listed,omitempty"`
 	Checkpoint    *Checkpointing         `protobuf:"bytes,7,opt,name=checkpoint,proto3" json:"checkpoint,omitempty"`
+	Script        *Script                `protobuf:"bytes,8,opt,name=script,proto3" json:"script,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2175,6 +2176,113 @@ func (x *Command) GetCheckpoint() *Checkpointing {
 	return nil
 }
 
+func (x *Command) GetScript() *Script {
+	if x != nil {
+		return x.Script
+	}
+	return nil
+}
+
+type Script struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Text          []byte                 `protobuf:"bytes,1,opt,name=text,proto3" json:"text,omitempty"`
+	Word          uint32                 `protobuf:"varint,2,opt,name=word,proto3" json:"word,omitempty"`  // of argv, which stands for the text
+	Stdin         []byte                 `protobuf:"bytes,3,opt,name=stdin,proto3" json:"stdin,omitempty"` // these three are patterns
+	Stdout        []byte                 `protobuf:"bytes,4,opt,name=stdout,proto3" json:"stdout,omitempty"`
+	Stderr        []byte                 `protobuf:"bytes,5,opt,name=stderr,proto3" json:"stderr,omitempty"`
+	Append        bool                   `protobuf:"varint,6,opt,name=append,proto3" json:"append,omitempty"`
+	Tasks         uint32                 `protobuf:"varint,7,opt,name=tasks,proto3" json:"tasks,omitempty"` // on all hosts
+	Cpus          uint32                 `protobuf:"varint,8,opt,name=cpus,proto3" json:"cpus,omitempty"`   // for each of those
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Script) Reset() {
+	*x = Script{}
+	mi := &file_node_proto_msgTypes[24]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Script) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Script) ProtoMessage() {}
+
+func (x *Script) ProtoReflect() protoreflect.Message {
+	mi := &file_node_proto_msgTypes[24]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Script.ProtoReflect.Descriptor instead.
+func (*Script) Descriptor() ([]byte, []int) {
+	return file_node_proto_rawDescGZIP(), []int{24}
+}
+
+func (x *Script) GetText() []byte {
+	if x != nil {
+		return x.Text
+	}
+	return nil
+}
+
+func (x *Script) GetWord() uint32 {
+	if x != nil {
+		return x.Word
+	}
+	return 0
+}
+
+func (x *Script) GetStdin() []byte {
+	if x != nil {
+		return x.Stdin
+	}
+	return nil
+}
+
+func (x *Script) GetStdout() []byte {
+	if x != nil {
+		return x.Stdout
+	}
+	return nil
+}
+
+func (x *Script) GetStderr() []byte {
+	if x != nil {
+		return x.Stderr
+	}
+	return nil
+}
+
+func (x *Script) GetAppend() bool {
+	if x != nil {
+		return x.Append
+	}
+	return false
+}
+
+func (x *Script) GetTasks() uint32 {
+	if x != nil {
+		return x.Tasks
+	}
+	return 0
+}
+
+func (x *Script) GetCpus() uint32 {
+	if x != nil {
+		return x.Cpus
+	}
+	return 0
+}
+
 type Checkpointing struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Path          []byte                 `protobuf:"bytes,1,opt,name=path,proto3" json:"path,omitempty"`
@@ -2186,7 +2294,7 @@ type Checkpointing struct {
 
 func (x *Checkpointing) Reset() {
 	*x = Checkpointing{}
-	mi := &file_node_proto_msgTypes[24]
+	mi := &file_node_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2198,7 +2306,7 @@ func (x *Checkpointing) String() string {
 func (*Checkpointing) ProtoMessage() {}
 
 func (x *Checkpointing) ProtoReflect() protoreflect.Message {
-	mi := &file_node_proto_msgTypes[24]
+	mi := &file_node_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2211,7 +2319,7 @@ func (x *Checkpointing) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Checkpointing.ProtoReflect.Descriptor instead.
 func (*Checkpointing) Descriptor() ([]byte, []int) {
-	return file_node_proto_rawDescGZIP(), []int{24}
+	return file_node_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *Checkpointing) GetPath() []byte {
@@ -2247,7 +2355,7 @@ type Range struct {
 
 func (x *Range) Reset() {
 	*x = Range{}
-	mi := &file_node_proto_msgTypes[25]
+	mi := &file_node_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2259,7 +2367,7 @@ func (x *Range) String() string {
 func (*Range) ProtoMessage() {}
 
 func (x *Range) ProtoReflect() protoreflect.Message {
-	mi := &file_node_proto_msgTypes[25]
+	mi := &file_node_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2272,7 +2380,7 @@ func (x *Range) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Range.ProtoReflect.Descriptor instead.
 func (*Range) Descriptor() ([]byte, []int) {
-	return file_node_proto_rawDescGZIP(), []int{25}
+	return file_node_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *Range) GetFirst() int64 {
@@ -2317,7 +2425,7 @@ type Streams struct {
 
 func (x *Streams) Reset() {
 	*x = Streams{}
-	mi := &file_node_proto_msgTypes[26]
+	mi := &file_node_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2329,7 +2437,7 @@ func (x *Streams) String() string {
 func (*Streams) ProtoMessage() {}
 
 func (x *Streams) ProtoReflect() protoreflect.Message {
-	mi := &file_node_proto_msgTypes[26]
+	mi := &file_node_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2342,7 +2450,7 @@ func (x *Streams) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Streams.ProtoReflect.Descriptor instead.
 func (*Streams) Descriptor() ([]byte, []int) {
-	return file_node_proto_rawDescGZIP(), []int{26}
+	return file_node_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *Streams) GetNoInput() bool {
@@ -2397,7 +2505,7 @@ type Window struct {
 
 func (x *Window) Reset() {
 	*x = Window{}
-	mi := &file_node_proto_msgTypes[27]
+	mi := &file_node_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2409,7 +2517,7 @@ func (x *Window) String() string {
 func (*Window) ProtoMessage() {}
 
 func (x *Window) ProtoReflect() protoreflect.Message {
-	mi := &file_node_proto_msgTypes[27]
+	mi := &file_node_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2422,7 +2530,7 @@ func (x *Window) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Window.ProtoReflect.Descriptor instead.
 func (*Window) Descriptor() ([]byte, []int) {
-	return file_node_proto_rawDescGZIP(), []int{27}
+	return file_node_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *Window) GetRows() uint32 {
@@ -2460,7 +2568,7 @@ type Workspace struct {
 
 func (x *Workspace) Reset() {
 	*x = Workspace{}
-	mi := &file_node_proto_msgTypes[28]
+	mi := &file_node_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2472,7 +2580,7 @@ func (x *Workspace) String() string {
 func (*Workspace) ProtoMessage() {}
 
 func (x *Workspace) ProtoReflect() protoreflect.Message {
-	mi := &file_node_proto_msgTypes[28]
+	mi := &file_node_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2485,7 +2593,7 @@ func (x *Workspace) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Workspace.ProtoReflect.Descriptor instead.
 func (*Workspace) Descriptor() ([]byte, []int) {
-	return file_node_proto_rawDescGZIP(), []int{28}
+	return file_node_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *Workspace) GetDir() []byte {
@@ -2589,7 +2697,7 @@ type Mount struct {
 
 func (x *Mount) Reset() {
 	*x = Mount{}
-	mi := &file_node_proto_msgTypes[29]
+	mi := &file_node_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2601,7 +2709,7 @@ func (x *Mount) String() string {
 func (*Mount) ProtoMessage() {}
 
 func (x *Mount) ProtoReflect() protoreflect.Message {
-	mi := &file_node_proto_msgTypes[29]
+	mi := &file_node_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2614,7 +2722,7 @@ func (x *Mount) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Mount.ProtoReflect.Descriptor instead.
 func (*Mount) Descriptor() ([]byte, []int) {
-	return file_node_proto_rawDescGZIP(), []int{29}
+	return file_node_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *Mount) GetPath() []byte {
@@ -2650,7 +2758,7 @@ type Needs struct {
 
 func (x *Needs) Reset() {
 	*x = Needs{}
-	mi := &file_node_proto_msgTypes[30]
+	mi := &file_node_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2662,7 +2770,7 @@ func (x *Needs) String() string {
 func (*Needs) ProtoMessage() {}
 
 func (x *Needs) ProtoReflect() protoreflect.Message {
-	mi := &file_node_proto_msgTypes[30]
+	mi := &file_node_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2675,7 +2783,7 @@ func (x *Needs) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Needs.ProtoReflect.Descriptor instead.
 func (*Needs) Descriptor() ([]byte, []int) {
-	return file_node_proto_rawDescGZIP(), []int{30}
+	return file_node_proto_rawDescGZIP(), []int{31}
 }
 
 func (x *Needs) GetCpus() int32 {
@@ -2768,7 +2876,7 @@ type Resources struct {
 
 func (x *Resources) Reset() {
 	*x = Resources{}
-	mi := &file_node_proto_msgTypes[31]
+	mi := &file_node_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2780,7 +2888,7 @@ func (x *Resources) String() string {
 func (*Resources) ProtoMessage() {}
 
 func (x *Resources) ProtoReflect() protoreflect.Message {
-	mi := &file_node_proto_msgTypes[31]
+	mi := &file_node_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2793,7 +2901,7 @@ func (x *Resources) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Resources.ProtoReflect.Descriptor instead.
 func (*Resources) Descriptor() ([]byte, []int) {
-	return file_node_proto_rawDescGZIP(), []int{31}
+	return file_node_proto_rawDescGZIP(), []int{32}
 }
 
 func (x *Resources) GetCpus() int32 {
@@ -2869,7 +2977,7 @@ type Ad struct {
 
 func (x *Ad) Reset() {
 	*x = Ad{}
-	mi := &file_node_proto_msgTypes[32]
+	mi := &file_node_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2881,7 +2989,7 @@ func (x *Ad) String() string {
 func (*Ad) ProtoMessage() {}
 
 func (x *Ad) ProtoReflect() protoreflect.Message {
-	mi := &file_node_proto_msgTypes[32]
+	mi := &file_node_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2894,7 +3002,7 @@ func (x *Ad) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Ad.ProtoReflect.Descriptor instead.
 func (*Ad) Descriptor() ([]byte, []int) {
-	return file_node_proto_rawDescGZIP(), []int{32}
+	return file_node_proto_rawDescGZIP(), []int{33}
 }
 
 func (x *Ad) GetPlatform() string {
@@ -3116,7 +3224,7 @@ type Profile struct {
 
 func (x *Profile) Reset() {
 	*x = Profile{}
-	mi := &file_node_proto_msgTypes[33]
+	mi := &file_node_proto_msgTypes[34]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3128,7 +3236,7 @@ func (x *Profile) String() string {
 func (*Profile) ProtoMessage() {}
 
 func (x *Profile) ProtoReflect() protoreflect.Message {
-	mi := &file_node_proto_msgTypes[33]
+	mi := &file_node_proto_msgTypes[34]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3141,7 +3249,7 @@ func (x *Profile) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Profile.ProtoReflect.Descriptor instead.
 func (*Profile) Descriptor() ([]byte, []int) {
-	return file_node_proto_rawDescGZIP(), []int{33}
+	return file_node_proto_rawDescGZIP(), []int{34}
 }
 
 func (x *Profile) GetOs() string {
@@ -3210,7 +3318,7 @@ type Holding struct {
 
 func (x *Holding) Reset() {
 	*x = Holding{}
-	mi := &file_node_proto_msgTypes[34]
+	mi := &file_node_proto_msgTypes[35]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3222,7 +3330,7 @@ func (x *Holding) String() string {
 func (*Holding) ProtoMessage() {}
 
 func (x *Holding) ProtoReflect() protoreflect.Message {
-	mi := &file_node_proto_msgTypes[34]
+	mi := &file_node_proto_msgTypes[35]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3235,7 +3343,7 @@ func (x *Holding) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Holding.ProtoReflect.Descriptor instead.
 func (*Holding) Descriptor() ([]byte, []int) {
-	return file_node_proto_rawDescGZIP(), []int{34}
+	return file_node_proto_rawDescGZIP(), []int{35}
 }
 
 func (x *Holding) GetHome() string {
@@ -3275,7 +3383,7 @@ type Frame struct {
 
 func (x *Frame) Reset() {
 	*x = Frame{}
-	mi := &file_node_proto_msgTypes[35]
+	mi := &file_node_proto_msgTypes[36]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3287,7 +3395,7 @@ func (x *Frame) String() string {
 func (*Frame) ProtoMessage() {}
 
 func (x *Frame) ProtoReflect() protoreflect.Message {
-	mi := &file_node_proto_msgTypes[35]
+	mi := &file_node_proto_msgTypes[36]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3300,7 +3408,7 @@ func (x *Frame) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Frame.ProtoReflect.Descriptor instead.
 func (*Frame) Descriptor() ([]byte, []int) {
-	return file_node_proto_rawDescGZIP(), []int{35}
+	return file_node_proto_rawDescGZIP(), []int{36}
 }
 
 func (x *Frame) GetBody() isFrame_Body {
@@ -3488,7 +3596,7 @@ type NodeInfo struct {
 
 func (x *NodeInfo) Reset() {
 	*x = NodeInfo{}
-	mi := &file_node_proto_msgTypes[36]
+	mi := &file_node_proto_msgTypes[37]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3500,7 +3608,7 @@ func (x *NodeInfo) String() string {
 func (*NodeInfo) ProtoMessage() {}
 
 func (x *NodeInfo) ProtoReflect() protoreflect.Message {
-	mi := &file_node_proto_msgTypes[36]
+	mi := &file_node_proto_msgTypes[37]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3513,7 +3621,7 @@ func (x *NodeInfo) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeInfo.ProtoReflect.Descriptor instead.
 func (*NodeInfo) Descriptor() ([]byte, []int) {
-	return file_node_proto_rawDescGZIP(), []int{36}
+	return file_node_proto_rawDescGZIP(), []int{37}
 }
 
 func (x *NodeInfo) GetId() string {
@@ -3813,7 +3921,7 @@ const file_node_proto_rawDesc = "" +
 	"\x05peers\x18( \x03(\tR\x05peers\x1a;\n" +
 	"\rProgramsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xe5\x01\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\x8e\x02\n" +
 	"\aCommand\x12\x12\n" +
 	"\x04argv\x18\x01 \x03(\fR\x04argv\x12\x10\n" +
 	"\x03env\x18\x02 \x03(\fR\x03env\x12\x12\n" +
@@ -3823,7 +3931,17 @@ const file_node_proto_rawDesc = "" +
 	"\x06listed\x18\x06 \x01(\bR\x06listed\x126\n" +
 	"\n" +
 	"checkpoint\x18\a \x01(\v2\x16.lull.v1.CheckpointingR\n" +
-	"checkpoint\"Q\n" +
+	"checkpoint\x12'\n" +
+	"\x06script\x18\b \x01(\v2\x0f.lull.v1.ScriptR\x06script\"\xb8\x01\n" +
+	"\x06Script\x12\x12\n" +
+	"\x04text\x18\x01 \x01(\fR\x04text\x12\x12\n" +
+	"\x04word\x18\x02 \x01(\rR\x04word\x12\x14\n" +
+	"\x05stdin\x18\x03 \x01(\fR\x05stdin\x12\x16\n" +
+	"\x06stdout\x18\x04 \x01(\fR\x06stdout\x12\x16\n" +
+	"\x06stderr\x18\x05 \x01(\fR\x06stderr\x12\x16\n" +
+	"\x06append\x18\x06 \x01(\bR\x06append\x12\x14\n" +
+	"\x05tasks\x18\a \x01(\rR\x05tasks\x12\x12\n" +
+	"\x04cpus\x18\b \x01(\rR\x04cpus\"Q\n" +
 	"\rCheckpointing\x12\x12\n" +
 	"\x04path\x18\x01 \x01(\fR\x04path\x12\x16\n" +
 	"\x06signal\x18\x02 \x01(\tR\x06signal\x12\x14\n" +
@@ -3982,7 +4100,7 @@ func file_node_proto_rawDescGZIP() []byte {
 	return file_node_proto_rawDescData
 }
 
-var file_node_proto_msgTypes = make([]protoimpl.MessageInfo, 42)
+var file_node_proto_msgTypes = make([]protoimpl.MessageInfo, 43)
 var file_node_proto_goTypes = []any{
 	(*Empty)(nil),         // 0: lull.v1.Empty
 	(*Text)(nil),          // 1: lull.v1.Text
@@ -4008,27 +4126,28 @@ var file_node_proto_goTypes = []any{
 	(*Seat)(nil),          // 21: lull.v1.Seat
 	(*Steering)(nil),      // 22: lull.v1.Steering
 	(*Command)(nil),       // 23: lull.v1.Command
-	(*Checkpointing)(nil), // 24: lull.v1.Checkpointing
-	(*Range)(nil),         // 25: lull.v1.Range
-	(*Streams)(nil),       // 26: lull.v1.Streams
-	(*Window)(nil),        // 27: lull.v1.Window
-	(*Workspace)(nil),     // 28: lull.v1.Workspace
-	(*Mount)(nil),         // 29: lull.v1.Mount
-	(*Needs)(nil),         // 30: lull.v1.Needs
-	(*Resources)(nil),     // 31: lull.v1.Resources
-	(*Ad)(nil),            // 32: lull.v1.Ad
-	(*Profile)(nil),       // 33: lull.v1.Profile
-	(*Holding)(nil),       // 34: lull.v1.Holding
-	(*Frame)(nil),         // 35: lull.v1.Frame
-	(*NodeInfo)(nil),      // 36: lull.v1.NodeInfo
-	nil,                   // 37: lull.v1.Report.FactsEntry
-	nil,                   // 38: lull.v1.Job.FactsEntry
-	nil,                   // 39: lull.v1.Steering.ProgramsEntry
-	nil,                   // 40: lull.v1.Ad.LabelsEntry
-	nil,                   // 41: lull.v1.Profile.FactsEntry
+	(*Script)(nil),        // 24: lull.v1.Script
+	(*Checkpointing)(nil), // 25: lull.v1.Checkpointing
+	(*Range)(nil),         // 26: lull.v1.Range
+	(*Streams)(nil),       // 27: lull.v1.Streams
+	(*Window)(nil),        // 28: lull.v1.Window
+	(*Workspace)(nil),     // 29: lull.v1.Workspace
+	(*Mount)(nil),         // 30: lull.v1.Mount
+	(*Needs)(nil),         // 31: lull.v1.Needs
+	(*Resources)(nil),     // 32: lull.v1.Resources
+	(*Ad)(nil),            // 33: lull.v1.Ad
+	(*Profile)(nil),       // 34: lull.v1.Profile
+	(*Holding)(nil),       // 35: lull.v1.Holding
+	(*Frame)(nil),         // 36: lull.v1.Frame
+	(*NodeInfo)(nil),      // 37: lull.v1.NodeInfo
+	nil,                   // 38: lull.v1.Report.FactsEntry
+	nil,                   // 39: lull.v1.Job.FactsEntry
+	nil,                   // 40: lull.v1.Steering.ProgramsEntry
+	nil,                   // 41: lull.v1.Ad.LabelsEntry
+	nil,                   // 42: lull.v1.Profile.FactsEntry
 }
 var file_node_proto_depIdxs = []int32{
-	32, // 0: lull.v1.Sounding.ad:type_name -> lull.v1.Ad
+	33, // 0: lull.v1.Sounding.ad:type_name -> lull.v1.Ad
 	13, // 1: lull.v1.Sounding.refusal:type_name -> lull.v1.Refusal
 	5,  // 2: lull.v1.Envelope.orders:type_name -> lull.v1.Order
 	12, // 3: lull.v1.Envelope.reports:type_name -> lull.v1.Report
@@ -4043,59 +4162,60 @@ var file_node_proto_depIdxs = []int32{
 	15, // 12: lull.v1.Checkpoint.stderr:type_name -> lull.v1.Content
 	13, // 13: lull.v1.Headway.frozen:type_name -> lull.v1.Refusal
 	13, // 14: lull.v1.Report.refusal:type_name -> lull.v1.Refusal
-	32, // 15: lull.v1.Report.correction:type_name -> lull.v1.Ad
+	33, // 15: lull.v1.Report.correction:type_name -> lull.v1.Ad
 	9,  // 16: lull.v1.Report.running:type_name -> lull.v1.Assignment
 	14, // 17: lull.v1.Report.outcomes:type_name -> lull.v1.Outcome
 	11, // 18: lull.v1.Report.headway:type_name -> lull.v1.Headway
 	14, // 19: lull.v1.Report.checkpoint:type_name -> lull.v1.Outcome
-	37, // 20: lull.v1.Report.facts:type_name -> lull.v1.Report.FactsEntry
+	38, // 20: lull.v1.Report.facts:type_name -> lull.v1.Report.FactsEntry
 	9,  // 21: lull.v1.Outcome.assignment:type_name -> lull.v1.Assignment
 	15, // 22: lull.v1.Outcome.changes:type_name -> lull.v1.Content
 	15, // 23: lull.v1.Outcome.stdout:type_name -> lull.v1.Content
 	15, // 24: lull.v1.Outcome.stderr:type_name -> lull.v1.Content
 	23, // 25: lull.v1.Job.command:type_name -> lull.v1.Command
-	28, // 26: lull.v1.Job.workspace:type_name -> lull.v1.Workspace
-	30, // 27: lull.v1.Job.needs:type_name -> lull.v1.Needs
-	38, // 28: lull.v1.Job.facts:type_name -> lull.v1.Job.FactsEntry
+	29, // 26: lull.v1.Job.workspace:type_name -> lull.v1.Workspace
+	31, // 27: lull.v1.Job.needs:type_name -> lull.v1.Needs
+	39, // 28: lull.v1.Job.facts:type_name -> lull.v1.Job.FactsEntry
 	20, // 29: lull.v1.Job.gang:type_name -> lull.v1.Gang
 	17, // 30: lull.v1.Job.service:type_name -> lull.v1.Service
-	31, // 31: lull.v1.Service.wanted:type_name -> lull.v1.Resources
+	32, // 31: lull.v1.Service.wanted:type_name -> lull.v1.Resources
 	18, // 32: lull.v1.Piece.opening:type_name -> lull.v1.Opening
 	21, // 33: lull.v1.Gang.seats:type_name -> lull.v1.Seat
-	39, // 34: lull.v1.Steering.programs:type_name -> lull.v1.Steering.ProgramsEntry
-	26, // 35: lull.v1.Command.streams:type_name -> lull.v1.Streams
-	25, // 36: lull.v1.Command.array:type_name -> lull.v1.Range
-	24, // 37: lull.v1.Command.checkpoint:type_name -> lull.v1.Checkpointing
-	27, // 38: lull.v1.Streams.window:type_name -> lull.v1.Window
-	15, // 39: lull.v1.Workspace.inputs:type_name -> lull.v1.Content
-	29, // 40: lull.v1.Workspace.mounts:type_name -> lull.v1.Mount
-	31, // 41: lull.v1.Ad.lent:type_name -> lull.v1.Resources
-	40, // 42: lull.v1.Ad.labels:type_name -> lull.v1.Ad.LabelsEntry
-	31, // 43: lull.v1.Ad.claimed:type_name -> lull.v1.Resources
-	34, // 44: lull.v1.Ad.holdings:type_name -> lull.v1.Holding
-	13, // 45: lull.v1.Ad.closed:type_name -> lull.v1.Refusal
-	33, // 46: lull.v1.Ad.profile:type_name -> lull.v1.Profile
-	31, // 47: lull.v1.Ad.yields:type_name -> lull.v1.Resources
-	41, // 48: lull.v1.Profile.facts:type_name -> lull.v1.Profile.FactsEntry
-	31, // 49: lull.v1.Holding.resources:type_name -> lull.v1.Resources
-	0,  // 50: lull.v1.Frame.stdin_end:type_name -> lull.v1.Empty
-	27, // 51: lull.v1.Frame.window:type_name -> lull.v1.Window
-	32, // 52: lull.v1.NodeInfo.ad:type_name -> lull.v1.Ad
-	4,  // 53: lull.v1.Node.Talk:input_type -> lull.v1.Envelope
-	35, // 54: lull.v1.Node.Attach:input_type -> lull.v1.Frame
-	3,  // 55: lull.v1.Node.Peek:input_type -> lull.v1.PeekRequest
-	16, // 56: lull.v1.Node.Sound:input_type -> lull.v1.Job
-	19, // 57: lull.v1.Node.Tunnel:input_type -> lull.v1.Piece
-	0,  // 58: lull.v1.Node.Talk:output_type -> lull.v1.Empty
-	35, // 59: lull.v1.Node.Attach:output_type -> lull.v1.Frame
-	1,  // 60: lull.v1.Node.Peek:output_type -> lull.v1.Text
-	2,  // 61: lull.v1.Node.Sound:output_type -> lull.v1.Sounding
-	19, // 62: lull.v1.Node.Tunnel:output_type -> lull.v1.Piece
-	58, // [58:63] is the sub-list for method output_type
-	53, // [53:58] is the sub-list for method input_type
-	53, // [53:53] is the sub-list for extension type_name
-	53, // [53:53] is the sub-list for extension extendee
-	0,  // [0:53] is the sub-list for field type_name
+	40, // 34: lull.v1.Steering.programs:type_name -> lull.v1.Steering.ProgramsEntry
+	27, // 35: lull.v1.Command.streams:type_name -> lull.v1.Streams
+	26, // 36: lull.v1.Command.array:type_name -> lull.v1.Range
+	25, // 37: lull.v1.Command.checkpoint:type_name -> lull.v1.Checkpointing
+	24, // 38: lull.v1.Command.script:type_name -> lull.v1.Script
+	28, // 39: lull.v1.Streams.window:type_name -> lull.v1.Window
+	15, // 40: lull.v1.Workspace.inputs:type_name -> lull.v1.Content
+	30, // 41: lull.v1.Workspace.mounts:type_name -> lull.v1.Mount
+	32, // 42: lull.v1.Ad.lent:type_name -> lull.v1.Resources
+	41, // 43: lull.v1.Ad.labels:type_name -> lull.v1.Ad.LabelsEntry
+	32, // 44: lull.v1.Ad.claimed:type_name -> lull.v1.Resources
+	35, // 45: lull.v1.Ad.holdings:type_name -> lull.v1.Holding
+	13, // 46: lull.v1.Ad.closed:type_name -> lull.v1.Refusal
+	34, // 47: lull.v1.Ad.profile:type_name -> lull.v1.Profile
+	32, // 48: lull.v1.Ad.yields:type_name -> lull.v1.Resources
+	42, // 49: lull.v1.Profile.facts:type_name -> lull.v1.Profile.FactsEntry
+	32, // 50: lull.v1.Holding.resources:type_name -> lull.v1.Resources
+	0,  // 51: lull.v1.Frame.stdin_end:type_name -> lull.v1.Empty
+	28, // 52: lull.v1.Frame.window:type_name -> lull.v1.Window
+	33, // 53: lull.v1.NodeInfo.ad:type_name -> lull.v1.Ad
+	4,  // 54: lull.v1.Node.Talk:input_type -> lull.v1.Envelope
+	36, // 55: lull.v1.Node.Attach:input_type -> lull.v1.Frame
+	3,  // 56: lull.v1.Node.Peek:input_type -> lull.v1.PeekRequest
+	16, // 57: lull.v1.Node.Sound:input_type -> lull.v1.Job
+	19, // 58: lull.v1.Node.Tunnel:input_type -> lull.v1.Piece
+	0,  // 59: lull.v1.Node.Talk:output_type -> lull.v1.Empty
+	36, // 60: lull.v1.Node.Attach:output_type -> lull.v1.Frame
+	1,  // 61: lull.v1.Node.Peek:output_type -> lull.v1.Text
+	2,  // 62: lull.v1.Node.Sound:output_type -> lull.v1.Sounding
+	19, // 63: lull.v1.Node.Tunnel:output_type -> lull.v1.Piece
+	59, // [59:64] is the sub-list for method output_type
+	54, // [54:59] is the sub-list for method input_type
+	54, // [54:54] is the sub-list for extension type_name
+	54, // [54:54] is the sub-list for extension extendee
+	0,  // [0:54] is the sub-list for field type_name
 }
 
 func init() { file_node_proto_init() }
@@ -4103,7 +4223,7 @@ func file_node_proto_init() {
 	if File_node_proto != nil {
 		return
 	}
-	file_node_proto_msgTypes[35].OneofWrappers = []any{
+	file_node_proto_msgTypes[36].OneofWrappers = []any{
 		(*Frame_Stdin)(nil),
 		(*Frame_StdinEnd)(nil),
 		(*Frame_Signal)(nil),
@@ -4121,7 +4241,7 @@ func file_node_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_node_proto_rawDesc), len(file_node_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   42,
+			NumMessages:   43,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

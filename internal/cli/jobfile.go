@@ -1,0 +1,216 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/spf13/pflag"
+
+	"github.com/lullpool/lull/internal/core/rule"
+	"github.com/lullpool/lull/internal/jobfile"
+	"github.com/lullpool/lull/internal/jobfile/slurm"
+)
+
+// A job file becomes settings of submit's flags, and each of its jobs gets a fresh set of those.
+
+func (s *submitFlags) bindAll(f *pflag.FlagSet) *pflag.FlagSet {
+	f.SortFlags = false
+	f.VarP(parsed{"FILE", func(text string) (err error) {
+		s.file, err = nonEmpty(text)
+		return err
+	}}, "file", "f", "a job.toml or a Slurm script; - is stdin")
+	f.BoolVar(&s.dryRun, "dry-run", false, "print the job as JSON, and submit nothing")
+	s.bind(f)
+	return f
+}
+
+func (s *submitFlags) flagSet() *pflag.FlagSet {
+	f := s.bindAll(pflag.NewFlagSet("submit", pflag.ContinueOnError))
+	f.SetOutput(io.Discard)
+	return f
+}
+
+// noted is a flag that also says what it was given.
+type noted struct {
+	pflag.Value
+	note func(string)
+}
+
+func (n noted) Set(text string) error {
+	n.note(text)
+	return n.Value.Set(text)
+}
+
+func (j *jobSet) bind(f *pflag.FlagSet) {
+	j.flags.bindAll(f).VisitAll(func(flag *pflag.Flag) {
+		flag.Value = noted{flag.Value, func(text string) {
+			if flag.Name != "file" {
+				j.typed = append(j.typed, jobfile.Setting{Flag: flag.Name, Value: text, As: "--" + flag.Name})
+			}
+		}}
+	})
+}
+
+func fileKeys() jobfile.Flags {
+	keys := jobfile.Flags{}
+	new(submitFlags).flagSet().VisitAll(func(flag *pflag.Flag) { _, keys[flag.Name] = flag.Value.(repeated) })
+	return keys
+}
+
+// lullLine reads the flags of a #LULL line.
+func lullLine(words []string) (settings []jobfile.Setting, err error) {
+	f := new(submitFlags).flagSet()
+	err = f.ParseAll(words, func(flag *pflag.Flag, value string) error {
+		settings = append(settings, jobfile.Setting{Flag: flag.Name, Value: value, As: "--" + flag.Name})
+		return nil
+	})
+	if unknown, ok := errors.AsType[*pflag.NotExistError](err); ok {
+		var names []string
+		f.VisitAll(func(flag *pflag.Flag) { names = append(names, flag.Name) })
+		if near := rule.Nearest(unknown.GetSpecifiedName(), names); near != "" {
+			err = fmt.Errorf("%w; did you mean --%s?", err, near)
+		}
+	} else if err == nil && f.NArg() > 0 {
+		err = fmt.Errorf("%q is not a flag; quote a value that has spaces", f.Arg(0))
+	}
+	return settings, err
+}
+
+// apply returns the flags that those settings fill.
+func apply(settings []jobfile.Setting) (*submitFlags, error) {
+	s := new(submitFlags)
+	f := s.flagSet()
+	for _, setting := range settings {
+		flag := f.Lookup(setting.Flag)
+		if on, err := strconv.ParseBool(setting.Value); flag.Value.Type() == "bool" && err != nil {
+			return nil, setting.Fault(errors.New("give true or false"))
+		} else if flag.NoOptDefVal != "" && err == nil && flag.Value.Type() != "bool" { // as in mpi = true
+			if setting.Value = flag.NoOptDefVal; !on {
+				continue
+			}
+		}
+		if err := flag.Value.Set(setting.Value); err != nil {
+			return nil, setting.Fault(err)
+		}
+	}
+	return s, nil
+}
+
+func readJobFile(name string) (text string, err error) {
+	from := os.Stdin
+	if name != "-" {
+		if from, err = os.Open(name); err != nil {
+			return "", fmt.Errorf("%w; give -f a job.toml or a Slurm script", errors.Unwrap(err))
+		}
+		defer from.Close()
+	}
+	return jobfile.Read(from)
+}
+
+// describe turns the command line, and any file, into requests.
+func (j *jobSet) describe(args []string) error {
+	name := j.flags.file
+	if name == "" {
+		j.jobs, j.written = []*submitFlags{&j.flags}, []*submitFlags{&j.flags}
+		return j.flags.describe(args)
+	}
+	text, err := readJobFile(name)
+	switch kind := filepath.Ext(name); {
+	case err != nil:
+	case kind != ".toml" && slurm.Is(text) || slices.Contains([]string{".sh", ".sbatch", ".slurm"}, kind):
+		var s *submitFlags
+		s, err = describeScript(name, text, j.typed, args)
+		j.jobs, j.written = []*submitFlags{s}, []*submitFlags{s}
+	default:
+		err = j.describeTOML(text, args)
+	}
+	if err != nil {
+		return usageError{fmt.Errorf("%s: %w", name, err)}
+	}
+	return nil
+}
+
+func (j *jobSet) describeTOML(text string, args []string) error {
+	file, err := jobfile.ParseTOML(text, fileKeys())
+	if err != nil {
+		return err
+	}
+	if j.graph = len(file.Jobs) > 0; !j.graph {
+		s, err := describeEntry(jobfile.Override(file.Settings, j.typed), slices.Concat(file.Command, args), file.Command != nil)
+		j.jobs, j.written = []*submitFlags{s}, []*submitFlags{s}
+		return err
+	}
+	if len(args) > 0 || j.flags.batch.GetName() != "" {
+		return errors.New("it is a graph, whose jobs have their own names and commands; give no argument and no --name")
+	}
+	order, err := file.Order()
+	if err != nil {
+		return err
+	}
+	described := map[string]*submitFlags{}
+	for _, job := range order {
+		// A job's own edges stay, whatever the whole graph waits for.
+		own, edges := []jobfile.Setting{{Flag: "name", Value: job.Name, Line: job.Line, As: "its name"}}, []jobfile.Setting(nil)
+		for _, setting := range job.Settings {
+			if !setting.Refers() {
+				own = append(own, setting)
+				continue
+			}
+			for _, setting.Value = range jobfile.Names(setting.Value) {
+				if other := described[setting.Value]; other != nil {
+					setting.Value = other.id()
+				}
+				edges = append(edges, setting)
+			}
+		}
+		command, shared := job.Command, file.Settings
+		if command != nil {
+			shared = slices.DeleteFunc(slices.Clone(shared), func(s jobfile.Setting) bool { return s.Flag == "shell" })
+		} else if !slices.ContainsFunc(own, func(s jobfile.Setting) bool { return s.Flag == "shell" }) {
+			command = file.Command
+		}
+		s, err := describeEntry(append(jobfile.Override(jobfile.Override(shared, own), j.typed), edges...), command, command != nil)
+		if err != nil {
+			return fmt.Errorf("job %s: %w", job.Name, err)
+		}
+		described[job.Name], j.jobs = s, append(j.jobs, s)
+	}
+	for _, job := range file.Jobs {
+		j.written = append(j.written, described[job.Name])
+	}
+	return nil
+}
+
+// describeEntry describes one job of a job.toml. Beside a file key, its command is the script's arguments.
+func describeEntry(settings []jobfile.Setting, args []string, hasCommand bool) (*submitFlags, error) {
+	s, err := apply(settings)
+	switch {
+	case err != nil:
+		return nil, err
+	case s.file != "":
+		text, err := readJobFile(s.file)
+		name := s.file
+		if err == nil {
+			s, err = describeScript(name, text, slices.DeleteFunc(settings, func(s jobfile.Setting) bool { return s.Flag == "file" }), args)
+		}
+		if err != nil {
+			return nil, fmt.Errorf("%s: %w", name, err)
+		}
+		return s, nil
+	case s.task.line != nil && hasCommand:
+		return nil, errors.New("it has both a command and a shell line; keep one")
+	case s.task.line != nil && len(args) > 0:
+		args = append([]string{"sh"}, args...) // they begin at $1
+	case s.task.line == nil && len(args) == 0 && s.lines == "":
+		return nil, errors.New(`there is no command to run; add command = ["program", "argument"], or command = "a shell line"`)
+	case len(args) == 1 && strings.Contains(args[0], " ") && isShellLine(args):
+		return nil, fmt.Errorf("%q is not a program; for a shell line, leave the brackets out", args[0])
+	}
+	return s, s.describe(args)
+}

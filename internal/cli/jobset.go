@@ -1,0 +1,129 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"os/signal"
+	"slices"
+	"syscall"
+	"time"
+
+	"github.com/lullpool/lull/internal/client"
+	"github.com/lullpool/lull/internal/core/model"
+	"github.com/lullpool/lull/internal/jobfile"
+	"github.com/lullpool/lull/internal/wire"
+	"github.com/lullpool/lull/internal/wire/pb"
+)
+
+// jobSet is what one call of submit describes: a job, or a graph of them.
+type jobSet struct {
+	flags   submitFlags
+	typed   []jobfile.Setting // the same, to lay over a file
+	graph   bool
+	jobs    []*submitFlags // each after those that it waits for
+	written []*submitFlags // in their file's order
+}
+
+func (j *jobSet) any(is func(*submitFlags) bool) bool { return slices.ContainsFunc(j.jobs, is) }
+
+func (j *jobSet) warn() {
+	said := map[string]bool{}
+	for _, s := range j.jobs {
+		for _, line := range s.warnings {
+			if !said[line] {
+				notice("%s", wire.Text(line))
+			}
+			said[line] = true
+		}
+	}
+}
+
+func (j *jobSet) submit(ctx context.Context, c *client.Client, _ []string) error {
+	if err := j.handOver(ctx, c); err != nil {
+		return err
+	}
+	var ids []string
+	for _, s := range j.written {
+		ids = append(ids, s.id())
+		if fmt.Println(s.id()); s.task.Verbose {
+			notice("job %s has %s", s.id(), model.Count(int(s.batch.GetTasks()), "task"))
+		}
+	}
+	if j.any(func(s *submitFlags) bool { return s.wait }) {
+		return wait(ctx, c, ids)
+	}
+	return nil
+}
+
+// handOver submits all the jobs or none. A graph is held until the last is accepted.
+func (j *jobSet) handOver(ctx context.Context, c *client.Client) (err error) {
+	if j.graph {
+		var stop context.CancelFunc
+		ctx, stop = signal.NotifyContext(ctx, os.Interrupt, syscall.SIGTERM)
+		defer stop()
+	}
+	status := onceEach{said: map[string]bool{}}
+	var sent, held []string
+	defer func() {
+		if status.clear(); err != nil {
+			withdraw(context.WithoutCancel(ctx), c, sent)
+		}
+	}()
+	for _, s := range j.jobs {
+		if j.graph && !s.batch.Hold {
+			s.batch.Hold, held = true, append(held, s.id())
+		}
+		if s.script != nil { // there are fewer IDs of digits, and a known one would be taken for a repeat
+			if _, err := c.Jobs().Status(ctx, &pb.JobRef{Id: s.id()}); err == nil {
+				return fmt.Errorf("the ID %s is taken; submit again", s.id())
+			}
+		}
+		if err = c.Submit(ctx, s.requests[0], s.items.Data, &status); err == nil || ctx.Err() != nil {
+			sent = append(sent, s.id())
+		}
+		if err == nil && len(s.requests) > 1 {
+			err = c.Submit(ctx, s.requests[1], nil, quiet{})
+		}
+		if err != nil && j.graph {
+			return fmt.Errorf("job %s: %w; none of the graph was submitted", s.batch.GetName(), client.Explain(err))
+		} else if err != nil {
+			return err
+		}
+	}
+	for _, id := range slices.Backward(held) { // so nothing runs before the last calls
+		if _, err := c.Jobs().Start(ctx, &pb.JobRef{Id: id}); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func withdraw(ctx context.Context, c *client.Client, ids []string) {
+	ctx, cancel := context.WithTimeout(ctx, time.Minute)
+	defer cancel()
+	for _, id := range slices.Backward(ids) {
+		if _, err := c.Jobs().Remove(ctx, &pb.JobRef{Id: id, Force: true}); err != nil {
+			notice("job %s may be left: %v; remove it with `lull rm --force %[1]s`", id, client.Explain(err))
+		}
+	}
+}
+
+// onceEach drops the notices that the jobs of a graph repeat.
+type onceEach struct {
+	statusLine
+	said map[string]bool
+}
+
+func (o *onceEach) Notice(line string) {
+	if !o.said[line] {
+		o.statusLine.Notice(line)
+	}
+	o.said[line] = true
+}
+
+// quiet is for a closing command, whose notices would repeat its job's.
+type quiet struct{}
+
+func (quiet) Notice(string)         {}
+func (quiet) Progress(*pb.Progress) {}

@@ -1,0 +1,61 @@
+package jobfile
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+
+	"github.com/lullpool/lull/internal/core/model"
+)
+
+// maxFile bounds a job file, since a script travels with its command.
+const maxFile = model.MiB
+
+// Read returns a job file's text, with LF line ends and no byte order mark.
+func Read(from io.Reader) (string, error) {
+	data, err := io.ReadAll(io.LimitReader(transform.NewReader(from, unicode.BOMOverride(transform.Nop)), int64(maxFile)+1))
+	text := strings.ReplaceAll(string(data), "\r\n", "\n")
+	switch {
+	case err != nil:
+		return "", err
+	case len(data) > int(maxFile):
+		return "", fmt.Errorf("it is over %s, the limit for a job file; put its data in another file", maxFile)
+	case strings.Contains(text, "\x00"):
+		return "", errors.New("it has a NUL byte, so it is not text; save it as UTF-8, or to run a program leave -f out")
+	case strings.TrimSpace(text) == "":
+		return "", errors.New("it is empty")
+	case !strings.Contains(text, "\n"):
+		return strings.ReplaceAll(text, "\r", "\n"), nil
+	}
+	return text, nil
+}
+
+// Setting gives one of submit's flags a value.
+type Setting struct {
+	Flag, Value string
+	Line        int    // 0 on the command line
+	As          string // the key or option that was written
+}
+
+// Fault words an error in a setting.
+func (s Setting) Fault(err error) error { return fmt.Errorf("line %d: %s: %w", s.Line, s.As, err) }
+
+// The flags whose values add up over a file and its overrides, and those of which a job has one.
+var (
+	adding    = []string{"env", "in", "out", "mount", "cache", "needs", "append", "fact", "require"}
+	itemFlags = []string{"array", "each-line", "each-file"}
+)
+
+// Override returns base with over in its place, flag by flag.
+func Override(base, over []Setting) []Setting {
+	return append(slices.DeleteFunc(slices.Clone(base), func(b Setting) bool {
+		return !slices.Contains(adding, b.Flag) && slices.ContainsFunc(over, func(o Setting) bool {
+			return o.Flag == b.Flag || slices.Contains(itemFlags, o.Flag) && slices.Contains(itemFlags, b.Flag)
+		})
+	}), over...)
+}

@@ -1,0 +1,77 @@
+package jobfile
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/lullpool/lull/internal/core/rule"
+)
+
+// maxGraph bounds the jobs of one file.
+const maxGraph = 1000
+
+// Names splits the value of a flag that takes names.
+func Names(text string) []string {
+	return strings.FieldsFunc(text, func(r rune) bool { return r == ',' || r == ' ' })
+}
+
+// Waits reports whether a setting names jobs to wait for.
+func (s Setting) Waits() bool { return s.Flag == "after" || s.Flag == "after-any" }
+
+// Refers reports whether a setting names other jobs.
+func (s Setting) Refers() bool {
+	return s.Waits() || s.Flag == "together-with" || s.Flag == "apart-from"
+}
+
+// Order returns a graph's jobs, each after those that it names, and otherwise as they were written.
+func (d *Document) Order() (order []*Job, err error) {
+	if len(d.Jobs) > maxGraph {
+		return nil, fmt.Errorf("it has %d jobs, and the limit is %d; use array or each_line for those that are alike", len(d.Jobs), maxGraph)
+	}
+	var names []string
+	for _, job := range d.Jobs {
+		names = append(names, job.Name)
+	}
+	done := map[*Job]bool{}
+	var visit func(job *Job, way []string) error
+	visit = func(job *Job, way []string) error {
+		if done[job] {
+			return nil
+		}
+		way = append(way, job.Name)
+		for _, s := range job.Settings {
+			if !s.Refers() {
+				continue
+			}
+			for _, name := range Names(s.Value) {
+				if i := slices.Index(way, name); i >= 0 {
+					return s.Fault(fmt.Errorf("these jobs form a cycle: %s -> %s; take one of those steps out", strings.Join(way[i:], " -> "), name))
+				} else if i := slices.Index(names, name); i >= 0 {
+					if err := visit(d.Jobs[i], way); err != nil {
+						return err
+					}
+				} else if s.Waits() {
+					return s.Fault(noSuchJob(name, names))
+				}
+			}
+		}
+		done[job], order = true, append(order, job)
+		return nil
+	}
+	for _, job := range d.Jobs {
+		if err := visit(job, nil); err != nil {
+			return nil, err
+		}
+	}
+	return order, nil
+}
+
+func noSuchJob(name string, names []string) error {
+	text := fmt.Sprintf("this file has no job %q; ", name)
+	if near := rule.Nearest(name, names); near != "" {
+		return fmt.Errorf("%sdid you mean %q?", text, near)
+	}
+	return errors.New(text + "to wait for one that is submitted already, name it with --after")
+}

@@ -1,0 +1,117 @@
+package slurm
+
+import (
+	"fmt"
+	"path"
+	"slices"
+	"strings"
+
+	"mvdan.cc/sh/v3/syntax"
+)
+
+// IsShell reports whether a shell runs the script.
+func (s *Script) IsShell() bool {
+	return slices.ContainsFunc(strings.Fields(strings.Join(s.Interpreter, " ")), func(word string) bool {
+		return slices.Contains([]string{"sh", "bash", "dash", "zsh", "ksh"}, path.Base(word))
+	})
+}
+
+// absent says what becomes of the commands that only a cluster has.
+var absent = map[string]string{
+	"module": "`module` does nothing here; the job gets your environment, so load modules before you submit, and ship them with --in",
+	"sbatch": "`sbatch` fails inside a job; submit the other script with --after, or put both in a job.toml",
+}
+
+// textual commands take words that only look like paths.
+var textual = []string{"sed", "awk", "gawk", "grep", "egrep", "tr", "cut", "expr"}
+
+// Inspect warns of what a shell script uses that won't be there. there is asked about each
+// absolute path, or about its directory where the rest is known only once the script runs.
+func (s *Script) Inspect(there func(path string, whole bool) bool) {
+	if !s.IsShell() {
+		return
+	}
+	file, err := syntax.NewParser().Parse(strings.NewReader(s.Text), "")
+	if err != nil { // its shell may know better
+		return
+	}
+	look := func(words ...*syntax.Word) {
+		for _, w := range words {
+			if w == nil {
+				continue
+			}
+			if name, whole := absolutePath(w); name != "" && !there(name, whole) {
+				top, _, _ := strings.Cut(name[1:], "/")
+				s.warn("/"+top, int(w.Pos().Line()), fmt.Sprintf("%s won't be there when the job runs; use a path in the working directory, or add #LULL --in, --out, --mount or --needs", name))
+			}
+		}
+	}
+	syntax.Walk(file, func(node syntax.Node) bool {
+		switch n := node.(type) {
+		case *syntax.Assign:
+			look(n.Value)
+		case *syntax.WordIter:
+			look(n.Items...)
+		case *syntax.Redirect:
+			if n.Hdoc == nil && n.Op != syntax.WordHdoc {
+				look(n.Word)
+			}
+		case *syntax.CallExpr:
+			if len(n.Args) == 0 {
+				break
+			}
+			switch name := path.Base(n.Args[0].Lit()); {
+			case name == "ml":
+				s.warn("module", int(n.Pos().Line()), absent["module"])
+			case absent[name] != "":
+				s.warn(name, int(n.Pos().Line()), absent[name])
+			case name == "echo" || name == "printf":
+			case slices.Contains(textual, name): // a file is a bare word, and the last
+				if last := n.Args[len(n.Args)-1]; len(n.Args) > 2 && last.Lit() != "" {
+					look(last)
+				}
+			default:
+				look(n.Args...)
+			}
+		}
+		return true
+	})
+}
+
+// absolutePath returns the path in a word such as /data/in, --from=/data or "/scratch/$USER", or "".
+func absolutePath(w *syntax.Word) (name string, whole bool) {
+	name, whole = literal(w.Parts)
+	if strings.HasPrefix(name, "-") {
+		_, name, _ = strings.Cut(name, "=")
+	}
+	if i := strings.IndexAny(name, "*?[{"); i >= 0 {
+		name, whole = name[:i], false
+	}
+	if name, _, _ = strings.Cut(name, ":"); !whole {
+		name, _ = path.Split(name)
+	}
+	if name = path.Clean(name); !path.IsAbs(name) || name == "/" || strings.ContainsAny(name, "\\^$|()\n") {
+		return "", false
+	}
+	return name, whole
+}
+
+// literal returns a word's text up to its first expansion.
+func literal(parts []syntax.WordPart) (text string, whole bool) {
+	for _, part := range parts {
+		switch p := part.(type) {
+		case *syntax.Lit:
+			text += p.Value
+		case *syntax.SglQuoted:
+			text += p.Value
+		case *syntax.DblQuoted:
+			inner, whole := literal(p.Parts)
+			if text += inner; !whole {
+				return text, false
+			}
+		default:
+			return text, false
+		}
+	}
+	return text, true
+}

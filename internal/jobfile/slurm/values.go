@@ -1,0 +1,226 @@
+package slurm
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/lullpool/lull/internal/core/model"
+)
+
+func count(text string, least, most int) (int, error) {
+	n, err := strconv.Atoi(text)
+	if err != nil || n < least || n > most {
+		return 0, fmt.Errorf("%q is not a whole number from %d to %d", text, least, most)
+	}
+	return n, nil
+}
+
+const (
+	maxTasks = model.MaxHosts * model.MaxRanks
+	maxGPUs  = 64 * model.MaxHosts
+)
+
+// parseTime reads M, M:S, H:M:S, D-H, D-H:M or D-H:M:S. Zero is no limit.
+func parseTime(text string) (time.Duration, error) {
+	if slices.Contains([]string{"-1", "infinite", "unlimited"}, strings.ToLower(text)) {
+		return 0, nil
+	}
+	parts, units := strings.Split(strings.Replace(text, "-", ":", 1), ":"), []float64{24 * 3600, 3600, 60, 1}
+	switch {
+	case strings.HasPrefix(text, parts[0]+"-"):
+	case len(parts) == 3:
+		units = units[1:]
+	default:
+		units = units[2:]
+	}
+	var seconds float64
+	for i, part := range parts {
+		n, err := strconv.ParseUint(part, 10, 32)
+		if err != nil || i >= len(units) || strings.Contains(text, "-") && len(units) < 4 {
+			return 0, fmt.Errorf("%q is not a time; write MINUTES, MINUTES:SECONDS, HOURS:MINUTES:SECONDS or DAYS-HOURS[:MINUTES[:SECONDS]]", text)
+		}
+		seconds += float64(n) * units[i]
+	}
+	if seconds > model.MaxDuration.Seconds() {
+		return 0, fmt.Errorf("%q is too long; the limit is 3650 days", text)
+	}
+	return time.Duration(seconds) * time.Second, nil
+}
+
+// parseMemory takes a bare number as mebibytes, and rounds up to those.
+func parseMemory(text string) (model.Bytes, error) {
+	spelt := text
+	if strings.Trim(text, "0123456789") == "" {
+		spelt += "M"
+	}
+	size, err := model.ParseBytes(spelt)
+	if err != nil || size > 1<<50 {
+		return 0, fmt.Errorf("%q is not a size; write megabytes, or a number with K, M, G or T", text)
+	}
+	return (size + model.MiB - 1) / model.MiB * model.MiB, nil
+}
+
+// parseNodes reads N or LEAST-MOST.
+func parseNodes(text string) (least, most int, err error) {
+	from, to, ranged := strings.Cut(text, "-")
+	if least, err = count(from, 1, model.MaxHosts); err != nil || !ranged {
+		return least, least, err
+	}
+	most, err = count(to, least, 1<<30)
+	return least, min(most, model.MaxHosts), err
+}
+
+// parseGPUs reads [TYPE:]N, or several with commas between.
+func parseGPUs(text string) (total int, typed bool, err error) {
+	for part := range strings.SplitSeq(text, ",") {
+		i := strings.LastIndexByte(part, ':')
+		n, err := count(part[i+1:], 0, maxGPUs)
+		if err != nil {
+			return 0, false, err
+		}
+		total, typed = total+n, typed || i >= 0
+	}
+	return total, typed, nil
+}
+
+// parseGres reads gpu[:TYPE][:N], the only resource that hosts have.
+func parseGres(text string) (total int, typed bool, err error) {
+	if strings.EqualFold(text, "none") {
+		return 0, false, nil
+	}
+	var gpus []string
+	for part := range strings.SplitSeq(text, ",") {
+		kind, rest, _ := strings.Cut(strings.TrimPrefix(strings.TrimPrefix(part, "gres:"), "gres/"), ":")
+		if kind != "gpu" {
+			return 0, false, fmt.Errorf("%q: %w", part, unsupported("hosts have only gpu, so ask for others with #LULL --require"))
+		}
+		if !strings.Contains(rest, ":") && strings.Trim(rest, "0123456789") != "" {
+			rest += ":1"
+		}
+		gpus = append(gpus, cmp.Or(rest, "1"))
+	}
+	return parseGPUs(strings.Join(gpus, ","))
+}
+
+// parseArray respells an array for --array, whose parts may not overlap.
+func parseArray(text string) (string, error) {
+	list, limit, limited := strings.Cut(text, "%")
+	list, tail := strings.Trim(list, "[]"), ""
+	if limited && limit != "0" {
+		tail = "%" + limit
+	}
+	_, _, refusal := model.ParseArray(list + tail)
+	if refusal == nil {
+		return list + tail, nil
+	}
+	var indexes []int64
+	for part := range strings.SplitSeq(list, ",") {
+		array, _, err := model.ParseArray(part + tail)
+		if err != nil || len(indexes)+array.Len() > model.MaxRanges {
+			return "", cmp.Or(err, refusal)
+		}
+		for task := range array.Len() {
+			index, _ := array.At(task)
+			indexes = append(indexes, index)
+		}
+	}
+	slices.Sort(indexes)
+	return strings.ReplaceAll(strings.Trim(fmt.Sprint(slices.Compact(indexes)), "[]"), " ", ",") + tail, nil
+}
+
+// parseDistribution reports whether tasks go round the hosts. What follows a colon is about sockets.
+func parseDistribution(text string) (cyclic bool, err error) {
+	first, _, _ := strings.Cut(strings.ReplaceAll(text, ",", ":"), ":")
+	if first != "block" && first != "cyclic" && first != "*" {
+		return false, unsupported("use block or cyclic")
+	}
+	return first == "cyclic", nil
+}
+
+func parseOpenMode(text string) (appending bool, err error) {
+	if text == "" || !strings.Contains("aAtT", text[:1]) {
+		return false, fmt.Errorf("%q is neither append nor truncate", text)
+	}
+	return strings.EqualFold(text[:1], "a"), nil
+}
+
+// Hosts spells out a list such as ada,node[01-03,7].
+func Hosts(text string) (names []string, err error) {
+	for text != "" {
+		some := []string{""}
+		for {
+			i := strings.IndexAny(text+",", ", [")
+			for k := range some {
+				some[k] += text[:i]
+			}
+			if text = text[i:]; !strings.HasPrefix(text, "[") {
+				break
+			}
+			list, rest, closed := strings.Cut(text[1:], "]")
+			numbers, _, err := model.ParseArray(list)
+			if err != nil || !closed || len(names)+len(some)*numbers.Len() > 10*model.MaxHosts {
+				return nil, fmt.Errorf("give up to %d names, as in ada,node[01-03]", 10*model.MaxHosts)
+			}
+			var longer []string
+			for _, start := range some {
+				for k := range numbers.Len() {
+					_, number := numbers.At(k)
+					longer = append(longer, start+number)
+				}
+			}
+			some, text = longer, rest
+		}
+		if text = strings.TrimLeft(text, ", "); some[0] != "" {
+			names = append(names, some...)
+		}
+	}
+	if len(names) == 0 || strings.Contains(names[0], "/") {
+		return nil, errors.New("give the hosts' names; a file of them is not supported")
+	}
+	return names, nil
+}
+
+// Export says which variables go to a job or a step. The zero Export passes all.
+type Export struct {
+	Only  bool
+	Named []string // NAME or NAME=VALUE
+}
+
+func parseExport(text string) (e Export, err error) {
+	e.Only = true
+	var quote rune
+	for _, word := range strings.FieldsFunc(text, func(r rune) bool {
+		if r == quote {
+			quote = 0
+		} else if quote == 0 && (r == '"' || r == '\'') {
+			quote = r
+		}
+		return r == ',' && quote == 0
+	}) {
+		switch word = strings.Trim(word, "'"); strings.ToUpper(word) {
+		case "ALL":
+			e.Only = false
+		case "NONE", "NIL", "":
+		default:
+			if word[0] == '=' {
+				return e, fmt.Errorf("%q has no name; write NAME or NAME=VALUE", word)
+			}
+			e.Named = append(e.Named, word)
+		}
+	}
+	return e, nil
+}
+
+// ofLogin are the variables that Slurm gets from a login when it passes none.
+var ofLogin = []string{"HOME", "USER", "LOGNAME", "SHELL", "PWD"}
+
+// Passes reports whether a variable goes.
+func (e Export) Passes(name string) bool {
+	return !e.Only || strings.HasPrefix(name, "SLURM_") || slices.Contains(ofLogin, name) ||
+		slices.ContainsFunc(e.Named, func(word string) bool { return word == name || strings.HasPrefix(word, name+"=") })
+}
