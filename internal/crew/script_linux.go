@@ -11,6 +11,7 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"syscall"
 	"time"
 
 	"github.com/lullpool/lull/internal/core/model"
@@ -77,14 +78,14 @@ func (g *gang) runScript(sharedMemory bool) (int, error) {
 	}
 	input, _ := symbols.Expand(cmp.Or(b.Stdin, os.DevNull))
 	stdin, err := os.Open(input)
-	code, began := 1, time.Now()
+	code := 1
 	if err == nil {
 		code, err = g.runFirst(g.Argv, sharedMemory, stdin, stdout, stderr)
 	}
 	if err != nil {
 		fmt.Fprintf(stderr, "lull: %v\n", err)
-	} else if b.Time > 0 && code == 128+15 && time.Since(began) > b.Time*9/10 { // the limit counts from before the muster
-		fmt.Fprintf(stderr, "lull: the job was stopped at its time limit of %s\n", model.Brief(b.Time))
+	} else if b.Time > 0 && code == 128+int(syscall.SIGTERM) {
+		fmt.Fprintf(stderr, "lull: the script was stopped by SIGTERM; its time limit is %s\n", model.Brief(b.Time))
 	}
 	return code, nil
 }

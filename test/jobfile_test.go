@@ -1,0 +1,146 @@
+//go:build linux
+
+package test
+
+import (
+	"fmt"
+	"os"
+	"strings"
+	"testing"
+)
+
+func (n *node) example(name string) string {
+	n.t.Helper()
+	text, err := os.ReadFile("../examples/jobs/" + name)
+	must(n.t, err)
+	n.write(name, string(text))
+	return name
+}
+
+// sbatch writes a bash script, and returns its name.
+func (n *node) sbatch(text string) string {
+	n.write("job.sh", "#!/bin/bash\n"+text+"\n")
+	return "job.sh"
+}
+
+func (n *node) text(name string) string { return strings.TrimSpace(n.read(name)) }
+
+func TestJobFileDryRun(t *testing.T) {
+	t.Parallel()
+	ada := newNode(t, "ada")
+	type draft struct {
+		Array                     string
+		CPUs, Memory, Time, Limit int
+		Command, Warnings         []string
+	}
+	ada.write("job.sh", "\ufeff"+strings.ReplaceAll(`#!/bin/bash
+#SBATCH -c2 -n 3 --mem-per-cpu=1g -t 1-2 # long
+#SBATCH --arr=1-9%2 -p main --mail-type=END
+#LULL --limit 4
+module load a; module load b
+cp /nowhere/$USER/in . && sbatch next.sh
+#SBATCH -c 9
+`, "\n", "\r\n"))
+	d := decode[draft](ada.lull("submit", "--dry-run", "-f", "job.sh", "--array", "1-3", "a b"))
+	equal(t, "the job", fmt.Sprintln(d.Array, d.CPUs, d.Memory>>30, d.Time/3600, d.Limit, d.Command), "1-3 6 6 26 4 [/bin/bash job.sh a b]\n")
+	equal(t, "warnings", len(d.Warnings), 6)
+	contains(t, strings.Join(d.Warnings, "\n"), "line 3: -p", "--mail-type", "line 5: `module`", "/nowhere", "`sbatch`", "line 7")
+	equal(t, "plain flags", decode[draft](ada.lull("submit", "--dry-run", "--cpus", "3", "true")).CPUs, 3)
+	for text, why := range map[string]string{
+		"#!/bin/sh\n\n#SBATCH --begin=noon":            "line 3: --begin",
+		"#!/bin/sh\n#SBATCH -d afternotok:1":           "afternotok",
+		"#!/bin/sh\n#SBATCH -N2\n#SBATCH -a 1-2":       "line 3: -a (--array)",
+		"#!/bin/sh\n#LULL --retrys 2":                  "--retries",
+		"command = 'x'\n\nmemroy = '1G'":               `line 3: there is no key "memroy"; did you mean "memory"`,
+		"command = 'x'\ncpus = 0":                      "line 2: cpus",
+		"[jobs.a]\nafter = 'b'\n[jobs.b]\nafter = 'a'": "a -> b -> a",
+		"[jobs.one]\n[jobs.b]\nafter = ['onee']":       `line 3: after: this file has no job "onee"`,
+	} {
+		ada.write("bad", text)
+		ada.lull("submit", "-f", "bad").fails(2, why)
+	}
+	equal(t, "a daemon", ada.pid(), 0)
+}
+
+func TestJobFileTOML(t *testing.T) {
+	t.Parallel()
+	ada, _ := newPair(t)
+	ada.write("bad.toml", "[jobs.a]\ncommand = 'touch ran'\n[jobs.b]\nafter = 'a'\ncommand = 'true'\nin = 'missing'")
+	ada.lull("submit", "-f", "bad.toml").fails(1, "job b", "missing")
+	equal(t, "jobs left", len(decode[[]jobStatus](ada.lull("jobs", "--json"))), 0)
+	ada.batch("-f", ada.example("squares.toml"), "--array", "2-3")
+	equal(t, "squares", sorted(ada.text("squares.txt")), "4|9")
+	equal(t, "IDs", len(strings.Fields(ada.batch("-f", ada.example("pipeline.toml")))), 3)
+	equal(t, "the total", ada.text("total.txt"), "5050")
+}
+
+func TestScriptEndings(t *testing.T) {
+	t.Parallel()
+	ada, _ := newPair(t)
+	ada.batch("-f", ada.example("sweep.sbatch"))
+	equal(t, "an array's output", ada.text("logs/sweep-03.out"), "seed 3 of 3")
+
+	failed := ada.submit("-f", ada.sbatch("set -e; module load x; echo sorry $1 >&2; touch left; exit 3"), "Bo")
+	late := ada.submit("-f", ada.sbatch("#SBATCH -t 0:01\necho began; srun sleep 100"))
+	cancelled := ada.submit("-f", ada.sbatch("echo waits; sleep 100"))
+	last := ada.submit("-f", ada.sbatch("#SBATCH -d afterany:"+failed+":"+cancelled+"\nls left"))
+	eventually(t, "the log follows the file", func() bool { return ada.logs(cancelled) == "waits\n" })
+	ada.lull("cancel", cancelled).ok()
+	ada.lull("wait", last).ok()
+	ada.lull("wait", failed, late).exits(1)
+	equal(t, "a failure's output", ada.text("slurm-"+failed+".out"), "sorry Bo")
+	equal(t, "its code", *ada.tasks(failed)[0].ExitCode, 3)
+	contains(t, ada.read("slurm-"+late+".out"), "began", "time limit")
+	equal(t, "what is kept of a cancelled one", ada.logs(cancelled), "waits\n")
+}
+
+func TestScriptAcrossHosts(t *testing.T) {
+	t.Parallel()
+	ada, hosts := newPool(t, "bob", "cy")
+	hosts[0].needNamespaces()
+	ada.batch("-f", ada.example("hosts.sbatch"))
+	contains(t, ada.read("hosts.out"), "task 1 is number 1 on host 0\ntask 2 is number 0 on host 1\n")
+	// Each step waits for the others, so all four must run at once.
+	job := ada.batch("-f", ada.sbatch(`#SBATCH -N 2 -n 4
+export SAID=hi; PATH=/usr/bin:/bin; mkfifo go; exec 3<>go
+for i in 1 2 3 4; do srun -n1 sh -c 'echo $LULL_NODE $SAID; cat' <go >$i.step 3>&- & done
+until test $(cat *.step | wc -l) = 4; do sleep 0.05; done; exec 3>&-; wait; rm go
+cat *.step; scontrol show hostnames; echo in | srun -n2 cat; srun -Q sh -c 'exit $SLURM_PROCID'; echo $?`))
+	equal(t, "steps", sorted(ada.text("slurm-"+job+".out")), "3|bob|bob hi|bob hi|cy|cy hi|cy hi|in|in")
+	for mpi, launcher := range map[string]string{"openmpi": "mpirun.openmpi", "mpich": "mpiexec.mpich"} {
+		ada := ada.compile(t, mpi)
+		job := ada.batch("-f", ada.sbatch("#SBATCH -N 2 -n 3\nset -e; srun ./sum >by-srun; "+launcher+" ./sum >by-mpirun"))
+		for _, name := range []string{"by-srun", "by-mpirun"} {
+			contains(t, ada.read(name)+ada.logs(job), "0 6 2 ", "1 6 2 ", "2 6 1 ")
+		}
+	}
+}
+
+func TestScriptsMatchSlurm(t *testing.T) {
+	t.Parallel()
+	s := newSlurm(t)
+	ada := s.home("ada").up(dedicated...)
+	ada.needNamespaces()
+	const show = `for v in JOB_NAME NTASKS NNODES CPUS_PER_TASK TASKS_PER_NODE MEM_PER_NODE MEM_PER_CPU PROCID ARRAY_TASK_{ID,COUNT,MIN,MAX,STEP}; do
+		echo $v=$(printenv SLURM_$v); done; echo "$@"; echo trouble >&2` + "\n"
+	scripts := map[string]string{
+		"plain": "#SBATCH --mem 100\n" + show + "#SBATCH -J late",
+		"array": "#SBATCH -J 'a b' -a 2-6:4 --mem-per-cpu=1g # why\n#SBATCH --out=%x.%3a.%%.%u -e %n-%a.err\n" + show,
+		"files": "#SBATCH -i in -o old --open-mode=append --mem=102400K --export=KEPT,SET=1\ncat; echo $KEPT $SET $DROPPED",
+		"steps": "#SBATCH -n2 -o out --mem-per-cpu 50 --export=ALL,KEPT=new\n" + show + `echo $KEPT
+			/usr/bin/srun -l sh -c 'echo $SLURM_PROCID $SLURM_LOCALID $SLURM_NTASKS $SLURM_STEP_ID' | sort
+			for i in 1 2 3; do srun -Q -n1 --exact -o step$i echo $i 2>/dev/null & done; wait
+			srun -o rank%t cat <in; srun sh -c 'exit $((SLURM_PROCID + 4))' 2>/dev/null; echo $?; srun -n3 true 2>/dev/null; echo $?`,
+	}
+	const each = `for name in *.sh; do dir=%s/${name%%.sh}; mkdir -p $dir; (cd $dir; echo input >in; echo before >old; cp ../../$name .
+		KEPT=k DROPPED=d %s $name 'x y' >../../$name.%[1]s); done; `
+	const list = `for name in *.sh; do id=$(cat $name.%s); (cd %[1]s/${name%%.sh}; tail -n +1 * | sed "s/slurm-$id/slurm-ID/"); done`
+	for name, text := range scripts {
+		ada.write(name+".sh", "#!/bin/bash\n"+text+"\n")
+	}
+	ada.sh(fmt.Sprintf(each, "slurm", "sbatch --parsable") + fmt.Sprintf(each, "lull", "lull submit -f") + "lull wait $(cat *.lull)").ok()
+	s.awaitQueue(0)
+	want := ada.sh(fmt.Sprintf(list, "slurm")).ok()
+	contains(t, want, "slurm-ID.out", "a b.006.%.root", "1: 1 1 2 0")
+	equal(t, "the files", ada.sh(fmt.Sprintf(list, "lull")).ok(), want)
+}
