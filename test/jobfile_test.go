@@ -116,6 +116,24 @@ cat *.step; scontrol show hostnames; echo in | srun -n2 cat; srun -Q sh -c 'exit
 	}
 }
 
+func TestScriptWithoutRoot(t *testing.T) {
+	t.Parallel()
+	ada, _ := newPool(t)
+	for _, tier := range []string{"user", "basic"} {
+		if newNode(t, tier).ordinary().configure(fmt.Sprintf("[lend]\nsandbox = %q\n", tier)).join(ada).nodes()[tier].Tier != tier {
+			lacking(t, "the "+tier+" tier")
+		}
+	}
+	ada.write("sub/job", "#!/bin/bash -l\n#SBATCH -D sub -o out\nsrun sh -c 'echo $SLURM_PROCID; test -f job'\n")
+	for on, want := range map[string]string{"user": "0", "basic": "0", "user,basic": "0|1"} {
+		ada.batch("-f", "sub/job", "--on", on, "--nodes", fmt.Sprint(strings.Count(on, ",")+1))
+		equal(t, "the output on "+on, sorted(ada.text("sub/out")), want)
+	}
+	ada.write("greedy", "#!/usr/bin/env python3\n#SBATCH --mem=64 -o said\nprint('more', flush=True)\nimport time; held = b'x' * (256 << 20); time.sleep(100)\n")
+	ada.lull("submit", "--wait", "-f", "greedy").exits(1)
+	contains(t, ada.read("said"), "more")
+}
+
 func TestScriptsMatchSlurm(t *testing.T) {
 	t.Parallel()
 	s := newSlurm(t)

@@ -14,6 +14,7 @@ import (
 
 	"github.com/lullpool/lull/internal/core/rule"
 	"github.com/lullpool/lull/internal/jobfile"
+	"github.com/lullpool/lull/internal/jobfile/jobtoml"
 	"github.com/lullpool/lull/internal/jobfile/slurm"
 )
 
@@ -57,8 +58,8 @@ func (j *jobSet) bind(f *pflag.FlagSet) {
 	})
 }
 
-func fileKeys() jobfile.Flags {
-	keys := jobfile.Flags{}
+func fileKeys() jobtoml.Flags {
+	keys := jobtoml.Flags{}
 	new(submitFlags).flagSet().VisitAll(func(flag *pflag.Flag) { _, keys[flag.Name] = flag.Value.(repeated) })
 	return keys
 }
@@ -137,7 +138,7 @@ func (j *jobSet) describe(args []string) error {
 }
 
 func (j *jobSet) describeTOML(text string, args []string) error {
-	file, err := jobfile.ParseTOML(text, fileKeys())
+	file, err := jobtoml.Parse(text, fileKeys())
 	if err != nil {
 		return err
 	}

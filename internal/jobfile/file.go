@@ -59,3 +59,16 @@ func Override(base, over []Setting) []Setting {
 		})
 	}), over...)
 }
+
+// Names splits the value of a flag that takes names.
+func Names(text string) []string {
+	return strings.FieldsFunc(text, func(r rune) bool { return r == ',' || r == ' ' })
+}
+
+// Waits reports whether a setting names jobs to wait for.
+func (s Setting) Waits() bool { return s.Flag == "after" || s.Flag == "after-any" }
+
+// Refers reports whether a setting names other jobs.
+func (s Setting) Refers() bool {
+	return s.Waits() || s.Flag == "together-with" || s.Flag == "apart-from"
+}

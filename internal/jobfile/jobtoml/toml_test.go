@@ -1,9 +1,11 @@
-package jobfile
+package jobtoml
 
 import (
 	"fmt"
 	"strings"
 	"testing"
+
+	"github.com/lullpool/lull/internal/jobfile"
 )
 
 var someFlags = Flags{"after": true, "env": true, "each-line": false, "name": false, "shell": false}
@@ -16,7 +18,7 @@ var graphSpellings = []string{
 
 func TestGraphSpellings(t *testing.T) {
 	for _, text := range graphSpellings {
-		d, err := ParseTOML(text, someFlags)
+		d, err := Parse(text, someFlags)
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -39,11 +41,11 @@ func FuzzTOML(f *testing.F) {
 		f.Add(text)
 	}
 	f.Fuzz(func(t *testing.T, data string) {
-		text, err := Read(strings.NewReader(data))
+		text, err := jobfile.Read(strings.NewReader(data))
 		if err != nil {
 			return
 		}
-		if d, err := ParseTOML(text, someFlags); err == nil {
+		if d, err := Parse(text, someFlags); err == nil {
 			if order, err := d.Order(); err == nil && len(order) != len(d.Jobs) {
 				t.Fatalf("%d of %d jobs are in order", len(order), len(d.Jobs))
 			}

@@ -1,4 +1,4 @@
-package jobfile
+package jobtoml
 
 import (
 	"errors"
@@ -7,23 +7,11 @@ import (
 	"strings"
 
 	"github.com/lullpool/lull/internal/core/rule"
+	"github.com/lullpool/lull/internal/jobfile"
 )
 
 // maxGraph bounds the jobs of one file.
 const maxGraph = 1000
-
-// Names splits the value of a flag that takes names.
-func Names(text string) []string {
-	return strings.FieldsFunc(text, func(r rune) bool { return r == ',' || r == ' ' })
-}
-
-// Waits reports whether a setting names jobs to wait for.
-func (s Setting) Waits() bool { return s.Flag == "after" || s.Flag == "after-any" }
-
-// Refers reports whether a setting names other jobs.
-func (s Setting) Refers() bool {
-	return s.Waits() || s.Flag == "together-with" || s.Flag == "apart-from"
-}
 
 // Order returns a graph's jobs, each after those that it names, and otherwise as they were written.
 func (d *Document) Order() (order []*Job, err error) {
@@ -45,7 +33,7 @@ func (d *Document) Order() (order []*Job, err error) {
 			if !s.Refers() {
 				continue
 			}
-			for _, name := range Names(s.Value) {
+			for _, name := range jobfile.Names(s.Value) {
 				if i := slices.Index(way, name); i >= 0 {
 					return s.Fault(fmt.Errorf("these jobs form a cycle: %s -> %s; take one of those steps out", strings.Join(way[i:], " -> "), name))
 				} else if i := slices.Index(names, name); i >= 0 {

@@ -1,4 +1,5 @@
-package jobfile
+// Package jobtoml reads a job.toml: one job, or a graph of them.
+package jobtoml
 
 import (
 	"cmp"
@@ -11,6 +12,7 @@ import (
 	"github.com/pelletier/go-toml/v2/unstable"
 
 	"github.com/lullpool/lull/internal/core/rule"
+	"github.com/lullpool/lull/internal/jobfile"
 )
 
 // Job is one job of a job.toml.
@@ -18,7 +20,7 @@ type Job struct {
 	Name     string // in a graph
 	Line     int
 	Command  []string
-	Settings []Setting
+	Settings []jobfile.Setting
 }
 
 // Document is a job.toml: one job, or a graph of them and what they share.
@@ -35,8 +37,8 @@ var graphKeys = []string{"jobs", "job"}
 // Flags names submit's flags, and says of each whether it takes a list.
 type Flags map[string]bool
 
-// ParseTOML reads a job.toml. It checks the keys, and leaves the values to the flags.
-func ParseTOML(text string, flags Flags) (*Document, error) {
+// Parse reads a job.toml. It checks the keys, and leaves the values to the flags.
+func Parse(text string, flags Flags) (*Document, error) {
 	if err := toml.Unmarshal([]byte(text), new(map[string]any)); err != nil {
 		return nil, explainTOML(text, err)
 	}
@@ -77,6 +79,8 @@ func explainTOML(text string, err error) error {
 	line, _ := bad.Position()
 	if lines := strings.Split(text, "\n"); line <= len(lines) && strings.ContainsAny(lines[line-1], "“”‘’") {
 		why = "it has curly quotes; type straight ones"
+	} else if line <= len(lines) && strings.Contains(lines[line-1], "\u00a0") {
+		why = "it has a no-break space; type a plain one"
 	} else if line <= len(lines) && strings.Contains(lines[line-1], "=") && !strings.ContainsAny(lines[line-1], `"'`) && !strings.Contains(why, "already") {
 		why = `text, sizes, ranges and durations need quotes around them, as in memory = "4G"`
 	}
@@ -127,7 +131,7 @@ func (r *reader) assign(job *Job, path []string, value *unstable.Node) error {
 		}
 		job, path = r.job(path[1]), path[2:]
 	}
-	s := Setting{Flag: strings.ReplaceAll(path[0], "_", "-"), Line: r.line, As: path[0]}
+	s := jobfile.Setting{Flag: strings.ReplaceAll(path[0], "_", "-"), Line: r.line, As: path[0]}
 	list, known := r.flags[s.Flag]
 	values, err := texts(value)
 	switch pairs := s.Flag == "env" || s.Flag == "fact"; {
@@ -139,6 +143,8 @@ func (r *reader) assign(job *Job, path []string, value *unstable.Node) error {
 		values[0] = path[1] + "=" + values[0]
 	case len(path) > 1:
 		return s.Fault(errors.New("give it a value, not a table"))
+	case s.Flag == commandKey && strings.TrimSpace(strings.Join(values, "")) == "":
+		return s.Fault(errors.New("it is empty; give a program and its arguments, or a shell line"))
 	case s.Flag == commandKey && value.Kind == unstable.Array:
 		job.Command = values
 		return nil
@@ -190,7 +196,7 @@ func texts(value *unstable.Node) (all []string, err error) {
 func (d *Document) nameJobs() error {
 	seen := map[string]bool{}
 	for _, job := range d.Jobs {
-		if i := slices.IndexFunc(job.Settings, func(s Setting) bool { return s.Flag == "name" }); job.Name == "" && i >= 0 {
+		if i := slices.IndexFunc(job.Settings, func(s jobfile.Setting) bool { return s.Flag == "name" }); job.Name == "" && i >= 0 {
 			job.Name = job.Settings[i].Value
 		}
 		if job.Name == "" || seen[job.Name] {
