@@ -107,6 +107,8 @@ for i in 1 2 3 4; do srun -n1 sh -c 'echo $LULL_NODE $SAID; cat' <go >$i.step 3>
 until test $(cat *.step | wc -l) = 4; do sleep 0.05; done; exec 3>&-; wait; rm go
 cat *.step; scontrol show hostnames; echo in | srun -n2 cat; srun -Q sh -c 'exit $SLURM_PROCID'; echo $?`))
 	equal(t, "steps", sorted(ada.text("slurm-"+job+".out")), "3|bob|bob hi|bob hi|cy|cy hi|cy hi|in|in")
+	ada.lull("submit", "--wait", "-f", ada.sbatch("#SBATCH -N 2 -o failed\nsrun sh -c 'exit $SLURM_NODEID'")).exits(1)
+	contains(t, ada.read("failed"), "task 1: Exited with exit code 1")
 	for mpi, launcher := range map[string]string{"openmpi": "mpirun.openmpi", "mpich": "mpiexec.mpich"} {
 		ada := ada.compile(t, mpi)
 		job := ada.batch("-f", ada.sbatch("#SBATCH -N 2 -n 3\nset -e; srun ./sum >by-srun; "+launcher+" ./sum >by-mpirun"))

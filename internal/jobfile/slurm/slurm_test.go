@@ -19,7 +19,7 @@ func TestDirectives(t *testing.T) {
 		"-a 1-5:2,2-4:2%3": "array=1,2,3,4,5%3", "--gres=gpu:a100:2,gpu": "gpus=3", "--gres=fpga:1": "not supported",
 		"-w n[08-10],ada": "on=n08,n09,n10,ada", "-HW": "hold=true wait=true", "--nice": "priority=-100", `-J "a#b"#c`: "name=a#b",
 		"-d afterok:1:2,afterany:3": "after=1,2 after-any=3", "--no-req": "once=true", "--me=1": "could be", "--time = 5": "not an option",
-		"--mem=1 --mem-per-cpu=1": "keep one", "--tiem=1": "--time?",
+		"--mem=1 --mem-per-cpu=1": "keep one", "--outptu=1": "--output?",
 	} {
 		s, err := Parse("#!/bin/sh\n#SBATCH "+directive, noFlags)
 		if err != nil {
