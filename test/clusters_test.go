@@ -272,3 +272,14 @@ func TestInformationModes(t *testing.T) {
 		})
 	}
 }
+
+func TestHopelessAcrossClusters(t *testing.T) {
+	t.Parallel()
+	ada := newNode(t, "ada").up("--lend", "never", "--cluster", "/uni/cs")
+	addCluster(t, ada, "/uni/bio", 1, "")
+	ada.seesAll(2)
+	// The advice doesn't wait long for a search, and this machine may be slow.
+	eventually(t, "submit says that no host can run the job", func() bool {
+		return strings.Contains(ada.lull("submit", "--cpus", "64", "true").exits(0).stderr, "no known host can run it")
+	})
+}

@@ -41,6 +41,9 @@ func TestCompletion(t *testing.T) {
 		"lull logs ":                sorted(first, second, "nightly"),
 		"lull cancel nightly ":      sorted(first, second),
 		"lull submit --after night": "nightly",
+		"lull retry ":               "",
+		"lull run nsente":           "nsenter",
+		"lull tasks x --state f":    "failed",
 		"lull connect ":             "/lab/wiki",
 		"lull up --lend ":           "always idle never spare",
 	} {

@@ -10,8 +10,8 @@ import (
 	"testing"
 )
 
+// It runs alone, as its tasks need some seconds of idle CPU time.
 func TestDemo(t *testing.T) {
-	t.Parallel()
 	begin := func(t *testing.T, user *node) (demo *process, tidy func()) {
 		temp := tempDir(t)
 		user.own(temp)

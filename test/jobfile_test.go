@@ -164,3 +164,14 @@ func TestScriptsMatchSlurm(t *testing.T) {
 	contains(t, want, "slurm-ID.out", "a b.006.%.root", "1: 1 1 2 0")
 	equal(t, "the files", ada.sh(fmt.Sprintf(list, "lull")).ok(), want)
 }
+
+func TestScriptSpreadsItsTasks(t *testing.T) {
+	t.Parallel()
+	ada, _ := newPool(t, "bob", "cy")
+	for options, want := range map[string]string{"-n 2": "1 2", "-n 3": "2 3", "-n 2 -c 2": "2 2", "-N 1-4 -n 4": "2 4"} {
+		ada.write("job.sh", "#!/bin/sh\n#SBATCH "+options+"\necho $SLURM_JOB_NUM_NODES $(srun echo x | wc -l)\n")
+		equal(t, options, ada.logs(ada.batch("-f", "job.sh")), want+"\n")
+	}
+	ada.write("job.sh", "#!/bin/sh\n#SBATCH -N 1 -n 3\ntrue\n")
+	contains(t, ada.lull("submit", "-f", "job.sh").exits(0).stderr, "no known host can run it")
+}

@@ -120,6 +120,7 @@ func TestRestart(t *testing.T) {
 		gate.open()
 		ada.lull("wait", job).ok()
 		equal(t, "host", ada.logs(job), "cy\n")
+		equal(t, "attempts", ada.tasks(job)[0].Attempts, 2)
 	})
 	t.Run("opens no port", func(t *testing.T) {
 		ada := newNode(t, "ada")

@@ -31,6 +31,8 @@ func TestWatch(t *testing.T) {
 	tables.signal(syscall.SIGTERM)
 	equal(t, "escapes in a pipe", strings.Contains(tables.wait().ok(), "\x1b"), false)
 
+	contains(t, ada.sh("lull nodes --watch | head -1").ok(), "NAME")
+
 	const enter, leave = "\x1b[?1049h", "\x1b[?25h\x1b[?1049l"
 	term := ada.terminal()
 	term.press("lull jobs --watch\n", enter, first)

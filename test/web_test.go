@@ -197,7 +197,7 @@ func TestWebInABrowser(t *testing.T) {
 	b.do(chromedp.KeyEvent("onerror"))
 	stuck := ada.lull("submit", "--cpus", "64", "true").ok()
 	ada.write("items", markup+"\n")
-	job := ada.lull("submit", "--name", markup, "--hold", "--each-line", "items", "--", "sh", "-c", `echo "$0"; echo oops >&2; while sleep 0.2; do echo more; done`, "{}").ok()
+	job := ada.lull("submit", "--name", markup, "--hold", "--each-line", "items", "--", "sh", "-c", `echo "$0"; printf '10%%\r\033[31moops\033[0m\r\n' >&2; while sleep 0.2; do echo more; done`, "{}").ok()
 	b.shows("main td", markup, "held")
 	equal(t, "the filter", b.eval("[document.activeElement.value, document.querySelectorAll('tbody tr').length]"), "onerror,1")
 	asText()
@@ -212,6 +212,7 @@ func TestWebInABrowser(t *testing.T) {
 	equal(t, "the selection", b.eval("getSelection()"), markup[:8])
 	b.click(".choices a", "stderr")
 	b.shows("pre", "oops")
+	equal(t, "a log for a terminal", b.eval("document.querySelector('pre').textContent"), "oops\n")
 	asText()
 
 	b.click("header a", "Owner")

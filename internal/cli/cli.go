@@ -8,6 +8,7 @@ import (
 	"os"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -145,6 +146,22 @@ func connected(connect func(statedir.Dir) (*client.Client, error), do func(conte
 		}
 		return do(command.Context(), c, args)
 	}
+}
+
+// askNode is for what a command can do without. It starts no node, and doesn't wait long for one that is stuck.
+func askNode(ask func(context.Context, *client.Client)) {
+	dir, err := statedir.Find()
+	if err != nil {
+		return
+	}
+	c, err := client.Dial(dir)
+	if err != nil {
+		return
+	}
+	defer c.Close()
+	ctx, cancel := context.WithTimeout(context.Background(), 2*time.Second)
+	defer cancel()
+	ask(ctx, c)
 }
 
 // briefly is client.Ensure for a command that gives a node no work.

@@ -3,9 +3,10 @@ package cli
 import (
 	"cmp"
 	"context"
+	"os"
+	"path/filepath"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
@@ -13,7 +14,6 @@ import (
 	"github.com/lullpool/lull/internal/client"
 	"github.com/lullpool/lull/internal/core/model"
 	"github.com/lullpool/lull/internal/core/place"
-	"github.com/lullpool/lull/internal/statedir"
 	"github.com/lullpool/lull/internal/wire"
 	"github.com/lullpool/lull/internal/wire/pb"
 )
@@ -51,8 +51,16 @@ func argumentCompletion(command *cobra.Command) cobra.CompletionFunc {
 		list = serviceNames
 	case strings.HasPrefix(path, "cluster"):
 		list = clusterPaths
+	case path == "start":
+		list = jobsThat(func(s *pb.JobStatus) bool { return s.GetHeld() && s.GetEnded() == 0 })
+	case path == "cancel":
+		list = jobsThat(func(s *pb.JobStatus) bool { return s.GetEnded() == 0 })
+	case path == "retry":
+		list = jobsThat(func(s *pb.JobStatus) bool { return model.State(s.GetState()) > model.Succeeded })
+	case path == "run", path == "submit", path == "place":
+		return programNames
 	case strings.HasPrefix(words[0], "JOB"):
-		list = jobNames
+		list = jobsThat(nil)
 	case words[0] == "NODE", words[0] == "HOST":
 		list = nodeNames
 	default:
@@ -73,7 +81,9 @@ func valueCompletion(f *pflag.Flag) cobra.CompletionFunc {
 	case kind == "NODE":
 		list = nodeNames
 	case kind == "JOB":
-		list = jobNames
+		list = jobsThat(nil)
+	case kind == "STATE":
+		return cobra.FixedCompletions([]string{"queued", "running", "succeeded", "failed", "cancelled"}, cobra.ShellCompDirectiveNoFileComp)
 	case strings.HasSuffix(f.Name, "cluster"):
 		list = clusterPaths
 	case f.Name == "peers":
@@ -98,27 +108,16 @@ func valueCompletion(f *pflag.Flag) cobra.CompletionFunc {
 	}
 }
 
-// offer never starts a node, and doesn't keep the shell waiting for one that is stuck.
 func offer(list lister, earlier string, given []string, typed string) (offered []cobra.Completion, _ cobra.ShellCompDirective) {
-	const how = cobra.ShellCompDirectiveNoFileComp | cobra.ShellCompDirectiveKeepOrder
-	dir, err := statedir.Find()
-	if err != nil {
-		return nil, how
-	}
-	c, err := client.Dial(dir)
-	if err != nil {
-		return nil, how
-	}
-	defer c.Close()
-	ctx, cancel := context.WithTimeout(context.Background(), 2*time.Second)
-	defer cancel()
-	for _, choice := range list(ctx, c) {
+	var choices []cobra.Completion
+	askNode(func(ctx context.Context, c *client.Client) { choices = list(ctx, c) })
+	for _, choice := range choices {
 		word, _, _ := strings.Cut(choice, "\t")
 		if strings.HasPrefix(earlier+word, typed) && plainWord(word) && !slices.Contains(given, word) {
 			offered, given = append(offered, earlier+choice), append(given, word)
 		}
 	}
-	return offered, how
+	return offered, cobra.ShellCompDirectiveNoFileComp | cobra.ShellCompDirectiveKeepOrder
 }
 
 // plainWord leaves out names that a shell would take for more than text. Their jobs still have IDs.
@@ -145,16 +144,35 @@ func clusterPaths(ctx context.Context, c *client.Client) []cobra.Completion {
 	return wire.Each(list.GetNodes(), func(info *pb.NodeInfo) cobra.Completion { return wire.Text(info.GetCluster()) })
 }
 
-// jobNames gives the newest first.
-func jobNames(ctx context.Context, c *client.Client) (words []cobra.Completion) {
-	stream, err := c.Jobs().List(ctx, &pb.JobRef{})
-	_ = wire.Receive(stream, err, func(s *pb.JobStatus) error {
-		state := model.State(s.GetState()).String()
-		words = append(words, described(s.GetName(), state), described(s.GetId(), state+": "+shorten(cmp.Or(s.GetName(), s.GetTitle()), 40)))
-		return nil
-	})
-	slices.Reverse(words)
-	return words
+// jobsThat lists the newest first, and with nil all.
+func jobsThat(suits func(*pb.JobStatus) bool) lister {
+	return func(ctx context.Context, c *client.Client) (words []cobra.Completion) {
+		stream, err := c.Jobs().List(ctx, &pb.JobRef{})
+		_ = wire.Receive(stream, err, func(s *pb.JobStatus) error {
+			if state := model.State(s.GetState()).String(); suits == nil || suits(s) {
+				words = append(words, described(s.GetName(), state), described(s.GetId(), state+": "+shorten(cmp.Or(s.GetName(), s.GetTitle()), 40)))
+			}
+			return nil
+		})
+		slices.Reverse(words)
+		return words
+	}
+}
+
+// programNames leaves paths, and a program's arguments, to the shell.
+func programNames(_ *cobra.Command, given []string, typed string) (names []cobra.Completion, _ cobra.ShellCompDirective) {
+	if len(given) == 0 && typed != "" {
+		for _, dir := range filepath.SplitList(os.Getenv("PATH")) {
+			entries, _ := os.ReadDir(dir)
+			for _, entry := range entries {
+				if strings.HasPrefix(entry.Name(), typed) && plainWord(entry.Name()) {
+					names = append(names, entry.Name())
+				}
+			}
+		}
+	}
+	slices.Sort(names)
+	return slices.Compact(names), cobra.ShellCompDirectiveDefault
 }
 
 func guestJobs(ctx context.Context, c *client.Client) []cobra.Completion {

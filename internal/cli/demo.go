@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"errors"
 	"os"
 	"os/signal"
 	"syscall"
@@ -20,10 +21,14 @@ picture, an owner takes a machine back, and the work moves. It leaves nothing
 behind, and doesn't touch your own node.`,
 		Example: "  lull demo",
 		RunE: func(command *cobra.Command, _ []string) error {
-			// With SIGPIPE, `lull demo | head` tidies up too.
-			ctx, stop := signal.NotifyContext(command.Context(), syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGPIPE)
+			watched, leave := signal.NotifyContext(command.Context(), syscall.SIGPIPE) // so `lull demo | head` tidies up too
+			defer leave()
+			ctx, stop := untilInterrupted(watched)
 			defer stop()
-			return demo.Run(ctx, os.Stdout)
+			if err := demo.Run(ctx, os.Stdout); watched.Err() == nil && !errors.Is(err, syscall.EPIPE) {
+				return err
+			}
+			return nil
 		},
 	}
 }

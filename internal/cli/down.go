@@ -35,7 +35,7 @@ func drainFor(ctx context.Context, c *client.Client, limit time.Duration) error 
 	for {
 		select {
 		case <-slow:
-			notice("waiting up to %s for running tasks to finish", model.Brief(limit))
+			notice("waiting up to %s for running tasks to finish; Ctrl-C calls this off", model.Brief(limit))
 		case <-late:
 			notice("tasks still run after %s, so they are evicted", model.Brief(limit))
 			if _, err := c.Down(ctx, &pb.DownRequest{}); err != nil && <-drained != nil {

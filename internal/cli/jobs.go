@@ -53,7 +53,10 @@ func listJobs(ctx context.Context, c *client.Client) (table[describe.Job], error
 }
 
 func jobRow(j describe.Job) []string {
-	return []string{j.ID, j.Name, j.State, fmt.Sprintf("%d/%d", j.Counts.Succeeded+j.Counts.Failed, j.Tasks),
+	if j.Held && j.Ended.IsZero() {
+		j.State = "held"
+	}
+	return []string{j.ID, shorten(j.Name, 24), j.State, fmt.Sprintf("%d/%d", j.Counts.Succeeded+j.Counts.Failed, j.Tasks),
 		fmt.Sprint(j.Counts.Failed), fmt.Sprint(j.Counts.Running), j.Submitted.Format("Jan _2 15:04"), shorten(j.Command, 50)}
 }
 

@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/lullpool/lull/internal/client"
+	"github.com/lullpool/lull/internal/core/model"
 	"github.com/lullpool/lull/internal/describe"
 	"github.com/lullpool/lull/internal/wire"
 	"github.com/lullpool/lull/internal/wire/pb"
@@ -27,6 +28,9 @@ func nodeRow(n describe.Node) []string {
 	}
 	if n.State == "down" {
 		return []string{name, n.State, "-", "-", "-", "-", "-", "-", n.Owner, n.Address}
+	}
+	if n.Lend == model.LendNever {
+		return []string{name, "not lending", "-", strconv.Itoa(int(n.Power)), "-", "-", string(n.Lend), n.Platform, n.Owner, n.Address, pairs(n.Labels)}
 	}
 	if n.Exclusive {
 		n.State += ", exclusive"

@@ -2,6 +2,7 @@ package cli
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"math/rand/v2"
@@ -12,8 +13,10 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/lullpool/lull/internal/client"
 	"github.com/lullpool/lull/internal/core/model"
 	"github.com/lullpool/lull/internal/crew"
+	"github.com/lullpool/lull/internal/describe"
 	"github.com/lullpool/lull/internal/jobfile"
 	"github.com/lullpool/lull/internal/jobfile/slurm"
 	"github.com/lullpool/lull/internal/wire"
@@ -41,13 +44,19 @@ func describeScript(path, text string, over []jobfile.Setting, args []string) (*
 	t := &s.task
 	// Scripts do sums with their ID, and seed generators of 32 bits.
 	s.script = &script{Script: parsed, path: path, id: strconv.FormatInt(1e9+rand.Int64N(3e9), 10)}
-	s.script.Allocation, err = parsed.Allocate(slurm.Asked{
+	asked := slurm.Asked{
 		Nodes: t.nodes, TasksPerNode: t.Gang.Ranks, CPUsPerTask: t.Needs.CPUs, Memory: t.Needs.Memory, GPUs: t.Needs.GPUs, Exclusive: t.Needs.Exclusive, On: t.Needs.On,
-	})
-	if err != nil {
-		return nil, err
+	}
+	if s.array == nil && s.lines == "" && s.globs == nil && !t.Checkpoint.Enabled() {
+		asked.Hosts = func() []int { return lentCPUs(&t.Needs) }
 	}
 	a := &s.script.Allocation
+	if *a, err = parsed.Allocate(asked); err != nil {
+		return nil, err
+	}
+	if asked.Nodes == 0 && asked.TasksPerNode == 0 && len(asked.On) == 0 && a.Nodes > 1 {
+		s.warnings = append(s.warnings, fmt.Sprintf("%s: no host has room for its %d tasks, so they go to %d hosts, which share no directory", path, a.Tasks, a.Nodes))
+	}
 	for _, setting := range settings {
 		var why error
 		switch setting.Flag {
@@ -80,6 +89,19 @@ func describeScript(path, text string, over []jobfile.Setting, args []string) (*
 		t.Out = append(t.Out, s.script.submitDir)
 	}
 	return s, s.describe(slices.Concat(parsed.Interpreter, []string{path}, args))
+}
+
+// lentCPUs returns what each host that a job may use lends, if a node is running that can say.
+func lentCPUs(needs *model.Needs) (cpus []int) {
+	askNode(func(ctx context.Context, c *client.Client) {
+		list, _ := c.Nodes(ctx, &pb.Empty{})
+		for _, n := range describe.All(list.GetNodes(), describe.NodeOf) {
+			if n.State != "down" && n.Lend != model.LendNever && !slices.Contains(needs.NotOn, n.Name) && (needs.On == nil || slices.Contains(needs.On, n.Name)) {
+				cpus = append(cpus, n.CPUs)
+			}
+		}
+	})
+	return cpus
 }
 
 // attachScript makes a request for a script's interpreter into one for the script.

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
+	"golang.org/x/sys/unix"
 	"golang.org/x/term"
 
 	"github.com/lullpool/lull/internal/client"
@@ -110,6 +111,12 @@ func watch[T any](ctx context.Context, c *client.Client, asJSON bool, look func(
 		redraw(frames)
 		return nil
 	}
+	go func() { // with nothing new to print, the end of `| head` would go unnoticed
+		for stdout := []unix.PollFd{{Fd: 1}}; stdout[0].Revents == 0; {
+			_, _ = unix.Poll(stdout, -1) // a signal interrupts it
+		}
+		stop()
+	}()
 	return printChanges(frames, !asJSON)
 }
 

@@ -69,7 +69,7 @@ func (a admin) Down(ctx context.Context, r *pb.DownRequest) (*pb.Empty, error) {
 		for ; err == nil && a.home.Attached() > 0; err = ctx.Err() {
 			time.Sleep(50 * time.Millisecond)
 		}
-		if err != nil {
+		if err != nil && a.running.Err() == nil {
 			a.host.Undrain() // whoever asked has changed their mind
 			return nil, err
 		}

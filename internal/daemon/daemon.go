@@ -64,6 +64,7 @@ type node struct {
 	logging *monitor.Log // the same, to configure
 	scraped monitor.Endpoint
 	stop    context.CancelFunc
+	running context.Context // ends with stop
 
 	meter    *sensor.Meter
 	power    float64
@@ -117,6 +118,7 @@ func Serve(ctx context.Context, dir statedir.Dir, version string, ready func()) 
 	n := &node{dir: dir, facts: scriptFacts{due: make(chan struct{}, 1)}, version: version, started: time.Now(), logging: monitor.NewLog()}
 	n.log, n.scraped.Gather = n.logging.Logger, n.measure
 	ctx, n.stop = context.WithCancel(ctx)
+	n.running = ctx
 	defer n.stop()
 	// The parts outlive ctx for a moment, to tell the others what became of their tasks.
 	life, end := context.WithCancel(context.WithoutCancel(ctx))

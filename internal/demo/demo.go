@@ -23,7 +23,7 @@ var program []byte
 const (
 	rows = 21 // as in row.awk
 	// taskTime is long enough for an owner to come back in the middle of a task.
-	taskTime = 600 * time.Millisecond
+	taskTime = 400 * time.Millisecond
 	patience = 90 * time.Second
 )
 

@@ -152,6 +152,8 @@ func (s *Sandbox) Close() error {
 	for _, r := range runners {
 		_ = r.Close()
 	}
+	// Even a runner with no task must run to exit, and a busy owner would keep it from that.
+	defer s.shield.lift()()
 	if spare != nil {
 		if h := <-spare; h != nil {
 			h.destroy()

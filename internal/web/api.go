@@ -13,6 +13,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/lullpool/lull/internal/client"
+	"github.com/lullpool/lull/internal/core/model"
 	"github.com/lullpool/lull/internal/wire"
 	"github.com/lullpool/lull/internal/wire/pb"
 )
@@ -40,6 +41,9 @@ func api(node *client.Lasting) http.Handler {
 	mux.Handle("POST /api/owner/pause", answer(node, pause))
 	mux.Handle("POST /api/owner/resume", answer(node, resume))
 	mux.Handle("POST /api/owner/evict", answer(node, evict))
+	mux.HandleFunc("/api/", func(w http.ResponseWriter, r *http.Request) {
+		refuse(w, http.StatusNotFound, "there is no "+r.Method+" at that path; docs/web.md lists the calls")
+	})
 	return mux
 }
 
@@ -69,7 +73,7 @@ func (r request) duration(name string, otherwise, most time.Duration) (time.Dura
 	if r.get(name) == "" {
 		return otherwise, nil
 	}
-	d, err := time.ParseDuration(r.get(name))
+	d, err := model.ParseDuration(r.get(name))
 	if err != nil || d < time.Second || d > most {
 		return 0, badRequest{fmt.Errorf("%s must be a duration such as 15m or 2h, from 1s to %.0fh", name, most.Hours())}
 	}

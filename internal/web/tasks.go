@@ -79,7 +79,7 @@ func tail(ctx context.Context, c *client.Client, r request) (logEnd, error) {
 	}
 	name := cmp.Or(r.get("stream"), "stdout")
 	if index == nil || name != "stdout" && name != "stderr" {
-		return logEnd{}, badRequest{errors.New("give task=INDEX, and as the stream stdout or stderr")}
+		return logEnd{}, badRequest{errors.New("give task=INDEX, and perhaps stream=stdout or stream=stderr")}
 	}
 	var (
 		data    []byte

@@ -122,15 +122,13 @@ func (h *Home) refusals(j *job) (hosts []model.HostReason) {
 		}
 	}
 	if h.unsearched(j) {
-		hosts = append(hosts, model.HostReason{Host: "the manager", Refusal: beingAsked})
+		hosts = append(hosts, model.HostReason{Host: model.Manager, Refusal: model.BeingAsked})
 	}
 	if j.Needs.Overflow {
 		hosts = append(hosts, model.HostReason{Host: "Slurm", Refusal: h.pilotProspect(j)})
 	}
 	return hosts
 }
-
-var beingAsked = model.Refusal{Reason: model.Accepted, Text: "is being asked"}
 
 // refusal prefers the host's own words to what its ad suggests.
 func (h *Home) refusal(j *job, known *model.Ad) model.Refusal {
@@ -140,7 +138,7 @@ func (h *Home) refusal(j *job, known *model.Ad) model.Refusal {
 	s := j.hosts[ad.Node]
 	switch {
 	case slices.ContainsFunc(j.claims, func(c *claim) bool { return c.host == ad.Node && c.phase == model.Asked }):
-		return beingAsked
+		return model.BeingAsked
 	case own != nil && own.refusal.Reason != model.Accepted:
 		return own.refusal
 	case behind && (reason == model.Accepted || reason.Crowded()):
@@ -156,7 +154,7 @@ func (h *Home) refusal(j *job, known *model.Ad) model.Refusal {
 	case reason == model.Accepted && !j.chose(ad.Node):
 		return ad.Explain(model.NotMapped, nil)
 	case reason == model.Accepted:
-		return beingAsked
+		return model.BeingAsked
 	}
 	return ad.Explain(reason, &j.Needs)
 }

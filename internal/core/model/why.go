@@ -86,3 +86,15 @@ func (w Why) Line() string {
 	}
 	return strings.Join(parts, "; ")
 }
+
+// BeingAsked stands for a host or a manager that has not answered yet.
+var BeingAsked = Refusal{Reason: Accepted, Text: "is being asked"}
+
+// Undecided reports whether only the manager's silence keeps a job from being hopeless.
+func (w Why) Undecided() bool {
+	rest := Why{Hosts: slices.DeleteFunc(slices.Clone(w.Hosts), func(r HostReason) bool { return r.Host == Manager && r.Refusal == BeingAsked })}
+	return len(rest.Hosts) < len(w.Hosts) && rest.Hopeless()
+}
+
+// Manager stands for the hosts of other clusters, until it has answered.
+const Manager = "the manager"

@@ -44,6 +44,9 @@ func (s *Service) Measure(p *monitor.Page) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	ad, r := s.core.Ad(), &s.record
+	if ad.Lend == model.LendNever {
+		ad.Lent = model.Resources{}
+	}
 	states := p.Gauges("lull_host_state", "state", "1 for the state that this host is in.")
 	for _, state := range []string{"available", "busy", "paused"} {
 		states.With(state, map[bool]float64{true: 1}[state == ad.State()])

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -28,6 +29,8 @@ type Asked struct {
 	GPUs                             int
 	Exclusive                        bool
 	On                               []string
+	// Hosts returns the CPUs that each usable host lends. It is nil for a job that must have one host.
+	Hosts func() []int
 }
 
 // Allocation is the hosts of a script, which are alike, and the tasks that srun starts on them.
@@ -40,7 +43,7 @@ type Allocation struct {
 
 func divideUp(n, by int) int { return (n + by - 1) / by }
 
-// Allocate works out what a script needs. It takes the fewest hosts that are allowed.
+// Allocate works out what a script needs. It takes the fewest hosts that are allowed and can hold its tasks.
 func (s *Script) Allocate(asked Asked) (a Allocation, err error) {
 	w := &s.wants
 	a.Nodes, a.Tasks = max(asked.Nodes, 1), w.tasks
@@ -59,6 +62,9 @@ func (s *Script) Allocate(asked Asked) (a Allocation, err error) {
 	}
 	if a.Tasks > 0 {
 		a.Nodes = min(a.Nodes, a.Tasks)
+	}
+	if most := cmp.Or(w.mostNodes, asked.Nodes, a.Tasks); asked.Hosts != nil && asked.TasksPerNode == 0 && len(w.named) == 0 && min(most, a.Tasks) > a.Nodes {
+		a.Nodes = fewest(asked.Hosts(), a.Tasks, max(asked.CPUsPerTask, 1), a.Nodes, min(most, a.Tasks))
 	}
 	a.GPUs = cmp.Or(asked.GPUs, divideUp(w.gpus, a.Nodes))
 	counted := cmp.Or(a.Tasks, a.Nodes*asked.TasksPerNode, a.Nodes*a.GPUs*w.tasksPerGPU)
@@ -104,6 +110,17 @@ func (s *Script) Allocate(asked Asked) (a Allocation, err error) {
 		a.CPUs = model.AllCPUs
 	}
 	return a, nil
+}
+
+// fewest returns how many of the hosts it takes to hold the tasks, or least if no number up to most will do.
+func fewest(cpus []int, tasks, cpusPerTask, least, most int) int {
+	slices.SortFunc(cpus, func(a, b int) int { return b - a })
+	for n := least; n <= min(most, len(cpus)); n++ {
+		if cpus[n-1] >= divideUp(tasks, n)*cpusPerTask {
+			return n
+		}
+	}
+	return least
 }
 
 // Spread returns how many of those tasks each host has.

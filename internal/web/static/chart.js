@@ -43,7 +43,7 @@ function summary({busy, failures, spans}) {
 
 export function chart(timeline, nothing) {
   if (timeline.error) return notice(timeline.error);
-  const from = Date.parse(timeline.from), to = Date.parse(timeline.to);
+  const from = Date.parse(timeline.from), to = Math.max(Date.parse(timeline.to), from + 4); // a millisecond for each tick
   const lanes = timeline.lanes.toSorted((a, b) => byName(a.host, b.host));
   const peak = Math.max(1, ...lanes.map(lane => Math.max(...lane.busy)));
   const label = to - from > 12 * 3600e3 ? dayAndTime : clock;

@@ -39,3 +39,6 @@ export function matches(filter, texts) {
   const text = texts.join(' ').toLowerCase();
   return (filter ?? '').toLowerCase().split(/\s+/).every(word => text.includes(word));
 }
+
+// asShown is a log as a terminal would leave it: without escape codes, and with the last state of each progress bar.
+export const asShown = log => log.replace(/\x1b\[[0-?]*[ -/]*[@-~]/g, '').split('\n').map(line => line.split('\r').findLast(Boolean) ?? '').join('\n');

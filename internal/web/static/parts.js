@@ -28,9 +28,9 @@ export function details(rows) {
 }
 
 // meter takes the amount of each kind, as in {running: 3}.
-export function meter(label, total, amounts) {
-  return h('span.meter', {role: 'img', 'aria-label': label, title: label}, Object.entries(amounts).map(([kind, amount]) =>
-    amount > 0 && h('span', {'data-state': kind, style: {width: `${Math.min(100 * amount / total, 100)}%`}})));
+export function meter(label, total, amounts, kind) {
+  return h('span.meter', {class: kind, role: 'img', 'aria-label': label, title: label}, Object.entries(amounts).map(([state, amount]) =>
+    amount > 0 && h('span', {'data-state': state, style: {width: `${Math.min(100 * amount / total, 100)}%`}})));
 }
 
 export const gauge = (bar, text) => h('span.gauge', null, bar, h('span', null, text));
@@ -38,7 +38,7 @@ export const gauge = (bar, text) => h('span.gauge', null, bar, h('span', null, t
 export function progress({counts, tasks}) {
   const {succeeded, failed, running} = counts;
   const label = Object.entries(counts).filter(([, n]) => n).map(([state, n]) => `${number(n)} ${state}`).join(', ');
-  return meter(label, tasks, {succeeded, failed, running});
+  return meter(label, tasks, {succeeded, failed, running}, 'work');
 }
 
 // table takes [title, classes, cell] for each column. The class wide hides one on a phone, and extra on a tablet too.

@@ -1,7 +1,7 @@
 import {attempt, get} from '../api.js';
 import {chart} from '../chart.js';
 import {h} from '../dom.js';
-import {bytes, count, duration, elapsed, number, pairs, sentence, when} from '../format.js';
+import {asShown, bytes, count, duration, elapsed, number, pairs, sentence, when} from '../format.js';
 import {action, badge, choices, details, empty, figures, notice, pager, progress, prose, section, stateChoices, table, tags, workStates} from '../parts.js';
 import {adjust, here, jobLink} from '../route.js';
 import {jobBadge} from './jobs.js';
@@ -10,8 +10,10 @@ async function load({id, parameters: {state, start, task, stream}}, before) {
   const page = await get(`jobs/${id}`), path = `jobs/${encodeURIComponent(page.job.id)}`;
   if (page.service) return {...page, path, shown: 0, log: await attempt(`${path}/log`, {task: 0})};
   const [tasks, timeline] = await Promise.all([attempt(`${path}/tasks`, {state, start}), attempt(`${path}/timeline`)]);
-  // Until a task is chosen, the log is of the first that was listed.
-  const shown = task ?? (before?.state === state ? before?.shown : undefined) ?? tasks.tasks?.[0]?.index;
+  // Until a task is chosen, the log is of the first that failed, or else of the first that was listed.
+  const kept = task ?? (before?.state === state ? before?.shown : undefined);
+  const failed = kept === undefined && !state && page.job.counts.failed > 0 && await attempt(`${path}/tasks`, {state: 'failed'});
+  const shown = kept ?? failed.tasks?.[0]?.index ?? tasks.tasks?.[0]?.index;
   if (shown === undefined) return {...page, path, tasks, timeline};
   const listed = tasks.tasks?.find(t => t.index === Number(shown));
   const [log, alone] = await Promise.all([attempt(`${path}/log`, {task: shown, stream}), listed ? {} : attempt(`${path}/tasks`, {task: shown})]);
@@ -68,7 +70,7 @@ function output({service, shown, stream, log, task}) {
     facts && h('p.caption', null, facts),
     log?.skipped > 0 && h('p.caption', null, prose(`The first ${bytes(log.skipped)} are left out; see \`lull logs\`.`)),
     notice(log?.error),
-    log?.text ? h('pre', {key: `${shown} ${stream}`, follows: true, tabindex: 0, role: 'group', 'aria-label': 'Output'}, log.text) :
+    log?.text ? h('pre', {key: `${shown} ${stream}`, follows: true, tabindex: 0, role: 'group', 'aria-label': 'Output'}, asShown(log.text)) :
       !log?.error && empty(task?.state === 'queued' ? 'It has not started' : service ? 'No output yet' : `Nothing on ${stream ?? 'stdout'}`));
 }
 

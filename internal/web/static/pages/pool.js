@@ -7,6 +7,8 @@ import {here} from '../route.js';
 const lends = node => node.state !== 'down' && node.lend !== 'never';
 const stateOf = node => node.state === 'busy' && node.lend === 'never' ? 'not lending' : node.state;
 const remark = n => n.reason !== `is ${n.state}` && n.reason || n.exclusive && 'an exclusive task has it' || n.kept && 'kept for exclusive tasks';
+const cpus = n => [number(n), n === 1 ? 'CPU' : 'CPUs'];
+
 // Sharing memory among CPUs can leave a few bytes over.
 const freeMemory = n => n.free_memory < 2 ** 20 ? 'none' : bytes(n.free_memory);
 
@@ -58,8 +60,8 @@ export default {
       figures(
         ['Nodes up', number(nodes.filter(n => n.state !== 'down').length), `of ${number(nodes.length)}`],
         ['Free CPUs', number(total(n => n.free_cpus)), `of ${number(total(n => n.cpus))}`],
-        [h('span.key', {'data-state': 'running'}, 'With guests'), number(total(n => n.guest_cpus)), 'CPUs'],
-        [h('span.key', {'data-state': 'owner'}, 'Used by owners'), number(total(n => n.owner_load)), 'CPUs'],
+        [h('span.key', {'data-state': 'running'}, 'With guests'), ...cpus(total(n => n.guest_cpus))],
+        [h('span.key', {'data-state': 'owner'}, 'Used by owners'), ...cpus(total(n => n.owner_load))],
         gpus > 0 && ['Free GPUs', number(total(n => n.free_gpus)), `of ${gpus}`]),
       clusters.map(([path, members]) => cluster(path, members, {gpus: gpus > 0, chosen: node})),
       clusters.length === 0 && empty('No node matches', 'The filter looks at names, clusters, owners, platforms and labels.'),
