@@ -81,7 +81,7 @@ func TestWebGuards(t *testing.T) {
 		{403, "GET /api/nodes", []string{"Host", "127.0.0.1.other.test"}},
 		{403, "POST /api/owner/pause", []string{"Origin", "http://127.0.0.1:9"}},
 		{403, "POST /api/owner/pause", []string{"Origin", "null"}},
-		{405, "GET /api/owner/pause", nil},
+		{404, "GET /api/owner/pause", nil},
 		{400, "POST /api/owner/pause?for=-1h", nil},
 		{400, "GET /api/jobs?state=asleep", nil},
 		{400, "GET /api/jobs/none/tasks?start=-1", nil},
