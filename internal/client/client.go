@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io/fs"
 	"net"
+	"strings"
 	"syscall"
 
 	"google.golang.org/grpc"
@@ -97,6 +98,8 @@ func Explain(err error) error {
 		return errors.New("the node on this machine stopped; run `lull up`, and if that wasn't `lull down`, see daemon.log in its state directory")
 	case s.Code() == codes.Unimplemented:
 		return errors.New("the running node is of an older version; restart it with `lull down` and `lull up`")
+	case s.Code() == codes.ResourceExhausted && strings.HasPrefix(s.Message(), "grpc: received message larger"):
+		return fmt.Errorf("the request or its answer is over %d MiB, the limit for one message; put long lists in a file, or ask for less", wire.MaxLocalMessage>>20)
 	}
 	return errors.New(s.Message())
 }

@@ -3,6 +3,7 @@ package rpc
 import (
 	"bytes"
 	"crypto/tls"
+	"io"
 	"net"
 	"sync"
 	"sync/atomic"
@@ -84,6 +85,8 @@ type batchingConn struct {
 
 	in        *bytes.Buffer
 	streaming bool // the last read suggests that more is waiting
+
+	rationed *io.LimitedReader // while set, all is read through it, with no buffer
 }
 
 func (c *batchingConn) hold() {
@@ -112,6 +115,9 @@ func (c *batchingConn) Write(b []byte) (int, error) {
 }
 
 func (c *batchingConn) Read(b []byte) (int, error) {
+	if c.rationed != nil {
+		return c.rationed.Read(b)
+	}
 	if c.in == nil && !c.streaming {
 		n, err := c.Conn.Read(b)
 		c.streaming = n >= tlsRecord

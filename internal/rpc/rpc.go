@@ -9,6 +9,7 @@ import (
 	"crypto/tls"
 	"crypto/x509"
 	"net/netip"
+	"sync/atomic"
 	"time"
 
 	"google.golang.org/grpc/credentials"
@@ -98,6 +99,7 @@ func Origin(ctx context.Context) Remote {
 type remoteAuth struct {
 	credentials.CommonAuthInfo
 	Remote
+	calls *atomic.Int32 // that a guest has made
 }
 
 func (remoteAuth) AuthType() string { return "lull" }

@@ -8,12 +8,14 @@ import (
 	"net"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/credentials"
 	"google.golang.org/grpc/keepalive"
+	"google.golang.org/grpc/peer"
 	"google.golang.org/grpc/status"
 	"google.golang.org/grpc/tap"
 	"google.golang.org/grpc/test/bufconn"
@@ -30,18 +32,16 @@ const (
 	// nodes. So it seldom does, and the kernel's keepalives find dead callers.
 	serverPingAfter = 2 * time.Minute
 	unackedFor      = 14 * time.Second // gRPC makes it TCP_USER_TIMEOUT too
-	// Anyone can be a guest, so a guest gets little.
-	guestBytes = 64 << 10
-	guestTime  = 20 * time.Second
 )
 
 // Server answers calls from members, from guests at the Door, and from this
 // node itself.
 type Server struct {
-	gate  Gate
-	meter *Meter
-	grpc  *grpc.Server
-	local [lanes]*grpc.ClientConn // by Lane
+	gate   Gate
+	meter  *Meter
+	limits *limits
+	grpc   *grpc.Server
+	local  [lanes]*grpc.ClientConn // by Lane
 
 	mu    sync.Mutex
 	conns map[*secureConn]Remote
@@ -50,7 +50,7 @@ type Server struct {
 // NewServer starts serving what register adds, at first only in-process.
 // The meter counts the connections of the Upkeep lane.
 func NewServer(gate Gate, meter *Meter, register func(grpc.ServiceRegistrar)) (*Server, error) {
-	s := &Server{gate: gate, meter: meter, conns: map[*secureConn]Remote{}}
+	s := &Server{gate: gate, meter: meter, limits: newLimits(), conns: map[*secureConn]Remote{}}
 	s.grpc = grpc.NewServer(codec.ServerOptions(
 		grpc.Creds(serverCredentials{s}),
 		grpc.InTapHandle(s.screen),
@@ -108,12 +108,16 @@ func (s *Server) Close() {
 	s.grpc.Stop()
 }
 
-// screen keeps guests at the Door, and others to what the Gate permits.
+// screen keeps guests at the Door, and others to what the Gate permits, and both to their limits.
 func (s *Server) screen(ctx context.Context, call *tap.Info) (context.Context, error) {
 	origin := Origin(ctx)
 	atDoor := strings.HasPrefix(call.FullMethodName, "/"+poolpb.Door_ServiceDesc.ServiceName+"/")
 	if origin.Peer.ID == "" || origin.Greeting.GetGuest() && !atDoor || !s.gate.Permits(origin.Peer, call.FullMethodName) {
 		return nil, status.Error(codes.PermissionDenied, "only members of the pool may make this call")
+	}
+	p, _ := peer.FromContext(ctx) // where the origin came from
+	if caller, remote := p.AuthInfo.(remoteAuth); remote {
+		return ctx, s.limits.admitCall(ctx, caller)
 	}
 	return ctx, nil
 }
@@ -123,20 +127,31 @@ func (s *Server) handshake(raw net.Conn) (net.Conn, credentials.AuthInfo, error)
 	if raw.LocalAddr().Network() == "bufconn" {
 		return raw, localAuth{secure, s.gate}, nil
 	}
+	from := source(raw.RemoteAddr())
+	leaveLobby := s.limits.strangers.Enter(from, raw)
 	metered := newMeteredConn(raw, new(Meter))
 	conn := newSecureConn(metered, tls.Server, s.gate.Certificate())
+	conn.socket.rationed = &io.LimitedReader{R: metered, N: strangerBytes}
 	r, err := readGreeting(conn.Conn)
 	if err != nil {
+		leaveLobby()
 		return nil, nil, err
 	}
 	keepAlive(raw, r.Greeting.GetUpkeep())
+	var release func()
+	answer := s.gate.Greeting()
+	if r.Peer, answer.Rebuff = s.gate.Vet(r.Chain, r.Greeting); answer.Rebuff == nil {
+		release, answer.Rebuff = s.limits.admitConn(s.gate.Self().Name, r, from)
+	}
 	conn.onClose = func() {
+		if leaveLobby(); release != nil {
+			release()
+		}
 		s.mu.Lock()
 		defer s.mu.Unlock()
 		delete(s.conns, conn)
 	}
-	answer := s.gate.Greeting()
-	if r.Peer, answer.Rebuff = s.gate.Vet(r.Chain, r.Greeting); answer.Rebuff == nil {
+	if answer.Rebuff == nil {
 		s.mu.Lock()
 		s.conns[conn] = r
 		s.mu.Unlock()
@@ -145,6 +160,8 @@ func (s *Server) handshake(raw net.Conn) (net.Conn, credentials.AuthInfo, error)
 	}
 	var meter *Meter
 	if answer.Rebuff == nil && !r.Greeting.GetGuest() {
+		leaveLobby()
+		conn.socket.rationed = nil
 		s.gate.Welcome(r)
 		if r.Greeting.GetUpkeep() { // an outsider must not use up the owner's bound
 			meter = s.meter
@@ -159,18 +176,10 @@ func (s *Server) handshake(raw net.Conn) (net.Conn, credentials.AuthInfo, error)
 		return nil, nil, err
 	}
 	if r.Greeting.GetGuest() {
-		time.AfterFunc(guestTime, func() { conn.Close() })
-		return guestConn{conn, io.LimitReader(conn, guestBytes)}, remoteAuth{secure, r}, nil
+		time.AfterFunc(guestTime, func() { raw.Close() }) // holds nothing but the socket
 	}
-	return conn, remoteAuth{secure, r}, nil
+	return conn, remoteAuth{secure, r, new(atomic.Int32)}, nil
 }
-
-type guestConn struct {
-	net.Conn
-	limited io.Reader
-}
-
-func (c guestConn) Read(b []byte) (int, error) { return c.limited.Read(b) }
 
 // serverCredentials puts Server.handshake in the form that gRPC wants.
 type serverCredentials struct{ server *Server }

@@ -42,7 +42,9 @@ func Listen(dir statedir.Dir) (net.Listener, error) {
 
 // NewServer returns a server whose handlers can ask for the Caller.
 func NewServer() *grpc.Server {
-	return grpc.NewServer(codec.ServerOptions(grpc.Creds(kernel{insecure.NewCredentials()}), grpc.MaxRecvMsgSize(wire.MaxLocalMessage),
+	limits := newLimits()
+	return grpc.NewServer(codec.ServerOptions(grpc.Creds(kernel{insecure.NewCredentials(), limits}), grpc.InTapHandle(limits.screen),
+		grpc.MaxRecvMsgSize(wire.MaxLocalMessage), grpc.MaxHeaderListSize(maxHeaders),
 		grpc.StaticStreamWindowSize(wire.LocalWindow), grpc.StaticConnWindowSize(wire.LocalWindow),
 		grpc.WriteBufferSize(wire.LocalBuffer), grpc.ReadBufferSize(wire.LocalBuffer))...)
 }
@@ -50,17 +52,19 @@ func NewServer() *grpc.Server {
 // kernel takes a client's identity from the socket.
 type kernel struct {
 	credentials.TransportCredentials
+	limits *limits
 }
 
 type identity struct {
 	files.Actor
 	pid    int
 	socket *pipes.Socket
+	extra  bool // past its user's limit on connections
 }
 
 func (identity) AuthType() string { return "peercred" }
 
-func (kernel) ServerHandshake(conn net.Conn) (net.Conn, credentials.AuthInfo, error) {
+func (k kernel) ServerHandshake(conn net.Conn) (net.Conn, credentials.AuthInfo, error) {
 	raw, err := conn.(*net.UnixConn).SyscallConn()
 	if err != nil {
 		return nil, nil, err
@@ -68,7 +72,11 @@ func (kernel) ServerHandshake(conn net.Conn) (net.Conn, credentials.AuthInfo, er
 	id := identity{socket: &pipes.Socket{UnixConn: conn.(*net.UnixConn)}}
 	var credErr error
 	err = raw.Control(func(fd uintptr) { id.Actor, id.pid, credErr = peerOf(int(fd)) })
-	return id.socket, id, errors.Join(err, credErr)
+	if err = errors.Join(err, credErr); err != nil {
+		return nil, nil, err
+	}
+	conn = k.limits.count(&id)
+	return conn, id, nil
 }
 
 // User is a local user.

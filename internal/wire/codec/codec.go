@@ -101,7 +101,7 @@ func (b *Borrowed) take(data mem.BufferSlice) error {
 			return nil
 		}
 	}
-	return proto.Unmarshal(whole, b.Message)
+	return unmarshal(whole, b.Message)
 }
 
 func (codec) Unmarshal(data mem.BufferSlice, v any) error {
@@ -114,5 +114,5 @@ func (codec) Unmarshal(data mem.BufferSlice, v any) error {
 	}
 	b := data.MaterializeToBuffer(&buffers)
 	defer b.Free()
-	return proto.Unmarshal(b.ReadOnlyData(), m)
+	return unmarshal(b.ReadOnlyData(), m)
 }

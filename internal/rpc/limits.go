@@ -1,0 +1,103 @@
+package rpc
+
+import (
+	"context"
+	"fmt"
+	"net"
+	"net/netip"
+	"time"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	"github.com/lullpool/lull/internal/core/model"
+	"github.com/lullpool/lull/internal/quota"
+	"github.com/lullpool/lull/internal/wire/poolpb"
+)
+
+// Anyone can be a stranger, so strangers get little. A caller is one until its
+// certificate is accepted, and a guest stays one.
+const (
+	maxStrangers  = 1024
+	strangerBytes = 96 << 10
+	guestTime     = 20 * time.Second
+	guestCalls    = 8 // a join makes two
+
+	guestsPerSecond = 20 // from one address
+	guestBurst      = 1000
+)
+
+const (
+	maxNodeConns = 256 // a node needs one for each lane, and keeps old ones for their calls
+	// A peer pool can make any number of nodes, so its nodes are counted together.
+	maxPeerConns = 4096
+	maxCalls     = int(lanes) * maxStreams
+)
+
+// limits keeps each caller to a share of the node.
+type limits struct {
+	strangers    quota.Lobby[netip.Addr]
+	guests       quota.Rate[netip.Addr]
+	nodes, peers quota.Count[string] // of connections
+	calls        *quota.Calls[string]
+}
+
+func newLimits() *limits {
+	return &limits{
+		strangers: quota.Lobby[netip.Addr]{Seats: min(maxStrangers, quota.OpenFiles()/4)},
+		guests:    quota.Rate[netip.Addr]{PerSecond: guestsPerSecond, Burst: guestBurst},
+		nodes:     quota.Count[string]{Most: maxNodeConns},
+		peers:     quota.Count[string]{Most: min(maxPeerConns, quota.OpenFiles()/2)},
+		calls:     quota.NewCalls[string](maxCalls),
+	}
+}
+
+// source is what a stranger is known by. One machine can use all of an IPv6 subnet.
+func source(remote net.Addr) netip.Addr {
+	tcp, _ := remote.(*net.TCPAddr)
+	addr := tcp.AddrPort().Addr().Unmap()
+	if subnet, err := addr.Prefix(64); err == nil {
+		return subnet.Addr()
+	}
+	return addr
+}
+
+// account returns what a node's use is counted under, and a name for that.
+func account(caller model.Peer) (key, name string) {
+	if caller.Via() != "" {
+		return caller.Pool, "your pool"
+	}
+	return string(caller.ID), caller.Name
+}
+
+// admitConn counts the connection of a caller that the Gate has let in, until release.
+func (l *limits) admitConn(self string, r Remote, from netip.Addr) (release func(), _ *poolpb.Rebuff) {
+	if r.Greeting.GetGuest() {
+		if l.guests.Allow(time.Now(), from) {
+			return func() {}, nil
+		}
+		return nil, &poolpb.Rebuff{Text: fmt.Sprintf("%s has had too many tries to join from this address: the limit is %d, and then %d a second; try again in a minute",
+			self, l.guests.Burst, l.guests.PerSecond)}
+	}
+	conns := &l.nodes
+	if r.Peer.Via() != "" {
+		conns = &l.peers
+	}
+	key, name := account(r.Peer)
+	if release = conns.Take(key); release == nil {
+		return nil, &poolpb.Rebuff{Text: fmt.Sprintf("%s has %d connections open to %s, which is the limit; wait for some to end", name, conns.Most, self)}
+	}
+	return release, nil
+}
+
+// admitCall counts a call until its context ends.
+func (l *limits) admitCall(call context.Context, caller remoteAuth) error {
+	if !caller.Greeting.GetGuest() {
+		key, name := account(caller.Peer)
+		return l.calls.Admit(call, key, name)
+	}
+	if caller.calls.Add(1) > guestCalls {
+		return status.Errorf(codes.ResourceExhausted, "a node that is not a member may make %d calls on one connection; join with an invitation", guestCalls)
+	}
+	return nil
+}
