@@ -26,11 +26,11 @@ var errTooManyEntries = errors.New("there are more than 1,000,000 files; pack th
 func checkPath(p string) error {
 	switch {
 	case len(p) > MaxPath:
-		return fmt.Errorf("path %.80q... is longer than %d bytes", p, MaxPath)
+		return fmt.Errorf("path %.80q... is longer than %d bytes; pack such files into an archive", p, MaxPath)
 	case !path.IsAbs(p) || path.Clean(p) != p || strings.IndexByte(p, 0) >= 0:
 		return fmt.Errorf("path %q is not absolute and clean", p)
 	case strings.Count(p, "/") > MaxDepth:
-		return fmt.Errorf("path %.80q... is more than %d directories deep", p, MaxDepth)
+		return fmt.Errorf("path %.80q... is more than %d directories deep; pack such files into an archive", p, MaxDepth)
 	}
 	return nil
 }

@@ -1,6 +1,8 @@
 package files
 
 import (
+	"errors"
+	"io"
 	"io/fs"
 	"path"
 	"slices"
@@ -29,14 +31,16 @@ const (
 	maxWords      = 200_000
 	maxShellDepth = 3
 	maxShellDirs  = 8
+	maxWrappers   = 32 // such as env, before a program
 )
 
 // wordList gathers the words of a command.
 type wordList struct {
 	words []word
 	dirs  []string // the working directory, and where a shell line may cd to
-	env   []string
+	env   variables
 	depth int
+	effort
 
 	indirect bool // some program runs others that can't be told from here
 }
@@ -44,38 +48,45 @@ type wordList struct {
 // commandWords returns the words of a request, less its program.
 func commandWords(s *selection) []word {
 	req := s.req
-	l := wordList{dirs: []string{s.ws.Dir}, env: append([]string{"HOME=" + req.Home, "PWD=" + req.Dir}, req.Env...)}
+	l := wordList{dirs: []string{s.ws.Dir}, env: variables{"HOME": req.Home}}
+	for _, pair := range req.Env {
+		if name, value, ok := strings.Cut(pair, "="); ok {
+			l.env[name] = value
+		}
+	}
 	for _, p := range req.Named {
 		l.add(p, asInput)
 	}
 	if len(req.Argv) > 0 {
-		l.arguments(req.Argv, req.Shell)
+		l.arguments(req.Argv, req.Shell, 0)
 	}
-	s.indirect = l.indirect
+	if s.indirect = l.indirect || l.cut; l.cut {
+		s.notices = append(s.notices, tooIntricate)
+	}
 	return l.words
 }
 
 func (l *wordList) add(text string, r role) {
 	for i, dir := range l.dirs {
-		if len(l.words) < maxWords && (i == 0 || !path.IsAbs(text)) {
+		if (i == 0 || !path.IsAbs(text)) && l.allows(len(l.words) < maxWords) {
 			l.words = append(l.words, word{dir, text, r})
 		}
 	}
 }
 
 // arguments adds what the arguments of one command name.
-func (l *wordList) arguments(argv []string, shell bool) {
+func (l *wordList) arguments(argv []string, shell bool, wrappers int) {
 	name, args := path.Base(argv[0]), argv[1:]
 	if len(args) >= 2 && (shell || isShell(name) && strings.HasPrefix(args[0], "-") && strings.HasSuffix(args[0], "c")) {
 		l.shellLine(args[1], args[2:])
 		args = args[2:]
-	} else if i := wrapped(name, args); i >= 0 {
+	} else if i := wrapped(name, args); i >= 0 && l.allows(wrappers < maxWrappers) {
 		for _, arg := range args[:i] {
 			l.argument(arg)
 		}
 		l.add(args[i], asProgram)
 		l.argument(args[i]) // in case the guess is wrong
-		l.arguments(args[i:], false)
+		l.arguments(args[i:], false, wrappers+1)
 		return
 	} else if isShell(name) || slices.Contains(launchers, name) || slices.Contains(args, "-exec") {
 		l.indirect = true
@@ -117,22 +128,25 @@ func (l *wordList) argument(arg string) {
 // shellLine adds what a line names, as far as that can be told without running
 // it. A line that doesn't parse is the shell's to complain about.
 func (l *wordList) shellLine(line string, params []string) {
-	file, err := syntax.NewParser().Parse(strings.NewReader(line), "")
-	if err != nil || l.depth == maxShellDepth {
+	if l.depth == maxShellDepth {
+		return
+	}
+	file := l.parse(line)
+	if file == nil {
 		return
 	}
 	l.depth++
 	defer func() { l.depth-- }()
 	for i, param := range params[:min(len(params), 10)] {
-		l.env = append(l.env, string(rune('0'+i))+"="+param)
+		l.env[string(rune('0'+i))] = param
 	}
-	syntax.Walk(file, func(node syntax.Node) bool {
+	l.walk(file, func(node syntax.Node) {
 		switch n := node.(type) {
 		case *syntax.CallExpr:
 			l.call(n)
 		case *syntax.Assign:
 			if values := l.fields(n.Value); len(values) == 1 && n.Name != nil {
-				l.env = append(l.env, n.Name.Value+"="+values[0])
+				l.env[n.Name.Value] = values[0]
 				l.add(values[0], asInput)
 			}
 		case *syntax.WordIter:
@@ -149,7 +163,6 @@ func (l *wordList) shellLine(line string, params []string) {
 				l.addFields(asOutput, n.Word)
 			}
 		}
-		return true
 	})
 }
 
@@ -168,7 +181,7 @@ func (l *wordList) call(n *syntax.CallExpr) {
 	if argv[0] != "" {
 		l.add(argv[0], asProgram)
 	}
-	l.arguments(argv, false)
+	l.arguments(argv, false, 0)
 	if argv[0] == "cd" && len(argv) == 2 && len(l.dirs) < maxShellDirs {
 		for _, dir := range slices.Backward(l.dirs) {
 			if r, _ := resolve(dir, argv[1], inKernelDir); r.status.isDir() && !slices.Contains(l.dirs, r.real) {
@@ -193,23 +206,26 @@ func (l *wordList) fields(w *syntax.Word) (fields []string) {
 	if w == nil {
 		return nil
 	}
-	env := expand.ListEnviron(append(slices.Clip(l.env), "PWD="+l.dirs[len(l.dirs)-1])...)
-	known := true
+	l.env["PWD"] = l.dirs[len(l.dirs)-1]
+	known, values := true, 0
 	syntax.Walk(w, func(node syntax.Node) bool {
 		switch n := node.(type) {
 		case nil, *syntax.Word, *syntax.Lit, *syntax.SglQuoted, *syntax.DblQuoted:
 		case *syntax.ParamExp:
-			known = known && n.Param != nil && n.Index == nil && n.Slice == nil && n.Repl == nil && n.Exp == nil && env.Get(n.Param.Value).IsSet()
+			known = known && n.Param != nil && n.Index == nil && n.Slice == nil && n.Repl == nil && n.Exp == nil && l.env.Get(n.Param.Value).IsSet()
+			if known {
+				values += len(l.env[n.Param.Value])
+			}
 		default:
 			known = false
 		}
 		return known
 	})
-	if !known {
+	if !known || !l.spendOn(w, values) {
 		return nil
 	}
-	for field, err := range expand.FieldsSeq(&expand.Config{Env: env, ReadDir2: readDir}, w) {
-		if err != nil || len(l.words)+len(fields) >= maxWords {
+	for field, err := range expand.FieldsSeq(&expand.Config{Env: l.env, ReadDir2: l.readDir}, w) {
+		if err != nil || !l.allows(len(l.words)+len(fields) < maxWords) || !l.spend(len(field)+itemEffort) {
 			break
 		}
 		fields = append(fields, field)
@@ -218,7 +234,10 @@ func (l *wordList) fields(w *syntax.Word) (fields []string) {
 }
 
 // readDir lists a directory for a wildcard, by its real path.
-func readDir(dir string) ([]fs.DirEntry, error) {
+func (l *wordList) readDir(dir string) ([]fs.DirEntry, error) {
+	if !l.spend(len(dir) + 16*itemEffort) {
+		return nil, errEffort
+	}
 	r, err := resolve("/", dir, inKernelDir)
 	if err != nil || r.stopped {
 		return nil, fs.ErrNotExist
@@ -228,5 +247,11 @@ func readDir(dir string) ([]fs.DirEntry, error) {
 		return nil, err
 	}
 	defer d.Close()
-	return d.ReadDir(-1)
+	entries, err := d.ReadDir(MaxEntries)
+	if !l.spend(len(entries) * itemEffort) {
+		return nil, errEffort
+	} else if errors.Is(err, io.EOF) { // it is empty
+		err = nil
+	}
+	return entries, err
 }

@@ -52,10 +52,10 @@ func (l *Items) All() iter.Seq[string] {
 func Lines(r io.Reader) (Items, error) {
 	var items Items
 	lines := bufio.NewScanner(transform.NewReader(r, unicode.BOMOverride(transform.Nop)))
-	lines.Buffer(nil, int(model.MaxItem))
+	lines.Buffer(nil, int(model.MaxItem)+len("\r\n"))
 	lines.Split(anyLineEnd)
 	number := 1
-	for ; lines.Scan(); number++ {
+	for ; lines.Scan() && len(lines.Bytes()) <= int(model.MaxItem); number++ {
 		line := lines.Bytes()
 		if bytes.IndexByte(line, 0) >= 0 {
 			return items, fmt.Errorf("line %d has a NUL byte, so this is not a list of lines; save it as UTF-8 text, one item a line", number)
@@ -68,7 +68,7 @@ func Lines(r io.Reader) (Items, error) {
 		}
 	}
 	switch err := lines.Err(); {
-	case errors.Is(err, bufio.ErrTooLong):
+	case errors.Is(err, bufio.ErrTooLong) || len(lines.Bytes()) > int(model.MaxItem):
 		return items, fmt.Errorf("line %d is longer than %s, the limit for an item; put its data in a file, and list the file", number, model.MaxItem)
 	case err == nil && items.Count == 0:
 		return items, errors.New("it has no lines but blank ones; give one item a line")

@@ -5,6 +5,7 @@ package sandbox
 import (
 	"bytes"
 	"errors"
+	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -92,7 +93,9 @@ func (s *scan) wasDir(path string) bool {
 // fail notes an error, which matters only where results could be lost.
 func (s *scan) fail(op, path string, err error) {
 	if s.spoiled = true; s.err == nil && s.leadsHome(path) {
-		s.err = pathError(op, path, err)
+		if s.err = pathError(op, path, err); errors.Is(err, unix.ENAMETOOLONG) { // a whole one would crowd out the cause
+			s.err = fmt.Errorf("path %.80q... is too long, at %d bytes; pack such files into an archive", path, len(path))
+		}
 	}
 }
 
