@@ -8,6 +8,7 @@ import (
 	"log/slog"
 	"net"
 	"net/netip"
+	"slices"
 	"testing"
 
 	"github.com/lullpool/lull/internal/core/model"
@@ -102,5 +103,30 @@ func FuzzDatagram(f *testing.F) {
 		}
 		// A member's garbage must not bring memberlist down either.
 		g.receive(sender.seal(kindMemberlist, false, b), here)
+	})
+}
+
+// A member's datagram arrives whole or not at all, and its bytes don't show what it says.
+func FuzzSealed(f *testing.F) {
+	g, box := newGroup(f, ada, bob, 1)
+	sender, _ := newGroup(f, bob, ada, 1)
+	for k := range 4 {
+		f.Add(uint8(k), []byte("an ad, or the note of a name"), uint16(13*k), byte(k))
+	}
+	f.Fuzz(func(t *testing.T, k uint8, payload []byte, at uint16, change byte) {
+		datagram := sender.seal(kindMessage+kind(k%4), false, payload)
+		if len(payload) >= 16 && bytes.Contains(datagram, payload) {
+			t.Error("it is not encrypted")
+		}
+		datagram[int(at)%len(datagram)] ^= change
+		*box = inbox{}
+		g.receive(datagram, here)
+		var want []string
+		if change == 0 && len(payload) > 0 {
+			want = []string{string(payload)}
+		}
+		if got := append(box.messages, box.notes...); !slices.Equal(got, want) || len(box.notes) > 0 && k%4 < 2 {
+			t.Errorf("got %+v, want %q", box, want)
+		}
 	})
 }

@@ -10,7 +10,7 @@ import (
 	"time"
 )
 
-func admitAdmin(t *testing.T, authority *Store, cluster string) *Store {
+func admitAdmin(t testing.TB, authority *Store, cluster string) *Store {
 	t.Helper()
 	s := newStore(t, "admin")
 	token, err := authority.Invite(time.Unix(0, 0), Terms{Uses: 1, Expires: time.Unix(60, 0), Cluster: cluster, Groups: []string{AdminGroup}}, testAddrs)

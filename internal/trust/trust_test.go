@@ -3,6 +3,7 @@ package trust
 import (
 	"bytes"
 	"crypto/x509"
+	"encoding/base64"
 	"errors"
 	"net/netip"
 	"os"
@@ -163,4 +164,32 @@ func FuzzToken(f *testing.F) {
 			}
 		}
 	})
+}
+
+func TestTheInvitationDecidesWhatACertificateSays(t *testing.T) {
+	ada := newStore(t, "ada")
+	for invited, want := range map[string]string{"": "ada", "eve": "eve"} {
+		token, err := ada.Invite(time.Unix(0, 0), Terms{Uses: 1, Expires: time.Unix(60, 0), Owner: invited, Cluster: "/lab"}, testAddrs)
+		check(t, err)
+		a := applicantOf(t, newStore(t, "to-"+want), token)
+		a.Owner = "ada"
+		certificate, err := ada.Admit(time.Unix(1, 0), a)
+		check(t, err)
+		if id, err := ada.Root().Verify(certificate); err != nil || id.Peer.Owner != want || id.Peer.Cluster != "/lab" || len(id.Peer.Groups) > 0 {
+			t.Errorf("invited as %q, it got %+v, %v", invited, id.Peer, err)
+		}
+	}
+}
+
+func TestOnlyTheDaemonsUserCanReadItsKeys(t *testing.T) {
+	s := newStore(t, "ada")
+	token := invite(t, s)
+	for _, path := range []string{s.path, filepath.Dir(s.path)} {
+		if info, err := os.Stat(path); err != nil || info.Mode()&0o077 != 0 {
+			t.Errorf("%s: %v, %v", path, info, err)
+		}
+	}
+	if stored, err := os.ReadFile(s.path); err != nil || bytes.Contains(stored, []byte(base64.StdEncoding.EncodeToString(token.Secret))) {
+		t.Errorf("an invitation's secret is stored, or %v", err)
+	}
 }
