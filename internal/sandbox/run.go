@@ -33,6 +33,7 @@ type Runner struct {
 	busy        atomic.Bool // between Run and the end of Wait
 	used        bool        // a task has run since the last reset
 	last        *scan       // of that task, once made
+	maxScanned  int         // replaces maxScanned in tests
 	stale       string      // the layer that the running task's replaced
 	cpu         cpuMeter
 	current     atomic.Pointer[Process] // between Run and the end of Wait

@@ -4,6 +4,7 @@ package sandbox
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -23,6 +24,9 @@ const (
 	maxKeptDirs = 32
 )
 
+// maxScanned bounds the memory of a scan. It has room for the most inputs, the most changes, and as much scratch.
+const maxScanned = 3_000_000
+
 // scan is one walk over the upper layer, or in the basic tier over the copy.
 // It finds both what a task changed and how to undo that.
 type scan struct {
@@ -31,6 +35,7 @@ type scan struct {
 	copied bool
 	buf    []byte
 	dirs   int
+	paths  int
 	// If not nil, the task will go on, and these are the modes to give back.
 	unlocked map[string]uint32
 
@@ -264,6 +269,10 @@ func (s *scan) list(at string) (names []string, err error) {
 		if err != nil || n == 0 {
 			return names, err
 		}
-		_, _, names = unix.ParseDirent(s.buf[:n], -1, names)
+		_, n, names = unix.ParseDirent(s.buf[:n], -1, names)
+		if s.paths += n; s.paths > cmp.Or(s.maxScanned, maxScanned) {
+			s.err = errors.New("it left more than 3,000,000 files, with those in scratch; have it remove them, or pack them into an archive")
+			return nil, s.err
+		}
 	}
 }
