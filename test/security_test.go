@@ -1,0 +1,76 @@
+//go:build linux
+
+package test
+
+import (
+	"os"
+	"os/exec"
+	"os/user"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	"github.com/lullpool/lull/internal/statedir"
+	"github.com/lullpool/lull/internal/wire"
+	"github.com/lullpool/lull/internal/wire/filespb"
+	"github.com/lullpool/lull/internal/wire/pb"
+)
+
+func TestTheSecurityPageNamesRealTests(t *testing.T) {
+	t.Parallel()
+	page, err := os.ReadFile("../docs/security.md")
+	must(t, err)
+	sources, err := exec.Command("grep", "-rhoE", "--include=*_test.go", `^func (Test|Fuzz)\w+`, "..").Output()
+	must(t, err)
+	defined, named := strings.Fields(string(sources)), regexp.MustCompile(`\b(Test|Fuzz)[A-Z]\w+`).FindAllString(string(page), -1)
+	equal(t, "it names tests", len(named) > 0, true)
+	for _, name := range named {
+		equal(t, name+" exists", slices.Contains(defined, name), true)
+	}
+}
+
+func TestOnlyTheAdminChangesTrust(t *testing.T) {
+	t.Parallel()
+	needRoot(t)
+	root, own := newNode(t, "ada").up(), newNode(t, "bob").ordinary().up()
+	user := own.in(t)
+	user.env = []string{"LULL_DIR=" + root.state}
+	user.write("key", root.lull("authority", "export").ok())
+	token := own.lull("peer", "invite", "ada").ok()
+	for _, command := range []string{"revoke ada", "authority import key", "peer invite x", "peer add x " + token, "peer rm x", "cluster set / --accept false"} {
+		user.lull(strings.Fields(command)...).fails(1, "belongs to root")
+	}
+	socket, err := os.Stat(statedir.Dir(own.state).Socket())
+	must(t, err)
+	equal(t, "the mode of an ordinary user's socket", socket.Mode().Perm(), 0o600)
+}
+
+func TestOtherNodesGetNothingOfAJob(t *testing.T) {
+	t.Parallel()
+	ada, pia := newNode(t, "ada").up(dedicated...), newNode(t, "pia").up("--lend", "never")
+	eve := newNode(t, "eve").up("--lend", "never", "--join", ada.lull("invite", "--owner", "eve").ok())
+	ally(ada, pia)
+	ada.write("in", "hush")
+	job := ada.submit("-c", "cat in >&2; sleep 1000")
+	ada.awaitLog(job, "hush")
+	me, err := user.Current()
+	must(t, err)
+	for other, says := range map[*node]string{eve: "another user", pia: "only members"} {
+		link, ctx := other.calls(ada, false).link(), t.Context()
+		for _, scope := range []string{wire.InputScope, wire.OutputScope, wire.SubmitScope} {
+			stream, err := filespb.NewFilesClient(link).Read(ctx, &filespb.FilesReadRequest{Scope: scope + job})
+			equal(t, other.name+" reads "+scope, status.Code(wire.Receive(stream, err, nil)), codes.PermissionDenied)
+		}
+		// It says that it is the job's user, and root besides.
+		ref := &pb.JobRef{Id: job, User: me.Username, Root: true}
+		stream, err := pb.NewJobsClient(link).Logs(ctx, &pb.LogsRequest{Job: ref})
+		contains(t, status.Convert(wire.Receive(stream, err, func(*pb.Text) error { return nil })).Message(), says)
+		_, err = pb.NewJobsClient(link).Cancel(ctx, ref)
+		contains(t, status.Convert(err).Message(), says)
+	}
+	equal(t, "state", ada.status(job).State, "running")
+}
