@@ -81,7 +81,7 @@ func FuzzWhy(f *testing.F) {
 		why, s := Why(&r), CleanStatus(r.GetStatus())
 		allPrintable(t, append(s.GetAfter(), why.Summary, s.GetId(), s.GetName(), s.GetUser(), s.GetTitle(), s.GetDir(), s.GetHome(), s.GetReason())...)
 		for _, h := range why.Hosts {
-			allPrintable(t, h.Host, h.Refusal.Text)
+			allPrintable(t, h.Host, h.Text)
 		}
 		if model.State(s.GetState()) > model.Cancelled {
 			t.Errorf("state %d", s.GetState())
