@@ -34,7 +34,7 @@ linters:
                   github.com/lullpool/lull/internal/core/model]
         only-main-imports-the-drivers:
           list-mode: lax
-          files: ["$all", "!**/cmd/lull/**", "!**/internal/daemon/**", "!**/internal/sim/**", "!**/internal/simcli/**", "!**/bench/model.go", "!**/test/liar_test.go", "!**/test/impostor_test.go"]
+          files: ["$all", "!**/cmd/lull/**", "!**/packaging/man/**", "!**/internal/daemon/**", "!**/internal/sim/**", "!**/internal/simcli/**", "!**/bench/model.go", "!**/test/liar_test.go", "!**/test/impostor_test.go"]
           deny:
             - {pkg: github.com/lullpool/lull/internal/daemon, desc: only cmd/lull imports the daemon}
             - {pkg: github.com/lullpool/lull/internal/sim, desc: only cmd/lull imports the simulator}
@@ -49,7 +49,7 @@ linters:
             - {pkg: github.com/lullpool/lull/internal/cli$, desc: adapters don't talk to people}
         front-ends-use-the-client:
           list-mode: lax
-          files: ["**/internal/cli/**", "**/internal/client/**"]
+          files: ["**/internal/cli/**", "**/internal/client/**", "**/internal/describe/**", "**/internal/web/**"]
           deny:
             - {pkg: github.com/lullpool/lull/internal/core/home, desc: ask the daemon}
             - {pkg: github.com/lullpool/lull/internal/core/host, desc: ask the daemon}

@@ -9,6 +9,7 @@ import (
 
 	"github.com/lullpool/lull/internal/client"
 	"github.com/lullpool/lull/internal/core/model"
+	"github.com/lullpool/lull/internal/describe"
 	"github.com/lullpool/lull/internal/wire"
 	"github.com/lullpool/lull/internal/wire/pb"
 )
@@ -29,6 +30,8 @@ func eachJob(do func(context.Context, pb.JobsClient, *pb.JobRef) error) func(*co
 func startCommand() *cobra.Command {
 	return &cobra.Command{
 		Use: "start JOB...", Short: "Let jobs go that were submitted with --hold", Args: cobra.MinimumNArgs(1),
+		Example: `  lull submit --hold --name report -- make report
+  lull start report`,
 		RunE: eachJob(func(ctx context.Context, jobs pb.JobsClient, ref *pb.JobRef) error {
 			_, err := jobs.Start(ctx, ref)
 			return err
@@ -39,6 +42,7 @@ func startCommand() *cobra.Command {
 func cancelCommand() *cobra.Command {
 	return &cobra.Command{
 		Use: "cancel JOB...", Short: "Stop jobs, and those that wait for them; finished tasks keep their outputs", Args: cobra.MinimumNArgs(1),
+		Example: "  lull cancel nightly 4qkd",
 		RunE: eachJob(func(ctx context.Context, jobs pb.JobsClient, ref *pb.JobRef) error {
 			s, err := jobs.Cancel(ctx, ref)
 			if state := model.State(s.GetState()); err == nil && state != model.Cancelled {
@@ -52,11 +56,9 @@ func cancelCommand() *cobra.Command {
 func retryCommand() *cobra.Command {
 	return &cobra.Command{
 		Use: "retry JOB...", Short: "Queue a job's failed and cancelled tasks again, with the same inputs", Args: cobra.MinimumNArgs(1),
+		Example: "  lull retry nightly && lull wait nightly",
 		RunE: eachJob(func(ctx context.Context, jobs pb.JobsClient, ref *pb.JobRef) error {
-			r, err := jobs.Retry(ctx, ref)
-			if s, _ := jobs.Status(ctx, ref); err == nil && len(r.GetJobs()) == 0 && s.GetFinally() != "" {
-				r, err = jobs.Retry(ctx, jobRef(s.GetFinally())) // that may be all that failed
-			}
+			r, err := client.Retry(ctx, jobs, ref)
 			switch revived := wire.Each(r.GetJobs(), wire.Text); {
 			case err != nil:
 			case len(revived) == 0:
@@ -75,6 +77,8 @@ func rmCommand() *cobra.Command {
 	var force bool
 	command := &cobra.Command{
 		Use: "rm JOB...", Short: "Forget jobs, with their logs and stored inputs; delivered outputs stay", Args: cobra.MinimumNArgs(1),
+		Example: `  lull rm nightly
+  lull rm --force 4qkd`,
 		RunE: eachJob(func(ctx context.Context, jobs pb.JobsClient, ref *pb.JobRef) error {
 			ref.Force = force
 			_, err := jobs.Remove(ctx, ref)
@@ -85,42 +89,26 @@ func rmCommand() *cobra.Command {
 	return command
 }
 
-// why is `lull why --json`.
-type why struct {
-	Job     job        `json:"job"`
-	Summary string     `json:"summary"`
-	Reasons []whyGroup `json:"reasons"`
-}
-
-type whyGroup struct {
-	Hosts  []string `json:"hosts"`
-	Text   string   `json:"text"`
-	Remedy string   `json:"remedy,omitempty"`
-}
-
 func whyCommand() *cobra.Command {
 	var asJSON bool
 	command := &cobra.Command{
 		Use: "why JOB", Short: "Say what a job waits for, host by host, and what would help", Args: cobra.ExactArgs(1),
+		Example: "  lull why nightly",
 		RunE: connected(client.Ensure, func(ctx context.Context, c *client.Client, args []string) error {
 			reply, err := c.Jobs().Why(ctx, jobRef(args[0]))
 			if err != nil {
 				return err
 			}
-			reasons := wire.Why(reply)
-			w := why{describeJob(reply.GetStatus()), reasons.Summary, []whyGroup{}}
-			for _, g := range reasons.Groups() {
-				w.Reasons = append(w.Reasons, whyGroup{g.Hosts, g.Text, reasons.Remedy(g.Reason)})
-			}
+			w, reasons := describe.WhyOf(reply), wire.Why(reply)
 			if asJSON {
 				return printJSON(w)
 			}
 			if j := w.Job; reasons.Service {
 				fmt.Printf("service %s: %s\n", j.Name, w.Summary)
 			} else if j.Ended.IsZero() {
-				fmt.Printf("job %s (%s): %s\n", j.ID, j.tally(), w.Summary)
+				fmt.Printf("job %s (%s): %s\n", j.ID, j.Tally(), w.Summary)
 			} else {
-				fmt.Printf("job %s %s: %s\n", j.ID, j.ending(), j.tally())
+				fmt.Printf("job %s %s: %s\n", j.ID, j.Ending(), j.Tally())
 			}
 			if w.Job.Trouble != "" {
 				fmt.Printf("  its outputs are held up: %s\n", w.Job.Trouble)

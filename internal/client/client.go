@@ -65,6 +65,7 @@ func Dial(dir statedir.Dir) (*Client, error) {
 			}
 			return nil, ErrNoDaemon
 		}),
+		grpc.WithChainUnaryInterceptor(checkCall), grpc.WithChainStreamInterceptor(checkStream),
 		grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(wire.MaxLocalMessage)), grpc.WithDisableRetry(), grpc.WithIdleTimeout(0),
 		grpc.WithStaticStreamWindowSize(wire.LocalWindow), grpc.WithStaticConnWindowSize(wire.LocalWindow),
 		grpc.WithReadBufferSize(wire.LocalBuffer), grpc.WithWriteBufferSize(wire.LocalBuffer))...)
@@ -97,7 +98,7 @@ func Explain(err error) error {
 	case s.Code() == codes.Unavailable:
 		return errors.New("the node on this machine stopped; run `lull up`, and if that wasn't `lull down`, see daemon.log in its state directory")
 	case s.Code() == codes.Unimplemented:
-		return errors.New("the running node is of an older version; restart it with `lull down` and `lull up`")
+		return errors.New("the running node is of an older version, which can't do that; run `lull restart`, with sudo if it is the system's")
 	case s.Code() == codes.ResourceExhausted && strings.HasPrefix(s.Message(), "grpc: received message larger"):
 		return fmt.Errorf("the request or its answer is over %d MiB, the limit for one message; put long lists in a file, or ask for less", wire.MaxLocalMessage>>20)
 	}

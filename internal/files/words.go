@@ -97,7 +97,7 @@ func (l *wordList) arguments(argv []string, shell bool, wrappers int) {
 }
 
 // launchers run commands from a file or a string. "." is also the base of a name that isn't known.
-var launchers = []string{"make", "gmake", "ninja", "just", "cmake", "ctest", "parallel", "eval", "source", "."}
+var launchers = []string{"make", "gmake", "ninja", "just", "cmake", "ctest", "parallel", "eval", "source", "srun", "."}
 
 func isShell(name string) bool {
 	return slices.Contains([]string{"sh", "bash", "dash", "zsh", "ksh"}, name)
@@ -105,7 +105,7 @@ func isShell(name string) bool {
 
 // wrapped returns the index in args of the command that a program such as env runs, or -1.
 func wrapped(name string, args []string) int {
-	if !slices.Contains([]string{"env", "nice", "nohup", "time", "timeout", "exec", "command", "xargs", "stdbuf", "setsid"}, name) {
+	if !slices.Contains([]string{"env", "nice", "nohup", "time", "timeout", "exec", "command", "xargs", "stdbuf", "setsid", "srun"}, name) {
 		return -1
 	}
 	return slices.IndexFunc(args, func(arg string) bool {

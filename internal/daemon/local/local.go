@@ -45,6 +45,7 @@ func NewServer() *grpc.Server {
 	limits := newLimits()
 	return grpc.NewServer(codec.ServerOptions(grpc.Creds(kernel{insecure.NewCredentials(), limits}), grpc.InTapHandle(limits.screen),
 		grpc.MaxRecvMsgSize(wire.MaxLocalMessage), grpc.MaxHeaderListSize(maxHeaders),
+		grpc.ChainUnaryInterceptor(checkCall), grpc.ChainStreamInterceptor(checkStream),
 		grpc.StaticStreamWindowSize(wire.LocalWindow), grpc.StaticConnWindowSize(wire.LocalWindow),
 		grpc.WriteBufferSize(wire.LocalBuffer), grpc.ReadBufferSize(wire.LocalBuffer))...)
 }
