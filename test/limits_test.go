@@ -123,8 +123,8 @@ func TestLocalCallsAndMessages(t *testing.T) {
 	end()
 	eventually(t, "calls are let in again", func() bool { return ada.lull("nodes").code == 0 })
 
-	for size, says := range map[int]string{wire.MaxLocalMessage: "no guest here", wire.MaxLocalMessage + 1: "over 8 MiB, the limit for one message"} {
-		_, err = c.Owner.Evict(ctx, padded(&pb.EvictRequest{Job: "none"}, size))
+	for size, says := range map[int]string{wire.MaxLocalMessage: "not an authority", wire.MaxLocalMessage + 1: "over 8 MiB, the limit for one message"} {
+		_, err = c.ImportAuthority(ctx, &pb.Secret{Text: make([]byte, size-5)}) // less its tag and length
 		contains(t, fmt.Sprint(client.Explain(err)), says)
 	}
 	ada.survived(200 * model.MiB)
