@@ -15,6 +15,8 @@ const (
 	// maxQueued is how many of one user's batch jobs wait at one host. The rest
 	// wait here, where they cost no renewals.
 	maxQueued = 8
+	// maxQueuedRuns is the same for attached runs. Those that a host turned away from a full queue would ask again and again.
+	maxQueuedRuns = 256
 )
 
 func (h *Home) reconsider(j *job) {
@@ -157,17 +159,21 @@ func (h *Home) sending(j *job, ad *model.Ad) model.Reason {
 // queued returns a job's claim in a host's queue, and whether the user's
 // earlier jobs have taken all the places there.
 func (h *Home) queued(j *job, host model.NodeID) (own *claim, behind bool) {
-	ahead := 0
+	ahead, runs, piped := 0, 0, false
 	for _, c := range h.onHost[host] {
-		switch {
-		case !c.open() || !c.waiting():
+		switch mine, theirs := &j.Command.Streams, &c.job.Command.Streams; {
+		case !c.open():
+		case !c.waiting(): // a stage of a pipeline never waits behind others for its neighbour, which may need it to end
+			piped = piped || mine.Feeds(theirs) || theirs.Feeds(mine)
 		case c.job == j:
 			own = c
 		case c.job.User == j.User && !c.job.Awaited() && c.job.compare(j) <= 0:
 			ahead++
+		case j.Attached && c.job.Attached && c.job.Priority >= j.Priority && c.job.User == j.User:
+			runs++
 		}
 	}
-	return own, ahead >= maxQueued && !j.Awaited()
+	return own, ahead >= maxQueued && !j.Awaited() || runs >= maxQueuedRuns && !piped && !j.Gang.Enabled()
 }
 
 // queues returns at how many more hosts a job should wait.
