@@ -9,8 +9,9 @@ import (
 	"github.com/lullpool/lull/internal/wire/filespb"
 )
 
-// chunkSize is the content in one message. It nearly fills gRPC's pooled 1 MiB
-// buffers, which are cleared whole however little is used.
+const maxMessage = 1 << 20
+
+// chunkSize is the content in one message, which nearly fills a pooled buffer.
 const chunkSize = maxMessage - 16<<10
 
 var (

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"io"
 	"os"
 	"slices"
@@ -12,8 +11,8 @@ import (
 
 	"github.com/zeebo/blake3"
 	"google.golang.org/grpc"
-	"google.golang.org/grpc/codes"
-	grpcstatus "google.golang.org/grpc/status"
+
+	"github.com/lullpool/lull/internal/wire/codec"
 
 	"github.com/lullpool/lull/internal/core/model"
 	"github.com/lullpool/lull/internal/wire/filespb"
@@ -175,14 +174,14 @@ func (f *fetch) call(ctx context.Context, in *intake, wants []wanted) error {
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
 	r := receiver{
-		ctx: ctx, pace: f.pace, chunk: receiveds.Get().(*received), buf: chunks.Get().(*[chunkSize]byte),
+		ctx: ctx, pace: f.pace, buf: chunks.Get().(*[chunkSize]byte),
 		stall: time.AfterFunc(stallTimeout, func() { cancel(errStalled) }),
 	}
-	defer receiveds.Put(r.chunk)
+	defer r.chunk.Release()
 	defer chunks.Put(r.buf)
 	defer r.stall.Stop()
 	var err error
-	if r.stream, err = f.client.Read(ctx, req, grpc.MaxCallRecvMsgSize(maxMessage), grpc.ForceCodecV2(newInPlaceCodec())); err != nil {
+	if r.stream, err = f.client.Read(ctx, req, grpc.MaxCallRecvMsgSize(maxMessage), codec.CallOption()); err != nil {
 		return r.explain(err)
 	}
 	hasher := blake3.New()
@@ -265,56 +264,3 @@ func (c *Cache) keepPartial(h model.Hash, size int64) {
 		c.touch(h)
 	}
 }
-
-// receiver reads a call's chunks as one run of bytes.
-type receiver struct {
-	ctx    context.Context
-	stream grpc.ClientStream
-	pace   Pace
-	chunk  *received
-	stall  *time.Timer
-	buf    *[chunkSize]byte
-	rest   []byte
-}
-
-// next returns between one and limit bytes, which are good until the next call.
-func (r *receiver) next(limit int64) ([]byte, error) {
-	if len(r.rest) == 0 {
-		r.stall.Reset(stallTimeout)
-		err := r.stream.RecvMsg(r.chunk)
-		r.stall.Stop() // waiting for the pace or the disk is not the sender's silence
-		if err != nil {
-			return nil, r.explain(err)
-		}
-		if r.pace != nil {
-			if err := r.pace(r.ctx, len(r.chunk.data)); err != nil {
-				return nil, err
-			}
-		}
-		if r.rest, err = decompress(r.chunk.data, r.chunk.zstd, r.buf); err != nil || len(r.rest) == 0 {
-			return nil, errCorrupt
-		}
-	}
-	n := min(int64(len(r.rest)), limit)
-	data := r.rest[:n]
-	r.rest = r.rest[n:]
-	return data, nil
-}
-
-func (r *receiver) explain(err error) error {
-	switch {
-	case r.ctx.Err() != nil:
-		return context.Cause(r.ctx)
-	case errors.Is(err, io.EOF):
-		return errCorrupt
-	case grpcstatus.Code(err) == codes.Aborted:
-		return ErrChanged
-	}
-	return fmt.Errorf("fetch files: %w", remoteError{grpcstatus.Convert(err)})
-}
-
-// remoteError keeps a call's code, and reads as its message alone.
-type remoteError struct{ status *grpcstatus.Status }
-
-func (e remoteError) Error() string                  { return e.status.Message() }
-func (e remoteError) GRPCStatus() *grpcstatus.Status { return e.status }

@@ -12,8 +12,12 @@ import (
 	"testing"
 
 	"github.com/klauspost/compress/zstd"
+	"google.golang.org/grpc"
 	"google.golang.org/grpc/mem"
+	"google.golang.org/protobuf/encoding/protowire"
 	"google.golang.org/protobuf/proto"
+
+	"github.com/lullpool/lull/internal/wire/codec"
 
 	"github.com/lullpool/lull/internal/core/model"
 	"github.com/lullpool/lull/internal/wire/filespb"
@@ -89,14 +93,18 @@ func FuzzChunk(f *testing.F) {
 			return err
 		}))
 	}
-	got, buf := new(received), new([chunkSize]byte)
+	got, buf := codec.Borrowed{Fields: []protowire.Number{dataField}}, new([chunkSize]byte)
 	f.Fuzz(func(t *testing.T, data []byte) {
-		var want filespb.FilesChunk
-		err := newInPlaceCodec().Unmarshal(mem.BufferSlice{mem.SliceBuffer(data)}, got)
-		if proto.Unmarshal(data, &want) == nil && len(data) <= maxMessage && (err != nil || !bytes.Equal(got.data, want.GetData()) || got.zstd != want.GetZstd()) {
-			t.Fatalf("got %q and %v, want %v", got.data, err, &want)
+		var want, whole filespb.FilesChunk
+		got.Message = &whole
+		err := codec.CallOption().(grpc.ForceCodecV2CallOption).CodecV2.Unmarshal(mem.BufferSlice{mem.SliceBuffer(data)}, &got)
+		if got.Field == dataField {
+			whole.Data = got.Data
 		}
-		if content, err := decompress(got.data, true, buf); err == nil && len(content) > chunkSize {
+		if proto.Unmarshal(data, &want) == nil && (err != nil || !bytes.Equal(whole.GetData(), want.GetData()) || whole.GetZstd() != want.GetZstd()) {
+			t.Fatalf("got %v and %v, want %v", &whole, err, &want)
+		}
+		if content, err := decompress(whole.GetData(), true, buf); err == nil && len(content) > chunkSize {
 			t.Errorf("it swelled to %d bytes", len(content))
 		}
 	})

@@ -11,6 +11,7 @@ import (
 	"iter"
 	"os"
 	"slices"
+	"strings"
 
 	"github.com/bmatcuk/doublestar/v4"
 	"golang.org/x/text/encoding/unicode"
@@ -91,12 +92,17 @@ func anyLineEnd(data []byte, atEOF bool) (advance int, line []byte, err error) {
 	return i + 1, data[:i], nil
 }
 
+const maxBraces = 12
+
 // Files returns an item for each path that a pattern matches, sorted within each
 // pattern. As in a shell, * skips hidden names; ** crosses directories.
 func Files(patterns []string) (Items, error) {
 	var items Items
 	seen := map[string]bool{}
 	for _, pattern := range patterns {
+		if strings.Count(pattern, "{") > maxBraces {
+			return items, fmt.Errorf("the glob has more than %d braces, each of which multiplies the search; list the files, and use --each-line", maxBraces)
+		}
 		paths, err := doublestar.FilepathGlob(pattern, doublestar.WithNoHidden(), doublestar.WithNoFollow())
 		if _, statErr := os.Lstat(pattern); statErr == nil && len(paths) == 0 {
 			paths, err = []string{pattern}, nil // a plain name, with brackets or the like in it

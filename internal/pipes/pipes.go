@@ -145,3 +145,10 @@ func control(f *os.File, do func(fd int)) {
 func Resize(terminal *os.File, rows, cols uint16) {
 	control(terminal, func(fd int) { _ = unix.IoctlSetWinsize(fd, unix.TIOCSWINSZ, &unix.Winsize{Row: rows, Col: cols}) })
 }
+
+// Close closes each. One that is nil or closed already does no harm.
+func Close(files ...*os.File) {
+	for _, f := range files {
+		f.Close()
+	}
+}

@@ -14,6 +14,7 @@ func (d Dir) Write(name string, data []byte) error {
 	if err != nil {
 		return err
 	}
+	defer os.Remove(temp) // unless it was renamed
 	_, err = f.Write(data)
 	if err = errors.Join(err, f.Close()); err == nil {
 		err = os.Rename(temp, d.Path(name))

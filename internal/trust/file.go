@@ -2,10 +2,11 @@ package trust
 
 import (
 	"encoding/json"
-	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
+
+	"github.com/lullpool/lull/internal/statedir"
 )
 
 // format is the version of the files that this release writes.
@@ -24,34 +25,12 @@ func Save[T any](path string, v T) error {
 		data, err = json.MarshalIndent(envelope{format, data}, "", " ")
 	}
 	if err == nil {
-		err = replace(path, data)
+		err = statedir.Dir(filepath.Dir(path)).Write(filepath.Base(path), data)
 	}
 	if err != nil {
 		return fmt.Errorf("save %s: %w; check that the disk has room and is writable", path, err)
 	}
 	return nil
-}
-
-func replace(path string, data []byte) error {
-	temp := path + ".new"
-	f, err := os.OpenFile(temp, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
-	if err != nil {
-		return err
-	}
-	defer os.Remove(temp)
-	_, err = f.Write(data)
-	if err = errors.Join(err, f.Sync(), f.Close()); err != nil {
-		return err
-	}
-	if err := os.Rename(temp, path); err != nil {
-		return err
-	}
-	dir, err := os.Open(filepath.Dir(path))
-	if err != nil {
-		return err
-	}
-	defer dir.Close()
-	return dir.Sync()
 }
 
 // Load reads what Save wrote. A missing file gives fs.ErrNotExist.

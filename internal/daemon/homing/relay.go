@@ -97,9 +97,3 @@ func (r *relay) feed() {
 		}
 	}
 }
-
-func closeAll(pipes []*os.File) {
-	for _, pipe := range pipes {
-		pipe.Close()
-	}
-}

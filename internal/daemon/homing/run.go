@@ -70,11 +70,11 @@ func (s *Service) Run(stream pb.Work_RunServer) error {
 	if err != nil {
 		return err
 	}
-	pipes, err := local.Pipes(stream.Context())
+	streams, err := local.Pipes(stream.Context())
 	if err != nil {
 		return err
 	}
-	defer closeAll(pipes[:])
+	defer pipes.Close(streams[:]...)
 	c := local.NewReplies(stream.Send)
 	for _, line := range s.Warnings(first.GetRequest()) {
 		c.Notice("%s", line)
@@ -83,11 +83,11 @@ func (s *Service) Run(stream pb.Work_RunServer) error {
 	go forward(stream, &current)
 	code := 0
 	for try := range maxCaptures {
-		if code, err = s.run(stream.Context(), user, first.GetRequest(), c, pipes, &current, try >= plainCaptures); !errors.Is(err, errRecapture) {
+		if code, err = s.run(stream.Context(), user, first.GetRequest(), c, streams, &current, try >= plainCaptures); !errors.Is(err, errRecapture) {
 			break
 		}
 	}
-	closeAll(pipes[1:])
+	pipes.Close(streams[1:]...)
 	failure := ""
 	if program, ok := errors.AsType[*files.ProgramError](err); ok {
 		code = program.Code
@@ -120,7 +120,7 @@ func forward(stream pb.Work_RunServer, current *atomic.Pointer[session]) {
 	}
 }
 
-func (s *Service) run(ctx context.Context, user local.User, r *pb.Request, c *local.Replies, pipes [3]*os.File, current *atomic.Pointer[session], copied bool) (code int, err error) {
+func (s *Service) run(ctx context.Context, user local.User, r *pb.Request, c *local.Replies, streams [3]*os.File, current *atomic.Pointer[session], copied bool) (code int, err error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	if err := s.CheckNames(r.GetNeeds().GetOn()); err != nil {
@@ -142,7 +142,7 @@ func (s *Service) run(ctx context.Context, user local.User, r *pb.Request, c *lo
 	}
 	job.Attached, job.Bulk = true, snapshot.Manifest.Bulk()
 	run := &session{
-		ctx: ctx, client: c, pipes: pipes, job: job, snapshot: snapshot, verbose: r.GetVerbose(), keep: string(r.GetProduct().GetKeep()),
+		ctx: ctx, client: c, pipes: streams, job: job, snapshot: snapshot, verbose: r.GetVerbose(), keep: string(r.GetProduct().GetKeep()),
 		answer: make(chan home.Answer, 1), relays: make([]atomic.Pointer[relay], job.Tasks), drained: make(chan drain, job.Tasks), hosts: map[int]model.Peer{},
 	}
 	if current.Swap(run) == nil {
@@ -160,7 +160,7 @@ func (s *Service) run(ctx context.Context, user local.User, r *pb.Request, c *lo
 		return 0, err
 	}
 	outcome := &answer.Outcome
-	closeAll(pipes[1:]) // the client shows no more notices until it has written all the output
+	pipes.Close(streams[1:]...) // the client shows no more notices until it has written all the output
 	if err := s.Trouble(); err != nil && answer.Host == "" {
 		outcome.Text += "; and " + err.Error()
 	}

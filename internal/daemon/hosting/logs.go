@@ -15,6 +15,7 @@ import (
 
 	"github.com/lullpool/lull/internal/core/model"
 	"github.com/lullpool/lull/internal/files"
+	"github.com/lullpool/lull/internal/pipes"
 	"github.com/lullpool/lull/internal/wire"
 )
 
@@ -138,7 +139,7 @@ func (l *log) catchUp() {
 func (l *log) empty() {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	closeAll(l.spill)
+	pipes.Close(l.spill)
 	l.total, l.small, l.spill, l.err = 0, nil, nil, nil
 }
 
@@ -188,7 +189,7 @@ func (l *log) end(most int64) (data []byte, skipped int64) {
 }
 
 func (l *log) close() {
-	closeAll(l.w, l.r)
+	pipes.Close(l.w, l.r)
 	l.empty()
 }
 

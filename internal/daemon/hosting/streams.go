@@ -70,18 +70,10 @@ func (c *claim) attach(index int, task *sandbox.Task) (*streams, error) {
 	return s, nil
 }
 
-func closeAll(files ...*os.File) {
-	for _, f := range files {
-		if f != nil {
-			f.Close()
-		}
-	}
-}
-
 func (s *streams) abandon() {
 	s.hangUp()
-	closeAll(s.ours[:]...)
-	closeAll(s.theirs[:]...)
+	pipes.Close(s.ours[:]...)
+	pipes.Close(s.theirs[:]...)
 }
 
 func (s *streams) send(f *pb.Frame) bool {
@@ -91,7 +83,7 @@ func (s *streams) send(f *pb.Frame) bool {
 }
 
 func (s *streams) begin(process *sandbox.Process) {
-	closeAll(s.theirs[1:]...) // stdin's stays, to count what the task left unread
+	pipes.Close(s.theirs[1:]...) // stdin's stays, to count what the task left unread
 	s.terminal = process.PTY()
 	s.send(&pb.Frame{Body: &pb.Frame_Credit{Credit: wire.InputWindow}})
 	go s.receive(process)
@@ -148,7 +140,7 @@ func (s *streams) receive(process *sandbox.Process) {
 			}
 		case *pb.Frame_ReaderGone:
 			if fd := body.ReaderGone; fd == 1 || fd == 2 {
-				closeAll(s.ours[fd]) // the task's next write gets SIGPIPE
+				pipes.Close(s.ours[fd]) // the task's next write gets SIGPIPE
 				if s.ours[fd] == nil {
 					process.Signal(unix.SIGPIPE)
 				}
@@ -210,7 +202,7 @@ func (s *streams) feed() {
 // wrote is not worth waiting long for.
 func (s *streams) finish(killed bool) {
 	close(s.over)
-	closeAll(s.ours[0])
+	pipes.Close(s.ours[0])
 	if s.terminal != nil {
 		_ = s.terminal.SetWriteDeadline(time.Now()) // frees a feed that is stuck; a pty can't refuse it
 	}
@@ -222,5 +214,5 @@ func (s *streams) finish(killed bool) {
 		s.send(&pb.Frame{Body: &pb.Frame_Consumed{Consumed: uint64(max(s.written-pipes.Unread(s.theirs[0]), 0))}})
 	}
 	_ = s.call.CloseSend() // always nil
-	closeAll(s.ours[1], s.ours[2], s.theirs[0], s.terminal)
+	pipes.Close(s.ours[1], s.ours[2], s.theirs[0], s.terminal)
 }

@@ -81,7 +81,7 @@ func (s *Service) via(cluster string) (via []model.NodeID) {
 	s.mu.Unlock()
 	if chart != nil {
 		for _, card := range chart.cards {
-			if peer, err := s.introduce(card, cluster); err == nil {
+			if peer, err := s.pool.IntroduceFrom(cluster, card); err == nil {
 				via = append(via, peer.ID)
 			}
 		}
@@ -93,18 +93,6 @@ func (s *Service) via(cluster string) (via []model.NodeID) {
 	}
 	return via[:min(len(via), maxVia)]
 }
-
-// introduce makes a node callable if its certificate is of that cluster.
-func (s *Service) introduce(card []byte, cluster string) (model.Peer, error) {
-	if m, err := s.pool.Identify(card); err != nil {
-		return model.Peer{}, err
-	} else if m.Peer.Cluster != cluster {
-		return model.Peer{}, errForeign
-	}
-	return s.pool.Introduce(card)
-}
-
-var errForeign = errors.New("a node spoke for a cluster that its certificate doesn't name")
 
 type reply interface{ GetRetryAfter() int64 }
 

@@ -167,7 +167,7 @@ func (s *Service) listed(cluster string, entry *pb.Listed, r *pb.RollRequest) *p
 	}
 	if r.GetName() != "" || r.GetHolding() != "" {
 		var err error
-		if m.Peer, err = s.introduce(entry.GetCard(), cluster); err != nil || r.GetName() != "" && m.Peer.Name != r.GetName() {
+		if m.Peer, err = s.pool.IntroduceFrom(cluster, entry.GetCard()); err != nil || r.GetName() != "" && m.Peer.Name != r.GetName() {
 			return nil
 		}
 	}

@@ -13,6 +13,7 @@ import (
 
 	"github.com/lullpool/lull/internal/core/manager"
 	"github.com/lullpool/lull/internal/core/model"
+	"github.com/lullpool/lull/internal/daemon/pool"
 	"github.com/lullpool/lull/internal/rpc"
 	"github.com/lullpool/lull/internal/sensor"
 	"github.com/lullpool/lull/internal/wire"
@@ -104,7 +105,7 @@ func (s *Service) learn(signed *pb.SignedSummary) error {
 	if err != nil {
 		return err
 	} else if signer.Pool != self.Pool {
-		return errForeign
+		return pool.ErrOtherCluster
 	}
 	summary := &manager.Summary{Cluster: signer.Cluster, Version: body.GetVersion(), Withdrawn: body.GetWithdrawn(), Dissolved: body.GetDissolved(), Ranking: []model.NodeID{signer.ID}}
 	c := &chart{signed: signed, cards: [][]byte{signed.GetCard()}}
@@ -202,7 +203,7 @@ func (s *Service) swap(ctx context.Context, cluster string, greet bool) error {
 				s.Log.Debug("dropped a summary", "from", by, "error", err)
 			}
 		}
-		if leader, err := s.introduce(reply.GetManager(), cluster); err == nil && leader.ID != via[0] && rounds == 0 {
+		if leader, err := s.pool.IntroduceFrom(cluster, reply.GetManager()); err == nil && leader.ID != via[0] && rounds == 0 {
 			via = []model.NodeID{leader.ID, by}
 			continue
 		}

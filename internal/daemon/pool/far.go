@@ -2,6 +2,7 @@ package pool
 
 import (
 	"context"
+	"errors"
 	"maps"
 	"slices"
 
@@ -37,10 +38,15 @@ func (n *Node) readCard(card []byte) (verifiedCard, error) {
 
 // Introduce makes the node of a card known, so that Conn reaches it. One of this
 // node's own cluster becomes a near member.
-func (n *Node) Introduce(card []byte) (model.Peer, error) {
+func (n *Node) Introduce(card []byte) (model.Peer, error) { return n.IntroduceFrom("", card) }
+
+// IntroduceFrom is Introduce for a node whose certificate must name a cluster, if one is given.
+func (n *Node) IntroduceFrom(cluster string, card []byte) (model.Peer, error) {
 	v, err := n.readCard(card)
 	if err != nil {
 		return model.Peer{}, err
+	} else if cluster != "" && v.Peer.Cluster != cluster {
+		return model.Peer{}, ErrOtherCluster
 	}
 	n.mu.Lock()
 	defer n.mu.Unlock()
@@ -91,3 +97,6 @@ func (n *Node) Reconcile(ctx context.Context, id model.NodeID) error {
 	_, err := n.talkTo(ctx, id, n.exchange)
 	return err
 }
+
+// ErrOtherCluster says that a node claims more than its certificate does.
+var ErrOtherCluster = errors.New("a node spoke for a cluster that its certificate doesn't name")

@@ -21,8 +21,11 @@ func ServerOptions(options ...grpc.ServerOption) []grpc.ServerOption {
 
 // DialOptions returns options, and those that make a client use the codec.
 func DialOptions(options ...grpc.DialOption) []grpc.DialOption {
-	return append(options, grpc.WithDefaultCallOptions(grpc.ForceCodecV2(codec{})), experimental.WithBufferPool(&buffers))
+	return append(options, grpc.WithDefaultCallOptions(CallOption()), experimental.WithBufferPool(&buffers))
 }
+
+// CallOption makes one call use the codec.
+func CallOption() grpc.CallOption { return grpc.ForceCodecV2(codec{}) }
 
 // bufferPool has a tier for each power of two. Unlike gRPC's, it doesn't zero
 // buffers that are about to be filled, which was a quarter of a bulk stream's cost.

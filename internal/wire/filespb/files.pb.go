@@ -153,7 +153,6 @@ func (x *FilesRange) GetOffset() int64 {
 	return 0
 }
 
-// The receiver decodes this by hand, in internal/files/codec.go.
 type FilesChunk struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Data  []byte                 `protobuf:"bytes,1,opt,name=data,proto3" json:"data,omitempty"`
