@@ -4,16 +4,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"os"
 	"os/signal"
 	"strings"
 	"syscall"
-	"time"
 
 	"github.com/spf13/cobra"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 
 	"github.com/lullpool/lull/internal/client"
 	"github.com/lullpool/lull/internal/core/model"
@@ -114,37 +110,6 @@ func (u *upFlags) background(ctx context.Context, dir statedir.Dir) error {
 	return err
 }
 
-// readToken takes a token from the flag or the environment, or from the file that either names.
-func readToken(token string) (string, error) {
-	if token == "" {
-		token = os.Getenv("LULL_JOIN")
-	}
-	if info, err := os.Stat(token); token == "-" || err == nil && !info.IsDir() {
-		text, err := readSecret(token)
-		if err == nil && len(text) == 0 {
-			err = fmt.Errorf("%s is empty; put in it what `lull invite` prints", token)
-		}
-		return string(text), err
-	} else if strings.ContainsRune(token, '/') {
-		return "", fmt.Errorf("%s is neither a token nor a file that holds one; give what `lull invite` prints", token)
-	}
-	return strings.ToValidUTF8(token, "?"), nil
-}
-
-// readSecret reads a token or a key from a file, or with - from stdin.
-func readSecret(path string) ([]byte, error) {
-	f := os.Stdin
-	if path != "-" {
-		var err error
-		if f, err = os.Open(path); err != nil {
-			return nil, err
-		}
-		defer f.Close()
-	}
-	const longest = 64 << 10
-	return io.ReadAll(transform.NewReader(io.LimitReader(f, longest), unicode.BOMOverride(unicode.UTF8.NewDecoder())))
-}
-
 func (u *upFlags) announce(ctx context.Context, c *client.Client) error {
 	reply, err := c.Up(ctx, &u.request)
 	if err != nil {
@@ -192,41 +157,4 @@ func (u *upFlags) stay(ctx context.Context, dir statedir.Dir, serve Serve) error
 		return err
 	}
 	return upErr
-}
-
-func daemonCommand(serve Serve) *cobra.Command {
-	return &cobra.Command{
-		Use: client.DaemonCommand, Hidden: true, Args: cobra.NoArgs,
-		RunE: func(command *cobra.Command, _ []string) error {
-			syscall.CloseOnExec(client.ReadyFD)
-			starter := os.NewFile(client.ReadyFD, "starter")
-			answer := func(text string) {
-				_, _ = starter.WriteString(text) // it may have been answered, or be gone
-				starter.Close()
-			}
-			ctx, stop := signal.NotifyContext(command.Context(), syscall.SIGINT, syscall.SIGTERM)
-			defer stop()
-			dir, err := statedir.Find()
-			if err == nil {
-				awaitPredecessor(dir)
-				err = serve(ctx, dir, Version, func() { answer(client.Ready) })
-			}
-			if err != nil {
-				answer(err.Error())
-			}
-			return err
-		},
-	}
-}
-
-// awaitPredecessor gives a daemon that has closed its socket time to finish exiting.
-func awaitPredecessor(dir statedir.Dir) {
-	for range 500 {
-		lock, err := dir.Lock(statedir.DaemonLock, false)
-		if !errors.Is(err, statedir.ErrLocked) {
-			lock.Close()
-			return
-		}
-		time.Sleep(20 * time.Millisecond)
-	}
 }

@@ -160,3 +160,11 @@ func (n *node) offer() model.Offer {
 	}
 	return offer
 }
+
+// badConfig says what is wrong with config.toml as it is now.
+func (n *node) badConfig() error {
+	n.reload()
+	n.changing.Lock()
+	defer n.changing.Unlock()
+	return n.configErr
+}

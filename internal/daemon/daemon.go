@@ -11,9 +11,6 @@ import (
 	"log/slog"
 	"math"
 	"os"
-	"runtime"
-	"runtime/debug"
-	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -21,7 +18,6 @@ import (
 	"time"
 
 	"github.com/lullpool/lull/internal/core/home"
-	"github.com/lullpool/lull/internal/core/host"
 	"github.com/lullpool/lull/internal/core/model"
 	"github.com/lullpool/lull/internal/daemon/batch"
 	"github.com/lullpool/lull/internal/daemon/desk"
@@ -222,65 +218,6 @@ func (n *node) open(ctx context.Context) error {
 	return n.startBatches(ctx)
 }
 
-// close gives up on a part that won't end. That is no worse than a crash, after which the next start tidies up.
-func (n *node) close() {
-	if stacks := within(closePatience, n.closeParts); stacks != nil {
-		n.log.Warn("gave up waiting for its parts to end; what they were doing follows", "after", closePatience)
-		_, _ = os.Stderr.Write(stacks) // as a crash would
-	}
-}
-
-// within runs work for at most that long, and returns all goroutines' stacks if it has not ended.
-func within(patience time.Duration, work func()) (stacks []byte) {
-	done := make(chan struct{})
-	go func() {
-		defer close(done)
-		work()
-	}()
-	select {
-	case <-done:
-		return nil
-	case <-time.After(patience):
-		stacks = make([]byte, 256<<10)
-		return stacks[:runtime.Stack(stacks, true)]
-	}
-}
-
-func (n *node) closeParts() {
-	_ = n.scraped.Listen("") // closing can't fail
-	if n.desk != nil {
-		n.desk.Wait()
-	}
-	if n.store != nil {
-		defer n.store.Close()
-	}
-	if n.pool != nil {
-		if err := n.pool.Close(); err != nil {
-			n.log.Warn("could not say goodbye to the pool", "error", err)
-		}
-	}
-	if n.sandbox != nil {
-		if err := n.sandbox.Close(); err != nil {
-			n.log.Warn("could not clean up after guests", "error", err)
-		}
-	}
-}
-
-// dismiss stops the guests, and gives their homes a moment to hear of it.
-func (n *node) dismiss() {
-	defer n.saveUsage()
-	patience := 2 * time.Second
-	if guests, _ := n.host.Guests(); slices.ContainsFunc(guests, func(g host.Guest) bool { return g.Job.Command.Checkpoint.Enabled() || g.Job.Service.Enabled() }) {
-		patience += 2 * lastGrace
-	}
-	ctx, cancel := context.WithTimeout(context.Background(), patience)
-	defer cancel()
-	n.host.Expel("", "was shut down", lastGrace)
-	if err := n.host.Drain(ctx); err != nil {
-		n.log.Warn("some homes did not acknowledge their tasks")
-	}
-}
-
 // countStart returns this start's number. Serials build on it, so it is on
 // disk before any is used.
 func (n *node) countStart() (uint32, error) {
@@ -297,43 +234,4 @@ func (n *node) countStart() (uint32, error) {
 		return 0, fmt.Errorf("write the node's state: %w; make room there, or choose another LULL_DIR", err)
 	}
 	return uint32(starts + 1), nil
-}
-
-func (n *node) touch() { n.used.Store(int64(sensor.Now())) }
-
-// idle waits for the end. Meanwhile it bounds the log, gives memory back after work, and ends a
-// private node that nobody uses, or whose directory was deleted.
-func (n *node) idle(ctx context.Context) {
-	const interval = 5 * time.Second
-	ticker := time.NewTicker(interval)
-	defer ticker.Stop()
-	n.touch()
-	for tidied, savedAt := int64(0), sensor.Now(); ; {
-		select {
-		case <-ctx.Done():
-			return
-		case <-ticker.C:
-		}
-		if err := monitor.Rotate(n.dir.Log()); err != nil {
-			n.log.Debug("could not start a new log", "error", err)
-		}
-		if !n.home.Idle() || !n.batches.Idle() || !n.desk.Idle() || n.host.Claims() > 0 {
-			n.touch()
-		}
-		used := n.used.Load()
-		unused := sensor.Now().Sub(model.Time(used))
-		if tidied != used && (unused >= interval || sensor.Now().Sub(savedAt) >= time.Minute) {
-			savedAt = sensor.Now()
-			n.saveUsage()
-		}
-		if unused >= interval && tidied != used {
-			tidied = used
-			debug.FreeOSMemory()
-		}
-		if !n.public.Load() {
-			if _, err := os.Stat(n.dir.Socket()); err != nil || unused >= privateIdle {
-				return
-			}
-		}
-	}
 }

@@ -11,7 +11,6 @@ import (
 	"runtime"
 	"sync"
 	"sync/atomic"
-	"syscall"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -302,85 +301,4 @@ func (r *Runner) tearDown() {
 	if r.spec.Tree != nil {
 		r.spec.Tree.Release()
 	}
-}
-
-// Process is a started task.
-type Process struct {
-	runner  *Runner
-	seq     uint64
-	pty     *os.File
-	limits  Limits
-	strikes strikes // the runner's, before this task
-
-	// The watcher's.
-	gauge                gauge
-	cpus                 cpuMask
-	held, peak           atomic.Int64
-	outOfMemory, hitPids atomic.Bool
-
-	killed atomic.Bool
-	dying  sync.Mutex
-	ended  bool
-	lower  func() // undoes what hurries its death
-
-	waiting sync.Once
-	exit    Exit
-	err     error
-}
-
-// PTY is the master side of the task's Terminal, or nil. The caller closes it.
-// Once the task has ended and its output is read, reading fails with EIO.
-func (p *Process) PTY() *os.File { return p.pty }
-
-// Signal goes to the task's process group.
-func (p *Process) Signal(sig syscall.Signal) {
-	p.runner.control.Post(&runner.Signal{Seq: p.seq, Number: int(sig)})
-}
-
-// Kill ends all of the task's processes.
-func (p *Process) Kill() {
-	p.runner.control.Post(&runner.Signal{Seq: p.seq, Number: int(syscall.SIGKILL), All: true})
-	p.dying.Lock()
-	defer p.dying.Unlock()
-	if !p.killed.Swap(true) && !p.ended {
-		p.lower = p.runner.sandbox.shield.liftAfter(liftDelay, killLift)
-	}
-}
-
-// Wait returns when the task's main process has ended and all others are dead.
-// After an error the Runner is of no more use.
-func (p *Process) Wait() (Exit, error) {
-	p.waiting.Do(func() {
-		p.exit, p.err = p.result()
-		p.runner.current.CompareAndSwap(p, nil)
-		p.dying.Lock()
-		defer p.dying.Unlock()
-		if p.ended = true; p.lower != nil {
-			p.lower()
-		}
-	})
-	return p.exit, p.err
-}
-
-func (p *Process) result() (Exit, error) {
-	r := p.runner
-	var m runner.Result
-	if _, err := r.tasks.Receive(&m); err != nil {
-		return Exit{}, died(err)
-	}
-	if m.Err != "" {
-		return Exit{}, errors.New(m.Err)
-	}
-	r.cpu.add(m.CPU)
-	if r.stale != "" { // unmounted by now
-		r.sandbox.mu.Lock()
-		r.sandbox.discard(r.stale)
-		r.sandbox.mu.Unlock()
-		r.stale = ""
-	}
-	exit := Exit{Code: m.Code, Signal: m.Signal, TimedOut: m.TimedOut, Expired: m.Expired,
-		StartError: m.StartError, CPU: m.CPU, PeakMemory: m.PeakMemory}
-	p.judge(&exit)
-	r.busy.Store(false)
-	return exit, nil
 }

@@ -5,7 +5,6 @@ import (
 
 	"github.com/lullpool/lull/internal/core/model"
 	"github.com/lullpool/lull/internal/core/place"
-	"github.com/lullpool/lull/internal/core/policy"
 )
 
 const (
@@ -29,131 +28,6 @@ func (h *Home) reconsiderAll() {
 		j.stale = true
 	}
 	h.stale = true
-}
-
-func (h *Home) advertised(ad model.Ad) {
-	delete(h.found, ad.Node)
-	h.putAd(ad)
-	h.reconsiderAll()
-}
-
-func (h *Home) putAd(ad model.Ad) {
-	if ad.Down, ad.Ends = false, h.now.Add(ad.Left); ad.Node == h.self {
-		h.cluster = ad.Cluster
-	}
-	old := h.view.Get(ad.Node)
-	// Refusals that rested on what the host was no longer hold.
-	renewed := old == nil || old.Down || old.Draining || old.Lent != ad.Lent || old.Lend != ad.Lend || old.Closed != ad.Closed || old.Terms != ad.Terms
-	h.view.Put(ad)
-	for _, j := range h.ranked {
-		if s := j.hosts[ad.Node]; s != nil && renewed && s.refusal.Reason != model.Quarantined {
-			s.until = 0
-		}
-		if renewed && j.constrained || j.volatile && j.on(ad.Node) != nil {
-			h.evade(j)
-		}
-	}
-}
-
-func (h *Home) vanished(e Vanished) {
-	h.unreachable(e.Host)
-	if e.ForGood {
-		h.view.Forget(e.Host)
-		delete(h.learnt.links, e.Host)
-	} else {
-		h.view.MarkDown(e.Host, e.Name)
-	}
-	h.reconsiderAll()
-}
-
-// unreachable leaves a host where that costs nothing. Claims with tasks get
-// their full lease: the host may be fine, and only the way to it broken.
-func (h *Home) unreachable(host model.NodeID) {
-	for _, c := range h.onHost[host] {
-		if c.open() && c.unfinished == 0 {
-			h.giveUp(c)
-		}
-	}
-}
-
-// believed returns a host's ad with this home's claims as they are now.
-func (h *Home) believed(ad *model.Ad) model.Ad {
-	now := *ad
-	now.Load = ad.Without(h.self)
-	for _, c := range h.onHost[ad.Node] {
-		if c.holds() {
-			now.Claimed = now.Claimed.Plus(c.size)
-		}
-	}
-	return now
-}
-
-// filter says why a believed host shouldn't be asked for a claim right now.
-func (h *Home) filter(j *job, ad *model.Ad) model.Reason {
-	if j.Gang.Enabled() && h.runs(ad.Node, func(other *job) bool { return other == j }) {
-		return model.Beside
-	} else if j.Gang.Vacant {
-		ad = ad.Yielded()
-	}
-	if j.diverted(ad) {
-		return model.NotChosen
-	}
-	reason := ad.Refuses(&j.Needs, j.Own(h.self, ad.Node))
-	if (j.constrained || model.Via(ad.Name) != "") && (!reason.Lasting() || reason == model.NotLending && len(j.Steering.Clusters) > 0) {
-		if unmet := h.constrain(j, ad).Reason; unmet != model.Accepted {
-			return unmet
-		}
-	}
-	if reason != model.Accepted && !reason.Crowded() {
-		return reason
-	}
-	if ad.Temporary {
-		if spared := h.sparesPilot(j, ad); spared != model.Accepted {
-			return spared
-		}
-	}
-	if len(h.onHost) > 0 && h.runs(ad.Node, func(other *job) bool { return other.Avoids(j.Job) }) {
-		return model.Apart
-	}
-	if sending := h.sending(j, ad); sending != model.Accepted {
-		return sending
-	}
-	if len(j.movers) > 0 && j.waiting() == 0 && !slices.ContainsFunc(j.movers, func(a *attempt) bool { return a.suitedBy(ad) }) {
-		return model.NoBetter
-	}
-	if s := j.hosts[ad.Node]; s != nil && h.now < s.until {
-		j.dueAt = min(j.dueAt, s.until)
-		if !s.refusal.Reason.Crowded() || reason == model.Accepted {
-			reason = s.refusal.Reason
-		}
-		if !reason.Crowded() {
-			return reason
-		}
-	}
-	if j.Gang.Elastic && reason != model.Accepted && j.outbid(ad) {
-		return model.Outbid
-	}
-	if j.fresh == 0 && len(j.ready) > 0 && j.suiting(ad.Node, j.Needs.Memory, true, h.now) < 0 {
-		return model.FailedHere
-	}
-	return reason
-}
-
-// sending applies the owner's policy on where the node's own work goes.
-func (h *Home) sending(j *job, ad *model.Ad) model.Reason {
-	switch here := ad.Node == h.self; {
-	case h.terms.Send == "" || h.terms.Send == policy.SendBetter:
-	case len(j.Needs.On) > 0 || !j.Own(h.self, h.self):
-	case h.terms.Send == policy.SendAlways && here, h.terms.Send == policy.SendNever && !here:
-		return model.SentAway
-	case h.terms.Send == policy.SendBusy && !here && len(j.movers) == 0:
-		if own := h.view.Get(h.self); own != nil {
-			if now := h.believed(own); now.Refuses(&j.Needs, false) == model.Accepted && h.filter(j, &now) == model.Accepted {
-				return model.KeptHome
-			}
-		}
-	}
-	return model.Accepted
 }
 
 // queued returns a job's claim in a host's queue, and whether the user's

@@ -1,0 +1,62 @@
+package home
+
+import (
+	"github.com/lullpool/lull/internal/core/model"
+)
+
+func (h *Home) advertised(ad model.Ad) {
+	delete(h.found, ad.Node)
+	h.putAd(ad)
+	h.reconsiderAll()
+}
+
+func (h *Home) putAd(ad model.Ad) {
+	if ad.Down, ad.Ends = false, h.now.Add(ad.Left); ad.Node == h.self {
+		h.cluster = ad.Cluster
+	}
+	old := h.view.Get(ad.Node)
+	// Refusals that rested on what the host was no longer hold.
+	renewed := old == nil || old.Down || old.Draining || old.Lent != ad.Lent || old.Lend != ad.Lend || old.Closed != ad.Closed || old.Terms != ad.Terms
+	h.view.Put(ad)
+	for _, j := range h.ranked {
+		if s := j.hosts[ad.Node]; s != nil && renewed && s.refusal.Reason != model.Quarantined {
+			s.until = 0
+		}
+		if renewed && j.constrained || j.volatile && j.on(ad.Node) != nil {
+			h.evade(j)
+		}
+	}
+}
+
+func (h *Home) vanished(e Vanished) {
+	h.unreachable(e.Host)
+	if e.ForGood {
+		h.view.Forget(e.Host)
+		delete(h.learnt.links, e.Host)
+	} else {
+		h.view.MarkDown(e.Host, e.Name)
+	}
+	h.reconsiderAll()
+}
+
+// unreachable leaves a host where that costs nothing. Claims with tasks get
+// their full lease: the host may be fine, and only the way to it broken.
+func (h *Home) unreachable(host model.NodeID) {
+	for _, c := range h.onHost[host] {
+		if c.open() && c.unfinished == 0 {
+			h.giveUp(c)
+		}
+	}
+}
+
+// believed returns a host's ad with this home's claims as they are now.
+func (h *Home) believed(ad *model.Ad) model.Ad {
+	now := *ad
+	now.Load = ad.Without(h.self)
+	for _, c := range h.onHost[ad.Node] {
+		if c.holds() {
+			now.Claimed = now.Claimed.Plus(c.size)
+		}
+	}
+	return now
+}
