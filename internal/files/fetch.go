@@ -12,9 +12,8 @@ import (
 	"github.com/zeebo/blake3"
 	"google.golang.org/grpc"
 
-	"github.com/lullpool/lull/internal/wire/codec"
-
 	"github.com/lullpool/lull/internal/core/model"
+	"github.com/lullpool/lull/internal/wire/codec"
 	"github.com/lullpool/lull/internal/wire/filespb"
 )
 

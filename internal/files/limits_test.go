@@ -17,9 +17,8 @@ import (
 	"google.golang.org/protobuf/encoding/protowire"
 	"google.golang.org/protobuf/proto"
 
-	"github.com/lullpool/lull/internal/wire/codec"
-
 	"github.com/lullpool/lull/internal/core/model"
+	"github.com/lullpool/lull/internal/wire/codec"
 	"github.com/lullpool/lull/internal/wire/filespb"
 )
 

@@ -13,7 +13,6 @@ import (
 	"google.golang.org/protobuf/encoding/protowire"
 
 	"github.com/lullpool/lull/internal/wire/codec"
-
 	"github.com/lullpool/lull/internal/wire/filespb"
 )
 
