@@ -91,3 +91,11 @@ func TestTemplatesNameTheirTasksFiles(t *testing.T) {
 		}
 	}
 }
+
+func TestGlobsThatSwell(t *testing.T) {
+	for braces, want := range map[int]string{maxBraces: "matches nothing", 40: "more than 12 braces"} {
+		if _, err := Files([]string{strings.Repeat("{a,b}", braces)}); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%d braces: %v", braces, err)
+		}
+	}
+}
