@@ -108,8 +108,10 @@ func (l *Link) post(to model.NodeID, size int, put func(*pb.Envelope)) {
 	}
 }
 
+// carry sends what is put in a box, until the node is out of touch and nothing waits for it.
 func (l *Link) carry(to model.NodeID, box *outbox) {
 	var stream pb.Node_TalkClient
+	var ended chan struct{}
 	send := func(e *pb.Envelope) (err error) {
 		// An old stream may have died unnoticed, so it gets a second chance.
 		if stream != nil && stream.Send(e) == nil {
@@ -118,12 +120,16 @@ func (l *Link) carry(to model.NodeID, box *outbox) {
 		if stream, err = pb.NewNodeClient(l.pool.Conn(to, rpc.Control)).Talk(l.ctx); err != nil {
 			return err
 		}
+		ended = make(chan struct{})
+		go awaitEnd(stream, ended)
 		return stream.Send(e)
 	}
 	for {
 		select {
 		case <-l.ctx.Done():
 			return
+		case <-ended:
+			stream, ended = nil, nil
 		case <-box.ready:
 		}
 		l.mu.Lock()
@@ -136,7 +142,26 @@ func (l *Link) carry(to model.NodeID, box *outbox) {
 				break
 			}
 		}
+		if stream == nil && l.dropIfEmpty(to, box) {
+			return
+		}
 	}
+}
+
+// awaitEnd reads a stream's end. Until someone does, gRPC keeps the stream, and with it its dead connection.
+func awaitEnd(stream pb.Node_TalkClient, ended chan<- struct{}) {
+	_ = stream.RecvMsg(&pb.Empty{}) // the next send tells whether the node is still there
+	close(ended)
+}
+
+func (l *Link) dropIfEmpty(to model.NodeID, box *outbox) bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	empty := len(box.envelopes) == 0
+	if empty {
+		delete(l.boxes, to)
+	}
+	return empty
 }
 
 // Talk serves the other node's side.
