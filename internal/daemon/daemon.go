@@ -326,6 +326,7 @@ func (n *node) idle(ctx context.Context) {
 		}
 		if unused >= interval && tidied != used {
 			tidied = used
+			runtime.GC() // pooled buffers outlast one collection
 			debug.FreeOSMemory()
 		}
 		if !n.public.Load() {
