@@ -63,3 +63,10 @@ func (c *claim) stopFor(process *sandbox.Process, why string) {
 		process.Kill()
 	}
 }
+
+// crowdedOut reports whether an error comes from a disk that would be too full even without what the
+// task wrote. That is the host's failure, not the task's.
+func (c *claim) crowdedOut(err error) bool {
+	free, reserve, unknown := files.Space(c.s.Scratch)
+	return refusalFor(err).Reason == model.NoDisk && unknown == nil && free+c.runner.Scratch() < reserve
+}

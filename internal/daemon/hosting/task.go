@@ -106,7 +106,11 @@ func (c *claim) run(as model.Assignment) host.Finished {
 	if err == nil && !stopped {
 		err = c.collect(packer, unwanted, as, &outcome)
 	}
-	if err != nil {
+	if err != nil && !c.Job.AtMostOnce() && c.crowdedOut(err) {
+		finished := c.broken(model.Evicted, err)
+		finished.Outcome.Text, finished.Outcome.Ran, finished.Outcome.CPU = finished.Refusal.Text, outcome.Ran, outcome.CPU
+		return finished
+	} else if err != nil {
 		outcome.Fault(fmt.Sprintf("its host could not keep its files, so none came back: %v", err))
 	}
 	return host.Finished{Grant: c.Grant, Outcome: outcome}
