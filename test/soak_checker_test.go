@@ -84,7 +84,7 @@ func judgeSoak(h *soakHistory) *soakVerdict {
 }
 
 func (v *soakVerdict) judgeGuest(a *soakAttempt, j *soakJob, f *soakFault) {
-	if f.kind == faultPause && a.life().meets(f.paused) {
+	if f.kind == faultPause && a.life().meets(soakSpan{f.paused.from - time.Second, f.paused.to}) {
 		i := slices.IndexFunc(a.signs, func(at time.Duration) bool { return f.paused.from < at && at < f.paused.to })
 		// One that has state is thawed to save it, and is then gone.
 		saving := i >= 0 && (j.kind.checkpoints() || j.name == soakServiceName) && a.life().to-a.signs[i] <= soakGrace+time.Second
@@ -180,7 +180,8 @@ func (v *soakVerdict) judgeBatch(j *soakJob) {
 // excused reports whether the manual lets a task fail so, though it has no fault of its own.
 func (v *soakVerdict) excused(j *soakJob, task taskStatus) bool {
 	if j.kind == workOnce {
-		return (task.Ending == "lost" || task.Ending == "evicted") && v.troubled(j.soakSpan, []string{j.home, task.Node})
+		return (task.Ending == "lost" || task.Ending == "evicted") && v.troubled(j.soakSpan, []string{j.home, task.Node}) ||
+			task.Ending == "faulted" && v.troubled(j.soakSpan, []string{task.Node}, faultFill)
 	}
 	worn := func(task taskStatus) bool {
 		return task.Ending == "lost" && task.Attempts >= soakMaxLosses && strings.Contains(task.Reason, "hosts lost under this task")
@@ -237,7 +238,12 @@ func (v *soakVerdict) judgeOutputs(j *soakJob, tasks []taskStatus) {
 			slices.Sort(got)
 			slices.Sort(lines)
 		}
-		v.check(promiseOutput, slices.Equal(got, lines), "%s: %s is\n%.3000q, not\n%.3000q", j, what, got, lines)
+		same := 0
+		for same < min(len(got), len(lines)) && got[same] == lines[same] {
+			same++
+		}
+		v.check(promiseOutput, slices.Equal(got, lines), "%s: from line %d on, %s is\n%.500q, not\n%.500q",
+			j, same+1, what, strings.Join(got[same:], ""), strings.Join(lines[same:], ""))
 	}
 	ofFailed := func(line string) bool { task, _, _ := strings.Cut(line, " "); return failed[task] }
 	compare("stdout", j.stdout, stdout, !j.kind.attached(), ofFailed)

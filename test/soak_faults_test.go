@@ -89,6 +89,9 @@ func (w *soakWorld) dealFaults(random *rand.Rand, length time.Duration) {
 func (w *soakWorld) play(card soakCard, random *rand.Rand) {
 	// Some faults are over before anyone notices, and some outlast a lease.
 	lasts := []time.Duration{1, 4, 10, 16, 20, 25}[random.IntN(6)]*time.Second + time.Duration(random.Int64N(int64(time.Second)))
+	if card.kind == faultRevoke {
+		lasts = max(lasts, 20*time.Second) // time enough to be given work, if it could be
+	}
 	parts := card.kind.parts()
 	m := w.pickVictim(card, random)
 	victims := []*soakMachine{m}

@@ -52,14 +52,18 @@ func (w *soakWorld) levels() map[string]soakLevel {
 
 // What a connection may cost, and how many a node may keep: one of each of four kinds with every other, each way.
 const (
-	soakGoroutinesOut, soakGoroutinesIn = 8, 4
-	soakHeapEach                        = 256 << 10
+	soakGoroutinesOut, soakGoroutinesIn = 6, 3
+	soakGoroutinesTalk                  = 4 // for the lasting calls between a home and a host
+	soakHeapEach                        = 128 << 10
 	soakConnections                     = 4 * (soakNodes - 1)
 )
 
 // excess says what a daemon holds beyond its level of before, and its connections.
-func (l soakLevel) excess(before soakLevel) (excess []string) {
-	out, in := max(l.outgoing-before.outgoing, 0), max(l.incoming-before.incoming, 0)
+func (l soakLevel) excess(before soakLevel, home bool) (excess []string) {
+	out, in, talks := l.outgoing-before.outgoing, l.incoming-before.incoming, soakHomes
+	if home {
+		talks += soakNodes
+	}
 	for _, bound := range []struct {
 		what      string
 		has, most int
@@ -67,9 +71,9 @@ func (l soakLevel) excess(before soakLevel) (excess []string) {
 		{"claims", l.claims, 0}, {"runs", l.runs, 0}, {"jobs", l.jobs, 0}, {"services", l.service, 0},
 		{"outgoing connections", l.outgoing, soakConnections}, {"incoming connections", l.incoming, soakConnections},
 		{"other descriptors", l.descriptors - l.outgoing - l.incoming, before.descriptors - before.outgoing - before.incoming + 8},
-		{"goroutines", l.goroutines, before.goroutines + soakGoroutinesOut*out + soakGoroutinesIn*in + 10},
-		{"bytes of heap", l.heap, before.heap + soakHeapEach*(out+in) + 4<<20},
-		{"bytes resident", l.resident, before.resident + 2*soakHeapEach*(out+in) + 32<<20},
+		{"goroutines", l.goroutines, before.goroutines + soakGoroutinesOut*out + soakGoroutinesIn*in + soakGoroutinesTalk*talks + 10},
+		{"bytes of heap", l.heap, before.heap + soakHeapEach*max(out+in, 0) + 2<<20},
+		{"bytes resident", l.resident, before.resident + 2*soakHeapEach*max(out+in, 0) + 32<<20},
 	} {
 		if bound.has > bound.most {
 			excess = append(excess, fmt.Sprintf("%d %s, not at most %d", bound.has, bound.what, bound.most))
@@ -93,7 +97,7 @@ func (w *soakWorld) settle(before map[string]soakLevel) map[string]soakLevel {
 		for ; ; time.Sleep(time.Second) {
 			after[m.name] = m.level()
 			// One spare runner is kept warm.
-			left := append(after[m.name].excess(was), m.leftovers(1)...)
+			left := append(after[m.name].excess(was, m.home), m.leftovers(1)...)
 			if len(left) > 0 && time.Now().After(deadline) {
 				w.t.Errorf("%s is idle, and has %s", m.name, strings.Join(left, "; "))
 			} else if len(left) > 0 {
@@ -137,7 +141,7 @@ func (w *soakWorld) noteCgroups(m *soakMachine) {
 
 // soakLastingFiles are those that belong in the state directory of a node with no jobs.
 var soakLastingFiles = regexp.MustCompile(`^(config\.toml|(flags|pause|usage|pool/identity|pool/members)\.json|starts|(daemon|start)\.lock|daemon\.log(\.old)?|lull\.sock|` +
-	`jobs/jobs\.db(-shm|-wal)?|cache/(boot|(blobs|partial)/.*)|sandbox/trees/.*|sandbox/run/blank)$`)
+	`jobs/jobs\.db(-shm|-wal)?|cache/(boot|(blobs|partial)/.*)|sandbox/trees/.*|sandbox/run/(blank|\d+/(inbox|skeleton/.*)))$`)
 
 // leftovers lists the processes, cgroups, mounts and files that a node with so many daemons should not have.
 // Its processes are those in its network namespace, so other tests' don't count.

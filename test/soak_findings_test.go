@@ -1,0 +1,38 @@
+//go:build linux
+
+package test
+
+import "testing"
+
+// These are the faults that the soak has found, each on its own.
+
+func TestPeersThatRestartLeaveNoGoroutines(t *testing.T) {
+	t.Parallel()
+	const restarts = 6
+	ada, bob := newPair(t)
+	ada.run("true").ok()
+	before := ada.metrics()["go_goroutines"]
+	for range restarts {
+		bob.kill()
+		ada.sees(bob.up(), "available")
+		ada.batch("true")
+	}
+	bob.lull("down").ok()
+	eventually(t, "ada has no more goroutines than with one host", func() bool { return ada.metrics()["go_goroutines"] <= before })
+}
+
+func TestHostFilledByOthersUsesNoRetry(t *testing.T) {
+	t.Parallel()
+	g := newGate(t)
+	ada, _ := newPool(t)
+	bob := nodeOnSmallDisk(t, "bob").configure(g.config()).join(ada)
+	job := ada.submit("--mount", g.dir, "-c",
+		"head -c 40000 /dev/urandom >large; echo waiting >&2; until test -e "+g.dir+"/open; do sleep 0.05; done; echo $LULL_NODE")
+	ada.awaitGate(job, 1)
+	bob.sh("head -c 17M /dev/zero >" + bob.state + "/filler").exits(1)
+	newNode(t, "cy").configure(g.config()).join(ada)
+	g.open()
+	ada.lull("wait", job).ok()
+	equal(t, "where it succeeded", ada.logs(job), "cy\n")
+	equal(t, "size", len(ada.read("large")), 40000)
+}
