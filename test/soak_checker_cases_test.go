@@ -103,9 +103,10 @@ func TestSoakCheckerFindsWrongHistories(t *testing.T) {
 		"a missing file":        {promiseResult, func(s *soakSample) { delete(s.of[workBatch].files, "out-1") }},
 		"an unfinished attempt": {promiseResult, func(s *soakSample) { s.attempts[0].done = false }},
 
-		"a job that never ends":   {promiseKept, func(s *soakSample) { s.of[workBatch].ended = false }},
-		"a refused job that runs": {promiseKept, func(s *soakSample) { s.of[workBatch].refusal = "the job was not accepted" }},
-		"a task that is gone":     {promiseFinal, func(s *soakSample) { s.of[workBatch].listed = s.of[workBatch].listed[:1] }},
+		"a job that never ends":    {promiseKept, func(s *soakSample) { s.of[workBatch].ended = false }},
+		"a refused job that runs":  {promiseKept, func(s *soakSample) { s.of[workBatch].refusal = "the job was not accepted" }},
+		"a service that is denied": {promiseKept, func(s *soakSample) { s.service.failures = []string{"nothing is named /soak/counter"} }},
+		"a task that is gone":      {promiseFinal, func(s *soakSample) { s.of[workBatch].listed = s.of[workBatch].listed[:1] }},
 		"a result that changes": {promiseFinal, func(s *soakSample) {
 			s.of[workBatch].finals = append(s.of[workBatch].finals, taskStatus{State: "queued"})
 		}},

@@ -267,6 +267,9 @@ func (v *soakVerdict) judgeService() {
 		}), "%v", answer)
 		given[answer] = true
 	}
+	for _, said := range s.failures {
+		v.check(promiseKept, !strings.Contains(said, "nothing is named") || strings.Contains(said, "unless on"), "a caller was told %q", said)
+	}
 	if v.check(promiseKept, s.removed && len(instances) > 0, "the service could not be called and removed") {
 		last := instances[len(instances)-1]
 		v.judgeHandover(last, s.final, last.life().to)

@@ -36,3 +36,15 @@ func TestHostFilledByOthersUsesNoRetry(t *testing.T) {
 	equal(t, "where it succeeded", ada.logs(job), "cy\n")
 	equal(t, "size", len(ada.read("large")), 40000)
 }
+
+func TestFarNameWhoseHomeIsSilentStillExists(t *testing.T) {
+	t.Parallel()
+	ada := newNode(t, "ada").up("--lend", "never", "--cluster", "/uni/cs")
+	newNode(t, "manager").joinCluster(ada, "/city")
+	home := newNode(t, "home").joinCluster(ada, "/city", "--lend", "never")
+	ada.seesAll(3)
+	home.addService("/far", "true")
+	eventually(t, "ada knows the name's home", func() bool { return ada.lull("resolve", "/far").code == 0 })
+	home.kill()
+	ada.lull("resolve", "/far").fails(1, "can't be reached", "home of /city")
+}

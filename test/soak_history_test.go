@@ -129,7 +129,7 @@ type soakError struct {
 type soakService struct {
 	home     string
 	answers  []soakState
-	failures int
+	failures []string // what `lull connect` said of each call that failed
 	removed  bool
 	final    soakState // as `lull service rm` left it
 }
@@ -150,7 +150,7 @@ func (h *soakHistory) troubled(during soakSpan, nodes []string, kinds ...faultKi
 func (h *soakHistory) tally() map[string]int {
 	tally := map[string]int{
 		"attempts": len(h.attempts), "jobs": len(h.jobs), "commands that failed in a fault": len(h.errors),
-		"service calls answered": len(h.service.answers), "service calls that failed": h.service.failures,
+		"service calls answered": len(h.service.answers), "service calls that failed": len(h.service.failures),
 	}
 	count := func(what string, holds bool) {
 		if holds {

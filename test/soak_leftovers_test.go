@@ -99,13 +99,12 @@ func (w *soakWorld) settle(before map[string]soakLevel) map[string]soakLevel {
 			// One spare runner is kept warm.
 			left := append(after[m.name].excess(was, m.home), m.leftovers(1)...)
 			if len(left) > 0 && time.Now().After(deadline) {
-				w.t.Errorf("%s is idle, and has %s", m.name, strings.Join(left, "; "))
+				w.t.Errorf("%s is idle, and has %s\nbefore: %+v\nnow:    %+v", m.name, strings.Join(left, "; "), was, after[m.name])
 			} else if len(left) > 0 {
 				continue
 			}
 			break
 		}
-		w.note("%s %+v -> %+v", m.name, was, after[m.name])
 	}
 	w.note("the pool has settled")
 	return after

@@ -78,7 +78,7 @@ func (u soakUser) call(s *soakService, calls int) {
 	for range calls {
 		answer, err := u.callOnce(strings.TrimSpace(door.stdout.String()))
 		if err != nil {
-			s.failures++
+			s.failures = append(s.failures, door.stderr.String())
 			u.world.note("  on %s, a call failed: %v: %s", u.name, err, strings.TrimSpace(door.stderr.String()))
 			time.Sleep(time.Second)
 			break

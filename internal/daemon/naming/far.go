@@ -48,7 +48,11 @@ func membersOf(nodes []*pb.NodeInfo) []pool.Member {
 func (s *Service) seekFar(ctx context.Context, name string, silent model.NodeID) (home model.NodeID, missing []string) {
 	var down []string
 	_, missing = s.Roll(ctx, &pb.RollRequest{Holding: name}, func(nodes []*pb.NodeInfo) bool {
-		homes := slices.DeleteFunc(membersOf(nodes), func(m pool.Member) bool { return m.Peer.ID == silent })
+		homes := membersOf(nodes)
+		if i := slices.IndexFunc(homes, func(m pool.Member) bool { return m.Peer.ID == silent }); i >= 0 {
+			down = append(down, fmt.Sprintf("%s of %s doesn't answer", homes[i].Peer.Name, homes[i].Peer.Cluster))
+			homes = slices.Delete(homes, i, i+1)
+		}
 		if _, isJob := jobOf(name); isJob && len(homes) > 0 {
 			home = homes[0].Peer.ID
 			return true
