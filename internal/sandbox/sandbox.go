@@ -149,6 +149,8 @@ func (s *Sandbox) Close() error {
 	runners := s.liveRunners()
 	s.mu.Unlock()
 
+	// Even a runner with no task has a thread among the guests, which must run in order to die.
+	defer s.shield.liftAfter(liftDelay, killLift)()
 	for _, r := range runners {
 		_ = r.Close()
 	}
