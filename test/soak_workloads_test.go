@@ -24,10 +24,11 @@ mode=$1 task=${2:-$LULL_RANK} id=$SRANDOM-$SRANDOM step=0 sum=0 writer=none leav
 exec 9<>/dev/tcp/127.0.0.1/7000 || exit 99
 say() { echo "${EPOCHREALTIME/./} $*" >&9; }
 nap() { read -r -t 0.25 -u 9; say alive; }
-insist() { until "$@" 2>/dev/null; do nap; done; }
+insist() { until "$@"; do nap; done 2>/dev/null; }
 put() { printf -v text "%s\n%$3s" "$2" ""; echo -n "$text" >"$1"; } # printf can miss a write error
 add() { echo "$2" >>"$1"; }
-save() { insist put "new-$task" "$id $step $sum"; insist mv "new-$task" "state-$task"; }
+store() { put "new-$task" "$id $step $sum" && mv "new-$task" "state-$task"; } # a signal to leave may end mv
+save() { insist store; }
 
 test "$mode" = saving && trap leave=1 TERM
 test "$mode" = run && read -r factor
