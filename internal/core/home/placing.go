@@ -56,6 +56,9 @@ func (h *Home) putAd(ad model.Ad) {
 func (h *Home) vanished(e Vanished) {
 	h.unreachable(e.Host)
 	if e.ForGood {
+		if len(h.onHost[e.Host]) > 0 { // its results and losses have yet to be recorded
+			h.formerly[e.Host] = h.Name(e.Host)
+		}
 		h.view.Forget(e.Host)
 		delete(h.learnt.links, e.Host)
 	} else {
