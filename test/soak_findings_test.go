@@ -48,3 +48,16 @@ func TestFarNameWhoseHomeIsSilentStillExists(t *testing.T) {
 	home.kill()
 	ada.lull("resolve", "/far").fails(1, "can't be reached", "home of /city")
 }
+
+func TestRevocationHoldsOnAFullDisk(t *testing.T) {
+	t.Parallel()
+	ada, bob := newPair(t)
+	cy := nodeOnSmallDisk(t, "cy").join(ada)
+	cy.sees(bob, "available")
+	id := cy.nodes()["bob"].ID
+	cy.sh("head -c 17M /dev/zero >" + cy.state + "/filler").exits(1)
+	ada.lull("revoke", "bob").ok()
+	cy.run("--on", "bob", "true").fails(125, "bob")
+	cy.sh("rm " + cy.state + "/filler").ok()
+	eventually(t, "cy has stored it", func() bool { return cy.sh("grep -q "+id+" "+cy.state+"/pool/identity.json").code == 0 })
+}

@@ -81,14 +81,15 @@ func (s *Store) Revoke(id Identity) error {
 	})
 }
 
-// Merge adds the revocations that the authority signed, and keeps the better key.
+// Merge adds the revocations that the authority signed, and keeps the better key. They hold
+// even if they can't be saved: a full disk must not keep a revoked node trusted.
 func (s *Store) Merge(revocations []Revocation, key GossipKey) error {
-	return s.update(func(st *state) error {
+	return s.apply(func(st *state) error {
 		if !st.merge(revocations, key) {
 			return errUnchanged
 		}
 		return nil
-	})
+	}, true)
 }
 
 func (st *state) merge(revocations []Revocation, key GossipKey) (changed bool) {

@@ -50,6 +50,7 @@ type state struct {
 type Store struct {
 	path    string
 	writing sync.Mutex
+	unsaved bool // current is ahead of the disk; under writing
 	current atomic.Pointer[state]
 }
 
@@ -128,7 +129,10 @@ func (r Root) matches(seed []byte) bool {
 var errUnchanged = errors.New("unchanged")
 
 // update gives change a shallow copy: it must replace slices, not write into them.
-func (s *Store) update(change func(*state) error) error {
+func (s *Store) update(change func(*state) error) error { return s.apply(change, false) }
+
+// apply is update. An urgent change holds even if it can't be saved, and Flush saves it later.
+func (s *Store) apply(change func(*state) error, urgent bool) error {
 	s.writing.Lock()
 	defer s.writing.Unlock()
 	draft := *s.current.Load()
@@ -141,11 +145,22 @@ func (s *Store) update(change func(*state) error) error {
 	if err != nil {
 		return err
 	}
-	if err := Save(s.path, next.record); err != nil {
-		return err
+	if err = Save(s.path, next.record); err == nil || urgent {
+		s.current.Store(next)
+		s.unsaved = err != nil
 	}
-	s.current.Store(next)
-	return nil
+	return err
+}
+
+// Flush saves what Merge could not.
+func (s *Store) Flush() (err error) {
+	s.writing.Lock()
+	defer s.writing.Unlock()
+	if s.unsaved {
+		err = Save(s.path, s.current.Load().record)
+		s.unsaved = err != nil
+	}
+	return err
 }
 
 // Self returns this node's identity.

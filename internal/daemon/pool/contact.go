@@ -76,6 +76,7 @@ func (s *session) run() {
 			s.chores(beacon, due)
 			if due {
 				nextChores = now.Add(choresEvery)
+				_ = n.store.Flush() // its first failure is in the log
 			}
 		}
 		if !now.Before(nextSync) {

@@ -219,7 +219,7 @@ func (n *Node) learnCards(cards []*poolpb.Signed) {
 
 func (n *Node) mergeTrust(theirs *poolpb.PoolState) {
 	if err := n.store.Merge(trustFromWire(theirs)); err != nil {
-		n.log.Error("revocations not taken", "error", err)
+		n.log.Error("could not store the revocations; they hold, and are stored when there is room", "error", err)
 	}
 	n.mergeEdicts(theirs)
 	n.mu.Lock()
