@@ -289,7 +289,7 @@ func (r *Runner) tearDown() {
 
 	lower := func() {}
 	if r.busy.Load() {
-		lower = s.shield.liftAfter(liftDelay, killLift)
+		lower = s.shield.liftIfSlow(killLift)
 	}
 	if r.stop(); r.sockets != nil {
 		_ = r.sockets.Close()
@@ -342,7 +342,7 @@ func (p *Process) Kill() {
 	p.dying.Lock()
 	defer p.dying.Unlock()
 	if !p.killed.Swap(true) && !p.ended {
-		p.lower = p.runner.sandbox.shield.liftAfter(liftDelay, killLift)
+		p.lower = p.runner.sandbox.shield.liftIfSlow(killLift)
 	}
 }
 

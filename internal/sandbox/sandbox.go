@@ -150,7 +150,7 @@ func (s *Sandbox) Close() error {
 	s.mu.Unlock()
 
 	// Even a runner with no task has a thread among the guests, which must run in order to die.
-	defer s.shield.liftAfter(liftDelay, killLift)()
+	defer s.shield.liftIfSlow(killLift)()
 	for _, r := range runners {
 		_ = r.Close()
 	}

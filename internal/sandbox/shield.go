@@ -113,14 +113,14 @@ func (s *shield) lift() (lower func()) {
 	return sync.OnceFunc(func() { count(-1) })
 }
 
-// liftAfter lifts the shield after a delay and for at most the given time,
+// liftIfSlow lifts the shield after liftDelay and for at most the given time,
 // unless done is called first.
-func (s *shield) liftAfter(delay, most time.Duration) (done func()) {
+func (s *shield) liftIfSlow(most time.Duration) (done func()) {
 	if s.cpu == nil {
 		return func() {}
 	}
 	ended := make(chan struct{})
-	timer := time.AfterFunc(delay, func() {
+	timer := time.AfterFunc(liftDelay, func() {
 		defer s.lift()()
 		select {
 		case <-ended:
