@@ -23,7 +23,8 @@ var (
 // Like patience, only a soak that fails uses it up.
 const soakRecovery = 3 * time.Minute
 
-// TestSoak is described in docs/testing.md.
+// TestSoak is described in docs/testing.md. Its file sorts first so that it starts first: of the parallel
+// tests, the others start in no set order.
 func TestSoak(t *testing.T) {
 	if testing.Short() {
 		t.Skip("it takes minutes")
