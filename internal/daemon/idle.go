@@ -3,6 +3,7 @@ package daemon
 import (
 	"context"
 	"os"
+	"runtime"
 	"runtime/debug"
 	"time"
 
@@ -40,6 +41,7 @@ func (n *node) idle(ctx context.Context) {
 		}
 		if unused >= interval && tidied != used {
 			tidied = used
+			runtime.GC() // pooled buffers outlast one collection
 			debug.FreeOSMemory()
 		}
 		if !n.public.Load() {

@@ -51,7 +51,7 @@ func (p *Process) Kill() {
 	p.dying.Lock()
 	defer p.dying.Unlock()
 	if !p.killed.Swap(true) && !p.ended {
-		p.lower = p.runner.sandbox.shield.liftAfter(liftDelay, killLift)
+		p.lower = p.runner.sandbox.shield.liftIfSlow(killLift)
 	}
 }
 

@@ -289,7 +289,7 @@ func (r *Runner) tearDown() {
 
 	lower := func() {}
 	if r.busy.Load() {
-		lower = s.shield.liftAfter(liftDelay, killLift)
+		lower = s.shield.liftIfSlow(killLift)
 	}
 	if r.stop(); r.sockets != nil {
 		_ = r.sockets.Close()

@@ -149,11 +149,11 @@ func (s *Sandbox) Close() error {
 	runners := s.liveRunners()
 	s.mu.Unlock()
 
+	// Even a runner with no task has a thread among the guests, which must run in order to die.
+	defer s.shield.liftIfSlow(killLift)()
 	for _, r := range runners {
 		_ = r.Close()
 	}
-	// Even a runner with no task must run to exit, and a busy owner would keep it from that.
-	defer s.shield.lift()()
 	if spare != nil {
 		if h := <-spare; h != nil {
 			h.destroy()
