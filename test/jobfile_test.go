@@ -55,11 +55,41 @@ cp /nowhere/$USER/in . && sbatch next.sh
 		"command = 'x'\ncpus = 0":                      "line 2: cpus",
 		"[jobs.a]\nafter = 'b'\n[jobs.b]\nafter = 'a'": "a -> b -> a",
 		"[jobs.one]\n[jobs.b]\nafter = ['onee']":       `line 3: after: this file has no job "onee"`,
+		"#!/bin/sh\n#SBATCH -d afterok:12_3":           "line 2: -d (--dependency)",
+		"[jobs.a]\n[jobs.b]\nneeds = ['a']":            `did you mean "after"`,
+		"depends_on = 'a'":                             `did you mean "after"`,
+		"cmd = 'a'":                                    `did you mean "command"`,
+		"[resources]\ncpus = 1":                        "no table of their own",
+		"[env]\ncommand = 'a'":                         "move it above",
 	} {
 		ada.write("bad", text)
 		ada.lull("submit", "-f", "bad").fails(2, why)
 	}
 	equal(t, "a daemon", ada.pid(), 0)
+}
+
+func TestJobFileLayers(t *testing.T) {
+	t.Parallel()
+	ada := newNode(t, "ada")
+	type draft struct {
+		Name               string
+		CPUs, Memory, Time int
+		After, Warnings    []string
+	}
+	dry := func(args ...string) result { return ada.lull(append([]string{"submit", "--dry-run"}, args...)...) }
+	job := ada.sbatch("#SBATCH -J own -t 2 --mem-per-cpu=8 -d afterok:7\n#SBTACH -n 2\n##SBATCH -n 3\nscancel 1")
+	d := decode[draft](dry("--parsable", "--dependency=afterok:1:2", "-Jtyped", "-t", "3", "--mem", "5", "-n2", "-f", job))
+	equal(t, "sbatch's options", fmt.Sprintln(d.Name, d.CPUs, d.Memory>>20, d.Time, d.After, len(d.Warnings)), "typed 2 5 180 [1 2] 2\n")
+	contains(t, strings.Join(d.Warnings, "\n"), "line 3: #SBTACH", "line 5: `scancel`")
+	dry("-c", "4", "-f", job).fails(2, "--cpus 4")
+	dry("--mem", "4G", "true").fails(2, "--memory?")
+	ada.write("g.toml", "time = '1h'\nmemory = '1G'\ncpus = 2\nafter = '9'\n[jobs.a]\nfile = 'job.sh'\n[jobs.b]\nfile = 'job.sh'\ntime = '5s'\narray = 10")
+	graph := decode[[]draft](dry("-f", "g.toml"))
+	equal(t, "a script over defaults", fmt.Sprintln(graph[0].CPUs, graph[0].Memory>>20, graph[0].Time, graph[0].After, graph[1].Time), "2 16 120 [7 9] 5\n")
+	contains(t, strings.Join(graph[1].Warnings, "\n"), "array = 10 is one task")
+	for _, name := range []string{"./job.sh", "g.toml"} {
+		contains(t, dry(name).exits(0).stderr, "did you mean -f "+name)
+	}
 }
 
 func TestJobFileTOML(t *testing.T) {
@@ -84,10 +114,18 @@ func TestScriptEndings(t *testing.T) {
 	late := ada.submit("-f", ada.sbatch("#SBATCH -t 0:01\necho began; srun sleep 100"))
 	cancelled := ada.submit("-f", ada.sbatch("echo waits; sleep 100"))
 	last := ada.submit("-f", ada.sbatch("#SBATCH -d afterany:"+failed+":"+cancelled+"\nls left"))
+	warned := ada.submit("-f", ada.sbatch("#SBATCH -t 2 --signal=B:USR1@118\ntrap 'echo warned; exit' USR1; sleep 100 & wait"))
+	caught := ada.submit("-f", ada.sbatch("#SBATCH -t 0:01\ntrap '' TERM; sleep 100"))
 	eventually(t, "the log follows the file", func() bool { return ada.logs(cancelled) == "waits\n" })
 	ada.lull("cancel", cancelled).ok()
 	ada.lull("wait", last).ok()
-	ada.lull("wait", failed, late).exits(1)
+	contains(t, ada.lull("wait", failed, late, warned, caught).exits(1).stderr, "`lull logs "+failed+"`")
+	equal(t, "--signal", ada.text("slurm-"+warned+".out"), "warned")
+	contains(t, ada.read("slurm-"+caught+".out"), "time limit")
+	job := ada.batch("-f", ada.sbatch("echo $TMPDIR | grep -c tmp$; echo 2 >/dev/stderr; echo 3 | tee /dev/stderr; srun -o step sh -c 'echo 4; echo 5 >/dev/stdout'; cat step; squeue 2>&1 | cut -c7-26"))
+	equal(t, "reopened streams", ada.read("slurm-"+job+".out")+ada.logs(job), strings.Repeat("1\n2\n3\n3\n4\n5\nsqueue does not work\n", 2))
+	ada.lull("logs", job+"_2").fails(1, "--task 2 "+job)
+	ada.lull("submit", "-f", ada.sbatch("#SBATCH -d afterok:404\ntrue")).fails(1, "line 2: -d", "404")
 	equal(t, "a failure's output", ada.text("slurm-"+failed+".out"), "sorry Bo")
 	equal(t, "its code", *ada.tasks(failed)[0].ExitCode, 3)
 	contains(t, ada.read("slurm-"+late+".out"), "began", "time limit")
@@ -111,11 +149,32 @@ cat *.step; scontrol show hostnames; echo in | srun -n2 cat; srun -Q sh -c 'exit
 	contains(t, ada.read("failed"), "task 1: Exited with exit code 1")
 	for mpi, launcher := range map[string]string{"openmpi": "mpirun.openmpi", "mpich": "mpiexec.mpich"} {
 		ada := ada.compile(t, mpi)
-		job := ada.batch("-f", ada.sbatch("#SBATCH -N 2 -n 3\nset -e; srun ./sum >by-srun; "+launcher+" ./sum >by-mpirun"))
+		ada.write("wrap.sh", "exec ./copy")
+		job := ada.batch("-f", ada.sbatch("#SBATCH -N 2 -n 3\nset -e; cp sum copy; srun env A=1 sh wrap.sh >by-srun; mv copy moved\n"+
+			launcher+" sh -c './moved; touch $LULL_NODE.was' >by-mpirun; ls bob.was cy.was"))
 		for _, name := range []string{"by-srun", "by-mpirun"} {
 			contains(t, ada.read(name)+ada.logs(job), "0 6 2 ", "1 6 2 ", "2 6 1 ")
 		}
 	}
+}
+
+func TestStepsShareTheDirectory(t *testing.T) {
+	t.Parallel()
+	ada, _ := newPool(t, "bob", "cy")
+	ada.write("input", "old\n")
+	ada.write("doomed", "")
+	job := ada.batch("-f", ada.sbatch(`#SBATCH -N 2 -o said
+set -e; echo new >input; rm doomed; mkdir run; cd run; echo 1 >params; cp /bin/cat prog; ln -s prog link; touch brief
+srun sh -c './link params ../input >out.$SLURM_PROCID; test ! -e ../doomed'; cat out.1
+echo 2 >params; srun -r1 -n1 sh -c 'cat params; rm out.0'; test ! -e out.0
+srun sh -c 'echo same >alike; echo $SLURM_PROCID >clash' 2>../clashed; cat clash clash.lull-*; rm clash*
+sbcast params $TMPDIR/cast; srun -r1 -n1 sh -c 'cat $TMPDIR/cast'; srun -r1 -n1 ./none 2>../missing || true
+echo 3 >params; echo last >../input; echo later >>out.1; rm brief prog link`))
+	equal(t, "what the script saw", ada.read("said"), "1\nnew\n2\n0\n1\n2\n")
+	contains(t, ada.read("clashed"), "clash.lull-")
+	contains(t, ada.read("missing"), "lull: on ", "./none")
+	equal(t, "what came home", ada.sh("find . -name '*lull-*' -o -name doomed; ls run; cat input run/params run/out.1").ok(), "alike\nout.1\nparams\nlast\n3\n1\nnew\nlater")
+	equal(t, "notes", ada.lull("wait", job).exits(0).stderr, "")
 }
 
 func TestScriptWithoutRoot(t *testing.T) {
@@ -126,7 +185,7 @@ func TestScriptWithoutRoot(t *testing.T) {
 			lacking(t, "the "+tier+" tier")
 		}
 	}
-	ada.write("sub/job", "#!/bin/bash -l\n#SBATCH -D sub -o out\nsrun sh -c 'echo $SLURM_PROCID; test -f job'\n")
+	ada.write("sub/job", "#!/bin/bash -l\n#SBATCH -D sub -o out\ntouch $SLURM_JOB_ID; srun sh -c 'echo $SLURM_PROCID >/dev/stdout; ls job $SLURM_JOB_ID >/dev/null'\n")
 	for on, want := range map[string]string{"user": "0", "basic": "0", "user,basic": "0|1"} {
 		ada.batch("-f", "sub/job", "--on", on, "--nodes", fmt.Sprint(strings.Count(on, ",")+1))
 		equal(t, "the output on "+on, sorted(ada.text("sub/out")), want)

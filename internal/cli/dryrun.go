@@ -82,6 +82,7 @@ type slurmDraft struct {
 	Input       string `json:"input,omitempty"`
 	Append      bool   `json:"append,omitempty"`
 	ExportAll   bool   `json:"export_all"`
+	Signal      string `json:"signal,omitempty"`
 }
 
 type cpuCount int
@@ -129,9 +130,18 @@ func (s *submitFlags) draft(names map[string]string) draft {
 		d.Elastic = fmt.Sprintf("%d-%d", t.Gang.Least, t.Gang.Most)
 	}
 	if sc := s.script; sc != nil {
-		d.MPI, d.Slurm = "", &slurmDraft{sc.Tasks, sc.CPUsPerTask, sc.Stdout, cmp.Or(sc.Stderr, sc.Stdout), sc.Stdin, sc.Append, !sc.Export.Only}
+		d.MPI, d.Slurm = "", &slurmDraft{sc.Tasks, sc.CPUsPerTask, sc.Stdout, cmp.Or(sc.Stderr, sc.Stdout), sc.Stdin, sc.Append, !sc.Export.Only, spellWarning(sc.Warning)}
 	}
 	return d
+}
+
+func spellWarning(w model.Warning) (text string) {
+	if w.Signal == "" {
+		return ""
+	} else if w.Script {
+		text = "B:"
+	}
+	return fmt.Sprintf("%s%s@%.0f", text, w.Signal, w.Before.Seconds())
 }
 
 func spellRange(r model.Range) string {

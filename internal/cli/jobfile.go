@@ -56,6 +56,7 @@ func (j *jobSet) bind(f *pflag.FlagSet) {
 			}
 		}}
 	})
+	j.bindSbatch(f)
 }
 
 func fileKeys() jobtoml.Flags {
@@ -117,8 +118,13 @@ func readJobFile(name string) (text string, err error) {
 // describe turns the command line, and any file, into requests.
 func (j *jobSet) describe(args []string) error {
 	name := j.flags.file
-	if name == "" {
+	if name == "" && j.sbatch != nil {
+		return j.notForScript()
+	} else if name == "" {
 		j.jobs, j.written = []*submitFlags{&j.flags}, []*submitFlags{&j.flags}
+		if hint := forgotFile(args); hint != "" && j.flags.task.line == nil {
+			j.flags.warnings = append(j.flags.warnings, hint)
+		}
 		return j.flags.describe(args)
 	}
 	text, err := readJobFile(name)
@@ -126,8 +132,10 @@ func (j *jobSet) describe(args []string) error {
 	case err != nil:
 	case kind != ".toml" && slurm.Is(text) || slices.Contains([]string{".sh", ".sbatch", ".slurm"}, kind):
 		var s *submitFlags
-		s, err = describeScript(name, text, j.typed, args)
+		s, err = describeScript(name, text, layers{over: j.typed, sbatch: j.sbatch}, args)
 		j.jobs, j.written = []*submitFlags{s}, []*submitFlags{s}
+	case j.sbatch != nil:
+		return j.notForScript()
 	default:
 		err = j.describeTOML(text, args)
 	}
@@ -137,13 +145,24 @@ func (j *jobSet) describe(args []string) error {
 	return nil
 }
 
+// notForScript refuses sbatch's options where there is no script.
+func (j *jobSet) notForScript() error {
+	var names []string
+	new(submitFlags).flagSet().VisitAll(func(flag *pflag.Flag) { names = append(names, flag.Name) })
+	text := fmt.Sprintf("unknown flag: %s is sbatch's, and goes only with -f and a Slurm script", j.firstSbatch)
+	if near := rule.Nearest(strings.TrimPrefix(j.firstSbatch, "--"), names); near != "" {
+		text += "; did you mean --" + near + "?"
+	}
+	return usageError{errors.New(text)}
+}
+
 func (j *jobSet) describeTOML(text string, args []string) error {
 	file, err := jobtoml.Parse(text, fileKeys())
 	if err != nil {
 		return err
 	}
 	if j.graph = len(file.Jobs) > 0; !j.graph {
-		s, err := describeEntry(jobfile.Override(file.Settings, j.typed), slices.Concat(file.Command, args), file.Command != nil)
+		s, err := describeEntry(jobfile.Override(file.Settings, j.typed), nil, slices.Concat(file.Command, args), file.Command != nil)
 		j.jobs, j.written = []*submitFlags{s}, []*submitFlags{s}
 		return err
 	}
@@ -176,7 +195,7 @@ func (j *jobSet) describeTOML(text string, args []string) error {
 		} else if !slices.ContainsFunc(own, func(s jobfile.Setting) bool { return s.Flag == "shell" }) {
 			command = file.Command
 		}
-		s, err := describeEntry(append(jobfile.Override(jobfile.Override(shared, own), j.typed), edges...), command, command != nil)
+		s, err := describeEntry(append(jobfile.Override(jobfile.Override(shared, own), j.typed), edges...), shared, command, command != nil)
 		if err != nil {
 			return fmt.Errorf("job %s: %w", job.Name, err)
 		}
@@ -189,8 +208,26 @@ func (j *jobSet) describeTOML(text string, args []string) error {
 }
 
 // describeEntry describes one job of a job.toml. Beside a file key, its command is the script's arguments.
-func describeEntry(settings []jobfile.Setting, args []string, hasCommand bool) (*submitFlags, error) {
-	s, err := apply(settings)
+// Those of its settings that are also in shared are a graph's defaults.
+func describeEntry(settings, shared []jobfile.Setting, args []string, hasCommand bool) (s *submitFlags, err error) {
+	var l layers
+	for _, setting := range settings {
+		switch {
+		case setting.Flag == "file":
+		case slices.Contains(shared, setting):
+			l.defaults = append(l.defaults, setting)
+		default:
+			l.over = append(l.over, setting)
+		}
+	}
+	defer func() {
+		for _, setting := range settings {
+			if n, _ := strconv.Atoi(setting.Value); err == nil && setting.Flag == "array" && setting.Line > 0 && n > 1 && s.array.Len() == 1 {
+				s.warnings = append(s.warnings, fmt.Sprintf(`line %d: array = %d is one task, with that number; for %[2]d tasks, write "1-%[2]d"`, setting.Line, n))
+			}
+		}
+	}()
+	s, err = apply(settings)
 	switch {
 	case err != nil:
 		return nil, err
@@ -198,7 +235,7 @@ func describeEntry(settings []jobfile.Setting, args []string, hasCommand bool) (
 		text, err := readJobFile(s.file)
 		name := s.file
 		if err == nil {
-			s, err = describeScript(name, text, slices.DeleteFunc(settings, func(s jobfile.Setting) bool { return s.Flag == "file" }), args)
+			s, err = describeScript(name, text, l, args)
 		}
 		if err != nil {
 			return nil, fmt.Errorf("%s: %w", name, err)

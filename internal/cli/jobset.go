@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"os"
@@ -18,11 +19,13 @@ import (
 
 // jobSet is what one call of submit describes: a job, or a graph of them.
 type jobSet struct {
-	flags   submitFlags
-	typed   []jobfile.Setting // the same, to lay over a file
-	graph   bool
-	jobs    []*submitFlags // each after those that it waits for
-	written []*submitFlags // in their file's order
+	flags       submitFlags
+	typed       []jobfile.Setting // the same, to lay over a file
+	sbatch      []string          // options for a script
+	firstSbatch string            // as it was written
+	graph       bool
+	jobs        []*submitFlags // each after those that it waits for
+	written     []*submitFlags // in their file's order
 }
 
 func (j *jobSet) any(is func(*submitFlags) bool) bool { return slices.ContainsFunc(j.jobs, is) }
@@ -81,6 +84,9 @@ func (j *jobSet) handOver(ctx context.Context, c *client.Client) (err error) {
 		}
 		if err = c.Submit(ctx, s.requests[0], s.items.Data, &status); err == nil || ctx.Err() != nil {
 			sent = append(sent, s.id())
+		}
+		if err != nil && s.script != nil {
+			err = cmp.Or(s.script.unknownJob(ctx, c), err)
 		}
 		if err == nil && len(s.requests) > 1 {
 			err = c.Submit(ctx, s.requests[1], nil, quiet{})

@@ -28,15 +28,28 @@ type script struct {
 	*slurm.Script
 	slurm.Allocation
 	path, id, submitDir string
+	waits               []jobfile.Setting // the directives that name other jobs
 }
 
-// describeScript describes the job of a Slurm script, with over in place of its directives.
-func describeScript(path, text string, over []jobfile.Setting, args []string) (*submitFlags, error) {
-	parsed, err := slurm.Parse(text, lullLine)
+// layers are what a script's directives lie between.
+type layers struct {
+	defaults []jobfile.Setting // of a graph
+	sbatch   []string          // options, which replace directives
+	over     []jobfile.Setting // and these replace all
+}
+
+// describeScript describes the job of a Slurm script.
+func describeScript(path, text string, l layers, args []string) (*submitFlags, error) {
+	parsed, err := slurm.Parse(text, lullLine, l.sbatch...)
 	if err != nil {
 		return nil, err
 	}
-	settings := jobfile.Override(parsed.Settings, over)
+	settings := jobfile.Override(parsed.Over(l.defaults), l.over)
+	for _, setting := range l.defaults { // all of a graph waits for these
+		if setting.Waits() && !slices.Contains(settings, setting) {
+			settings = append(settings, setting)
+		}
+	}
 	s, err := apply(settings)
 	if err != nil {
 		return nil, err
@@ -44,6 +57,10 @@ func describeScript(path, text string, over []jobfile.Setting, args []string) (*
 	t := &s.task
 	// Scripts do sums with their ID, and seed generators of 32 bits.
 	s.script = &script{Script: parsed, path: path, id: strconv.FormatInt(1e9+rand.Int64N(3e9), 10)}
+	if w := &parsed.Warning; w.Signal != "" && w.Before >= t.Time {
+		s.warnings = append(s.warnings, fmt.Sprintf("%s: --signal is ignored, as the job has no time limit of over %s", path, model.Brief(w.Before)))
+		*w = model.Warning{}
+	}
 	asked := slurm.Asked{
 		Nodes: t.nodes, TasksPerNode: t.Gang.Ranks, CPUsPerTask: t.Needs.CPUs, Memory: t.Needs.Memory, GPUs: t.Needs.GPUs, Exclusive: t.Needs.Exclusive, On: t.Needs.On,
 	}
@@ -55,21 +72,26 @@ func describeScript(path, text string, over []jobfile.Setting, args []string) (*
 		return nil, err
 	}
 	if asked.Nodes == 0 && asked.TasksPerNode == 0 && len(asked.On) == 0 && a.Nodes > 1 {
-		s.warnings = append(s.warnings, fmt.Sprintf("%s: no host has room for its %d tasks, so they go to %d hosts, which share no directory", path, a.Tasks, a.Nodes))
+		s.warnings = append(s.warnings, fmt.Sprintf("%s: no host has room for its %d tasks, so they go to %d hosts, which share files only between steps", path, a.Tasks, a.Nodes))
 	}
 	for _, setting := range settings {
 		var why error
 		switch setting.Flag {
 		case "shell", "file", "elastic", "mpi":
 			why = errors.New("a script is its job's command, and starts its ranks with srun or mpirun; leave this out")
+			if _, err := strconv.Atoi(setting.Value); err == nil && setting.Flag == "shell" {
+				setting.As, why = "-c", fmt.Errorf("to submit that is a shell line; write --cpus %s", setting.Value)
+			}
+		case "after", "after-any":
+			if slices.Contains(parsed.Settings, setting) {
+				s.script.waits = append(s.script.waits, setting)
+			}
 		case "array", "each-line", "each-file":
 			if a.Nodes > 1 {
 				why = fmt.Errorf("a job on %d hosts can't be an array; submit it once for each index, with --env SLURM_ARRAY_TASK_ID=N", a.Nodes)
 			}
 		}
-		if why != nil && setting.Line == 0 {
-			return nil, fmt.Errorf("%s: %w", setting.As, why)
-		} else if why != nil {
+		if why != nil {
 			return nil, setting.Fault(why)
 		}
 	}
@@ -89,6 +111,21 @@ func describeScript(path, text string, over []jobfile.Setting, args []string) (*
 		t.Out = append(t.Out, s.script.submitDir)
 	}
 	return s, s.describe(slices.Concat(parsed.Interpreter, []string{path}, args))
+}
+
+// isScriptID reports whether an ID is of the kind that describeScript makes.
+func isScriptID(id string) bool { return len(id) == 10 && strings.Trim(id, "0123456789") == "" }
+
+// unknownJob returns the error of the first directive that names a job which can't be found, if one does.
+func (sc *script) unknownJob(ctx context.Context, c *client.Client) error {
+	for _, setting := range sc.waits {
+		for _, name := range jobfile.Names(setting.Value) {
+			if _, err := c.Jobs().Status(ctx, jobRef(name)); err != nil && ctx.Err() == nil {
+				return fmt.Errorf("%s: %w", sc.path, setting.Fault(client.Explain(err)))
+			}
+		}
+	}
+	return nil
 }
 
 // lentCPUs returns what each host that a job may use lends, if a node is running that can say.
@@ -124,7 +161,7 @@ func (s *submitFlags) attachScript(job *pb.BatchRequest) {
 	sc.Stdout = cmp.Or(sc.Stdout, "slurm-%j.out")
 	word := len(sc.Interpreter)
 	r.Command.Script = wire.FromScript(&model.Script{
-		Text: sc.Text, Word: word, Stdin: sc.Stdin, Stdout: sc.Stdout, Stderr: sc.Stderr, Append: sc.Append, Tasks: sc.Tasks, CPUs: sc.CPUsPerTask,
+		Text: sc.Text, Word: word, Stdin: sc.Stdin, Stdout: sc.Stdout, Stderr: sc.Stderr, Append: sc.Append, Tasks: sc.Tasks, CPUs: sc.CPUsPerTask, Warning: sc.Warning,
 	})
 	argv := wire.Strings(r.GetCommand().GetArgv())
 	s.batch.Title = s.title(argv[word:])

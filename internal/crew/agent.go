@@ -22,18 +22,19 @@ const mostStrangers = 64
 // agent runs shell lines for the other members of its gang.
 type agent struct {
 	env       []string
+	files     func(*line, kind, []byte) // answers the frames about a script's files
 	strangers chan struct{}
 	dismissed chan struct{} // closed when the first task has let go
 	dismiss   func()
 }
 
 // newAgent serves until the listener is closed.
-func newAgent(listener net.Listener, secret string, task int, env []string) (*agent, error) {
+func newAgent(listener net.Listener, secret string, task int, env []string, files func(*line, kind, []byte)) (*agent, error) {
 	config, err := trusting(secret, agentName(task), callerName)
 	if err != nil {
 		return nil, err
 	}
-	a := &agent{env: env, strangers: make(chan struct{}, mostStrangers), dismissed: make(chan struct{})}
+	a := &agent{env: env, files: files, strangers: make(chan struct{}, mostStrangers), dismissed: make(chan struct{})}
 	a.dismiss = sync.OnceFunc(func() { close(a.dismissed) })
 	go func() {
 		for {
@@ -69,6 +70,8 @@ func (a *agent) serve(l *line) {
 			_, _, _ = l.receive()
 			a.dismiss()
 		}
+	case shareFrame, fetchFrame, updateFrame:
+		a.files(l, k, data)
 	case runFrame:
 		words := strings.Split(string(data), "\x00")
 		a.run(l, exec.Command("/bin/sh", "-c", words[0]), words[1:])

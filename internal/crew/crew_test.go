@@ -55,7 +55,7 @@ func TestAgentRefusesStrangers(t *testing.T) {
 		t.Fatal(err)
 	}
 	defer listener.Close()
-	if _, err := newAgent(listener, "right", 1, os.Environ()); err != nil {
+	if _, err := newAgent(listener, "right", 1, os.Environ(), nil); err != nil {
 		t.Fatal(err)
 	}
 	mark := filepath.Join(t.TempDir(), "ran")

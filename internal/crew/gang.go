@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/lullpool/lull/internal/core/model"
 	"github.com/lullpool/lull/internal/jobfile"
@@ -26,10 +27,11 @@ type gang struct {
 	Members   []jobfile.Member
 	Argv, Env []string // of the task
 	Dir       string
-	Kit       string // the directory of the helpers
-	Input     string // a path to the task's input, if that is a pipe
-	Interface string // by which this host reaches the others; "" if that is unknown
-	Batch     *Batch // nil unless Argv is a Slurm script
+	Kit       string    // the directory of the helpers
+	Input     string    // a path to the task's input, if that is a pipe
+	Interface string    // by which this host reaches the others; "" if that is unknown
+	Batch     *Batch    // nil unless Argv is a Slurm script
+	Began     time.Time // the task
 }
 
 // InGang reports whether this process is part of an MPI job.

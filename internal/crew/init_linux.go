@@ -9,6 +9,7 @@ import (
 	"syscall"
 
 	"github.com/lullpool/lull/internal/core/model"
+	"github.com/lullpool/lull/internal/jobfile/slurm"
 	"github.com/lullpool/lull/internal/sandbox/runner"
 )
 
@@ -16,7 +17,7 @@ import (
 // Names, it never returns.
 func Init() {
 	var role func(args []string) (code int, err error)
-	switch filepath.Base(os.Args[0]) {
+	switch name := filepath.Base(os.Args[0]); name {
 	case crewName:
 		role = beTask
 	case rshName:
@@ -29,12 +30,16 @@ func Init() {
 		role = beSrun
 	case "scontrol":
 		role = beScontrol
-	case "sbatch":
-		role = beSbatch
+	case "sbcast":
+		role = beSbcast
 	case "module", "ml": // submit has warned of it
 		os.Exit(0)
 	default:
-		return
+		remedy := slurm.Instead(name)
+		if remedy == "" {
+			return
+		}
+		role = func([]string) (int, error) { return 1, fmt.Errorf("%s does not work inside a job; %s", name, remedy) }
 	}
 	code, err := role(os.Args[1:])
 	if err != nil {
@@ -62,7 +67,15 @@ func beRsh(args []string) (int, error) {
 	if err != nil {
 		return 0, err
 	}
-	return call.Run()
+	g, err := loadGang()
+	if err != nil {
+		return 0, err
+	}
+	if member, err := g.find(call.Host); err == nil { // this is how a script's mpirun reaches a host
+		g.share(false, member.Task)
+		defer g.share(true, member.Task)
+	}
+	return call.runIn(g)
 }
 
 // passing are the signals that a task is sent. They go to its whole process

@@ -70,6 +70,9 @@ const (
 	exitFrame               // and this, which is one byte
 	stepFrame               // the arguments of lull-step, with NUL between
 	signalFrame             // one byte, for what runs
+	shareFrame              // to a script's first host: a request; its answer is lines for the user
+	fetchFrame              // from that host; the answer is an error's text, or is empty and changes follow
+	updateFrame             // from that host, and changes follow
 )
 
 const longestFrame = 4 << 20

@@ -40,7 +40,7 @@ func (p *Plan) runMPI(argv []string) (int, error) {
 		return 0, err
 	}
 	if p.Batch != nil && len(g.Members) == 1 { // it needs no agent
-		return g.runScript(hasSharedMemory())
+		return g.runScript(hasSharedMemory(), nil)
 	}
 	self := g.Members[p.Task]
 	if g.Interface == "" { // the others know it by an address that is translated
@@ -51,15 +51,17 @@ func (p *Plan) runMPI(argv []string) (int, error) {
 		return 0, fmt.Errorf("%s can't listen for its gang: %w", self.Node, err)
 	}
 	defer listener.Close()
-	agent, err := newAgent(listener, g.Key, p.Task, g.Env)
+	files := newSharing(g, p.Task)
+	agent, err := newAgent(listener, g.Key, p.Task, g.Env, files.serve)
 	if err != nil {
 		return 0, err
 	}
 	if p.Task == 0 {
-		return g.lead(p.MPI)
+		return g.lead(p.MPI, files)
 	}
 	outliveSignals()
 	<-agent.dismissed
+	files.finish(os.Stderr)
 	return 0, nil
 }
 
@@ -68,7 +70,7 @@ func outliveSignals() { signal.Notify(make(chan os.Signal, 1), passing...) }
 
 // describe works out this task's part, and writes the files that mpirun and its helpers read.
 func (p *Plan) describe(argv []string, scratch string) (*gang, error) {
-	g := &gang{Key: os.Getenv(model.KeyVariable), Argv: argv, Kit: filepath.Dir(os.Args[0]), Batch: p.Batch}
+	g := &gang{Key: os.Getenv(model.KeyVariable), Argv: argv, Kit: filepath.Dir(os.Args[0]), Batch: p.Batch, Began: time.Now()}
 	var err error
 	if g.Members, err = p.members(); p.MPI == "" {
 		g.Key = rand.Text()
@@ -171,7 +173,7 @@ func (g *gang) hostfile(format string) (text []byte) {
 }
 
 // lead runs mpirun, or the script that will, once all agents answer.
-func (g *gang) lead(kind string) (int, error) {
+func (g *gang) lead(kind string, files *sharing) (int, error) {
 	argv, stdin := g.Argv, os.Stdin
 	if kind != Manual && !isLauncher(argv[0]) {
 		launcher, err := findLauncher(kind, argv[0])
@@ -209,7 +211,7 @@ func (g *gang) lead(kind string) (int, error) {
 		return 0, fmt.Errorf("%w; the hosts of an MPI job must reach each other on all TCP ports", err)
 	}
 	if g.Batch != nil {
-		return g.runScript(!unshared.Load())
+		return g.runScript(!unshared.Load(), files)
 	}
 	return g.runFirst(argv, !unshared.Load(), stdin, os.Stdout, os.Stderr)
 }
@@ -225,6 +227,22 @@ func (g *gang) runFirst(argv []string, shared bool, streams ...*os.File) (int, e
 	if err != nil {
 		return code, err
 	}
+	if b := g.Batch; b != nil && b.Warning.Script {
+		defer g.atWarning(func(sig syscall.Signal) { _ = process.Signal(sig) })() // it may have ended
+	}
+	return await(process)
+}
+
+// runToEnd is start, and then await.
+func runToEnd(argv, env []string, streams ...*os.File) (int, error) {
+	process, code, err := start(argv, env, streams...)
+	if err != nil {
+		return code, err
+	}
+	return await(process)
+}
+
+func await(process *os.Process) (int, error) {
 	state, err := process.Wait()
 	if err != nil {
 		return 0, err

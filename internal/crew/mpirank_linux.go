@@ -40,7 +40,30 @@ func beRank(argv []string) (int, error) {
 		env = set(env, "LULL_LOCAL_RANK="+strconv.Itoa(local), "LULL_LOCAL_SIZE="+strconv.Itoa(ranks),
 			"LULL_RANK="+strconv.Itoa(rank), "LULL_SIZE="+strconv.Itoa(told("OMPI_COMM_WORLD_SIZE", "PMI_SIZE")))
 	}
-	return become(argv, env)
+	if g.Batch == nil || argv[0] == stepName {
+		return become(argv, env)
+	}
+	self, err := g.find(get(g.Env, "LULL_NODE"))
+	if err != nil {
+		return 0, err
+	}
+	if self.Task == 0 {
+		return onHost(self.Node)(become(argv, env))
+	}
+	// Open MPI's mpirun waits for its ranks but not for its rsh, so their files are fetched from here.
+	defer g.share(true, self.Task)
+	outliveSignals()
+	return onHost(self.Node)(runToEnd(argv, env, os.Stdin, os.Stdout, os.Stderr))
+}
+
+// onHost says where a program could not be started.
+func onHost(node string) func(int, error) (int, error) {
+	return func(code int, err error) (int, error) {
+		if err != nil {
+			err = fmt.Errorf("on %s: %w", node, err)
+		}
+		return code, err
+	}
 }
 
 func takeInput(path string) error {

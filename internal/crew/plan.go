@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"path/filepath"
 	"slices"
 	"time"
 
@@ -38,11 +39,21 @@ const (
 // Names are those that the binary must have in a sandbox, in one directory.
 var Names = []string{crewName, rshName, rankName}
 
-// ScriptNames are those for a Slurm script, and Covered are the host's programs that it must not reach.
-var (
-	ScriptNames = []string{crewName, rshName, rankName, stepName, "srun", "scontrol", "sbatch", "module", "ml"}
-	Covered     = []string{"/usr/bin/srun", "/usr/local/bin/srun"}
-)
+// standIns are the commands of a cluster that the binary answers for.
+var standIns = []string{"srun", "scontrol", "sbcast", "sbatch", "salloc", "scancel", "squeue", "sacct", "sstat", "sinfo", "module", "ml"}
+
+// ScriptNames are the Names for a Slurm script.
+func ScriptNames() []string { return slices.Concat(Names, []string{stepName}, standIns) }
+
+// Covered lists the host's programs that a script must not reach.
+func Covered() (paths []string) {
+	for _, name := range standIns {
+		if name != "module" && name != "ml" {
+			paths = append(paths, "/usr/bin/"+name, "/usr/local/bin/"+name)
+		}
+	}
+	return paths
+}
 
 // ScriptFile names a script's copy, as Slurm does.
 const ScriptFile = "slurm_script"
@@ -52,11 +63,21 @@ type Batch struct {
 	model.Script     // less its text
 	Ordinal      int // of the task in its array
 	Time         time.Duration
+	Apart        []string // paths that are not the task's own copy, so no step carries them
 }
 
 // NewBatch describes one task of a command that has a script.
-func NewBatch(command *model.Command, as model.Assignment) *Batch {
-	b := &Batch{Script: *command.Script, Time: command.Time}
+func NewBatch(job *model.Job, as model.Assignment) *Batch {
+	command := &job.Command
+	b := &Batch{Script: *command.Script, Time: command.Time, Apart: slices.Concat(job.Workspace.Caches, job.Workspace.Needs)}
+	for _, path := range job.Workspace.Append { // what is added to a copy would be added again at home
+		if rest, err := filepath.Rel(job.Workspace.Dir, path); err == nil {
+			b.Apart = append(b.Apart, rest)
+		}
+	}
+	for _, m := range job.Workspace.Mounts {
+		b.Apart = append(b.Apart, m.Path)
+	}
 	if b.Text = ""; command.HasItems() {
 		b.Ordinal = as.Task
 	}

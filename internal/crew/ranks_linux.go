@@ -83,16 +83,48 @@ func newOutputs() *outputs {
 
 // start runs a rank with pipes of its own.
 func (o *outputs) start(argv, env []string, stdin *os.File) (*os.Process, int, error) {
-	var ends []*os.File
+	ends, err := o.pipes()
+	for _, w := range ends {
+		defer w.Close()
+	}
+	if err != nil {
+		return nil, 0, fmt.Errorf("make a rank's pipes: %w; give fewer --tasks-per-node", err)
+	}
+	return start(argv, env, stdin, ends[0], ends[len(ends)-1])
+}
+
+// pipes adds a writer, and returns its ends.
+func (o *outputs) pipes() (ends []*os.File, err error) {
 	for i := range o.to {
 		r, w, err := os.Pipe()
 		if err != nil {
-			return nil, 0, fmt.Errorf("make a rank's pipes: %w; give fewer --tasks-per-node", err)
+			return ends, err
 		}
-		defer w.Close()
 		o.from[i], ends = append(o.from[i], r), append(ends, w)
 	}
-	return start(argv, env, stdin, ends[0], ends[len(ends)-1])
+	return ends, nil
+}
+
+// relay is pump for one writer, whose lines need no holding back. What its file won't take goes to the log.
+func (o *outputs) relay() {
+	for i, to := range o.to {
+		o.pumps.Go(func() {
+			if err := drain(to, o.from[i][0]); err != nil {
+				complain("%v; the rest of the output is only here", err)
+				_ = drain(os.Stdout, o.from[i][0])
+			}
+		})
+	}
+}
+
+// drain copies a pipe until its end, or its deadline and what it then holds.
+func drain(to io.Writer, from *os.File) error {
+	_, err := io.Copy(to, from)
+	if errors.Is(err, os.ErrDeadlineExceeded) && from.SetReadDeadline(time.Time{}) == nil {
+		_, err = io.CopyN(to, from, int64(pipes.Unread(from)))
+		_ = from.SetReadDeadline(time.Now()) // it stays ended
+	}
+	return err
 }
 
 func (o *outputs) pump() {
@@ -102,9 +134,7 @@ func (o *outputs) pump() {
 				defer from.Close() // if nobody reads, the rank's next write gets SIGPIPE
 				lines := o.mergers[i].Lines(to)
 				defer lines.Flush()
-				if _, err := io.Copy(lines, from); errors.Is(err, os.ErrDeadlineExceeded) && from.SetReadDeadline(time.Time{}) == nil {
-					_, _ = io.CopyN(lines, from, int64(pipes.Unread(from)))
-				}
+				_ = drain(lines, from)
 			})
 		}
 	}

@@ -59,6 +59,10 @@ func (c Call) Run() (int, error) {
 	if err != nil {
 		return 0, err
 	}
+	return c.runIn(g)
+}
+
+func (c Call) runIn(g *gang) (int, error) {
 	var stdin io.Reader = os.Stdin
 	if c.NoInput {
 		stdin = strings.NewReader("")

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"os/signal"
 	"path/filepath"
 	"slices"
 	"strconv"
@@ -13,6 +14,8 @@ import (
 	"sync"
 	"syscall"
 	"time"
+
+	"golang.org/x/sys/unix"
 
 	"github.com/lullpool/lull/internal/core/model"
 	"github.com/lullpool/lull/internal/jobfile/slurm"
@@ -54,15 +57,19 @@ func (p *Plan) withSlurm(env []string, g *gang) []string {
 		}
 	}
 	// bash -l and many scripts set PATH anew, so bash gets the stand-ins as functions too.
-	for _, name := range []string{"srun", "scontrol", "sbatch", "module", "ml"} {
-		env = set(env, fmt.Sprintf(`BASH_FUNC_%s%%%%=() { '%s/%[1]s' "$@"; }`, name, strings.ReplaceAll(g.Kit, "'", `'\''`)))
+	for _, name := range standIns {
+		env = set(env, fmt.Sprintf(`BASH_FUNC_%s%%%%=() { %s/%[1]s "$@"; }`, name, quote(g.Kit)))
 	}
-	return set(env, "SLURMD_NODENAME="+names[p.Task])
+	return set(suggest(env, "TMPDIR=/tmp"), "SLURMD_NODENAME="+names[p.Task])
+}
+
+func (g *gang) symbols() slurm.Symbols {
+	return slurm.SymbolsOf(func(name string) string { return get(g.Env, name) })
 }
 
 // runScript runs a Slurm script with its streams in their files, and copies those to the task's logs.
-func (g *gang) runScript(sharedMemory bool) (int, error) {
-	b, symbols := g.Batch, slurm.SymbolsOf(func(name string) string { return get(g.Env, name) })
+func (g *gang) runScript(sharedMemory bool, shared *sharing) (int, error) {
+	b, symbols := g.Batch, g.symbols()
 	files := outputFiles{appending: b.Append}
 	stdout, err := files.open(b.Stdout, symbols)
 	if err != nil {
@@ -73,21 +80,66 @@ func (g *gang) runScript(sharedMemory bool) (int, error) {
 		return 1, err
 	}
 	defer follow(stdout, os.Stdout)()
+	// The script gets pipes, since opening /dev/stdout would empty a file.
+	out := &outputs{to: []*os.File{stdout}}
 	if stderr != stdout {
 		defer follow(stderr, os.Stderr)()
+		out.to = append(out.to, stderr)
 	}
+	ends, err := out.pipes()
+	if err != nil {
+		return 1, err
+	}
+	out.relay()
+	tellLimit := g.watchLimit(stderr)
 	input, _ := symbols.Expand(cmp.Or(b.Stdin, os.DevNull))
 	stdin, err := os.Open(input)
 	code := 1
 	if err == nil {
-		code, err = g.runFirst(g.Argv, sharedMemory, stdin, stdout, stderr)
+		code, err = g.runFirst(g.Argv, sharedMemory, stdin, ends[0], ends[len(ends)-1])
 	}
-	if err != nil {
+	if out.finish(); err != nil {
 		fmt.Fprintf(stderr, "lull: %v\n", err)
-	} else if b.Time > 0 && code == 128+int(syscall.SIGTERM) {
-		fmt.Fprintf(stderr, "lull: the script was stopped by SIGTERM; its time limit is %s\n", model.Brief(b.Time))
+	} else if code == 128+int(syscall.SIGTERM) { // it may have had the signal before this process
+		tellLimit()
 	}
+	shared.finish(stderr)
 	return code, nil
+}
+
+// watchLimit says so when the time limit's TERM comes, since a script that catches it may be killed with this process.
+func (g *gang) watchLimit(to io.Writer) (tell func()) {
+	var once sync.Once
+	tell = func() {
+		const slack = time.Second // the runner's clock began before this process
+		if limit := g.Batch.Time; limit > 0 && time.Since(g.Began) > limit-slack {
+			once.Do(func() { fmt.Fprintf(to, "lull: the script was stopped at its time limit of %s\n", model.Brief(limit)) })
+		}
+	}
+	terms := make(chan os.Signal, 1)
+	signal.Notify(terms, syscall.SIGTERM)
+	go func() {
+		for range terms {
+			tell()
+		}
+	}()
+	return tell
+}
+
+// atWarning calls send at the time that --signal gives, unless that has passed.
+func (g *gang) atWarning(send func(syscall.Signal)) (cancel func()) {
+	w := g.Batch.Warning
+	wait := time.Until(g.Began.Add(g.Batch.Time - w.Before))
+	if w.Signal == "" || wait <= 0 {
+		return func() {}
+	}
+	timer := time.AfterFunc(wait, func() { send(unix.SignalNum(w.Signal)) })
+	return func() { timer.Stop() }
+}
+
+func isRegular(file *os.File) bool {
+	info, err := file.Stat()
+	return err == nil && info.Mode().IsRegular()
 }
 
 // outputFiles opens each file once, however many streams go there.
@@ -117,8 +169,7 @@ func (o *outputFiles) open(pattern string, symbols slurm.Symbols) (*os.File, err
 	return file, nil
 }
 
-// follow copies what is added to a file, until stop. With a pipe in between, a script
-// would see its own output file late, and a kill would lose the last of it.
+// follow copies what is added to a file, until stop.
 func follow(file *os.File, to io.Writer) (stop func()) {
 	info, err := file.Stat()
 	if err != nil || !info.Mode().IsRegular() {
@@ -160,8 +211,4 @@ func beScontrol(args []string) (int, error) {
 	}
 	fmt.Println(strings.Join(names, "\n"))
 	return 0, nil
-}
-
-func beSbatch([]string) (int, error) {
-	return 1, errors.New("sbatch can't submit from inside a job; submit the other script with --after, or put both in a job.toml")
 }

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync/atomic"
 
 	"github.com/lullpool/lull/internal/jobfile/slurm"
 )
@@ -19,6 +20,8 @@ type step struct {
 	g     *gang
 	order order
 	env   []string // of all its tasks, were they on this host
+
+	namedInit atomic.Bool // a task has written of MPI_Init
 }
 
 // beSrun starts tasks on a script's hosts, once their CPUs are free of other steps.
@@ -63,6 +66,12 @@ func (s *step) run() (int, error) {
 	}
 	s.Cyclic = s.Cyclic && launcher == ""
 	s.assign(hosts, counts, gpus, id)
+	var used []int
+	for _, t := range s.order.Tasks {
+		used = append(used, t.Host)
+	}
+	s.g.share(false, used...)
+	defer s.g.share(true, used...)
 	if launcher != "" {
 		return s.runByMPI(launcher)
 	}
@@ -110,12 +119,15 @@ func (s *step) findProgram() error {
 
 // launcher names the mpirun that must start the tasks, if they are an MPI program's.
 func (s *step) launcher() (string, error) {
-	linked := linkedWith(s.Argv[0]) != Auto
-	if s.MPI == "none" || isLauncher(s.Argv[0]) || !linked && s.MPI == "" {
+	if s.MPI == "none" || isLauncher(s.Argv[0]) {
 		return "", nil
 	}
-	launcher, err := findLauncher(Auto, s.Argv[0])
-	if err != nil && linked {
+	program := mpiProgram(s.Argv)
+	if program == "" && s.MPI == "" {
+		return "", nil
+	}
+	launcher, err := findLauncher(Auto, program)
+	if err != nil && linkedWith(s.Argv[0]) != Auto {
 		return "", fmt.Errorf("%s %w", os.Getenv("LULL_NODE"), err)
 	}
 	return launcher, nil

@@ -67,7 +67,7 @@ func beStepTask(args []string) (int, error) {
 		dir = filepath.Join(g.Dir, dir)
 	}
 	if err := os.Chdir(dir); err != nil {
-		return 1, fmt.Errorf("%s: %w; hosts share no directory that a script makes", g.Members[t.Host].Node, err)
+		return 1, fmt.Errorf("on %s: %w; hosts share only the working directory", g.Members[t.Host].Node, err)
 	}
 	env = set(set(unset(env, o.Unset...), o.Set...), append(t.env(g), "PWD="+dir, "SLURM_TASK_PID="+strconv.Itoa(os.Getpid()))...)
 	if all := strings.Split(get(g.Env, "LULL_GPUS"), ","); len(t.GPUs) > 0 {
@@ -78,5 +78,5 @@ func beStepTask(args []string) (int, error) {
 		list := strings.Join(own, ",")
 		env = set(env, "LULL_GPUS="+list, "CUDA_VISIBLE_DEVICES="+list, "SLURM_STEP_GPUS="+list)
 	}
-	return become(o.Argv, env)
+	return onHost(g.Members[t.Host].Node)(become(o.Argv, env))
 }

@@ -62,6 +62,9 @@ func (s *step) supervise(all []*running) (code int, err error) {
 			r.signal(sig)
 		}
 	}
+	if !s.g.Batch.Warning.Script {
+		defer s.g.atWarning(func(sig syscall.Signal) { signals <- sig })()
+	}
 	var limit, kill <-chan time.Time
 	if s.Time > 0 {
 		limit = time.After(s.Time)
@@ -92,6 +95,9 @@ func (s *step) supervise(all []*running) (code int, err error) {
 				stop()
 			}
 		}
+	}
+	if code != 0 && !s.order.MPI && s.namedInit.Load() {
+		complain("srun: if this step runs an MPI program, start it with srun --mpi=pmix")
 	}
 	return code, err
 }
@@ -147,13 +153,16 @@ func (s *step) connect(all []*running) (err error) {
 				file, err = files.open(pattern, symbols)
 			}
 			if len(all) == 1 && !s.Label {
+				if isRegular(file) { // it gets a pipe, since opening /dev/stdout would empty a file
+					return initWatch{file, &s.namedInit}, err
+				}
 				return file, err
 			}
 			lines := merger.Lines(file)
 			if r.finish = append(r.finish, lines.Flush); s.Label {
 				return &labelled{to: lines, label: fmt.Sprintf("%*d: ", len(strconv.Itoa(len(all)-1)), r.task.Rank)}, err
 			}
-			return lines, err
+			return initWatch{lines, &s.namedInit}, err
 		}
 		if r.stdout, err = output(s.Stdout, os.Stdout); err != nil {
 			return err

@@ -43,7 +43,12 @@ type Setting struct {
 }
 
 // Fault words an error in a setting.
-func (s Setting) Fault(err error) error { return fmt.Errorf("line %d: %s: %w", s.Line, s.As, err) }
+func (s Setting) Fault(err error) error {
+	if s.Line == 0 {
+		return fmt.Errorf("%s: %w", s.As, err)
+	}
+	return fmt.Errorf("line %d: %s: %w", s.Line, s.As, err)
+}
 
 // The flags whose values add up over a file and its overrides, and those of which a job has one.
 var (

@@ -3,6 +3,7 @@ package wire
 import (
 	"math"
 	"slices"
+	"time"
 
 	"github.com/lullpool/lull/internal/core/model"
 	"github.com/lullpool/lull/internal/wire/pb"
@@ -70,6 +71,7 @@ func FromScript(s *model.Script) *pb.Script {
 	return &pb.Script{
 		Text: []byte(s.Text), Word: uint32(s.Word), Stdin: []byte(s.Stdin), Stdout: []byte(s.Stdout), Stderr: []byte(s.Stderr),
 		Append: s.Append, Tasks: uint32(s.Tasks), Cpus: uint32(s.CPUs),
+		Signal: s.Warning.Signal, SignalBefore: int64(s.Warning.Before), SignalScript: s.Warning.Script,
 	}
 }
 
@@ -80,6 +82,7 @@ func script(s *pb.Script) *model.Script {
 	return &model.Script{
 		Text: string(s.GetText()), Word: int(s.GetWord()), Stdin: string(s.GetStdin()), Stdout: string(s.GetStdout()), Stderr: string(s.GetStderr()),
 		Append: s.GetAppend(), Tasks: int(min(s.GetTasks(), model.MaxHosts*model.MaxRanks)), CPUs: int(min(s.GetCpus(), model.MaxCPUs)),
+		Warning: model.Warning{Signal: Text(s.GetSignal()), Before: time.Duration(s.GetSignalBefore()), Script: s.GetSignalScript()},
 	}
 }
 

@@ -135,6 +135,14 @@ type Script struct {
 	Append                bool
 	Tasks                 int // that srun may start at once, on all hosts
 	CPUs                  int // for each
+	Warning               Warning
+}
+
+// Warning is a signal that a script's steps get before its time limit.
+type Warning struct {
+	Signal string // as SIGUSR1; "" for none
+	Before time.Duration
+	Script bool // it goes to the script instead
 }
 
 // Getenv returns the value of one of the command's variables.

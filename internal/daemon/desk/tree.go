@@ -64,5 +64,8 @@ func (s *Service) isService(t target) bool {
 type noJobError string
 
 func (e noJobError) Error() string {
+	if job, task, _ := strings.Cut(string(e), "_"); job != "" && task != "" && strings.Trim(job+task, "0123456789") == "" { // as Slurm names an array's task
+		return fmt.Sprintf("there is no job %q; one task's output is `lull logs --task %s %s`, and other commands take the whole job, %[3]s", string(e), task, job)
+	}
 	return fmt.Sprintf("there is no job %q; `lull jobs` lists yours", string(e))
 }

@@ -65,7 +65,7 @@ func (s *Service) newClaim(p host.Prepare) *claim {
 		Kit:    p.Job.Gang.Enabled(), Links: p.Job.Gang.MPI != "", Serves: p.Job.Service.Enabled(),
 	}
 	if p.Job.Command.Script != nil {
-		c.spec.Kit, c.spec.Links, c.spec.Covers = true, true, crew.Covered
+		c.spec.Kit, c.spec.Links, c.spec.Covers = true, true, crew.Covered()
 	}
 	c.regrouped = make(chan struct{}, 1)
 	c.ctx, c.cancel = context.WithCancel(s.ctx)

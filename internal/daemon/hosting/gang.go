@@ -74,9 +74,9 @@ func (c *claim) employ(plan crew.Plan, as model.Assignment, task *sandbox.Task) 
 		if err != nil {
 			return err
 		}
-		task.Argv, names = slices.Clone(task.Argv), crew.ScriptNames
+		task.Argv, names = slices.Clone(task.Argv), crew.ScriptNames()
 		task.Argv[script.Word] = path
-		plan.Batch = crew.NewBatch(&c.Job.Command, as)
+		plan.Batch = crew.NewBatch(c.Job, as)
 	}
 	kit, err := c.runner.Equip(names...)
 	task.Argv = plan.Command(kit, task.Argv)

@@ -30,7 +30,9 @@ func (d *Document) Order() (order []*Job, err error) {
 		}
 		way = append(way, job.Name)
 		for _, s := range job.Settings {
-			if !s.Refers() {
+			if s.Flag == "needs" && slices.Contains(names, s.Value) {
+				return s.Fault(fmt.Errorf("%q is a job, and this key takes paths that a host must have; did you mean \"after\"?", s.Value))
+			} else if !s.Refers() {
 				continue
 			}
 			for _, name := range jobfile.Names(s.Value) {

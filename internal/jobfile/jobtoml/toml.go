@@ -139,6 +139,8 @@ func (r *reader) assign(job *Job, path []string, value *unstable.Node) error {
 		return fmt.Errorf("line %d: there is no key %q; %s", r.line, path[0], r.flags.suggest(s.Flag, len(path) > 1))
 	case err != nil:
 		return s.Fault(err)
+	case len(path) == 2 && pairs && path[1] == commandKey:
+		return fmt.Errorf("line %d: command is in the table %s, as is all that follows [%[2]s]; move it above that line", r.line, path[0])
 	case len(path) == 2 && pairs && value.Kind != unstable.Array:
 		values[0] = path[1] + "=" + values[0]
 	case len(path) > 1:
@@ -162,6 +164,24 @@ func (r *reader) assign(job *Job, path []string, value *unstable.Node) error {
 }
 
 func (f Flags) suggest(key string, table bool) string {
+	switch key { // what other tools call them
+	case "cmd", "run", "exec":
+		return `did you mean "command"?`
+	case "script":
+		return `did you mean "command", or "file" for a Slurm script?`
+	case "args", "arguments":
+		return `put them in the command, as in command = ["program", "argument"]`
+	case "depends-on", "depends", "dependencies", "deps":
+		return `did you mean "after"?`
+	case "workdir", "cwd", "dir":
+		return `did you mean "chdir"?`
+	case "input", "inputs":
+		return `did you mean "in"?`
+	case "output", "outputs":
+		return "did you mean \"out\"? That names files to bring back; `lull logs` has what the job prints"
+	case "resources":
+		return "put cpus, memory, gpus and time beside the command, in no table of their own"
+	}
 	keys := append([]string{commandKey}, graphKeys...)
 	for name := range f {
 		keys = append(keys, name)

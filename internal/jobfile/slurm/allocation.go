@@ -20,6 +20,13 @@ type wants struct {
 	memoryBy                      string // the option that gave it
 	named                         []string
 	cyclic                        bool
+	sockets, tasksPerSocket       placed
+}
+
+// placed is an option's number, and where it was given.
+type placed struct {
+	n, line int
+	as      string
 }
 
 // Asked is what submit's flags say, each 0 if it wasn't given.

@@ -16,10 +16,23 @@ func (s *Script) IsShell() bool {
 	})
 }
 
-// absent says what becomes of the commands that only a cluster has.
-var absent = map[string]string{
-	"module": "`module` does nothing here; the job gets your environment, so load modules before you submit, and ship them with --in",
-	"sbatch": "`sbatch` fails inside a job; submit the other script with --after, or put both in a job.toml",
+const noModules = "`module` does nothing here; the job gets your environment, so load modules before you submit, and ship them with --in"
+
+// Instead says what to do in place of a command of Slurm's that fails inside a job. It is "" for any other.
+func Instead(command string) string {
+	switch command {
+	case "sbatch":
+		return "submit the other script with --after, or put both in a job.toml"
+	case "salloc":
+		return "ask for all that it needs with #SBATCH, and use srun"
+	case "scancel":
+		return "use exit to end the script and kill to end a step, or `lull cancel` from outside"
+	case "squeue", "sacct", "sstat":
+		return "use `lull status` or `lull tasks` from outside"
+	case "sinfo":
+		return "use $SLURM_JOB_NODELIST, or `lull nodes` from outside"
+	}
+	return ""
 }
 
 // textual commands take words that only look like paths.
@@ -61,10 +74,10 @@ func (s *Script) Inspect(there func(path string, whole bool) bool) {
 				break
 			}
 			switch name := path.Base(n.Args[0].Lit()); {
-			case name == "ml":
-				s.warn("module", int(n.Pos().Line()), absent["module"])
-			case absent[name] != "":
-				s.warn(name, int(n.Pos().Line()), absent[name])
+			case name == "ml" || name == "module":
+				s.warn("module", int(n.Pos().Line()), noModules)
+			case Instead(name) != "":
+				s.warn(name, int(n.Pos().Line()), fmt.Sprintf("`%s` fails inside a job; %s", name, Instead(name)))
 			case name == "echo" || name == "printf":
 			case slices.Contains(textual, name): // a file is a bare word, and the last
 				if last := n.Args[len(n.Args)-1]; len(n.Args) > 2 && last.Lit() != "" {

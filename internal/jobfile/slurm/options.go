@@ -43,6 +43,13 @@ func table(list string) (all []option) {
 	return all
 }
 
+// EachOption lists sbatch's options. letter may be empty; needs says that it must have a value.
+func EachOption(visit func(name, letter string, needs bool)) {
+	for _, o := range table(sbatchOptions) {
+		visit(o.name, o.letter, o.needs)
+	}
+}
+
 func isIdle(name string) bool {
 	return slices.ContainsFunc(table(idleOptions), func(o option) bool { return o.name == name })
 }

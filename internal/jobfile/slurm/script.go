@@ -7,6 +7,8 @@ import (
 	"strings"
 	"unicode"
 
+	"github.com/lullpool/lull/internal/core/model"
+	"github.com/lullpool/lull/internal/core/rule"
 	"github.com/lullpool/lull/internal/jobfile"
 )
 
@@ -20,9 +22,11 @@ type Script struct {
 	Stdin, Stdout, Stderr string // patterns; "" where none was given
 	Append                bool
 	Export                Export
+	Warning               model.Warning
 
-	wants  wants
-	warned map[string]bool
+	wants   wants
+	warned  map[string]bool
+	decided map[string]bool // the flags that a directive has spoken of, also with no setting
 }
 
 // Flags reads the words of a #LULL line.
@@ -33,10 +37,10 @@ func Is(text string) bool {
 	return strings.HasPrefix(strings.TrimSpace(text), "#!") || strings.Contains("\n"+text, "\n#SBATCH") || strings.Contains("\n"+text, "\n#LULL ")
 }
 
-// Parse reads a script as jobfile.Read returns it.
-func Parse(text string, flags Flags) (*Script, error) {
+// Parse reads a script as jobfile.Read returns it. typed are sbatch's options from the command line.
+func Parse(text string, flags Flags, typed ...string) (*Script, error) {
 	first, _, _ := strings.Cut(strings.TrimSpace(text), "\n")
-	s := &Script{Text: text, warned: map[string]bool{}}
+	s := &Script{Text: text, warned: map[string]bool{}, decided: map[string]bool{}}
 	// As for the kernel, all that follows the program is one argument.
 	program, argument, _ := strings.Cut(strings.Join(strings.Fields(strings.TrimPrefix(first, "#!")), " "), " ")
 	if !strings.HasPrefix(first, "#!") || program == "" {
@@ -58,13 +62,19 @@ func Parse(text string, flags Flags) (*Script, error) {
 				begun = number
 			} else if begun == 0 && (strings.HasPrefix(line, "#PBS") || strings.HasPrefix(line, "#BSUB")) {
 				s.warn("other", number, "#PBS and #BSUB lines are ignored; write them as #SBATCH")
+			} else if word := misspelt(line); begun == 0 && word != "" {
+				s.warn(word, number, word+" is only a comment; did you mean #SBATCH?")
 			}
 		case begun > 0:
 			s.warn("late", number, fmt.Sprintf("directives after the first command, in line %d, are ignored, as by sbatch", begun))
 		case line[0] != '#':
 			s.warn("indented", number, "an indented directive is ignored, as by sbatch")
 		case isSbatch:
-			if err := s.directive(sbatch, number, known); err != nil {
+			words, err := split(sbatch)
+			if err == nil {
+				err = s.directive(words, number, known)
+			}
+			if err != nil {
 				return nil, fmt.Errorf("line %d: %w", number, err)
 			}
 		default:
@@ -83,21 +93,41 @@ func Parse(text string, flags Flags) (*Script, error) {
 		}
 	}
 	s.Settings = jobfile.Override(s.Settings, own)
+	if err := s.directive(typed, 0, known); err != nil {
+		return nil, err
+	}
+	s.countSockets()
 	return s, nil
+}
+
+// misspelt returns the first word of a line such as #SBTACH -n 2. One that is commented out, as ##SBATCH is, is meant so.
+func misspelt(line string) string {
+	words := strings.Fields(line)
+	if len(words) < 2 || words[1][0] != '-' || words[0][0] != '#' || strings.IndexFunc(words[0], unicode.IsLetter) != 1 || rule.Nearest(words[0][1:], []string{"SBATCH"}) == "" {
+		return ""
+	}
+	return words[0]
+}
+
+// Over returns the script's settings, after those defaults that it says nothing of.
+func (s *Script) Over(defaults []jobfile.Setting) []jobfile.Setting {
+	return jobfile.Override(slices.DeleteFunc(slices.Clone(defaults), func(d jobfile.Setting) bool {
+		name, _, _ := strings.Cut(d.Value, "=")
+		return s.decided[d.Flag] || d.Flag == "env" && slices.ContainsFunc(s.Export.Named, func(word string) bool { return strings.HasPrefix(word, name+"=") })
+	}), s.Settings)
 }
 
 // warn says a thing once.
 func (s *Script) warn(topic string, line int, text string) {
+	if line > 0 {
+		text = fmt.Sprintf("line %d: %s", line, text)
+	}
 	if !s.warned[topic] {
-		s.warned[topic], s.Warnings = true, append(s.Warnings, fmt.Sprintf("line %d: %s", line, text))
+		s.warned[topic], s.Warnings = true, append(s.Warnings, text)
 	}
 }
 
-func (s *Script) directive(text string, line int, known []option) error {
-	words, err := split(text)
-	if err != nil {
-		return err
-	}
+func (s *Script) directive(words []string, line int, known []option) error {
 	options, rest, err := getopt(words, known)
 	switch {
 	case err != nil:

@@ -20,6 +20,8 @@ func TestDirectives(t *testing.T) {
 		"-w n[08-10],ada": "on=n08,n09,n10,ada", "-HW": "hold=true wait=true", "--nice": "priority=-100", `-J "a#b"#c`: "name=a#b",
 		"-d afterok:1:2,afterany:3": "after=1,2 after-any=3", "--no-req": "once=true", "--me=1": "could be", "--time = 5": "not an option",
 		"--mem=1 --mem-per-cpu=1": "keep one", "--outptu=1": "--output?",
+		"--gres=gpu:1,lscratch:10": "gpus=1", "--gres=tmpspace:10G": "gpus=0", "-d afterok:12_2": "task of an array", "-d afterok:fit_2": "after=fit_2",
+		"--sockets-per-node=2 --ntasks-per-socket=3": "tasks-per-node=6", "-n4 --sockets-per-node=2 --ntasks-per-socket=3": "", "--signal=NOPE@5": "as in B:USR1@60",
 	} {
 		s, err := Parse("#!/bin/sh\n#SBATCH "+directive, noFlags)
 		if err != nil {
@@ -35,6 +37,25 @@ func TestDirectives(t *testing.T) {
 		if strings.Join(got, " ") != want {
 			t.Errorf("%s gives %q; want %q", directive, got, want)
 		}
+	}
+}
+
+func TestSignal(t *testing.T) {
+	for text, want := range map[string]string{"B:USR1@90": "{SIGUSR1 1m30s true}", "12": "{SIGUSR2 1m0s false}", "R:sigterm@0": "{SIGTERM 0s false}"} {
+		if w, err := parseSignal(text); err != nil || fmt.Sprint(w) != want {
+			t.Errorf("%s gives %v, %v; want %s", text, w, err, want)
+		}
+	}
+}
+
+func TestStepOnFewerHosts(t *testing.T) {
+	hosts := []Room{{CPUs: 2}, {CPUs: 2}}
+	s, err := ParseStep([]string{"-N1", "x"}, func(name string) string { return map[string]string{"SLURM_NTASKS_PER_NODE": "2"}[name] })
+	if err == nil {
+		err = s.Settle(hosts, 4, 1)
+	}
+	if err != nil || !slices.Equal(s.Place(hosts), []int{2, 0}) {
+		t.Errorf("got %+v, %v", s, err)
 	}
 }
 

@@ -25,6 +25,8 @@ type Step struct {
 	Overlap                                 bool // it waits for no other step
 	Overcommit                              bool // and may have more tasks than CPUs
 	MPI                                     string
+
+	jobTasksPerNode int
 }
 
 // stepIdle are the options that srun accepts and has no use for.
@@ -48,6 +50,7 @@ func ParseStep(args []string, getenv func(string) string) (*Step, error) {
 		}
 	}
 	s := &Step{Argv: argv, Overlap: getenv("SLURM_STEP_ID") != "" || getenv("SLURM_OVERLAP") != ""}
+	s.jobTasksPerNode, _ = count(getenv("SLURM_NTASKS_PER_NODE"), 1, model.MaxRanks) // it may not be set
 	for _, o := range options {
 		if err := s.take(o); err != nil {
 			return nil, fmt.Errorf("%s: %w", o.as, err)
@@ -130,6 +133,9 @@ func (s *Step) Settle(hosts []Room, tasks, cpusPerTask int) error {
 		return fmt.Errorf("it asks for %s, and %d of the job's can be used", model.Count(max(s.Nodes, 1), "host"), len(hosts))
 	}
 	nodes := min(cmp.Or(s.MostNodes, len(hosts)), len(hosts))
+	if s.jobTasksPerNode > 0 { // a step on some of the hosts has their share
+		tasks = min(tasks, nodes*s.jobTasksPerNode)
+	}
 	if s.Tasks = cmp.Or(s.Tasks, nodes*s.TasksPerNode, tasks, nodes); s.Nodes == 0 && s.TasksPerNode > 0 {
 		nodes = min(nodes, divideUp(s.Tasks, s.TasksPerNode))
 	}

@@ -90,7 +90,7 @@ func parseGPUs(text string) (total int, typed bool, err error) {
 
 // parseGres reads gpu[:TYPE][:N], the only resource that hosts have.
 func parseGres(text string) (total int, typed bool, err error) {
-	if strings.EqualFold(text, "none") {
+	if text, _ = lessScratch(text); text == "" || strings.EqualFold(text, "none") {
 		return 0, false, nil
 	}
 	var gpus []string
@@ -105,6 +105,40 @@ func parseGres(text string) (total int, typed bool, err error) {
 		gpus = append(gpus, cmp.Or(rest, "1"))
 	}
 	return parseGPUs(strings.Join(gpus, ","))
+}
+
+// lessScratch takes out of a list of resources those by which clusters hand out local disk.
+func lessScratch(text string) (rest, scratch string) {
+	return strings.Join(slices.DeleteFunc(strings.Split(text, ","), func(part string) bool {
+		kind, _, _ := strings.Cut(strings.TrimPrefix(strings.ToLower(part), "gres:"), ":")
+		is := slices.ContainsFunc([]string{"scratch", "tmp", "disk", "ssd", "nvme"}, func(word string) bool { return strings.Contains(kind, word) })
+		if is {
+			scratch = part
+		}
+		return is
+	}), ","), scratch
+}
+
+// linuxSignals are by number, which is the host's and may not be the submitter's.
+const linuxSignals = "0 HUP INT QUIT ILL TRAP ABRT BUS FPE KILL USR1 SEGV USR2 PIPE ALRM TERM STKFLT CHLD CONT STOP TSTP TTIN TTOU URG XCPU XFSZ VTALRM PROF WINCH"
+
+// parseSignal reads [R][B]:SIGNAL[@SECONDS]. R is about reservations.
+func parseSignal(text string) (w model.Warning, err error) {
+	spec := strings.ToUpper(text)
+	if to, rest, has := strings.Cut(spec, ":"); has && strings.Trim(to, "RB") == "" {
+		w.Script, spec = strings.Contains(to, "B"), rest
+	}
+	name, seconds, _ := strings.Cut(strings.TrimPrefix(spec, "SIG"), "@")
+	names := strings.Fields(linuxSignals)
+	if n, err := count(name, 1, len(names)-1); err == nil {
+		name = names[n]
+	}
+	before, err := count(cmp.Or(seconds, "60"), 0, 65535)
+	if err != nil || !slices.Contains(names[1:], name) {
+		return w, fmt.Errorf("%q is not [B:]SIGNAL[@SECONDS], as in B:USR1@60", text)
+	}
+	w.Signal, w.Before = "SIG"+name, time.Duration(before)*time.Second
+	return w, nil
 }
 
 // parseArray respells an array for --array, whose parts may not overlap.

@@ -2199,8 +2199,11 @@ type Script struct {
 	Stdout        []byte                 `protobuf:"bytes,4,opt,name=stdout,proto3" json:"stdout,omitempty"`
 	Stderr        []byte                 `protobuf:"bytes,5,opt,name=stderr,proto3" json:"stderr,omitempty"`
 	Append        bool                   `protobuf:"varint,6,opt,name=append,proto3" json:"append,omitempty"`
-	Tasks         uint32                 `protobuf:"varint,7,opt,name=tasks,proto3" json:"tasks,omitempty"` // on all hosts
-	Cpus          uint32                 `protobuf:"varint,8,opt,name=cpus,proto3" json:"cpus,omitempty"`   // for each of those
+	Tasks         uint32                 `protobuf:"varint,7,opt,name=tasks,proto3" json:"tasks,omitempty"`                                    // on all hosts
+	Cpus          uint32                 `protobuf:"varint,8,opt,name=cpus,proto3" json:"cpus,omitempty"`                                      // for each of those
+	Signal        string                 `protobuf:"bytes,9,opt,name=signal,proto3" json:"signal,omitempty"`                                   // for its steps,
+	SignalBefore  int64                  `protobuf:"varint,10,opt,name=signal_before,json=signalBefore,proto3" json:"signal_before,omitempty"` // this many nanoseconds before the time limit
+	SignalScript  bool                   `protobuf:"varint,11,opt,name=signal_script,json=signalScript,proto3" json:"signal_script,omitempty"` // for the script instead
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2289,6 +2292,27 @@ func (x *Script) GetCpus() uint32 {
 		return x.Cpus
 	}
 	return 0
+}
+
+func (x *Script) GetSignal() string {
+	if x != nil {
+		return x.Signal
+	}
+	return ""
+}
+
+func (x *Script) GetSignalBefore() int64 {
+	if x != nil {
+		return x.SignalBefore
+	}
+	return 0
+}
+
+func (x *Script) GetSignalScript() bool {
+	if x != nil {
+		return x.SignalScript
+	}
+	return false
 }
 
 type Checkpointing struct {
@@ -3941,7 +3965,7 @@ const file_node_proto_rawDesc = "" +
 	"\n" +
 	"checkpoint\x18\a \x01(\v2\x16.lull.v1.CheckpointingR\n" +
 	"checkpoint\x12'\n" +
-	"\x06script\x18\b \x01(\v2\x0f.lull.v1.ScriptR\x06script\"\xb8\x01\n" +
+	"\x06script\x18\b \x01(\v2\x0f.lull.v1.ScriptR\x06script\"\x9a\x02\n" +
 	"\x06Script\x12\x12\n" +
 	"\x04text\x18\x01 \x01(\fR\x04text\x12\x12\n" +
 	"\x04word\x18\x02 \x01(\rR\x04word\x12\x14\n" +
@@ -3950,7 +3974,11 @@ const file_node_proto_rawDesc = "" +
 	"\x06stderr\x18\x05 \x01(\fR\x06stderr\x12\x16\n" +
 	"\x06append\x18\x06 \x01(\bR\x06append\x12\x14\n" +
 	"\x05tasks\x18\a \x01(\rR\x05tasks\x12\x12\n" +
-	"\x04cpus\x18\b \x01(\rR\x04cpus\"Q\n" +
+	"\x04cpus\x18\b \x01(\rR\x04cpus\x12\x16\n" +
+	"\x06signal\x18\t \x01(\tR\x06signal\x12#\n" +
+	"\rsignal_before\x18\n" +
+	" \x01(\x03R\fsignalBefore\x12#\n" +
+	"\rsignal_script\x18\v \x01(\bR\fsignalScript\"Q\n" +
 	"\rCheckpointing\x12\x12\n" +
 	"\x04path\x18\x01 \x01(\fR\x04path\x12\x16\n" +
 	"\x06signal\x18\x02 \x01(\tR\x06signal\x12\x14\n" +
