@@ -77,7 +77,7 @@ func named(nodes []*node, name string) *node {
 	return nodes[slices.IndexFunc(nodes, func(n *node) bool { return n.name == name })]
 }
 
-const refusesGuests = "[lend]\naccept = \"job.owner == 'nobody'\"\n"
+const refusesGuests = "[lend]\naccept = \"job.owner == 'no such owner'\"\n"
 
 // It doesn't run beside other tests, which its sixty daemons would starve.
 func TestCampus(t *testing.T) {

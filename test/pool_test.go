@@ -210,3 +210,12 @@ func TestWorkAvoidsALoadedHost(t *testing.T) {
 	}
 	ada.start("run", "--on", "bob", "true").await("owner")
 }
+
+func TestAMemberThatIsDownSaysSo(t *testing.T) {
+	t.Parallel()
+	_, bob := newPair(t)
+	bob.lull("down").ok()
+	contains(t, bob.run("-v", "true").exits(0).stderr, "cut off from its pool")
+	contains(t, bob.lull("submit", "true").exits(0).stderr, "cut off from its pool")
+	bob.lull("fetch").fails(2, "the usage is `lull fetch JOB`")
+}

@@ -137,13 +137,19 @@ func TestRestart(t *testing.T) {
 
 func TestALaterReleasesFlagIsRefused(t *testing.T) {
 	t.Parallel()
-	t.Run("by this release", func(t *testing.T) { refusesUnknownField(t, binary()) })
-	t.Run("for the previous one", func(t *testing.T) { refusesUnknownField(t, previous(t)) })
+	t.Run("by this release", refusesUnknownField)
+	t.Run("for the previous one", func(t *testing.T) {
+		ada := newNode(t, "ada")
+		ada.program = previous(t)
+		ada.up().program = ""
+		ada.write("job.sh", "#!/bin/sh\n#SBATCH -c 1\ntrue\n")
+		ada.lull("submit", "-f", "job.sh").fails(1, "older version", "lull restart")
+		ada.lull("submit", "--after-any", ada.batch("true"), "true").fails(1, "older version", "lull restart")
+	})
 }
 
-func refusesUnknownField(t *testing.T, program string) {
+func refusesUnknownField(t *testing.T) {
 	ada := newNode(t, "ada")
-	ada.program = program
 	c, err := client.Dial(statedir.Dir(ada.up().state))
 	must(t, err)
 	defer c.Close()

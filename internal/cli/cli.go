@@ -114,6 +114,9 @@ func Main(args []string, serve Serve, sim func() *cobra.Command) int {
 	}
 	code, line := codeFailure, client.Explain(err).Error()
 	if _, ok := errors.AsType[usageError](err); ok || !started {
+		if strings.Contains(line, " arg(s), ") { // cobra's words for the wrong number of them
+			line = "the usage is `" + strings.TrimSuffix(command.UseLine(), " [flags]") + "`"
+		}
 		code, line = codeUsage, strings.Replace(fmt.Sprintf("%s; see `%s --help`", strings.Join(strings.Fields(line), " "), command.CommandPath()), "?; see `", "? See `", 1)
 	}
 	notice("%s", line)

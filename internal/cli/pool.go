@@ -80,7 +80,7 @@ func leaveCommand() *cobra.Command {
 func authorityCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use: "authority", Short: "Let a second node invite and revoke",
-		Example: "  ada$ lull authority export >pool.key\n  bob$ lull authority import pool.key",
+		Example: "  ada$ (umask 077; lull authority export >pool.key)\n  bob$ lull authority import pool.key",
 	}
 	command.AddCommand(&cobra.Command{
 		Use: "export", Short: "Print the pool's secret key", Args: cobra.NoArgs,

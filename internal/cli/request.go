@@ -64,7 +64,7 @@ func (t *taskFlags) bindNeeds(f *pflag.FlagSet) {
 		return int(n), err
 	}, "gpus", "N", "GPUs for a task")
 	f.BoolVar(&t.Needs.Exclusive, "exclusive", false, "share a host with no other guest")
-	f.Int32Var(&t.Priority, "priority", 0, "among your own jobs, the highest goes first and displaces the lower")
+	f.Int32Var(&t.Priority, "priority", 0, "among your own jobs, the highest `N` goes first and displaces the lower")
 	t.bindSteering(f)
 }
 

@@ -48,6 +48,9 @@ copied now, as for lull submit. It is stopped with SIGTERM.`,
 			case task.line == nil && isShellLine(args):
 				return usage("%q is not a program; to run a shell line, put -c before it", args[0])
 			}
+			if len(task.Out) > 0 {
+				notice("--out does nothing for a service; what it writes is kept only under --state")
+			}
 			request.Batch = &pb.Batch{Name: name, Tasks: 1, Title: client.Title(args)}
 			if task.line != nil {
 				request.Batch.Title = wire.Text(*task.line)

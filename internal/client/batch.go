@@ -19,6 +19,9 @@ func (c *Client) Jobs() pb.JobsClient { return pb.NewJobsClient(c.conn) }
 
 // Submit returns once the job is on its home's disk. items are its list, each followed by a NUL.
 func (c *Client) Submit(ctx context.Context, r *pb.BatchRequest, items []byte, w Watcher) error {
+	if err := c.checkAge(ctx, r.GetRequest()); err != nil {
+		return err
+	}
 	stream, err := c.Work.Submit(ctx)
 	if err != nil {
 		return err

@@ -65,7 +65,6 @@ func Dial(dir statedir.Dir) (*Client, error) {
 			}
 			return nil, ErrNoDaemon
 		}),
-		grpc.WithChainUnaryInterceptor(checkCall), grpc.WithChainStreamInterceptor(checkStream),
 		grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(wire.MaxLocalMessage)), grpc.WithDisableRetry(), grpc.WithIdleTimeout(0),
 		grpc.WithStaticStreamWindowSize(wire.LocalWindow), grpc.WithStaticConnWindowSize(wire.LocalWindow),
 		grpc.WithReadBufferSize(wire.LocalBuffer), grpc.WithWriteBufferSize(wire.LocalBuffer))...)

@@ -13,6 +13,7 @@ import (
 
 	"golang.org/x/sys/unix"
 	"golang.org/x/term"
+	"google.golang.org/protobuf/proto"
 
 	"github.com/lullpool/lull/internal/core/model"
 	"github.com/lullpool/lull/internal/wire/pb"
@@ -64,14 +65,18 @@ func (c *Client) Run(ctx context.Context, r *pb.Request, tty bool, w Watcher) (c
 			passOnInterrupt()
 		}
 	}()
+	// protobuf builds a type's coder at its first use. That is done while the node is waited for anyway.
+	first := &pb.RunInput{Body: &pb.RunInput_Request{Request: r}}
+	proto.Size(first)
 	if a.stream, err = c.Work.Run(ctx); err != nil {
 		return 0, err
 	}
-	if err := a.stream.Send(&pb.RunInput{Body: &pb.RunInput_Request{Request: r}}); err != nil && !errors.Is(err, io.EOF) {
+	if err := a.stream.Send(first); err != nil && !errors.Is(err, io.EOF) {
 		return 0, err
 	}
 	// The task is already on its way while this is set up.
 	go a.forwardSignals(ctx, a.catchSignals(), cancel)
+	proto.Size(&pb.RunOutput{Body: &pb.RunOutput_Frame{Frame: &pb.Frame{}}})
 	for {
 		out, err := a.stream.Recv()
 		if killed, ok := errors.AsType[killedBy](context.Cause(ctx)); ok {

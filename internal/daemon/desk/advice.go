@@ -23,6 +23,8 @@ func (s *submission) advise(ctx context.Context) {
 		s.client.Notice("the job is queued, but no known host can run it: %s", why.Line())
 	} else if why.TooFew {
 		s.client.Notice("the job is queued, but %s; `lull why` has each host's reason", why.Summary)
+	} else if err := s.Service.Home.Trouble(); err != nil {
+		s.client.Notice("the job is queued, but %v", err)
 	}
 	for _, id := range s.Batch.GetAfter() {
 		a, _ := s.jobsOn(s.home).Status(ctx, &pb.JobRef{Id: id, User: s.user.Name})

@@ -77,6 +77,9 @@ func (s *Service) Run(stream pb.Work_RunServer) error {
 	for _, line := range s.Warnings(first.GetRequest()) {
 		c.Notice("%s", line)
 	}
+	if err := s.Trouble(); err != nil {
+		c.Send(&pb.RunOutput{Body: &pb.RunOutput_Aside{Aside: wire.Text(err.Error())}})
+	}
 	var current atomic.Pointer[session]
 	go forward(stream, &current)
 	code := 0

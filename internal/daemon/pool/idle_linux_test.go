@@ -3,48 +3,17 @@ package pool
 import (
 	"flag"
 	"fmt"
-	"os"
-	"path/filepath"
-	"regexp"
 	"strings"
 	"testing"
 	"time"
 )
 
 var (
-	idleFor     = flag.Duration("idle", 0, "how long TestIdleCost and TestIdleTraffic measure; zero skips them")
+	idleFor     = flag.Duration("idle", 0, "how long TestIdleTraffic measures; zero skips it")
 	idleMembers = flag.Int("members", 10, "the size of TestIdleTraffic's cluster")
 )
 
-// TestIdleCost reports, and asserts nothing.
-func TestIdleCost(t *testing.T) {
-	if *idleFor == 0 {
-		t.Skip("a measurement: give -idle 30s")
-	}
-	_, m := pooled(t, "ada", "bob", "cat", "dan")
-	proc := fmt.Sprint("/proc/", m[1].cmd.Process.Pid)
-	used := func() (total time.Duration) {
-		threads, err := filepath.Glob(proc + "/task/*/schedstat")
-		check(t, err)
-		for _, path := range threads {
-			var ns time.Duration
-			data, err := os.ReadFile(path)
-			check(t, err)
-			_, err = fmt.Sscan(string(data), &ns)
-			check(t, err)
-			total += ns
-		}
-		return total
-	}
-	time.Sleep(*idleFor / 4) // the news of the joins dies down
-	before := used()
-	time.Sleep(*idleFor)
-	memory, err := os.ReadFile(proc + "/smaps_rollup")
-	check(t, err)
-	t.Logf("%.3f%% of a core; %s", 100*float64(used()-before)/float64(*idleFor), regexp.MustCompile(`(?m)^[RP]ss:.*`).FindAll(memory, -1))
-}
-
-// TestIdleTraffic reports what Traffic counts in one cluster, beside the interface's count.
+// TestIdleTraffic gives what Traffic counts in one cluster, beside the interface's count.
 func TestIdleTraffic(t *testing.T) {
 	if *idleFor == 0 {
 		t.Skip("a measurement: give -idle 120s")
@@ -55,6 +24,10 @@ func TestIdleTraffic(t *testing.T) {
 	}
 	_, m := pooled(t, names...)
 	for _, n := range m {
+		// Linux forgets unused neighbours, and then broadcasts for them, only in a table of over 128. These nodes share one table.
+		if len(m) <= 128 {
+			n.do("sh", "echo 3600 >/proc/sys/net/ipv4/neigh/eth0/gc_stale_time")
+		}
 		n.do("publish", strings.Repeat("x", 300))
 	}
 	count := func() (counted, onWire float64) {
@@ -76,4 +49,7 @@ func TestIdleTraffic(t *testing.T) {
 	countedAfter, onWireAfter := count()
 	each := float64(len(m)) * idleFor.Seconds()
 	t.Logf("%.0f B/s a node, in and out; its interface says %.0f", (countedAfter-counted)/each, (onWireAfter-onWire)/each)
+	if (onWireAfter-onWire)/each > 1000 {
+		t.Error("that is over 1 KB/s")
+	}
 }
