@@ -234,3 +234,16 @@ func TestScriptSpreadsItsTasks(t *testing.T) {
 	ada.write("job.sh", "#!/bin/sh\n#SBATCH -N 1 -n 3\ntrue\n")
 	contains(t, ada.lull("submit", "-f", "job.sh").exits(0).stderr, "no known host can run it")
 }
+
+func TestDeepShellText(t *testing.T) {
+	t.Parallel()
+	ada := newNode(t, "ada")
+	ada.write("deep.sh", "#!/bin/sh\n#SBATCH -c 2\n"+strings.Repeat("$(", 400_000))
+	contains(t, ada.lull("submit", "--dry-run", "-f", "deep.sh").ok(), `"cpus": 2`)
+	for depth, want := range map[int]string{40_000: "levels deep", 400_000: "128 KiB"} {
+		ada.write("deep.toml", "array = '1-2'\ncommand = 'echo {} "+strings.Repeat("$(", depth)+"'")
+		ada.lull("submit", "--dry-run", "-f", "deep.toml").fails(2, want, "put it in a script")
+	}
+	ada.write("large.sh", "#!/bin/sh\n"+strings.Repeat("#", 1<<20))
+	contains(t, ada.lull("submit", "--dry-run", "-f", "large.sh").stderr, "1 MiB")
+}

@@ -2,22 +2,20 @@ package files
 
 import (
 	"errors"
-	"io"
 	"math"
-	"runtime"
 	"strings"
 
 	"mvdan.cc/sh/v3/expand"
 	"mvdan.cc/sh/v3/syntax"
+
+	"github.com/lullpool/lull/internal/shellsyntax"
 )
 
 // The daemon expands a user's shell line, a few bytes of which can stand for gigabytes.
 const (
-	maxEffort    = 64 << 20  // about the bytes that one command's search may handle
-	maxLine      = 128 << 10 // Linux takes no longer argument
-	maxExpansion = 1 << 20   // of one word
-	maxBraces    = 64        // in one word
-	maxNesting   = 5000      // of the parser's calls, and of what it gives
+	maxEffort    = 64 << 20 // about the bytes that one command's search may handle
+	maxExpansion = 1 << 20  // of one word
+	maxBraces    = 64       // in one word
 
 	itemEffort  = 32       // of each word or name, beyond its bytes
 	parseEffort = 16       // of each byte of a line
@@ -61,42 +59,25 @@ func (e *effort) spendOn(w *syntax.Word, values int) bool {
 
 // parse gives nil for a line that is wrong, or past a limit.
 func (e *effort) parse(line string) *syntax.File {
-	if !e.allows(len(line) <= maxLine) || !e.spend(parseEffort*len(line)) {
+	if !e.allows(len(line) <= shellsyntax.MaxLine) || !e.spend(parseEffort*len(line)) {
 		return nil
 	}
-	file, err := syntax.NewParser().Parse(shallowReader{strings.NewReader(line)}, "")
-	if !e.allows(!errors.Is(err, errEffort)) || err != nil {
+	file, err := shellsyntax.Parse(line)
+	if !e.allows(!errors.Is(err, shellsyntax.ErrTooDeep)) || err != nil {
 		return nil
 	}
 	return file
 }
 
-// shallowReader fails when it is called from too deep a stack. The parser has no
-// limit on nesting of its own, but it reads a kilobyte at a time.
-type shallowReader struct{ io.Reader }
-
-func (r shallowReader) Read(b []byte) (int, error) {
-	if runtime.Callers(maxNesting, make([]uintptr, 1)) > 0 {
-		return 0, errEffort
-	}
-	return r.Reader.Read(b)
-}
-
 // walk visits the nodes of a tree while there is effort left, but for those that lie too deep.
 func (e *effort) walk(root syntax.Node, visit func(syntax.Node)) {
-	depth := 0
-	syntax.Walk(root, func(node syntax.Node) bool {
-		if node == nil { // the end of the children
-			depth--
-			return true
-		}
-		if !e.allows(depth < maxNesting) || !e.spend(1) {
+	e.allows(shellsyntax.Walk(root, func(node syntax.Node) bool {
+		if !e.spend(1) {
 			return false
 		}
-		depth++
 		visit(node)
 		return true
-	})
+	}))
 }
 
 // variables is an environment that is cheap to add to.

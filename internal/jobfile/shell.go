@@ -8,6 +8,7 @@ import (
 	"mvdan.cc/sh/v3/syntax"
 
 	"github.com/lullpool/lull/internal/core/model"
+	"github.com/lullpool/lull/internal/shellsyntax"
 )
 
 // mark stands for the placeholder while a line is parsed: it is a plain word,
@@ -22,8 +23,13 @@ func ShellLine(line string) (rewritten string, words []string, err error) {
 		return line, nil, nil
 	}
 	marked := strings.ReplaceAll(line, model.Placeholder, mark)
-	file, err := syntax.NewParser().Parse(strings.NewReader(marked), "")
-	if err != nil {
+	if len(line) > shellsyntax.MaxLine {
+		return "", nil, errors.New("the shell line is longer than Linux's limit of 128 KiB; put it in a script")
+	}
+	file, err := shellsyntax.Parse(marked)
+	if errors.Is(err, shellsyntax.ErrTooDeep) {
+		return "", nil, fmt.Errorf("the shell line can't be read, as %w; put it in a script", err)
+	} else if err != nil {
 		return "", nil, fmt.Errorf("the shell line has an error at %s", strings.ReplaceAll(err.Error(), mark, model.Placeholder))
 	}
 	var out strings.Builder

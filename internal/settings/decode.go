@@ -34,17 +34,28 @@ func Decode[T any](data []byte, manual string, noSuchKey func([]string) string) 
 				text = `this setting takes a list; write it like ["one", "two"]`
 			}
 		}
-		if lines := strings.Split(string(data), "\n"); line <= len(lines) && strings.ContainsAny(lines[line-1], "“”‘’") {
-			text = "it has curly quotes; type straight ones"
-		} else if line <= len(lines) && regexp.MustCompile(`^[^"'#]*=\s*[^\s"'\[{]*[A-Za-z/][^"']*$`).MatchString(lines[line-1]) && !strings.Contains(text, ";") {
-			text = "text, sizes and durations need quotes around them, as in mode = \"idle\""
-		}
+		text = Slip(string(data), line, text)
 		return config, fmt.Errorf("line %d: %s", line, text)
 	}
 	if err != nil {
 		return config, fmt.Errorf("line %d: %w", lineOf[T](err, data), err)
 	}
 	return config, nil
+}
+
+// Slip names the common mistake in typing TOML that a line has, or else returns what the decoder said of it.
+func Slip(text string, line int, said string) string {
+	switch lines := strings.Split(text, "\n"); {
+	case line < 1 || line > len(lines):
+	case strings.ContainsAny(lines[line-1], "“”‘’"):
+		return "it has curly quotes; type straight ones"
+	case strings.Contains(lines[line-1], "\u00a0"):
+		return "it has a no-break space; type a plain one"
+	case strings.Contains(said, ";") || strings.Contains(said, "already"):
+	case regexp.MustCompile(`^[^"'#]*=\s*[^\s"'\[{]*[A-Za-z/:-][^"']*$`).MatchString(lines[line-1]):
+		return `text, sizes, ranges and durations need quotes around them, as in memory = "4G"`
+	}
+	return said
 }
 
 // lineOf finds the line that gives an error. The decoder doesn't say, when a

@@ -13,6 +13,7 @@ import (
 
 	"github.com/lullpool/lull/internal/core/rule"
 	"github.com/lullpool/lull/internal/jobfile"
+	"github.com/lullpool/lull/internal/settings"
 )
 
 // Job is one job of a job.toml.
@@ -77,13 +78,7 @@ func explainTOML(text string, err error) error {
 		return errors.New(why)
 	}
 	line, _ := bad.Position()
-	if lines := strings.Split(text, "\n"); line <= len(lines) && strings.ContainsAny(lines[line-1], "“”‘’") {
-		why = "it has curly quotes; type straight ones"
-	} else if line <= len(lines) && strings.Contains(lines[line-1], "\u00a0") {
-		why = "it has a no-break space; type a plain one"
-	} else if line <= len(lines) && strings.Contains(lines[line-1], "=") && !strings.ContainsAny(lines[line-1], `"'`) && !strings.Contains(why, "already") {
-		why = `text, sizes, ranges and durations need quotes around them, as in memory = "4G"`
-	}
+	why = settings.Slip(text, line, why)
 	return fmt.Errorf("line %d: %s", line, why)
 }
 

@@ -7,6 +7,8 @@ import (
 	"strings"
 
 	"mvdan.cc/sh/v3/syntax"
+
+	"github.com/lullpool/lull/internal/shellsyntax"
 )
 
 // IsShell reports whether a shell runs the script.
@@ -44,7 +46,7 @@ func (s *Script) Inspect(there func(path string, whole bool) bool) {
 	if !s.IsShell() {
 		return
 	}
-	file, err := syntax.NewParser().Parse(strings.NewReader(s.Text), "")
+	file, err := shellsyntax.Parse(s.Text)
 	if err != nil { // its shell may know better
 		return
 	}
@@ -59,7 +61,7 @@ func (s *Script) Inspect(there func(path string, whole bool) bool) {
 			}
 		}
 	}
-	syntax.Walk(file, func(node syntax.Node) bool {
+	shellsyntax.Walk(file, func(node syntax.Node) bool {
 		switch n := node.(type) {
 		case *syntax.Assign:
 			look(n.Value)

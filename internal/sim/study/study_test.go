@@ -76,7 +76,7 @@ func TestBadScenarios(t *testing.T) {
 		"":                                            "no hosts",
 		oneHost:                                       "no work",
 		"durration = \"1h\"":                          `line 1: a scenario has no "durration"`,
-		"\nduration = 1h":                             "line 2: text, sizes and durations need quotes",
+		"\nduration = 1h":                             "line 2: text, sizes, ranges and durations need quotes",
 		oneHost + oneHost + work:                      "two clusters have the path /",
 		oneHost + "owner = \"kim\"":                   "there is no [owner.kim]",
 		oneHost + "count = 5000":                      "count is 5000; give one from 1 to 1000",

@@ -1,0 +1,56 @@
+// Package shellsyntax parses users' shell text in bounded memory.
+package shellsyntax
+
+import (
+	"errors"
+	"io"
+	"runtime"
+	"strings"
+
+	"mvdan.cc/sh/v3/syntax"
+)
+
+const (
+	// MaxLine is the longest argument that Linux takes.
+	MaxLine    = 128 << 10
+	maxNesting = 5000 // of the parser's calls, and of what it gives
+)
+
+// ErrTooDeep says that a text is past the limit on nesting.
+var ErrTooDeep = errors.New("it is nested hundreds of levels deep")
+
+// Parse reads a line or a script.
+func Parse(text string) (*syntax.File, error) {
+	return syntax.NewParser().Parse(shallowReader{strings.NewReader(text)}, "")
+}
+
+// shallowReader fails when it is called from too deep a stack. The parser has no
+// limit on nesting of its own, but it reads a kilobyte at a time.
+type shallowReader struct{ io.Reader }
+
+func (r shallowReader) Read(b []byte) (int, error) {
+	if runtime.Callers(maxNesting, make([]uintptr, 1)) > 0 {
+		return 0, ErrTooDeep
+	}
+	return r.Reader.Read(b)
+}
+
+// Walk is syntax.Walk, but it leaves out the nodes that lie too deep, and reports whether there were none.
+func Walk(root syntax.Node, visit func(syntax.Node) bool) (whole bool) {
+	depth, whole := 0, true
+	syntax.Walk(root, func(node syntax.Node) bool {
+		switch {
+		case node == nil: // the end of the children
+			depth--
+		case depth >= maxNesting:
+			whole = false
+			return false
+		case visit(node):
+			depth++
+		default:
+			return false
+		}
+		return true
+	})
+	return whole
+}
