@@ -95,6 +95,10 @@ const spin = `sh -c 'while :; do :; done'`
 // fill starts a guest for each core, and returns the job.
 func (p *pool) fill(host *node, line string) string {
 	job := p.home.lull("submit", "--on", host.name(), "--array", fmt.Sprint("1-", runtime.NumCPU()), "-c", line)
+	until("the guests are admitted", func() bool {
+		time.Sleep(100 * time.Millisecond) // asking without a pause would be the owner's load, and keep them out
+		return len(host.guests()) == runtime.NumCPU()
+	})
 	host.awaitGuests(runtime.NumCPU(), "running")
 	return job
 }
