@@ -81,30 +81,11 @@ func referenceAt(file *syntax.File, offset uint) (reference string, err error) {
 func plainWords(file *syntax.File) (words []string) {
 	syntax.Walk(file, func(node syntax.Node) bool {
 		if word, ok := node.(*syntax.Word); ok {
-			if text, plain := literal(word.Parts); plain && strings.Contains(text, mark) {
+			if text, plain := shellsyntax.Literal(word.Parts); plain && strings.Contains(text, mark) {
 				words = append(words, strings.ReplaceAll(text, mark, model.Placeholder))
 			}
 		}
 		return true
 	})
 	return words
-}
-
-func literal(parts []syntax.WordPart) (text string, plain bool) {
-	for _, part := range parts {
-		switch p := part.(type) {
-		case *syntax.Lit:
-			text += p.Value
-		case *syntax.SglQuoted:
-			text += p.Value
-		case *syntax.DblQuoted:
-			inner, plain := literal(p.Parts)
-			if text += inner; !plain {
-				return "", false
-			}
-		default:
-			return "", false
-		}
-	}
-	return text, true
 }

@@ -54,3 +54,23 @@ func Walk(root syntax.Node, visit func(syntax.Node) bool) (whole bool) {
 	})
 	return whole
 }
+
+// Literal returns a word's text up to its first expansion.
+func Literal(parts []syntax.WordPart) (text string, whole bool) {
+	for _, part := range parts {
+		switch p := part.(type) {
+		case *syntax.Lit:
+			text += p.Value
+		case *syntax.SglQuoted:
+			text += p.Value
+		case *syntax.DblQuoted:
+			inner, whole := Literal(p.Parts)
+			if text += inner; !whole {
+				return text, false
+			}
+		default:
+			return text, false
+		}
+	}
+	return text, true
+}

@@ -95,7 +95,7 @@ func (s *Script) Inspect(there func(path string, whole bool) bool) {
 
 // absolutePath returns the path in a word such as /data/in, --from=/data or "/scratch/$USER", or "".
 func absolutePath(w *syntax.Word) (name string, whole bool) {
-	name, whole = literal(w.Parts)
+	name, whole = shellsyntax.Literal(w.Parts)
 	if strings.HasPrefix(name, "-") {
 		_, name, _ = strings.Cut(name, "=")
 	}
@@ -109,24 +109,4 @@ func absolutePath(w *syntax.Word) (name string, whole bool) {
 		return "", false
 	}
 	return name, whole
-}
-
-// literal returns a word's text up to its first expansion.
-func literal(parts []syntax.WordPart) (text string, whole bool) {
-	for _, part := range parts {
-		switch p := part.(type) {
-		case *syntax.Lit:
-			text += p.Value
-		case *syntax.SglQuoted:
-			text += p.Value
-		case *syntax.DblQuoted:
-			inner, whole := literal(p.Parts)
-			if text += inner; !whole {
-				return text, false
-			}
-		default:
-			return text, false
-		}
-	}
-	return text, true
 }
