@@ -119,16 +119,8 @@ func (s *Script) take(o given, line int) (err error) {
 		w.gpusPerTask = gpus(parseGPUs)
 	case "distribution":
 		w.cyclic, err = parseDistribution(o.value)
-	case "input":
-		s.Stdin = fileName(o.value)
-	case "output":
-		s.Stdout = fileName(o.value)
-	case "error":
-		s.Stderr = fileName(o.value)
-	case "open-mode":
-		s.Append, err = parseOpenMode(o.value)
-	case "export":
-		s.Export, err = parseExport(o.value)
+	case "input", "output", "error", "open-mode", "export":
+		err = s.Surroundings.take(o)
 	case "parsable", "quiet", "verbose", "ignore-pbs", "wait-all-nodes": // as it is anyway
 	case "begin":
 		if !strings.EqualFold(o.value, "now") {
@@ -163,13 +155,6 @@ func (s *Script) countSockets() {
 			s.warn(o.as, o.line, o.as+" means nothing here, and is ignored")
 		}
 	}
-}
-
-func fileName(text string) string {
-	if strings.EqualFold(text, "none") {
-		return "/dev/null"
-	}
-	return text
 }
 
 // isArrayTask reports whether a word is like 1234_5, Slurm's name for one task of an array.

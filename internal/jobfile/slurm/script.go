@@ -19,10 +19,8 @@ type Script struct {
 	Settings    []jobfile.Setting // all that submit has a flag for
 	Warnings    []string
 
-	Stdin, Stdout, Stderr string // patterns; "" where none was given
-	Append                bool
-	Export                Export
-	Warning               model.Warning
+	Surroundings
+	Warning model.Warning
 
 	wants   wants
 	warned  map[string]bool

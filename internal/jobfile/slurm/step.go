@@ -13,18 +13,18 @@ import (
 
 // Step is what srun is asked to do. A number is 0 if it wasn't given.
 type Step struct {
-	Argv                                    []string
-	Tasks, TasksPerNode, CPUsPerTask        int
-	Nodes, MostNodes, Relative              int
-	GPUs, GPUsPerNode, GPUsPerTask          int
-	On, NotOn                               []string
-	Dir, Stdin, Stdout, Stderr              string
-	Export                                  Export
-	Time                                    time.Duration
-	Append, Label, Cyclic, KillOnBad, Quiet bool
-	Overlap                                 bool // it waits for no other step
-	Overcommit                              bool // and may have more tasks than CPUs
-	MPI                                     string
+	Surroundings
+	Argv                             []string
+	Tasks, TasksPerNode, CPUsPerTask int
+	Nodes, MostNodes, Relative       int
+	GPUs, GPUsPerNode, GPUsPerTask   int
+	On, NotOn                        []string
+	Dir                              string
+	Time                             time.Duration
+	Label, Cyclic, KillOnBad, Quiet  bool
+	Overlap                          bool // it waits for no other step
+	Overcommit                       bool // and may have more tasks than CPUs
+	MPI                              string
 
 	jobTasksPerNode int
 }
@@ -90,16 +90,8 @@ func (s *Step) take(o given) (err error) {
 		s.GPUsPerTask, _, err = parseGPUs(o.value)
 	case "chdir":
 		s.Dir = o.value
-	case "input":
-		s.Stdin = fileName(o.value)
-	case "output":
-		s.Stdout = fileName(o.value)
-	case "error":
-		s.Stderr = fileName(o.value)
-	case "open-mode":
-		s.Append, err = parseOpenMode(o.value)
-	case "export":
-		s.Export, err = parseExport(o.value)
+	case "input", "output", "error", "open-mode", "export":
+		err = s.Surroundings.take(o)
 	case "time":
 		s.Time, err = parseTime(o.value)
 	case "distribution":
