@@ -2,7 +2,6 @@ package client
 
 import (
 	"context"
-	"slices"
 
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
@@ -11,17 +10,14 @@ import (
 	"github.com/lullpool/lull/internal/wire/pb"
 )
 
-// A daemon refuses a request with a field that it doesn't know, except that the
-// first release's ignores the field. For that one, the client does the refusing.
-const firstRelease = "0.1.0"
-
+// checkAge refuses a request on behalf of a daemon of 0.1.0, which would ignore the fields that it
+// doesn't know. Later ones refuse those themselves, and are told apart by a call that 0.1.0 lacks.
 func (c *Client) checkAge(ctx context.Context, r *pb.Request) error {
 	if r.GetNeeds().GetLevel() < model.ScriptLevel {
 		return nil
 	}
-	list, err := c.Nodes(ctx, &pb.Empty{})
-	if slices.ContainsFunc(list.GetNodes(), func(n *pb.NodeInfo) bool { return n.GetSelf() && n.GetVersion() == firstRelease }) {
-		return status.Error(codes.Unimplemented, "the node would ignore a part of the request")
+	if _, err := c.Jobs().Browse(ctx, &pb.BrowseRequest{Job: &pb.JobRef{Id: r.GetId()}}); status.Code(err) == codes.Unimplemented {
+		return err
 	}
-	return err
+	return nil // there is no such job yet
 }
