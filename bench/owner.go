@@ -5,8 +5,10 @@ import (
 	"fmt"
 	"math"
 	"os"
+	"path/filepath"
 	"runtime"
 	"slices"
+	"strconv"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -26,11 +28,13 @@ func (n *node) guests() (guests []guest) {
 	return guests
 }
 
+func (n *node) hasGuests(count int, state string) bool {
+	guests := n.guests()
+	return len(guests) == count && !slices.ContainsFunc(guests, func(g guest) bool { return g.State != state })
+}
+
 func (n *node) awaitGuests(count int, state string) {
-	until(fmt.Sprint(count, " guests are ", state), func() bool {
-		guests := n.guests()
-		return len(guests) == count && !slices.ContainsFunc(guests, func(g guest) bool { return g.State != state })
-	})
+	until(fmt.Sprint(count, " guests are ", state), func() bool { return n.hasGuests(count, state) })
 }
 
 // eachTier measures a host of each tier that this user can have.
@@ -50,11 +54,11 @@ func (p *pool) eachTier(config string, flags []string, measure func(tier string,
 	}
 }
 
-// work keeps that many threads busy until stop, which returns how much they did.
-func work(threads int) (stop func() float64) {
+// work keeps that many threads busy until stop. done counts their steps.
+func work(threads int) (done *atomic.Int64, stop func()) {
 	var over atomic.Bool
-	var done atomic.Int64
 	var group sync.WaitGroup
+	done = new(atomic.Int64)
 	for range threads {
 		group.Go(func() {
 			for x := uint64(1); !over.Load(); done.Add(int64(x>>63 | 1)) {
@@ -64,27 +68,46 @@ func work(threads int) (stop func() float64) {
 			}
 		})
 	}
-	return func() float64 {
+	return done, func() {
 		over.Store(true)
 		group.Wait()
-		return float64(done.Load())
 	}
 }
 
-// speed returns the work done in a second, and the CPU time that it took. The second is far steadier on a virtual machine.
-func speed(threads int) (rate, cores float64) {
+// speed returns the steps done in a second, and the cores that they took.
+func speed(done *atomic.Int64) (rate, cores float64) {
 	used := func() float64 {
 		var usage unix.Rusage
 		check(unix.Getrusage(unix.RUSAGE_SELF, &usage))
 		return float64(usage.Utime.Nano()+usage.Stime.Nano()) / 1e9
 	}
-	done, before := 0.0, used()
-	elapsed := seconds(func() {
-		stop := work(threads)
-		time.Sleep(3 * time.Second)
-		done = stop()
-	})
-	return done / elapsed, (used() - before) / elapsed
+	steps, before := done.Load(), used()
+	elapsed := seconds(func() { time.Sleep(100 * time.Millisecond) })
+	return float64(done.Load()-steps) / elapsed, (used() - before) / elapsed
+}
+
+// kept compares an owner beside some processes, named by their directories in /proc, with one for whom they are stopped.
+// A machine's speed drifts over seconds and after each rest, so the owner never rests, and the two take short turns.
+func kept(processes []string, threads int) (rates, times []float64) {
+	done, stop := work(threads)
+	defer stop()
+	for range 40 * *rounds {
+		var stopped []int
+		for _, dir := range processes {
+			// A host with no freezer stops guests itself, and those must stay so.
+			status, _ := os.ReadFile(dir + "/status") // it may have ended
+			if pid := must(strconv.Atoi(filepath.Base(dir))); !strings.Contains(string(status), "(stopped)") && syscall.Kill(pid, syscall.SIGSTOP) == nil {
+				stopped = append(stopped, pid)
+			}
+		}
+		rateAlone, coresAlone := speed(done)
+		for _, pid := range stopped {
+			_ = syscall.Kill(pid, syscall.SIGCONT) // it may have been killed
+		}
+		rate, cores := speed(done)
+		rates, times = append(rates, rate/rateAlone), append(times, cores/coresAlone)
+	}
+	return rates, times
 }
 
 // percent gives the mean of some ratios, and its standard error.
@@ -117,28 +140,37 @@ func (p *pool) fill(host *node, line string) string {
 	job := p.home.lull("submit", "--on", host.name(), "--array", fmt.Sprint("1-", runtime.NumCPU()), "-c", line)
 	until("the guests are admitted", func() bool {
 		time.Sleep(100 * time.Millisecond) // asking without a pause would be the owner's load, and keep them out
-		return len(host.guests()) == runtime.NumCPU()
+		return host.hasGuests(runtime.NumCPU(), "running")
 	})
-	host.awaitGuests(runtime.NumCPU(), "running")
 	return job
+}
+
+// bare measures what the hardware takes from an owner on one core when the others are busy, as through a shared core or cache.
+func bare(p *pool) {
+	var spinners []string
+	for range runtime.NumCPU() - 1 {
+		c := p.home.command("chrt", "--idle", "0", "sh", "-c", "while :; do :; done")
+		dieWithBench(c.SysProcAttr)
+		check(c.Start())
+		defer func() { _, _ = c.Process.Kill(), c.Wait() }()
+		spinners = append(spinners, fmt.Sprint("/proc/", c.Process.Pid))
+	}
+	rates, times := kept(spinners, 1)
+	report("no Lull, the other cores busy, owner on 1", "the owner keeps %s of their speed, and %s of their CPU time", percent(rates), percent(times))
 }
 
 func owner(p *pool) {
 	cores := runtime.NumCPU()
+	bare(p)
 	p.eachTier("", nil, func(tier string, host *node) {
 		for _, kind := range []struct{ name, line string }{
 			{"plain", spin}, {"setsid and renice", "renice -n -20 $$; chrt -o -p 0 $$; setsid -w sh -c 'echo 0 >/proc/self/autogroup; while :; do :; done'"},
 		} {
 			for _, threads := range []int{1, cores} {
-				var rates, times []float64
-				for range *rounds {
-					job := p.fill(host, kind.line)
-					rate, cores := speed(threads)
-					p.home.lull("cancel", job)
-					host.awaitGuests(0, "")
-					rateAlone, coresAlone := speed(threads)
-					rates, times = append(rates, rate/rateAlone), append(times, cores/coresAlone)
-				}
+				job := p.fill(host, kind.line)
+				rates, times := kept(host.processes(), threads)
+				p.home.lull("cancel", job)
+				host.awaitGuests(0, "")
 				report(fmt.Sprintf("%s tier, %s, owner on %d", tier, kind.name, threads), "the owner keeps %s of their speed, and %s of their CPU time (target: %s)",
 					percent(rates), percent(times), map[string]string{"system": "98", "user": "96"}[tier])
 			}
@@ -170,7 +202,7 @@ func reclaim(p *pool) {
 		}
 		usual, worst := times(pause)
 		report(tier+" tier, lull pause", "%.0f ms, at worst %.0f (target: 100)", usual, worst)
-		stop := work(2 * cores)
+		_, stop := work(2 * cores)
 		usual, worst = times(pause)
 		stop()
 		report(tier+" tier, lull pause under load", "%.0f ms, at worst %.0f (target: 500)", usual, worst)
@@ -190,7 +222,7 @@ func reclaim(p *pool) {
 
 		job = p.home.lull("submit", "--once", "--on", host.name(), "-c", "(head -c 1G /dev/zero; sleep 1000) | tail -n 1")
 		until("a guest holds 1 GiB", func() bool { g := host.guests(); return len(g) == 1 && g[0].Memory > 1e9 })
-		stop = work(2 * cores)
+		_, stop = work(2 * cores)
 		report(tier+" tier, evicting 1 GiB under load", "%.2f s until its processes are gone (target: 2 in the system tier)", seconds(func() { host.lull("evict", job) }))
 		stop()
 	})

@@ -20,9 +20,8 @@ func (r *Runner) Usage() (u Usage) {
 	return u
 }
 
-// DiskBytes returns how much the runner's tasks have read from disks and written to them, and at least 1.
-func (r *Runner) DiskBytes() int64 {
-	bytes := int64(1)
+// DiskBytes returns how much the runner's tasks have read from disks and written to them.
+func (r *Runner) DiskBytes() (bytes int64) {
 	for _, pid := range append(runner.Descendants(r.process.Pid), r.process.Pid) { // each counts the children that it has waited for
 		bytes += sum(readText(procFile(pid, "io")), "read_bytes:", "write_bytes:")
 	}

@@ -53,9 +53,8 @@ type claim struct {
 	logLimit    model.Bytes
 	serviceLog  *serviceLog
 
-	sampled   sandbox.Usage // under the Service's sampling lock
-	diskBytes int64         // likewise
-	server    *server       // under the Service's lock; nil until a service listens
+	sampled sandbox.Usage // under the Service's sampling lock
+	server  *server       // under the Service's lock; nil until a service listens
 
 	peeking sync.Mutex
 	attempt uint64 // whose output is in logs

@@ -21,6 +21,9 @@ const (
 	leastInterval = 100 * time.Millisecond
 	// busyDisk is the bytes a second from which guests may be in the owner's way.
 	busyDisk = 4 << 20
+	// Guests' use of the disks is followed for diskWatch after the machine spent noticeableStall of its time waiting for one.
+	noticeableStall = 0.005
+	diskWatch       = 30 * time.Second
 )
 
 func (s *Service) nudge() {
@@ -78,7 +81,7 @@ func (s *Service) sample(force bool) {
 		}
 		s.sampledAt, s.use = now, use
 		s.survey(now)
-		e.DiskContended = s.diskContended(claims, elapsed)
+		e.DiskContended = s.diskContended(claims, now, elapsed)
 		for _, c := range claims {
 			e.Guests = append(e.Guests, c.usage(elapsed))
 			if runner, process, _ := c.parts(); process != nil {
@@ -99,13 +102,22 @@ func (s *Service) sample(force bool) {
 }
 
 // diskContended makes up for the idle I/O class, which only the BFQ and mq-deadline schedulers heed, and never for cached writes.
-func (s *Service) diskContended(claims []*claim, elapsed time.Duration) bool {
+func (s *Service) diskContended(claims []*claim, now model.Time, elapsed time.Duration) bool {
+	// Asking each of the guests' threads is the dearest part of a sample, so it is left out while nobody waits for a disk.
+	if !s.use.HasPressure || s.use.IOPressure >= noticeableStall {
+		s.stalledAt = now
+	}
+	before := s.diskBytes
+	s.diskBytes = map[*sandbox.Runner]int64{}
+	if now.Sub(s.stalledAt) > diskWatch {
+		return false
+	}
 	var moved int64
 	for _, c := range claims {
 		if runner, _, _ := c.parts(); runner != nil && !c.spec.Ordinary {
-			before := c.diskBytes
-			if c.diskBytes = runner.DiskBytes(); before > 0 { // a runner may have served another claim
-				moved += c.diskBytes - before
+			s.diskBytes[runner] = runner.DiskBytes()
+			if earlier, known := before[runner]; known {
+				moved += s.diskBytes[runner] - earlier
 			}
 		}
 	}

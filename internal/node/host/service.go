@@ -65,6 +65,8 @@ type Service struct {
 	sampling   sync.Mutex // before mu
 	sampledAt  model.Time
 	use        sensor.Use
+	stalledAt  model.Time                // when something last waited for a disk
+	diskBytes  map[*sandbox.Runner]int64 // as of the last sample
 	surveyedAt model.Time
 	disk       model.Bytes
 	averages   [3]float32
