@@ -103,7 +103,7 @@ func (c *Client) Dial(ctx context.Context, name string, hints ...string) (*Conn,
 		defer hangUp()
 		defer theirs.Close()
 		ended <- c.call(life, func(ctx context.Context, node *client.Client) error {
-			at, wait, err := node.Connect(ctx, name, told, theirs)
+			at, wait, err := node.Connect(ctx, &pb.Call{Name: name, Hints: told}, theirs)
 			if err == nil {
 				taken <- at
 				wait()

@@ -74,10 +74,10 @@ func Root(serve Serve, sim func() *cobra.Command) *cobra.Command {
 	cobra.EnableCommandSorting = false
 	add("work", runCommand(), rshCommand(), placeCommand(), imageCommand())
 	add("batch", submitCommand(), jobsCommand(), statusCommand(), tasksCommand(), waitCommand(), logsCommand(), whyCommand(),
-		startCommand(), cancelCommand(), retryCommand(), fetchCommand(), rmCommand())
+		execCommand(), holdCommand(), startCommand(), cancelCommand(), retryCommand(), fetchCommand(), rmCommand())
 	add("parallel", grantCommand(), spawnCommand(), releaseCommand(), membersCommand(), buildCommand())
 	add("services", serviceCommand(), connectCommand(), resolveCommand())
-	add("pool", upCommand(serve), downCommand(), restartCommand(), nodesCommand(), webCommand(), doctorCommand(), inviteCommand(), trustCommand(), revokeCommand(), leaveCommand(), authorityCommand(),
+	add("pool", upCommand(serve), downCommand(), restartCommand(), nodesCommand(), usageCommand(), webCommand(), doctorCommand(), inviteCommand(), trustCommand(), revokeCommand(), leaveCommand(), authorityCommand(),
 		clusterCommand(), peerCommand(), metricsCommand())
 	add("owner", pauseCommand(), resumeCommand(), guestsCommand(), evictCommand(), policyCommand())
 	add("", demoCommand(), sim(), versionCommand(), daemonCommand(serve), pilotCommand(serve))

@@ -18,12 +18,14 @@ import (
 	"github.com/lullpool/lull/internal/describe"
 	"github.com/lullpool/lull/internal/peeruser"
 	"github.com/lullpool/lull/internal/statedir"
+	"github.com/lullpool/lull/internal/wire/pb"
 )
 
-// forwarder is a local port that forwards to a service.
+// forwarder is a local port that forwards to a service, or to a port of a run.
 type forwarder struct {
 	dir    statedir.Dir
 	name   string
+	port   uint32 // with it, name is the run's ID
 	hints  map[string]string
 	anyone bool // may connect, and not only this user
 
@@ -151,6 +153,9 @@ func (fw *forwarder) admit(conn *net.TCPConn) error {
 	}
 	_ = conn.SetLinger(0) // fails only once it is closed
 	conn.Close()
+	if fw.port != 0 {
+		return fmt.Errorf("refused a connection, as %w", err)
+	}
 	return fmt.Errorf("refused a connection, as %w; others can run their own `lull connect`, or add --anyone to let them connect as you", err)
 }
 
@@ -167,7 +172,7 @@ func (fw *forwarder) pass(ctx context.Context, conn *net.TCPConn) error {
 	if err != nil {
 		return err
 	}
-	at, wait, err := c.Connect(ctx, fw.name, fw.hints, socket)
+	at, wait, err := c.Connect(ctx, &pb.Call{Name: fw.name, Hints: fw.hints, Port: fw.port}, socket)
 	if err != nil {
 		return err
 	}

@@ -37,7 +37,7 @@ func fetchCommand() *cobra.Command {
 		}),
 	}
 	cmd.Flags().StringArrayVar(&outs, "out", nil, "deliver the held writes at and below `PATH` (repeatable)")
-	cmd.Flags().StringVar(&to, "to", "", "put all the outputs so far under `DIR`")
+	cmd.Flags().StringVar(&to, "to", "", "put all the outputs so far under `DIR`, with what running tasks have written")
 	cmd.MarkFlagsMutuallyExclusive("out", "to")
 	return cmd
 }

@@ -97,7 +97,7 @@ has LULL_RANK, LULL_SIZE and LULL_HOSTS, and its share of the power in LULL_SHAR
 			request, err = task.attachedRequest(command.Flags().Args())
 			return err
 		},
-		RunE: attached(&request, new(false)),
+		RunE: attached(&request, new(client.Attached)),
 	}
 	task.bindCommand(command.Flags())
 	task.bindMPI(command.Flags())

@@ -48,13 +48,18 @@ func (n noted) Set(text string) error {
 	return n.Value.Set(text)
 }
 
+// noteSettings makes a flag add what it is given to a list.
+func noteSettings(flag *pflag.Flag, to *[]jobfile.Setting) {
+	flag.Value = noted{flag.Value, func(text string) {
+		*to = append(*to, jobfile.Setting{Flag: flag.Name, Value: text, As: "--" + flag.Name})
+	}}
+}
+
 func (j *jobSet) bind(f *pflag.FlagSet) {
 	j.flags.bindAll(f).VisitAll(func(flag *pflag.Flag) {
-		flag.Value = noted{flag.Value, func(text string) {
-			if flag.Name != "file" {
-				j.typed = append(j.typed, jobfile.Setting{Flag: flag.Name, Value: text, As: "--" + flag.Name})
-			}
-		}}
+		if flag.Name != "file" {
+			noteSettings(flag, &j.typed)
+		}
 	})
 	j.bindSbatch(f)
 }
@@ -86,7 +91,7 @@ func lullLine(words []string) (settings []jobfile.Setting, err error) {
 
 // apply returns the flags that those settings fill.
 func apply(settings []jobfile.Setting) (*submitFlags, error) {
-	s := new(submitFlags)
+	s := &submitFlags{typed: typed{flags: settings}}
 	f := s.flagSet()
 	for _, setting := range settings {
 		flag := f.Lookup(setting.Flag)
@@ -126,6 +131,7 @@ func (j *jobSet) describe(args []string) error {
 		if hint := forgotFile(args); hint != "" && j.flags.Shell == nil {
 			j.flags.warnings = append(j.flags.warnings, hint)
 		}
+		j.flags.typed.flags = j.typed
 		return j.flags.describe(args)
 	}
 	text, err := readJobFile(name)

@@ -3,6 +3,7 @@ package cli
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -32,10 +33,35 @@ func shorten(text string, width int) string {
 	return text
 }
 
+// shownRuns is how many of the runs that have ended are in the table of jobs, unless all are asked for.
+const shownRuns = 10
+
 func jobsCommand() *cobra.Command {
-	return listing(&cobra.Command{Use: "jobs", Short: "List your jobs", Example: `  lull jobs
+	var all bool
+	command := &cobra.Command{Use: "jobs", Short: "List your jobs and runs", Example: `  lull jobs
   lull jobs --watch
-  lull jobs --json | jq -r '.[] | select(.state == "failed") | .id'`}, client.Ensure, listJobs)
+  lull jobs --json | jq -r '.[] | select(.state == "failed" and (.run | not)) | .id'`}
+	command.Flags().BoolVarP(&all, "all", "a", false, fmt.Sprintf("show every run that is on record, and not just the last %d; --json always does", shownRuns))
+	return listing(command, client.Ensure, func(ctx context.Context, c *client.Client) (table[describe.Job], error) {
+		t, err := listJobs(ctx, c)
+		if asJSON, _ := command.Flags().GetBool("json"); !all && !asJSON {
+			t.items = withLatestRuns(t.items)
+		}
+		return t, err
+	})
+}
+
+func withLatestRuns(jobs []describe.Job) (shown []describe.Job) {
+	runs := 0
+	for _, j := range slices.Backward(jobs) {
+		ended := j.Run && !j.Ended.IsZero() && len(j.HeldWrites) == 0
+		runs += count(ended)
+		if !ended || runs <= shownRuns {
+			shown = append(shown, j)
+		}
+	}
+	slices.Reverse(shown)
+	return shown
 }
 
 func listJobs(ctx context.Context, c *client.Client) (table[describe.Job], error) {
@@ -57,10 +83,10 @@ func listJobs(ctx context.Context, c *client.Client) (table[describe.Job], error
 }
 
 func jobRow(j describe.Job) []string {
-	if j.Held && j.Ended.IsZero() {
-		j.State = "held"
+	if j.Run {
+		j.Name = "(run)"
 	}
-	return []string{j.ID, shorten(j.Name, 24), j.State, fmt.Sprintf("%d/%d", j.Counts.Succeeded+j.Counts.Failed, j.Tasks),
+	return []string{j.ID, shorten(j.Name, 24), j.Standing(), fmt.Sprintf("%d/%d", j.Counts.Succeeded+j.Counts.Failed, j.Tasks),
 		fmt.Sprint(j.Counts.Failed), fmt.Sprint(j.Counts.Running), j.Submitted.Format("Jan _2 15:04"), shorten(j.Command, 50)}
 }
 
@@ -79,6 +105,9 @@ func statusCommand() *cobra.Command {
 				return printJSON(describe.JobOf(s))
 			}
 			printJob(describe.JobOf(s))
+			if s.GetRun() {
+				return printRunUsage(ctx, c, s.GetId())
+			}
 			return nil
 		}),
 	}
@@ -101,14 +130,19 @@ func printJob(j describe.Job) {
 	}
 	line("job", j.ID)
 	line("name", j.Name)
+	if j.HomeDown {
+		j.State = j.Standing()
+	}
 	line("state", strings.TrimSuffix(j.State+": "+j.Reason, ": "))
 	line("tasks", j.Tally())
 	line("command", j.Command)
 	line("directory", j.Dir)
+	line("requires", strings.Join(j.Requires, " "))
+	line("again", wire.Lines(j.CommandLine))
 	line("home", j.Home)
 	line("after", strings.Join(j.After, ", "))
 	line("facts", pairs(j.Facts))
-	if j.Held && j.Ended.IsZero() && j.Reason == "" {
+	if j.Held && j.Reason == "" {
 		line("held", "until `lull start "+j.ID+"`")
 	}
 	line("finally", j.Finally)
@@ -122,4 +156,17 @@ func printJob(j describe.Job) {
 	for _, note := range j.Notes {
 		line("note", note)
 	}
+}
+
+// printRunUsage adds to a run's status what a batch has for each of its many tasks.
+func printRunUsage(ctx context.Context, c *client.Client, id string) error {
+	stream, err := c.Jobs().Tasks(ctx, &pb.TasksRequest{Job: &pb.JobRef{Id: id}})
+	return wire.Receive(stream, err, func(page *pb.TaskPage) error {
+		for _, t := range describe.All(page.GetTasks(), describe.TaskOf) {
+			if ran, cpu, memory := usageOf(t); t.Node != "" {
+				fmt.Printf("%-10s %s on %s, with %s of CPU and %s of memory\n", "used", ran, t.Node, cpu, memory)
+			}
+		}
+		return nil
+	})
 }

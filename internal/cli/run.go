@@ -15,13 +15,15 @@ import (
 
 	"github.com/lullpool/lull/internal/client"
 	"github.com/lullpool/lull/internal/core/model"
+	"github.com/lullpool/lull/internal/wire"
 	"github.com/lullpool/lull/internal/wire/pb"
 )
 
 func runCommand() *cobra.Command {
 	var (
 		task    taskFlags
-		tty     bool
+		how     client.Attached
+		ports   []port
 		request *pb.Request
 	)
 	command := &cobra.Command{
@@ -39,20 +41,25 @@ The exit code is the command's, or 124 at its --time limit, 125 if Lull failed,
   lull run --cpus 8 -- .venv/bin/python train.py
   lull run -c 'sort big.csv | uniq -c >counts'
   lull run -t --on bob top
+  lull run --port 8888 jupyter lab
   lull run --nodes 4 --tasks-per-node 8 --mpi ./solver`,
 		DisableFlagsInUseLine: true,
 		Annotations:           map[string]string{runsTask: "yes"},
 		PreRunE: func(_ *cobra.Command, args []string) (err error) {
-			if !tty && isInteractive(args) {
+			if !how.Terminal && isInteractive(args) {
 				notice("%s gets no terminal without -t", args[0])
 			}
-			request, err = task.attachedRequest(args)
+			task.Ports = wire.Each(ports, func(p port) int { return p.task })
+			if request, err = task.attachedRequest(args); err == nil && len(ports) > 0 {
+				how.Started, err = forwardPorts(request.GetId(), ports)
+			}
 			return err
 		},
-		RunE: attached(&request, &tty),
+		RunE: attached(&request, &how),
 	}
 	task.bind(command.Flags())
-	command.Flags().BoolVarP(&tty, "tty", "t", false, "give the command a terminal")
+	command.Flags().BoolVarP(&how.Terminal, "tty", "t", false, "give the command a terminal")
+	listOf(command.Flags(), &ports, parsePort, "port", "[LOCAL:]PORT", "make a port of the task's one of this machine's loopback, for you alone")
 	return command
 }
 
@@ -69,11 +76,11 @@ func (t *taskFlags) attachedRequest(args []string) (*pb.Request, error) {
 }
 
 // attached makes the action of a command that runs a request, and exits with its code.
-func attached(request **pb.Request, tty *bool) func(*cobra.Command, []string) error {
+func attached(request **pb.Request, how *client.Attached) func(*cobra.Command, []string) error {
 	return connected(client.Ensure, func(ctx context.Context, c *client.Client, _ []string) error {
 		var status statusLine
 		defer status.clear()
-		code, err := c.Run(ctx, *request, *tty, &status)
+		code, err := c.Run(ctx, *request, *how, &status)
 		if err != nil {
 			return err
 		}

@@ -27,6 +27,7 @@ type layers struct {
 	defaults []jobfile.Setting // of a graph
 	sbatch   []string          // options, which replace directives
 	over     []jobfile.Setting // and these replace all
+	again    *pb.BatchRequest  // the job's last request, in a retry
 }
 
 // describeScript describes the job of a Slurm script.
@@ -47,6 +48,10 @@ func describeScript(path, text string, l layers, args []string) (*submitFlags, e
 	}
 	t := &s.Job
 	t.ID, t.Script = spec.NewScriptID(), &spec.Script{Script: parsed, Path: path}
+	s.typed = typed{flags: l.over, args: args, script: path, defaults: l.defaults, sbatch: l.sbatch}
+	if l.again != nil {
+		s.repeat(l.again)
+	}
 	if w := &parsed.Warning; w.Signal != "" && w.Before >= t.Time {
 		s.warnings = append(s.warnings, fmt.Sprintf("%s: --signal is ignored, as the job has no time limit of over %s", path, model.Brief(w.Before)))
 		*w = model.Warning{}

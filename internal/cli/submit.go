@@ -25,6 +25,7 @@ type submitFlags struct {
 	waits     []jobfile.Setting // a Slurm script's directives that name other jobs
 	warnings  []string
 	described *spec.Submission
+	typed     typed
 }
 
 func submitCommand() *cobra.Command {
@@ -101,6 +102,12 @@ func (s *submitFlags) bind(f *pflag.FlagSet) {
 
 // describe turns the flags into a submission, before any daemon is asked.
 func (s *submitFlags) describe(args []string) (err error) {
+	if s.typed.dir, err = os.Getwd(); err != nil {
+		return fmt.Errorf("find the working directory: %w; cd to one that exists", err)
+	}
+	if s.typed.script == "" {
+		s.typed.args = args
+	}
 	if s.Dir != "" {
 		back, err := s.enter()
 		if err != nil {
@@ -108,12 +115,15 @@ func (s *submitFlags) describe(args []string) (err error) {
 		}
 		defer back()
 	}
-	if err := s.readItems(args); err != nil {
-		return err
+	if s.Items.Count == 0 { // else it is a retry, which keeps its list
+		if err := s.readItems(args); err != nil {
+			return err
+		}
 	}
 	if s.described, err = s.submission(args); err != nil {
 		return err
 	}
+	s.described.Job.Typed, s.described.Job.Batch.CommandLine = s.typed.encode(), []byte(s.typed.line())
 	s.warnings = append(s.warnings, s.described.Warnings...)
 	return nil
 }

@@ -2,6 +2,7 @@ package cli
 
 import (
 	"bufio"
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -20,17 +21,29 @@ import (
 // Rows are written as they come, since there may be millions: so the columns are fixed.
 const taskColumns = "%-8v %-10v %-12v %-6v %-5v %-9v %-9v %-10v %v"
 
-func taskRow(t describe.Task) string {
-	seconds := func(s float64) string { return rough(time.Duration(s * float64(time.Second))).String() }
-	node, code, ran, cpu, memory, last := "-", "-", "-", "-", "-", shorten(wire.Text(t.Item), 60)
-	if t.Node != "" {
-		node = t.Node
-	}
+// usageOf gives a running task's memory now, and an ended one's peak.
+func usageOf(t describe.Task) (ran, cpu, memory string) {
+	ran, cpu, memory = "-", "-", "-"
 	if !t.Started.IsZero() {
-		ran = seconds(t.Seconds)
+		ran = roughSeconds(t.Seconds)
 	}
 	if t.ExitCode != nil {
-		code, cpu, memory = strconv.Itoa(*t.ExitCode), seconds(t.CPUSeconds), t.PeakMemory.String()
+		cpu, memory = roughSeconds(t.CPUSeconds), t.PeakMemory.String()
+	} else if t.Memory != nil {
+		cpu, memory = roughSeconds(t.CPUSeconds), t.Memory.String()
+	}
+	return ran, cpu, memory
+}
+
+func roughSeconds(s float64) string { return rough(time.Duration(s * float64(time.Second))).String() }
+
+func taskRow(t describe.Task) string {
+	node, code, last := cmp.Or(t.Node, "-"), "-", shorten(wire.Text(t.Item), 60)
+	ran, cpu, memory := usageOf(t)
+	if t.ExitCode != nil {
+		code = strconv.Itoa(*t.ExitCode)
+	} else if t.CPUs != nil {
+		last += fmt.Sprintf(" (%.0f%% CPU now)", 100**t.CPUs)
 	}
 	for _, note := range [][2]string{{"frozen: ", t.Frozen}, {"checkpoint: ", t.Checkpoint}, {"before: ", t.Previous}, {"", t.Reason}} {
 		if note[1] != "" {

@@ -118,7 +118,7 @@ func (p *jobProgress) show(s *pb.JobStatus) {
 	if j.Counts.Failed > 0 {
 		text += fmt.Sprintf(", %d failed", j.Counts.Failed)
 	}
-	switch left, known := p.timeLeft(time.Now(), j); {
+	switch left, known := p.timeLeft(time.Now(), s); {
 	case !j.Ended.IsZero():
 		text += ", bringing files back"
 	case j.Counts.Running == 0:
@@ -129,11 +129,12 @@ func (p *jobProgress) show(s *pb.JobStatus) {
 	p.line.show(text)
 }
 
-func (p *jobProgress) timeLeft(now time.Time, j describe.Job) (left time.Duration, known bool) {
+func (p *jobProgress) timeLeft(now time.Time, s *pb.JobStatus) (left time.Duration, known bool) {
 	const window = 2 * time.Minute
+	j := describe.JobOf(s)
 	done := j.Counts.Succeeded + j.Counts.Failed
-	if len(p.marks) == 0 && !j.Started.IsZero() {
-		p.marks = []mark{{j.Started, 0}}
+	if since, before := describe.Stretch(s); !since.IsZero() && (len(p.marks) == 0 || since.After(p.marks[0].at.Add(time.Second))) {
+		p.marks = []mark{{since, before}}
 	}
 	if len(p.marks) > 0 && done > p.marks[len(p.marks)-1].done {
 		p.marks = append(p.marks, mark{now, done})

@@ -65,15 +65,6 @@ func (c *Client) send(ctx context.Context, r *pb.BatchRequest, items [][]byte, w
 	})
 }
 
-// Retry queues a job's failed and cancelled tasks again, or else its closing command, which may be all that failed.
-func Retry(ctx context.Context, jobs pb.JobsClient, ref *pb.JobRef) (*pb.Retried, error) {
-	r, err := jobs.Retry(ctx, ref)
-	if s, _ := jobs.Status(ctx, ref); err == nil && len(r.GetJobs()) == 0 && s.GetFinally() != "" {
-		return jobs.Retry(ctx, &pb.JobRef{Id: s.GetFinally()})
-	}
-	return r, err
-}
-
 // restartPatience is how long a wait outlasts its daemon.
 const restartPatience = time.Minute
 

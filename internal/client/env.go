@@ -32,7 +32,7 @@ func noteWithheld(r *pb.Request, notice func(line string)) {
 
 // noteFailure lists the secrets that a task lacked, if it failed. Being interrupted, or losing its reader, is no failure.
 func noteFailure(r *pb.Request, code int, notice func(line string)) {
-	if code == 0 || code == 128+int(unix.SIGINT) || code == 128+int(unix.SIGPIPE) || r.GetVerbose() {
+	if code == 0 || code == 128+int(unix.SIGINT) || code == 128+int(unix.SIGPIPE) || r.GetVerbose() || r.GetInside() != nil {
 		return
 	}
 	if secrets, _ := withheld(r); len(secrets) > 0 {

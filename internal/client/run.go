@@ -37,9 +37,16 @@ type attachment struct {
 	interrupted atomic.Bool // this process got SIGINT
 }
 
+// Attached is how a task is joined to this process.
+type Attached struct {
+	Terminal bool
+	// Started, unless nil, is called when the task has. here says that it is on this machine's own network.
+	Started func(here bool)
+}
+
 // Run runs a request as if it were this process, with its streams and signals, and
-// returns the exit code. With tty the task gets a terminal.
-func (c *Client) Run(ctx context.Context, r *pb.Request, tty bool, w Watcher) (code int, err error) {
+// returns the exit code.
+func (c *Client) Run(ctx context.Context, r *pb.Request, how Attached, w Watcher) (code int, err error) {
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
 	noteWithheld(r, w.Notice)
@@ -48,7 +55,7 @@ func (c *Client) Run(ctx context.Context, r *pb.Request, tty bool, w Watcher) (c
 		return 0, err
 	}
 	c.socket.Offer(a.streams.theirs[:]...)
-	r.Command.Streams, r.Terminal = a.describeStreams(tty), ownTerminal()
+	r.Command.Streams, r.Terminal = a.describeStreams(how.Terminal), ownTerminal()
 	defer func() {
 		a.terminal.restore()
 		if code == 128+int(unix.SIGINT) && a.interrupted.Load() {
@@ -85,6 +92,9 @@ func (c *Client) Run(ctx context.Context, r *pb.Request, tty bool, w Watcher) (c
 		}
 		switch body := out.GetBody().(type) {
 		case *pb.RunOutput_Frame:
+			if how.Started != nil && !a.started.Load() {
+				how.Started(out.GetHere())
+			}
 			a.frame(body.Frame)
 		case *pb.RunOutput_Notice:
 			if a.started.Load() {
@@ -100,6 +110,11 @@ func (c *Client) Run(ctx context.Context, r *pb.Request, tty bool, w Watcher) (c
 		case *pb.RunOutput_Aside:
 			if r.GetVerbose() || term.IsTerminal(2) { // it has no place in the task's redirected output
 				a.terminal.cooked(func() { w.Notice(body.Aside) })
+			}
+			if out.GetOutOfTouch() { // so that Ctrl-C is a signal again
+				a.terminal.restore()
+			} else if a.started.Load() {
+				a.terminal.makeRaw()
 			}
 		case *pb.RunOutput_Progress:
 			w.Progress(body.Progress)

@@ -10,11 +10,11 @@ import (
 	"github.com/lullpool/lull/internal/wire/pb"
 )
 
-// Connect hands the node a socket, which it closes here, and returns once a service has
+// Connect hands the node a socket, which it closes here, and returns once a service or a run has
 // taken that connection. It lasts until wait returns, or ctx or the client ends. A client can make only one.
-func (c *Client) Connect(ctx context.Context, name string, hints map[string]string, socket *os.File) (at *pb.Endpoint, wait func(), err error) {
+func (c *Client) Connect(ctx context.Context, call *pb.Call, socket *os.File) (at *pb.Endpoint, wait func(), err error) {
 	c.socket.Offer(socket)
-	stream, err := pb.NewConnectionsClient(c.conn).Connect(ctx, &pb.Call{Name: name, Hints: hints})
+	stream, err := pb.NewConnectionsClient(c.conn).Connect(ctx, call)
 	if err == nil {
 		at, err = stream.Recv()
 	}

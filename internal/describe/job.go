@@ -4,6 +4,7 @@ package describe
 
 import (
 	"fmt"
+	"math"
 	"strings"
 	"time"
 
@@ -35,6 +36,14 @@ type Job struct {
 	Delivered bool              `json:"delivered"`
 	Notes     []string          `json:"notes"`
 	Trouble   string            `json:"trouble,omitempty"`
+	// HomeDown says that the state and counts are only the last that were heard.
+	HomeDown bool `json:"home_down,omitempty"`
+	Run      bool `json:"run,omitempty"` // it is a `lull run`
+	// SecondsLeft is a guess from the pace since it was last started, let go or retried.
+	SecondsLeft *float64 `json:"seconds_left,omitempty"`
+	// Lists leave these two out.
+	CommandLine string   `json:"command_line,omitempty"` // for a shell, to submit it again
+	Requires    []string `json:"requires,omitempty"`     // as flags
 	// HeldWrites are the first few paths that wait for `lull fetch --out`.
 	HeldWrites []string `json:"held_writes,omitempty"`
 }
@@ -56,7 +65,33 @@ func JobOf(s *pb.JobStatus) Job {
 		Submitted: Moment(s.GetSubmitted()), Started: Moment(s.GetStarted()), Ended: Moment(s.GetEnded()),
 		Delivered: s.GetDelivered(), Notes: notesOf(s), Trouble: s.GetTrouble(),
 		HeldWrites: wire.Strings(s.GetHeldWrites().GetPaths()),
+		HomeDown:   s.GetAway(), Run: s.GetRun(), SecondsLeft: secondsLeft(s), CommandLine: string(s.GetCommandLine()), Requires: s.GetRequires(),
 	}
+}
+
+// Stretch returns since when a job has been under way without a pause by its user, and how many tasks were done before.
+func Stretch(s *pb.JobStatus) (since time.Time, doneBefore int) {
+	return Moment(max(s.GetStarted(), s.GetResumed())), int(s.GetDoneBefore())
+}
+
+func secondsLeft(s *pb.JobStatus) *float64 {
+	since, before := Stretch(s)
+	done := int(s.GetSucceeded() + s.GetFailed())
+	if s.GetRunning() == 0 || s.GetHeld() || s.GetAway() || done <= before {
+		return nil
+	}
+	return new(math.Round(time.Since(since).Seconds() / float64(done-before) * float64(int(s.GetTasks())-done)))
+}
+
+// Standing is a job's state as a table shows it.
+func (j Job) Standing() string {
+	switch {
+	case j.HomeDown && j.Ended.IsZero():
+		return "unknown"
+	case j.Held:
+		return "held"
+	}
+	return j.State
 }
 
 // notesOf adds what a job's home has counted to what its origin says of its delivery.

@@ -2,6 +2,7 @@ package describe
 
 import (
 	"errors"
+	"math"
 	"strings"
 	"time"
 
@@ -29,6 +30,9 @@ type Task struct {
 	Seconds    float64     `json:"seconds"`
 	CPUSeconds float64     `json:"cpu_seconds"`
 	PeakMemory model.Bytes `json:"peak_memory"`
+	// What a running task uses now, as of a few seconds ago. Its CPUSeconds are those so far.
+	CPUs   *float64     `json:"used_cpus,omitempty"`
+	Memory *model.Bytes `json:"used_memory,omitempty"`
 }
 
 // TaskOf decodes one.
@@ -52,6 +56,9 @@ func TaskOf(info *pb.TaskInfo) Task {
 		t.Seconds, t.CPUSeconds, t.PeakMemory = o.Ran.Seconds(), o.CPU.Seconds(), o.PeakMemory
 	} else if !t.Started.IsZero() {
 		t.Seconds = time.Since(t.Started).Seconds()
+	}
+	if using := wire.Headway(info.GetHeadway()).Using; using != (model.Using{}) {
+		t.CPUSeconds, t.CPUs, t.Memory = using.CPU.Seconds(), new(math.Round(100*using.Cores)/100), &using.Memory
 	}
 	return t
 }

@@ -55,6 +55,16 @@ func (p peers) Talk(stream pb.Node_TalkServer) error     { return p.link.Talk(st
 func (p peers) Attach(stream pb.Node_AttachServer) error { return p.origin.Attach(stream) }
 func (p peers) Tunnel(stream pb.Node_TunnelServer) error { return p.host.Tunnel(stream) }
 
+func (p peers) Exec(stream pb.Node_ExecServer) error { return p.host.Exec(stream) }
+
+func (p peers) Snapshot(r *pb.PeekRequest, stream pb.Node_SnapshotServer) error {
+	return p.host.Snapshot(r, stream)
+}
+
+func (p peers) Ledger(_ context.Context, r *pb.UsageRequest) (*pb.UsageList, error) {
+	return p.host.Usage(r), nil
+}
+
 func (p peers) Carry(stream pb.Node_CarryServer) error {
 	first, err := stream.Recv()
 	if err != nil {

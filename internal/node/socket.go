@@ -24,7 +24,7 @@ func (n *node) socketServer() intake.Server {
 	pb.RegisterOwnerServer(server, n.owner)
 	pb.RegisterWorkServer(server, work{node: n})
 	pb.RegisterJobsServer(server, userJobs{n.origin.Forwarder, n.upkeep})
-	pb.RegisterConnectionsServer(server, proxy.New(n.pool, n.names, n.origin.Forwarder))
+	pb.RegisterConnectionsServer(server, proxy.New(n.pool, n.names, n.origin))
 	pb.RegisterNamesServer(server, n.names)
 	pb.RegisterMonitorServer(server, metrics{node: n})
 	return server
@@ -59,6 +59,15 @@ func (w work) Await(ctx context.Context, r *pb.AwaitRequest) (*pb.JobStatus, err
 func (w work) Fetch(ctx context.Context, r *pb.FetchRequest) (*pb.Fetched, error) {
 	w.state.Touch()
 	return w.origin.Forwarder.Fetch(ctx, r)
+}
+
+func (w work) Requested(ctx context.Context, ref *pb.JobRef) (*pb.BatchRequest, error) {
+	return w.origin.Requested(ctx, ref)
+}
+
+func (w work) Retry(ctx context.Context, r *pb.RetryRequest) (*pb.Retried, error) {
+	w.state.Touch()
+	return w.origin.Retry(ctx, r)
 }
 
 func (w work) Place(ctx context.Context, r *pb.PlaceRequest) (*pb.Placement, error) {

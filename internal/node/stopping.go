@@ -45,6 +45,7 @@ func (n *node) closeParts() {
 	_ = n.metrics.Listen("") // closing can't fail
 	if n.origin != nil {
 		n.origin.Deliveries.Wait()
+		n.jobs.StoreRuns()
 	}
 	if n.upkeep.Store != nil {
 		defer n.upkeep.Store.Close()

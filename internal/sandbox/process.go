@@ -16,6 +16,8 @@ import (
 type Process struct {
 	runner    *Runner
 	seq       uint64
+	env       []string
+	ulimits   map[string]uint64
 	pty       *os.File
 	limits    Limits
 	limitHits limitHits // the runner's, before this task

@@ -36,9 +36,10 @@ type Runner struct {
 	cpu         cpuMeter
 	current     atomic.Pointer[Process] // between Run and the end of Wait
 	freezer     freezer
-	limitHits   limitHits // at the end of the last task
-	cpus        cpuMask   // given to the runner
-	mountPoints []string  // where nothing can be restored
+	entering    sync.Mutex // for Exec, which sends on the control socket
+	limitHits   limitHits  // at the end of the last task
+	cpus        cpuMask    // given to the runner
+	mountPoints []string   // where nothing can be restored
 	scanBuf     [8 << 10]byte
 
 	// In the basic tier.
@@ -190,26 +191,12 @@ func (r *Runner) send(t Task) (*Process, error) {
 	if err := r.prepare(&m, t.Restore); err != nil {
 		return nil, err
 	}
-	r.passLimits(&m, t.Ulimits)
-	if r.sandbox.tier == Basic {
-		m.Env = r.movedEnv(t.Env)
-	}
-	m.Env = r.withControl(m.Env)
-	if t.Terminal != nil {
-		m.Terminal, m.Rows, m.Cols = true, t.Terminal.Rows, t.Terminal.Cols
-	}
-	var fds []int
-	for i, f := range []*os.File{t.Stdin, t.Stdout, t.Stderr} {
-		if f != nil {
-			m.Streams |= 1 << i
-			fds = append(fds, int(f.Fd())) // which also makes it block, as programs expect
-		}
-	}
+	fds := r.describe(&m, &t)
 	r.setLease(t.Deadline)
 	r.inbox.clear()
 	totals, cpus := r.sandbox.watcher.bounds()
 	r.confineRunner(cpus)
-	p := &Process{runner: r, seq: m.Seq, limits: r.spec.Limits, limitHits: r.limitHits, cpus: cpus}
+	p := &Process{runner: r, seq: m.Seq, env: t.Env, ulimits: t.Ulimits, limits: r.spec.Limits, limitHits: r.limitHits, cpus: cpus}
 	r.current.Store(p)
 	if r.spec.View != nil {
 		r.spec.View.Attend(p.kill)
@@ -228,6 +215,25 @@ func (r *Runner) send(t Task) (*Process, error) {
 		p.pty = os.NewFile(uintptr(fds[0]), "pty")
 	}
 	return p, nil
+}
+
+// describe completes the message for a task, and returns the descriptors that go with it.
+func (r *Runner) describe(m *runner.Task, t *Task) (fds []int) {
+	r.passLimits(m, t.Ulimits)
+	if r.sandbox.tier == Basic {
+		m.Env = r.movedEnv(t.Env)
+	}
+	m.Env = r.withControl(m.Env)
+	if t.Terminal != nil {
+		m.Terminal, m.Rows, m.Cols = true, t.Terminal.Rows, t.Terminal.Cols
+	}
+	for i, f := range []*os.File{t.Stdin, t.Stdout, t.Stderr} {
+		if f != nil {
+			m.Streams |= 1 << i
+			fds = append(fds, int(f.Fd())) // which also makes it block, as programs expect
+		}
+	}
+	return fds
 }
 
 // prepare gives the next task its number and its files.

@@ -103,3 +103,9 @@ func (*Runner) Receive(int, []byte)                   {}
 func (*Runner) Forward(context.Context, net.Listener) {}
 func (*Runner) DiskBytes() int64                      { return 0 }
 func (*Sandbox) OwnsOrServes(int) bool                { return false }
+
+// Beside is never started.
+type Beside struct{ Process }
+
+func (*Process) Exec(Task) (*Beside, error) { return nil, errUnsupported }
+func (*Beside) HangUp()                     {}

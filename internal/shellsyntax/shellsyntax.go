@@ -87,3 +87,15 @@ func Line(words []string) string {
 	}
 	return strings.Join(words, " ")
 }
+
+// Exact is Line for a shell to run: it gives the same words back, whatever they contain.
+func Exact(words []string) string {
+	const plain = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-_./:,+=@%"
+	words = slices.Clone(words)
+	for i, word := range words {
+		if word == "" || strings.Trim(word, plain) != "" {
+			words[i] = "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
+		}
+	}
+	return strings.Join(words, " ")
+}

@@ -47,11 +47,15 @@ func (j *Job) request(argv []string) (*pb.Request, error) {
 	if !filepath.IsAbs(home) {
 		home = "/home/lull"
 	}
+	inherited := j.Environ
+	if inherited == nil {
+		inherited = os.Environ()
+	}
 	checkpoint, in, out := j.paths(dir)
 	job := model.Job{
 		ID: cmp.Or(j.ID, NewID()), Needs: j.Needs, Gang: j.gang(), Service: j.Service, Limit: j.limit(),
 		Command: model.Command{
-			Argv: argv, Env: environ.For(os.Environ(), j.Env, dir), Time: j.Time, Checkpoint: checkpoint, Array: j.Array, Listed: j.Items.Count > 0,
+			Argv: argv, Env: environ.For(inherited, j.Env, dir), Time: j.Time, Ports: j.Ports, Checkpoint: checkpoint, Array: j.Array, Listed: j.Items.Count > 0,
 		},
 	}
 	if err := checkAsNode(&job); err != nil {

@@ -23,12 +23,14 @@ type Job struct {
 	Shell   *string // a line for /bin/sh; Command is then its $0, $1...
 	Time    time.Duration
 	Verbose bool
+	Ports   []int // of a run, that its client forwards to
 
 	// What a task sees.
 
 	Dir                        string // by default this process's
 	Umask                      int
 	Env                        []string // NAME or NAME=VALUE
+	Environ                    []string // what Env goes on top of; by default this process's variables
 	In, Out, Caches, HostPaths []string
 	Mounts                     []model.Mount
 	Only, Offline              bool

@@ -99,7 +99,7 @@ func cancel(ctx context.Context, c *client.Client, r request) (done, error) {
 }
 
 func retry(ctx context.Context, c *client.Client, r request) (done, error) {
-	retried, err := client.Retry(ctx, c.Jobs(), r.job())
+	retried, err := c.Work.Retry(ctx, &pb.RetryRequest{Job: r.job()})
 	if len(retried.GetJobs()) == 0 {
 		return done{"every task has succeeded, so there is nothing to retry"}, err
 	}

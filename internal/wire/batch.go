@@ -19,9 +19,10 @@ func CleanStatus(s *pb.JobStatus) *pb.JobStatus {
 		Home: Text(s.GetHome()), State: min(s.GetState(), uint32(model.Cancelled)), Reason: Text(s.GetReason()), After: Each(s.GetAfter(), Text),
 		Tasks: s.GetTasks(), Running: s.GetRunning(), Succeeded: s.GetSucceeded(), Failed: s.GetFailed(), Priority: s.GetPriority(),
 		Submitted: s.GetSubmitted(), Started: s.GetStarted(), Ended: s.GetEnded(), Round: s.GetRound(), Facts: Texts(s.GetFacts()), Held: s.GetHeld(), Service: s.GetService(),
-		CutLogs: s.GetCutLogs(), Unvouched: s.GetUnvouched(),
+		CutLogs: s.GetCutLogs(), Unvouched: s.GetUnvouched(), Run: s.GetRun(), Resumed: s.GetResumed(), DoneBefore: s.GetDoneBefore(),
+		Requires: Each(s.GetRequires(), Text), CommandLine: s.GetCommandLine(),
 		Withheld:   Each(s.GetWithheld(), Text),
-		HeldWrites: s.GetHeldWrites(), // paths, which are cleaned where they are shown
+		HeldWrites: s.GetHeldWrites(), // these and the command line are cleaned where they are shown
 	}
 }
 

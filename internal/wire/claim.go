@@ -54,9 +54,7 @@ func FromReport(r *model.Report) *pb.Report {
 	if r.Running != nil {
 		out.Running = fromAssignment(*r.Running)
 		out.Running.Item, out.Running.Resume = nil, nil
-		w := &r.Headway
-		out.Headway = &pb.Headway{Ran: int64(w.Ran), AtRisk: int64(w.AtRisk), Stalled: int64(w.Stalled), Frozen: FromRefusal(w.Frozen), Leaving: w.Leaving,
-			Unsaved: Text(w.Unsaved), Listening: w.Listening, Connections: uint32(w.Connections)}
+		out.Headway = FromHeadway(&r.Headway)
 	}
 	return out
 }
@@ -78,10 +76,7 @@ func Report(from model.Peer, home model.NodeID, r *pb.Report) model.Report {
 	if r.GetRunning() != nil {
 		running := assignment(r.GetRunning())
 		running.Resume, out.Running = nil, &running
-		w := r.GetHeadway()
-		out.Headway = model.Headway{
-			Ran: duration(w.GetRan()), AtRisk: duration(w.GetAtRisk()), Stalled: duration(w.GetStalled()), Frozen: Refusal(w.GetFrozen()), Leaving: w.GetLeaving(),
-			Unsaved: Text(w.GetUnsaved()), Listening: w.GetListening(), Connections: count(w.GetConnections())}
+		out.Headway = Headway(r.GetHeadway())
 	}
 	if r.GetCheckpoint() != nil {
 		out.Checkpoint = new(Outcome(r.GetCheckpoint()))
@@ -149,5 +144,23 @@ func Outcome(o *pb.Outcome) model.Outcome {
 		Withheld: Strings(o.GetWithheld()[:min(len(o.GetWithheld()), model.MaxWithheld)]), Unvouched: o.GetUnvouched(), Cut: model.Cuts{Text(o.GetStdoutCut()), Text(o.GetStderrCut())},
 		Changes: Blob(o.GetChanges()), Stdout: Blob(o.GetStdout()), Stderr: Blob(o.GetStderr()), Remote: o.GetRemote(), Saved: o.GetSaved(),
 		Dismissed: o.GetDismissed(), Listened: o.GetListened(), Skipped: int64(size(o.GetSkipped())),
+	}
+}
+
+// FromHeadway encodes w.
+func FromHeadway(w *model.Headway) *pb.Headway {
+	return &pb.Headway{
+		Age: int64(w.Age), Cpu: int64(w.Using.CPU), Cores: w.Using.Cores, Memory: int64(w.Using.Memory),
+		Ran: int64(w.Ran), AtRisk: int64(w.AtRisk), Stalled: int64(w.Stalled), Frozen: FromRefusal(w.Frozen), Leaving: w.Leaving,
+		Unsaved: Text(w.Unsaved), Listening: w.Listening, Connections: uint32(w.Connections),
+	}
+}
+
+// Headway decodes w.
+func Headway(w *pb.Headway) model.Headway {
+	return model.Headway{
+		Age: duration(w.GetAge()), Using: model.Using{CPU: duration(w.GetCpu()), Cores: max(Finite(w.GetCores()), 0), Memory: model.Bytes(max(w.GetMemory(), 0))},
+		Ran: duration(w.GetRan()), AtRisk: duration(w.GetAtRisk()), Stalled: duration(w.GetStalled()), Frozen: Refusal(w.GetFrozen()), Leaving: w.GetLeaving(),
+		Unsaved: Text(w.GetUnsaved()), Listening: w.GetListening(), Connections: count(w.GetConnections()),
 	}
 }

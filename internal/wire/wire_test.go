@@ -45,7 +45,7 @@ var (
 		Claim: claim, Job: "job", LeaseID: 9, Serial: 11, Stamp: 12, Renewal: true, Phase: model.Ended, Seen: 13, Port: 80, Committed: true, HostList: 3,
 		Priority: -2, Staged: model.Transfer{Bytes: 3, Took: 4}, Facts: map[string]string{"b": "2"},
 		Refusal: model.Refusal{Reason: model.Full, Text: "is full"}, Running: &model.Assignment{N: 2, Try: 1},
-		Headway:    model.Headway{Ran: 3, AtRisk: 2, Stalled: 1, Frozen: model.Refusal{Reason: model.Paused, Text: "is paused"}, Leaving: true, Listening: true, Connections: 2},
+		Headway:    model.Headway{Age: 4, Using: model.Using{CPU: 5, Cores: 1.5, Memory: 6}, Ran: 3, AtRisk: 2, Stalled: 1, Frozen: model.Refusal{Reason: model.Paused, Text: "is paused"}, Leaving: true, Listening: true, Connections: 2},
 		Checkpoint: &model.Outcome{Ending: model.Checkpointed, Saved: true, Changes: blob},
 		Correction: &model.Ad{
 			Offer: model.Offer{Node: sender.ID, Name: sender.Name, Platform: "p", Power: 2.5, Lend: model.LendSpare, Lent: share,

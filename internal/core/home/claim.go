@@ -203,13 +203,22 @@ func (h *Home) checkSilence(c *claim) {
 	switch {
 	case c.phase == model.Asked && silence >= patience:
 		h.giveUp(c)
-	case silence >= model.Lease+model.Margin, c.job.ending != nil && c.unfinished > 0 && silence >= StopPatience:
+	case silence >= model.Lease+model.Margin+h.absence(c), c.job.ending != nil && c.unfinished > 0 && silence >= StopPatience:
 		h.refused(c.job, c.host, noAnswer)
 		h.lose(c, "stopped answering")
 	case (c.report == 0 || silence > model.Renewal+repeat || c.open() && c.commit && !c.committed || c.job.ending != nil && c.unfinished > 0) && h.now.Sub(c.sent) >= repeat:
 		c.changed = true
 		h.touch(c.job)
 	}
+}
+
+// absence returns how much longer than a lease a claim is waited for. An attached task can't be
+// run again, so its host is given up only when it has surely stopped the task, or has left the pool.
+func (h *Home) absence(c *claim) time.Duration {
+	if !c.job.Attached || h.view.Get(c.host) == nil || !c.live() || c.head() != nil && c.head().moving {
+		return 0
+	}
+	return c.job.Outlasts()
 }
 
 var noAnswer = model.Refusal{Reason: model.Unreachable, Text: "does not answer"}

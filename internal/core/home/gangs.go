@@ -65,7 +65,7 @@ func (j *job) pick(which func(*claim) bool) []*claim {
 
 // mayStart reports whether a parallel job could use a claim that is ready.
 func (j *job) mayStart() bool {
-	return j.heldUntil == 0 && len(j.resting) == 0 && !j.windingDown && (j.Gang.Elastic || !j.underWay())
+	return !j.mayNotStart() && len(j.resting) == 0 && !j.windingDown && (j.Gang.Elastic || !j.underWay())
 }
 
 // gangShort returns how many more claims a parallel job could use.

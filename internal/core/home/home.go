@@ -98,6 +98,10 @@ func (h *Home) Step(now model.Time, event Event) []Effect {
 		} else if j != nil {
 			h.stop(j, model.Cancelled, "")
 		}
+	case Held:
+		if j := h.jobs[e.Job]; j != nil {
+			h.setHold(j, e.On)
+		}
 	case Interrupted:
 		if j := h.jobs[e.Job]; j != nil {
 			j.interrupted = true
@@ -254,6 +258,7 @@ func (h *Home) resume(j *job, past *Past) {
 			c = h.inherit(j, record.Attempt.Claim, record.Host, record.LeaseID)
 		}
 		c.adopt(t, model.Assignment{N: record.Attempt.N, Task: t.index, Try: t.tries, Resume: t.checkpoint}).recorded = true
+		c.headSince = h.now.Add(-record.Outcome.Age)
 	}
 }
 

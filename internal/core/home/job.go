@@ -45,6 +45,7 @@ type job struct {
 	finished          bool    // it starts no more tasks
 	ending            *ending // set while its hosts have yet to return the tasks that were running
 	heldUntil         model.Time
+	onHold            bool          // by its user
 	pace              time.Duration // of a task, smoothed; 0 before the first
 	cutShort          time.Duration // the longest that a task ran on a pilot without ending
 
@@ -76,7 +77,7 @@ type task struct {
 }
 
 func newJob(spec *model.Job) *job {
-	j := &job{Job: spec, steering: steeringOf(spec), named: spec.Needs.Memory, fresh: spec.Tasks, begun: map[int]*task{}, hosts: map[model.NodeID]*standing{}, dueAt: model.Never}
+	j := &job{Job: spec, steering: steeringOf(spec), named: spec.Needs.Memory, onHold: spec.Held, fresh: spec.Tasks, begun: map[int]*task{}, hosts: map[model.NodeID]*standing{}, dueAt: model.Never}
 	j.setRole()
 	if spec.Gang.Elastic {
 		j.worths = spec.Gang.Worths(spec.Gang.Most, spec.Priority)
@@ -179,7 +180,7 @@ func (j *job) runTimers(now model.Time) bool {
 
 // waiting returns how many tasks could start now.
 func (j *job) waiting() int {
-	if j.heldUntil != 0 || j.asleep() {
+	if j.mayNotStart() {
 		return 0
 	}
 	return j.fresh + len(j.ready)
@@ -203,7 +204,7 @@ func (j *job) suiting(host model.NodeID, memory model.Bytes, alone bool, now mod
 
 // take returns the next task for a claim on host, or nil.
 func (j *job) take(host model.NodeID, memory model.Bytes, alone bool, now model.Time) *task {
-	if j.heldUntil != 0 || j.asleep() {
+	if j.mayNotStart() {
 		return nil
 	}
 	if i := j.suiting(host, memory, alone, now); i >= 0 {

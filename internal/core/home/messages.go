@@ -51,6 +51,11 @@ type (
 		Job     model.JobID
 		Discard bool
 	}
+	// Held stops a job from starting more tasks, or lets it go on.
+	Held struct {
+		Job model.JobID
+		On  bool
+	}
 	// Interrupted says that an attached job's user has sent it a signal to end, as by Ctrl-C.
 	Interrupted struct{ Job model.JobID }
 	// Called says that someone waits for a service, or with no Caller that one has stopped waiting.
@@ -152,6 +157,7 @@ func (Sighted) event()     {}
 func (Found) event()       {}
 func (Submitted) event()   {}
 func (Cancelled) event()   {}
+func (Held) event()        {}
 func (Interrupted) event() {}
 func (Called) event()      {}
 func (Steered) event()     {}

@@ -25,7 +25,7 @@ const (
 // weighMove decides whether a running task would be better off on another host.
 func (h *Home) weighMove(a *attempt) {
 	j := a.claim.job
-	if a.moving || j.Pinned || j.AtMostOnce() || j.Gang.Enabled() {
+	if a.moving || j.onHold || j.Pinned || j.AtMostOnce() || j.Gang.Enabled() {
 		return
 	}
 	leastPower, worth := h.worthMoving(a)

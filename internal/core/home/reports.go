@@ -70,6 +70,9 @@ func (h *Home) heard(c *claim, r *model.Report) {
 	if c.attemptsListed && r.Running.N > known {
 		a = h.adopt(c, *r.Running, false)
 	}
+	if a != nil && a == c.head() && r.Serial == c.report {
+		c.headSince = h.now.Add(-r.Headway.Age)
+	}
 	// A task that lasts until a renewal is worth waiting for after a restart.
 	if a != nil && a.state == sent && !a.recorded && !j.Attached && (r.Renewal || c.inherited) {
 		h.recordStart(a)

@@ -218,10 +218,14 @@ func (h *Home) forget(j *job) {
 
 func (h *Home) record(a *attempt, state model.State) model.TaskRecord {
 	c, t := a.claim, a.task
-	return model.TaskRecord{
+	record := model.TaskRecord{
 		Job: c.job.ID, Task: t.index, State: state, Tries: t.tries, Failures: t.failures, Losses: t.losses,
 		Host: c.host, HostName: h.Name(c.host), Attempt: model.AttemptID{Claim: c.id, N: a.N}, LeaseID: c.leaseID,
 	}
+	if state == model.Running {
+		record.Outcome.Age = h.now.Sub(c.headSince)
+	}
+	return record
 }
 
 func (h *Home) recordStart(a *attempt) {

@@ -13,6 +13,9 @@ import (
 // while the claim has tasks enough to go on with.
 const resultDelay = 25 * time.Millisecond
 
+// firstLook is how long a task runs before what it uses is worth a report.
+const firstLook = 500 * time.Millisecond
+
 type claim struct {
 	id      model.ClaimID
 	leaseID model.Serial
@@ -67,6 +70,8 @@ type claim struct {
 
 // taskState is the part of a claim's state that is reset for each task.
 type taskState struct {
+	startedAt    model.Time
+	using        model.Using
 	ran, savedAt time.Duration // its unfrozen time, now and at its latest checkpoint
 	checkpoint   *model.Outcome
 	unsentSave   bool
@@ -116,7 +121,9 @@ func (h *Host) start(c *claim) {
 	task := c.queue[0]
 	c.queue, c.running = c.queue[1:], &task
 	c.started++
+	c.startedAt = h.now
 	c.account.Tasks++
+	c.account.unbilled.Tasks++
 	start := Start{LeaseID: c.leaseID, Task: task}
 	if c.job.Fenced() {
 		start.Deadline = c.lease
@@ -132,6 +139,7 @@ func (h *Host) finished(e Finished) {
 	outcome := e.Outcome
 	outcome.Assignment, c.running = *c.running, nil
 	c.account.Used += outcome.CPU
+	c.account.unbilled.CPU += (outcome.CPU - c.using.CPU).Seconds()
 	c.staged = cmp.Or(e.Staged, c.staged)
 	switch stopped := outcome.Ending == model.Signalled || outcome.Ending == model.Evicted; {
 	case stopped && c.outgrown:
@@ -163,6 +171,19 @@ func (h *Host) finished(e Finished) {
 	if e.Refusal.Reason != model.Accepted || c.job.Attached {
 		h.end(c, e.Refusal)
 	}
+}
+
+// measured takes what a claim's task is using. Its home hears the first figures at once, and later ones with each renewal.
+func (h *Host) measured(c *claim, u Usage) {
+	c.usage = u
+	if c.running == nil || h.now.Sub(c.startedAt) < firstLook {
+		return
+	}
+	if c.using == (model.Using{}) && u.CPU > 0 {
+		c.reportAt = h.now
+	}
+	c.account.unbilled.CPU += (u.CPU - c.using.CPU).Seconds()
+	c.using = model.Using{CPU: u.CPU, Cores: u.Cores, Memory: u.Memory}
 }
 
 func (h *Host) checkpointed(e Checkpointed) {
@@ -234,7 +255,7 @@ func (h *Host) checkLease(c *claim) {
 		return
 	}
 	why := model.Refusal{Reason: model.Lapsed, Text: "lost touch with the job's home"}
-	if c.job.Fenced() || h.now.Sub(c.lease) >= model.Orphaned {
+	if h.now.Sub(c.lease) >= c.job.Outlasts() {
 		h.evict(c, why, 0)
 	} else {
 		h.end(c, why)
@@ -248,7 +269,7 @@ func (h *Host) forget(c *claim) bool {
 	}
 	patience := model.Orphaned
 	if c.job.Attached {
-		patience = model.Lease // its client has given up by then
+		patience = model.Lease + c.job.Outlasts() // its client has given up by then
 	}
 	if h.now.Sub(c.lease) >= patience {
 		h.drop(c, func(uint64) bool { return true })

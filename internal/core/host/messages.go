@@ -107,6 +107,7 @@ type (
 type Usage struct {
 	LeaseID model.Serial
 	Cores   float64
+	CPU     time.Duration // so far
 	Memory  model.Bytes
 }
 

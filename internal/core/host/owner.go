@@ -104,7 +104,7 @@ func (h *Host) sampled(e *Sampled) {
 	}
 	for _, u := range e.Guests {
 		if c := h.byLease(u.LeaseID); c != nil && !c.outgrown {
-			c.usage = u
+			h.measured(c, u)
 		}
 	}
 	shared, before := h.offer.Lend != model.LendAlways, o.latest

@@ -184,7 +184,7 @@ func (h *Host) evict(c *claim, why model.Refusal, grace time.Duration) {
 
 func (h *Host) headway(c *claim) model.Headway {
 	headway := model.Headway{
-		Ran: c.ran, AtRisk: c.atRisk(), Frozen: c.frozen, Unsaved: c.unsaved,
+		Age: h.now.Sub(c.startedAt), Using: c.using, Ran: c.ran, AtRisk: c.atRisk(), Frozen: c.frozen, Unsaved: c.unsaved,
 		Leaving: c.restless || h.offer.Draining && c.job.Command.Checkpoint.Enabled(),
 	}
 	if c.size.Workers > 0 {

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/lullpool/lull/internal/core/model"
+	"github.com/lullpool/lull/internal/core/usage"
 )
 
 const (
@@ -26,6 +27,8 @@ type Account struct {
 	Recent float64       // CPU seconds held, decayed
 	Used   time.Duration // CPU time of the tasks that have ended
 	Tasks  int
+
+	unbilled usage.Totals
 }
 
 // weight orders users for the next CPU, the least first. A host is thus split in inverse proportion to what each
@@ -72,7 +75,9 @@ func (h *Host) charge(d time.Duration) {
 			c.passed += d
 		}
 		if c.holding && c.frozen.Reason == model.Accepted {
-			c.account.Recent += float64(max(c.size.CPUs, c.size.Exclusive*h.offer.Lent.CPUs)) * d.Seconds()
+			held := float64(max(c.size.CPUs, c.size.Exclusive*h.offer.Lent.CPUs)) * d.Seconds()
+			c.account.Recent += held
+			c.account.unbilled.Add(usage.Totals{CPUsHeld: held, GPUsHeld: float64(c.size.GPUs) * d.Seconds()})
 			if c.running != nil {
 				c.ran += d
 			}
@@ -103,4 +108,14 @@ func (h *Host) Accounts() (accounts []Account) {
 		return cmp.Or(cmp.Compare(b.Recent, a.Recent), cmp.Compare(a.User.String(), b.User.String()))
 	})
 	return accounts
+}
+
+// Bill gives what each user has had since it was last called.
+func (h *Host) Bill(add func(model.User, usage.Totals)) {
+	for user, a := range h.accounts {
+		if a.unbilled != (usage.Totals{}) {
+			add(user, a.unbilled)
+			a.unbilled = usage.Totals{}
+		}
+	}
 }

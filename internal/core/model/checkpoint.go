@@ -52,6 +52,8 @@ func (o *Outcome) Carry(c *Checkpoint) {
 
 // Headway is how a running task is getting on, which its home weighs against a move.
 type Headway struct {
+	Age     time.Duration // since it started
+	Using   Using
 	Ran     time.Duration // not counting the time that it was frozen
 	AtRisk  time.Duration // of that, the work that leaving now would lose
 	Stalled time.Duration // how long the owner has been using its place
@@ -62,4 +64,11 @@ type Headway struct {
 	// Of a service.
 	Listening   bool
 	Connections int
+}
+
+// Using is what a running task takes, as of its host's last look.
+type Using struct {
+	CPU    time.Duration // so far
+	Cores  float64
+	Memory Bytes
 }

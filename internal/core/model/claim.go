@@ -17,6 +17,8 @@ const (
 	Margin  = 3 * time.Second
 	// Orphaned is how long tasks and their results outlive a lapsed lease.
 	Orphaned = 24 * time.Hour
+	// Absence is the same for an attached task, whose user waits for it: they or its host may sleep, or lose the network.
+	Absence = 15 * time.Minute
 )
 
 // MaxAttempts is how many attempts one claim may hold. It stops a claim whose

@@ -44,6 +44,7 @@ type Job struct {
 	Retries     int  // further attempts after a task fails
 	MaxFailures int  // failed tasks that stop the job; 0 for no limit
 	Pinned      bool // a running task is never moved
+	Held        bool // it starts no task until it is let go
 	Steering    Steering
 	Bulk        []Blob // of its inputs
 }
@@ -106,10 +107,21 @@ func (j *Job) Awaited() bool { return j.Attached || j.Service.Enabled() }
 // Own reports whether the job, with that home, is the work of host's own users.
 func (j *Job) Own(home, host NodeID) bool { return home == host && j.HandedBy == "" }
 
-// Fenced reports whether a task must stop when its lease lapses: because a
-// second copy would corrupt shared files or a service's state, or because its client is gone.
+// Fenced reports whether a task must stop when its lease lapses, because a
+// second copy would corrupt shared files or a service's state.
 func (j *Job) Fenced() bool {
-	return j.Attached || j.Service.Enabled() || slices.ContainsFunc(j.Workspace.Mounts, func(m Mount) bool { return m.Writable })
+	return j.Service.Enabled() || slices.ContainsFunc(j.Workspace.Mounts, func(m Mount) bool { return m.Writable })
+}
+
+// Outlasts returns how long a task that is running goes on after its lease has lapsed.
+func (j *Job) Outlasts() time.Duration {
+	switch {
+	case j.Fenced():
+		return 0
+	case j.Attached:
+		return Absence
+	}
+	return Orphaned
 }
 
 // Command is what each task of a job runs.
@@ -119,6 +131,7 @@ type Command struct {
 	Time    time.Duration // limit on a task's run time; 0 for none
 	Streams Streams
 	Ulimits map[string]uint64 // the submitter's soft limits, by the names in ulimit.Resources
+	Ports   []int             // of an attached task, that its client forwards to
 	// With either of these each task has an item, which stands in for Placeholder.
 	Array  Array
 	Listed bool

@@ -22,6 +22,8 @@ const (
 // With no private network to give, it still keeps other people's tasks from its loopback.
 func (o *Offer) NetworkFor(j *Job, own bool) Network {
 	switch {
+	case len(j.Command.Ports) > 0 && !o.NoPrivate && (own || o.Network == HostNetwork): // where its ports are sure to be free
+		return PrivateNetwork
 	case own:
 		return HostNetwork
 	case o.Network != PrivateNetwork || !o.NoPrivate:

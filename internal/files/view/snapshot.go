@@ -249,3 +249,12 @@ func (s *Snapshot) Close() {
 		release()
 	}
 }
+
+// Use makes the snapshot's inputs another list, whose contents its reader has unless they are in the snapshot.
+func (s *Snapshot) Use(m model.Manifest) error {
+	s.Manifest, s.Workspace.InputBytes = m, 0
+	for _, e := range m.Entries {
+		s.Workspace.InputBytes += e.Content.Size
+	}
+	return s.encode()
+}

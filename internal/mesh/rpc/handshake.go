@@ -95,6 +95,12 @@ func (e *DialError) Error() string {
 // machine at either end explains as well as a firewall does.
 func (e *DialError) Silent() bool { return slices.ContainsFunc(e.Causes, unanswered) }
 
+// Refused reports whether a call failed because the node's machine is there, and its daemon is not.
+func Refused(err error) bool {
+	failed, ok := errors.AsType[*DialError](err)
+	return ok && len(failed.Causes) > 0 && errors.Is(failed.Causes[0], syscall.ECONNREFUSED) && !failed.Silent()
+}
+
 func unanswered(err error) bool {
 	timeout, ok := errors.AsType[net.Error](err)
 	return ok && timeout.Timeout() || errors.Is(err, net.ErrClosed) // dialOne closes when time is up

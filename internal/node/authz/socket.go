@@ -47,6 +47,7 @@ var socketCalls = map[string]userRule{
 	pb.Admin_Invite_FullMethodName:          adminWhenUp,
 	pb.Admin_Revoke_FullMethodName:          adminWhenUp,
 	pb.Admin_Nodes_FullMethodName:           anyUser,
+	pb.Admin_Usage_FullMethodName:           anyUser,
 	pb.Admin_Trust_FullMethodName:           anyUser,
 	pb.Admin_Doctor_FullMethodName:          anyUser,
 
@@ -66,13 +67,15 @@ var socketCalls = map[string]userRule{
 
 	pb.Monitor_Metrics_FullMethodName: anyUser,
 
-	pb.Work_Run_FullMethodName:     anyUser,
-	pb.Work_Submit_FullMethodName:  anyUser,
-	pb.Work_Await_FullMethodName:   anyUser,
-	pb.Work_Fetch_FullMethodName:   anyUser,
-	pb.Work_Place_FullMethodName:   anyUser,
-	pb.Work_Grant_FullMethodName:   anyUser,
-	pb.Work_Release_FullMethodName: anyUser,
+	pb.Work_Run_FullMethodName:       anyUser,
+	pb.Work_Submit_FullMethodName:    anyUser,
+	pb.Work_Await_FullMethodName:     anyUser,
+	pb.Work_Fetch_FullMethodName:     anyUser,
+	pb.Work_Place_FullMethodName:     anyUser,
+	pb.Work_Grant_FullMethodName:     anyUser,
+	pb.Work_Release_FullMethodName:   anyUser,
+	pb.Work_Requested_FullMethodName: anyUser,
+	pb.Work_Retry_FullMethodName:     anyUser,
 
 	pb.Jobs_Status_FullMethodName:   anyUser,
 	pb.Jobs_List_FullMethodName:     anyUser,
@@ -84,7 +87,7 @@ var socketCalls = map[string]userRule{
 	pb.Jobs_Why_FullMethodName:      anyUser,
 	pb.Jobs_Cancel_FullMethodName:   anyUser,
 	pb.Jobs_Start_FullMethodName:    anyUser,
-	pb.Jobs_Retry_FullMethodName:    anyUser,
+	pb.Jobs_Hold_FullMethodName:     anyUser,
 	pb.Jobs_Remove_FullMethodName:   anyUser,
 
 	pb.Names_Resolve_FullMethodName: anyUser,

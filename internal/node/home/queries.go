@@ -111,3 +111,10 @@ func (s *Service) Waiting(job model.JobID) (why model.Why, waiting bool) {
 	s.mu.Unlock()
 	return s.withVersions(why), waiting
 }
+
+// SentAhead reports whether some host has a task of the job that waits behind another.
+func (s *Service) SentAhead(job model.JobID) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.core.SentAhead(job)
+}

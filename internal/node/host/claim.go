@@ -33,11 +33,14 @@ type claim struct {
 
 	env       []string
 	spec      sandbox.Spec
+	inputs    model.Manifest
 	tree      *sandbox.Tree // of its inputs, pinned by its runner; may be nil
 	viewed    *mirror.Job   // nil unless its files come on demand
 	used      bool          // a task has started in it
 	staged    model.Transfer
 	fetched   atomic.Pointer[model.Transfer] // the largest on demand
+	cpuBefore atomic.Int64                   // what its runner had used when the latest task began
+	visits    atomic.Int32                   // commands of `lull exec`, and connections to its ports
 	own       bool
 	owners    bool // the job is from a node of this host's owner
 	temporary bool // the host is a pilot
@@ -62,6 +65,7 @@ type claim struct {
 	mu       sync.Mutex
 	runner   *sandbox.Runner
 	process  *sandbox.Process
+	latest   uint64 // the attempt that was last started
 	hostList *model.HostList
 	killed   bool
 	keeps    bool   // what the killed task has written is wanted
@@ -167,17 +171,11 @@ func (c *claim) prepare() (err error) {
 	if err != nil {
 		return err
 	}
-	newPacker := func() *deliver.Packer {
-		p := deliver.NewPacker(c.s.Cache, inputs)
-		if c.viewed != nil {
-			p.Through(runner.View(), &c.Job.Workspace)
-		}
-		return p
-	}
-	c.packer = newPacker()
+	c.inputs = inputs
+	c.packer = c.newPacker(runner)
 	c.packer.Appending(spec.Workspace.Append)
 	if c.Job.Command.Checkpoint.Enabled() || c.Job.Service.Enabled() {
-		c.wholePacker = newPacker()
+		c.wholePacker = c.newPacker(runner)
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -188,10 +186,18 @@ func (c *claim) prepare() (err error) {
 	return nil
 }
 
+func (c *claim) newPacker(runner *sandbox.Runner) *deliver.Packer {
+	p := deliver.NewPacker(c.s.Cache, c.inputs)
+	if c.viewed != nil {
+		p.Through(runner.View(), &c.Job.Workspace)
+	}
+	return p
+}
+
 func (c *claim) start(e corehost.Start) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.killed, c.keeps, c.deadline = false, false, e.Deadline
+	c.killed, c.keeps, c.deadline, c.latest = false, false, e.Deadline, e.Task.N
 	if c.Job.Command.Checkpoint.Enabled() || c.Job.Gang.Elastic || c.Job.Service.Enabled() {
 		c.warned, c.warn = context.WithCancel(c.ctx)
 	}

@@ -9,6 +9,7 @@ import (
 	corehost "github.com/lullpool/lull/internal/core/host"
 	"github.com/lullpool/lull/internal/core/model"
 	"github.com/lullpool/lull/internal/core/policy"
+	"github.com/lullpool/lull/internal/core/usage"
 )
 
 // Guests lists who is here, and what each user has had.
@@ -18,9 +19,12 @@ func (s *Service) Guests() ([]corehost.Guest, []corehost.Account) {
 	return s.core.Guests(), s.core.Accounts()
 }
 
-// Remember takes up the accounts that were stored that long ago.
-func (s *Service) Remember(accounts []corehost.Account, age time.Duration) {
-	s.step(corehost.Remembered{Accounts: accounts, Age: age})
+// Remember takes up the accounts that were stored that long ago, and the ledger.
+func (s *Service) Remember(accounts []corehost.Account, age time.Duration, ledger usage.Ledger) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.ledger = append(ledger, s.ledger...)
+	s.apply(corehost.Remembered{Accounts: accounts, Age: age})
 }
 
 // Standing reads the sensors, and returns the terms and what they now come to.

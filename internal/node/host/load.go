@@ -47,6 +47,7 @@ func (s *Service) watchLoad() {
 		}
 		s.sample(false)
 		s.mu.Lock()
+		s.bill()
 		interval := idleInterval
 		if s.core.Claims() > 0 {
 			interval = guestInterval
@@ -145,7 +146,7 @@ func (c *claim) usage(elapsed time.Duration) corehost.Usage {
 	}
 	before := c.sampled
 	c.sampled = runner.Usage()
-	usage := corehost.Usage{LeaseID: c.LeaseID, Memory: model.Bytes(c.sampled.Memory)}
+	usage := corehost.Usage{LeaseID: c.LeaseID, CPU: max(c.sampled.CPU-time.Duration(c.cpuBefore.Load()), 0), Memory: model.Bytes(c.sampled.Memory)}
 	if before.CPU > 0 { // a runner may have served another claim
 		usage.Cores = float64(c.sampled.CPU-before.CPU) / float64(elapsed)
 	}

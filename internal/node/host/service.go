@@ -13,6 +13,7 @@ import (
 
 	corehost "github.com/lullpool/lull/internal/core/host"
 	"github.com/lullpool/lull/internal/core/model"
+	"github.com/lullpool/lull/internal/core/usage"
 	"github.com/lullpool/lull/internal/files/cas"
 	"github.com/lullpool/lull/internal/files/mirror"
 	"github.com/lullpool/lull/internal/node/alarm"
@@ -56,7 +57,8 @@ type Service struct {
 	expelled     context.Context // ends when all guests are first expelled
 	markExpelled context.CancelFunc
 
-	local *mirror.Local
+	local     *mirror.Local
+	snapshots atomic.Uint64 // counts those of running tasks
 
 	untidy   chan struct{} // nudges keepTidy
 	cramped  atomic.Bool   // the disk had less than the headroom at the last look
@@ -78,6 +80,7 @@ type Service struct {
 	serving map[*claim]bool         // those, and the freed ones that have yet to let go of their runners
 	results map[model.Serial]*results
 	record  record
+	ledger  usage.Ledger
 	changed chan struct{} // closed by the next step, for whoever waits
 }
 

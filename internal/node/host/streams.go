@@ -2,17 +2,17 @@ package host
 
 import (
 	"context"
+	"errors"
 	"os"
-	"strconv"
 	"sync"
+	"syscall"
 	"time"
 
 	"golang.org/x/sys/unix"
-	"google.golang.org/grpc/metadata"
 	"google.golang.org/protobuf/encoding/protowire"
 
 	"github.com/lullpool/lull/internal/core/model"
-	"github.com/lullpool/lull/internal/mesh/rpc"
+	"github.com/lullpool/lull/internal/node/resumable"
 	"github.com/lullpool/lull/internal/pipes"
 	"github.com/lullpool/lull/internal/sandbox"
 	"github.com/lullpool/lull/internal/wire"
@@ -20,41 +20,35 @@ import (
 	"github.com/lullpool/lull/internal/wire/pb"
 )
 
-// streams joins an attached task to its client, through the home.
+// streams joins a guest's standard streams to a client's.
 type streams struct {
-	call   pb.Node_AttachClient
-	hangUp context.CancelFunc
-	claim  *claim
+	link *resumable.Stream
 
 	ours, theirs [3]*os.File // the ends of the pipes; nil where there is none
 	terminal     *os.File
 	input        chan *codec.Borrowed // nil is the end
 	over         chan struct{}
 	written      int
-
-	sending sync.Mutex
-	pumps   sync.WaitGroup
+	pumps        sync.WaitGroup
 }
 
-// attach calls the home and gives task its pipes.
-func (c *claim) attach(index int, task *sandbox.Task) (*streams, error) {
-	s := &streams{claim: c, input: make(chan *codec.Borrowed, wire.InputWindow/wire.Cost(0)+1), over: make(chan struct{})}
-	// The call outlives the claim, until the client has read all the output.
-	ctx, hangUp := context.WithCancel(metadata.AppendToOutgoingContext(c.s.ctx, wire.JobHeader, string(c.Job.ID), wire.TaskHeader, strconv.Itoa(index)))
-	s.hangUp = hangUp
-	want := c.Job.Command.Streams
-	var err error
-	if !want.Terminal[0] && !want.NoInput && index == 0 {
+// attachable is a task, or a command beside one.
+type attachable interface {
+	PTY() *os.File
+	Signal(syscall.Signal)
+}
+
+// newStreams gives task its pipes. pipe makes those for output.
+func newStreams(ctx context.Context, want model.Streams, task *sandbox.Task, pipe func() (r, w *os.File, err error)) (s *streams, err error) {
+	s = &streams{link: resumable.New(ctx), input: make(chan *codec.Borrowed, wire.InputWindow/wire.Cost(0)+1), over: make(chan struct{})}
+	if !want.Terminal[0] && !want.NoInput {
 		s.theirs[0], s.ours[0], err = os.Pipe()
 	}
 	if !want.Terminal[1] && err == nil {
-		s.ours[1], s.theirs[1], err = pipes.Quiet()
+		s.ours[1], s.theirs[1], err = pipe()
 	}
 	if !want.Terminal[2] && !want.Merged && err == nil {
-		s.ours[2], s.theirs[2], err = pipes.Quiet()
-	}
-	if err == nil {
-		s.call, err = pb.NewNodeClient(c.s.Pool.Conn(c.Claim.Home, rpc.Bulk)).Attach(ctx)
+		s.ours[2], s.theirs[2], err = pipe()
 	}
 	if err != nil {
 		s.abandon()
@@ -70,23 +64,20 @@ func (c *claim) attach(index int, task *sandbox.Task) (*streams, error) {
 	return s, nil
 }
 
+func (s *streams) hangUp() { s.link.Close(nil) }
+
 func (s *streams) abandon() {
 	s.hangUp()
 	pipes.Close(s.ours[:]...)
 	pipes.Close(s.theirs[:]...)
 }
 
-func (s *streams) send(f *pb.Frame) bool {
-	s.sending.Lock()
-	defer s.sending.Unlock()
-	return s.call.Send(f) == nil
-}
-
-func (s *streams) begin(process *sandbox.Process) {
+// begin is for when the guest has started. gone is called if its client goes first.
+func (s *streams) begin(process attachable, gone func()) {
 	pipes.Close(s.theirs[1:]...) // stdin's stays, to count what the task left unread
 	s.terminal = process.PTY()
-	s.send(&pb.Frame{Body: &pb.Frame_Credit{Credit: wire.InputWindow}})
-	go s.receive(process)
+	s.link.Post(&pb.Frame{Body: &pb.Frame_Credit{Credit: wire.InputWindow}})
+	go s.receive(process, gone)
 	s.pumps.Go(s.feed)
 	s.pump(s.ours[1], func(b []byte) *pb.Frame { return &pb.Frame{Body: &pb.Frame_Stdout{Stdout: b}} })
 	s.pump(s.ours[2], func(b []byte) *pb.Frame { return &pb.Frame{Body: &pb.Frame_Stderr{Stderr: b}} })
@@ -99,9 +90,21 @@ func (s *streams) pump(from *os.File, frame func([]byte) *pb.Frame) {
 		return
 	}
 	s.pumps.Go(func() {
+		var patience time.Duration // that is left, after readOnlyWhatIsThere
 		for reader := (pipes.Reader{From: from}); ; {
+			began := time.Now()
+			if patience > 0 {
+				_ = from.SetReadDeadline(began.Add(patience)) // if it is closed, reading says so
+			}
 			data, err := reader.Next()
-			if len(data) > 0 && !s.send(frame(data)) || err != nil {
+			late := errors.Is(err, os.ErrDeadlineExceeded)
+			if late && patience == 0 {
+				patience = lastOutput
+				continue
+			} else if patience > 0 {
+				patience = max(patience-time.Since(began), 1)
+			}
+			if len(data) > 0 && !s.link.Send(frame(data)) || err != nil {
 				return
 			}
 		}
@@ -109,16 +112,15 @@ func (s *streams) pump(from *os.File, frame func([]byte) *pb.Frame) {
 }
 
 // receive never blocks on the task, so a signal always gets through.
-func (s *streams) receive(process *sandbox.Process) {
-	defer s.hangUp()
+func (s *streams) receive(process attachable, gone func()) {
 	for {
 		frame := &pb.Frame{}
 		in := &codec.Borrowed{Fields: []protowire.Number{stdinField}, Message: frame}
-		if err := s.call.RecvMsg(in); err != nil {
+		if err := s.link.Recv(in); err != nil {
 			select {
 			case <-s.over:
 			default:
-				s.claim.kill(false) // the client is gone
+				gone()
 			}
 			return
 		}
@@ -195,8 +197,15 @@ func (s *streams) feed() {
 			return
 		}
 		endOfLine = n == 0 || data[n-1] == '\n'
-		s.send(&pb.Frame{Body: &pb.Frame_Credit{Credit: uint32(wire.Cost(len(data)))}})
+		s.link.Send(&pb.Frame{Body: &pb.Frame_Credit{Credit: uint32(wire.Cost(len(data)))}})
 		in.Release()
+	}
+}
+
+// readOnlyWhatIsThere makes the outputs end once they have been waited on for lastOutput in all. Their pipes must take deadlines.
+func (s *streams) readOnlyWhatIsThere() {
+	for _, from := range []*os.File{s.ours[1], s.ours[2], s.terminal} {
+		_ = from.SetReadDeadline(time.Now()) // it may be nil or closed; its pump looks again
 	}
 }
 
@@ -213,8 +222,7 @@ func (s *streams) finish(killed bool) {
 	}
 	s.pumps.Wait()
 	if s.theirs[0] != nil {
-		s.send(&pb.Frame{Body: &pb.Frame_Consumed{Consumed: uint64(max(s.written-pipes.Unread(s.theirs[0]), 0))}})
+		s.link.Post(&pb.Frame{Body: &pb.Frame_Consumed{Consumed: uint64(max(s.written-pipes.Unread(s.theirs[0]), 0))}})
 	}
-	_ = s.call.CloseSend() // always nil
 	pipes.Close(s.ours[1], s.ours[2], s.theirs[0], s.terminal)
 }

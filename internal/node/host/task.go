@@ -64,7 +64,7 @@ func (c *claim) run(as model.Assignment) corehost.Finished {
 	if streams != nil && err != nil {
 		streams.abandon()
 	} else if streams != nil {
-		streams.begin(process)
+		streams.begin(process, func() { c.kill(false) })
 	}
 	if err != nil {
 		return c.broken(model.Returned, err)
@@ -101,6 +101,7 @@ func (c *claim) run(as model.Assignment) corehost.Finished {
 	c.mu.Unlock()
 	if streams != nil {
 		streams.finish(stopped)
+		streams.link.CloseSend()
 	}
 	if err != nil {
 		return c.broken(model.Evicted, err)
@@ -148,6 +149,7 @@ func (c *claim) broken(ending model.Ending, err error) corehost.Finished {
 
 // spawn starts a task, and catches up with a kill or a renewal that came meanwhile.
 func (c *claim) spawn(task sandbox.Task) (*sandbox.Process, error) {
+	c.cpuBefore.Store(int64(c.runner.Usage().CPU))
 	c.mu.Lock()
 	task.Deadline = c.deadline
 	c.mu.Unlock()

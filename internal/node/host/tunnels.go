@@ -3,6 +3,7 @@ package host
 import (
 	"context"
 	"fmt"
+	"net"
 
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
@@ -18,11 +19,16 @@ import (
 // errNoInstance sends a caller back to the service's home.
 var errNoInstance = status.Error(codes.FailedPrecondition, "that instance of the service is over")
 
-// Tunnel serves one connection to a service that runs here.
+// Tunnel serves one connection to a service or a run that is here.
 func (s *Service) Tunnel(call pb.Node_TunnelServer) error {
 	first, err := call.Recv()
 	if err != nil {
 		return err
+	}
+	if first.GetOpening().GetPort() != 0 {
+		return s.forward(call, first.GetOpening())
+	} else if rpc.Caller(call.Context()).Via() != "" {
+		return status.Error(codes.PermissionDenied, "only members of the pool may call its services")
 	}
 	v, err := s.connect(call.Context(), first.GetOpening(), &model.Caller{Peer: rpc.Caller(call.Context()), User: wire.Text(first.GetOpening().GetUser())})
 	if err != nil {
@@ -38,11 +44,16 @@ func (s *Service) Tunnel(call pb.Node_TunnelServer) error {
 	} else if err != nil { // it is on its way out, or has closed its port for now
 		return status.Error(codes.Aborted, fmt.Sprint("it no longer listens: ", err))
 	}
+	return join(call, conn, v.life.Done())
+}
+
+// join tells the caller that its connection is taken, and carries that.
+func join(call pb.Node_TunnelServer, conn *net.TCPConn, gone <-chan struct{}) error {
 	if err := call.Send(&pb.Piece{}); err != nil {
 		conn.Close()
 		return err
 	}
-	return tunnel.Join(call.Context(), conn, call, v.life.Done())
+	return tunnel.Join(call.Context(), conn, call, gone)
 }
 
 // connect finds the server and counts the connection under one lock, so that the server can't be stopped as idle

@@ -88,21 +88,31 @@ func (s *Origin) exportOf(home model.NodeID, id model.JobID) (*exported, error) 
 		return nil, err
 	}
 	s.exports[id] = &exported{e, actor.UID}
-	s.closeWhenEnded(id)
+	s.closeWhenEnded(id, s.exports[id])
 	return s.exports[id], nil
 }
 
-func (s *Origin) closeWhenEnded(id model.JobID) {
+func (s *Origin) closeWhenEnded(id model.JobID, e *exported) {
 	time.AfterFunc(exportCheck, func() {
-		if s.submitted(id) != nil && s.ctx.Err() == nil {
-			s.closeWhenEnded(id)
-			return
-		}
 		s.mu.Lock()
-		defer s.mu.Unlock()
-		s.exports[id].Close()
-		delete(s.exports, id)
+		current := s.exports[id] == e
+		s.mu.Unlock()
+		if current && s.submitted(id) != nil && s.ctx.Err() == nil {
+			s.closeWhenEnded(id, e)
+		} else if current {
+			s.closeExport(id)
+		}
 	})
+}
+
+// closeExport is for a job that has ended. A retry makes another, with the job's reach as it is then.
+func (s *Origin) closeExport(id model.JobID) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if e := s.exports[id]; e != nil {
+		e.Close()
+		delete(s.exports, id)
+	}
 }
 
 // Relayed implements jobs.Exports. A host has no more reach than the home that passes its files on.

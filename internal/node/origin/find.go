@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"google.golang.org/grpc/codes"
@@ -56,7 +57,9 @@ func (f *Forwarder) targetOf(user local.User, id model.JobID, home model.NodeID,
 
 func (f *Forwarder) resolve(word, user string) (model.JobID, error) {
 	const shortest = 3
+	runs := f.jobs.RunsBeginning(word) // first, since they move to the store
 	ids, err := f.store.Beginning(word)
+	ids = slices.Compact(slices.Sorted(slices.Values(append(ids, runs...))))
 	if err != nil || len(ids) > 0 && string(ids[0]) == word {
 		return model.JobID(word), err
 	}

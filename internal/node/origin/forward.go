@@ -4,15 +4,17 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"maps"
 	"slices"
 	"time"
+
+	"google.golang.org/grpc"
 
 	"github.com/lullpool/lull/internal/core/model"
 	"github.com/lullpool/lull/internal/mesh"
 	"github.com/lullpool/lull/internal/mesh/rpc"
 	"github.com/lullpool/lull/internal/node/authz"
+	"github.com/lullpool/lull/internal/node/home/jobs"
 	"github.com/lullpool/lull/internal/node/local"
 	"github.com/lullpool/lull/internal/node/names"
 	"github.com/lullpool/lull/internal/node/origin/delivery"
@@ -26,6 +28,7 @@ import (
 type Forwarder struct {
 	pb.UnimplementedJobsServer
 	store      *store.Store
+	jobs       *jobs.Queue
 	pool       *mesh.Node
 	names      *names.Service
 	deliveries *delivery.Tracker
@@ -171,8 +174,10 @@ func (f *Forwarder) Why(ctx context.Context, ref *pb.JobRef) (*pb.WhyReply, erro
 		return nil, err
 	}
 	why, err := f.jobsOn(t.home).Why(ctx, t.ref)
-	if err != nil {
-		return nil, f.deliveries.Explain(t.home, err)
+	if err = f.deliveries.Explain(t.home, err); t.delivery != nil && errors.Is(err, delivery.ErrAway) {
+		return &pb.WhyReply{Summary: wire.Text(err.Error()), Status: f.deliveries.Describe(t.delivery, nil, err)}, nil
+	} else if err != nil {
+		return nil, err
 	}
 	why.Status = f.deliveries.Describe(t.delivery, cmp.Or(why.GetStatus(), &pb.JobStatus{}), nil)
 	return why, nil
@@ -180,47 +185,29 @@ func (f *Forwarder) Why(ctx context.Context, ref *pb.JobRef) (*pb.WhyReply, erro
 
 // Cancel implements pb.JobsServer.
 func (f *Forwarder) Cancel(ctx context.Context, ref *pb.JobRef) (*pb.JobStatus, error) {
-	t, err := f.find(ctx, ref)
-	if err != nil {
-		return nil, err
-	}
-	st, err := f.jobsOn(t.home).Cancel(ctx, t.ref)
-	if err != nil {
-		return nil, f.deliveries.Explain(t.home, err)
-	}
-	return f.deliveries.Describe(t.delivery, st, nil), nil
+	return f.change(ctx, ref, pb.JobsClient.Cancel)
+}
+
+// Hold implements pb.JobsServer.
+func (f *Forwarder) Hold(ctx context.Context, ref *pb.JobRef) (*pb.JobStatus, error) {
+	return f.change(ctx, ref, pb.JobsClient.Hold)
 }
 
 // Start implements pb.JobsServer.
 func (f *Forwarder) Start(ctx context.Context, ref *pb.JobRef) (*pb.JobStatus, error) {
+	return f.change(ctx, ref, pb.JobsClient.Start)
+}
+
+func (f *Forwarder) change(ctx context.Context, ref *pb.JobRef, call func(pb.JobsClient, context.Context, *pb.JobRef, ...grpc.CallOption) (*pb.JobStatus, error)) (*pb.JobStatus, error) {
 	t, err := f.find(ctx, ref)
 	if err != nil {
 		return nil, err
 	}
-	st, err := f.jobsOn(t.home).Start(ctx, t.ref)
+	st, err := call(f.jobsOn(t.home), ctx, t.ref)
 	if err != nil {
 		return nil, f.deliveries.Explain(t.home, err)
 	}
 	return f.deliveries.Describe(t.delivery, st, nil), nil
-}
-
-// Retry implements pb.JobsServer.
-func (f *Forwarder) Retry(ctx context.Context, ref *pb.JobRef) (*pb.Retried, error) {
-	t, err := f.find(ctx, ref)
-	if err != nil {
-		return nil, err
-	}
-	if t.afar {
-		return nil, fmt.Errorf("job %s was submitted on another node, and its outputs go there; run `lull retry` on that one", t.ref.GetId())
-	}
-	retried, err := f.jobsOn(t.home).Retry(ctx, t.ref)
-	// A pass learns of the new round and stores that, so it outlasts a restart.
-	for _, id := range retried.GetJobs() {
-		if job := f.deliveries.Find(model.JobID(id)); job != nil {
-			job.Kick()
-		}
-	}
-	return retried, f.deliveries.Explain(t.home, err)
 }
 
 // Steer serves `lull service stop` and `move`.

@@ -50,6 +50,7 @@ type Origin struct {
 	Deliveries *delivery.Tracker
 	ctx        context.Context
 	exporter   *export.Exporter
+	plumbing   plumbing
 
 	mu      sync.Mutex
 	runs    map[model.JobID]*run
@@ -65,7 +66,7 @@ func New(ctx context.Context, parts Parts) *Origin {
 	return &Origin{
 		Parts: parts, Deliveries: deliveries, ctx: ctx, runs: map[model.JobID]*run{}, offers: map[model.JobID]*offer{},
 		exporter: export.NewExporter(parts.Private), exports: map[model.JobID]*exported{},
-		Forwarder: &Forwarder{store: parts.Store, pool: parts.Pool, names: parts.Names, deliveries: deliveries},
+		Forwarder: &Forwarder{store: parts.Store, jobs: parts.Jobs, pool: parts.Pool, names: parts.Names, deliveries: deliveries},
 	}
 }
 

@@ -10,13 +10,18 @@ import (
 	"strings"
 	"sync"
 	"sync/atomic"
+	"time"
+
+	"golang.org/x/sys/unix"
 
 	corehome "github.com/lullpool/lull/internal/core/home"
 	"github.com/lullpool/lull/internal/core/model"
 	"github.com/lullpool/lull/internal/files/export"
 	"github.com/lullpool/lull/internal/files/view"
+	"github.com/lullpool/lull/internal/node/home/jobs"
 	"github.com/lullpool/lull/internal/node/local"
 	"github.com/lullpool/lull/internal/node/origin/prepare"
+	"github.com/lullpool/lull/internal/node/store"
 	"github.com/lullpool/lull/internal/pipes"
 	"github.com/lullpool/lull/internal/wire"
 	"github.com/lullpool/lull/internal/wire/pb"
@@ -27,6 +32,7 @@ type run struct {
 	*runCall
 	ctx      context.Context // ends with this capture
 	job      *model.Job
+	listed   *jobs.Run // in the history
 	snapshot *view.Snapshot
 	export   *export.Export        // nil unless its files come on demand
 	bulky    map[string]model.Blob // by path, the large files of job.Bulk, if those come on demand
@@ -38,7 +44,7 @@ type run struct {
 	failure  string                        // why the task has no exit code of its own
 
 	answer  chan corehome.Answer
-	relays  []atomic.Pointer[relay] // for each task, once it has started
+	relays  []atomic.Pointer[hostRelay] // for each task, once it has started
 	drained chan drain
 
 	mu      sync.Mutex         // taken under the home's lock
@@ -48,13 +54,16 @@ type run struct {
 
 // runCall is one call of `lull run`, which may capture its inputs several times.
 type runCall struct {
-	s       *Origin
-	user    local.User
-	request *pb.Request
-	client  *local.Replies
-	pipes   [3]*os.File // the client's streams
-	current atomic.Pointer[run]
-	told    atomic.Bool // that a host gets only a copy
+	s           *Origin
+	user        local.User
+	request     *pb.Request
+	client      *local.Replies
+	pipes       [3]*os.File // the client's streams
+	current     atomic.Pointer[run]
+	inside      atomic.Pointer[relay] // in place of that, for `lull exec`
+	interrupted atomic.Pointer[interruption]
+	neighbours  *model.Streams // the pipes that it is taken to have, if those are not its own
+	told        atomic.Bool    // that a host gets only a copy
 
 	answers  chan pb.Answer // closed when the client has gone
 	declined bool           // a question got no yes; under the terminal's turn
@@ -96,26 +105,36 @@ func (s *Origin) Run(stream pb.Work_RunServer) error {
 		c.client.Notice("%s", line)
 	}
 	go c.forward(stream)
-	code := 0
-	for try := range maxCaptures {
-		if code, err = c.try(ctx, try >= plainCaptures); !errors.Is(err, errRecapture) {
-			break
-		}
-	}
+	code, err := c.run(ctx)
 	pipes.Close(c.pipes[1:]...)
 	failure := ""
 	if program, ok := errors.AsType[*view.ProgramError](err); ok {
 		code = program.Code
 	} else if err != nil {
 		code, failure = model.CodeLull, err.Error()
-	} else {
-		failure = c.current.Load().failure
+	} else if r := c.current.Load(); r != nil {
+		failure = r.failure
 	}
 	if err != nil {
 		c.client.Notice("%v", err)
 	}
 	c.client.Send(&pb.RunOutput{Body: &pb.RunOutput_Exit{Exit: int32(code)}, Failure: strings.ToValidUTF8(failure, "?")})
 	return nil
+}
+
+func (c *runCall) run(ctx context.Context) (code int, err error) {
+	if c.request.GetInside() != nil {
+		return c.exec(ctx)
+	}
+	for captures := 0; ; {
+		code, err = c.try(ctx, captures >= plainCaptures)
+		if errors.Is(err, errRecapture) {
+			captures++
+		}
+		if captures == maxCaptures || !errors.Is(err, errRecapture) && !errors.Is(err, errPiped) {
+			return code, err
+		}
+	}
 }
 
 // Runs returns how many clients are waiting for their runs.
@@ -136,25 +155,33 @@ func (c *runCall) forward(stream pb.Work_RunServer) {
 		if body, is := in.GetBody().(*pb.RunInput_Answer); is {
 			c.answered(body.Answer)
 		}
+		if inside := c.inside.Load(); inside != nil && isForTask(in.GetFrame()) {
+			inside.link.Post(in.GetFrame())
+		}
 		r := c.current.Load()
-		if r == nil || in.GetFrame() == nil {
+		if r == nil || !isForTask(in.GetFrame()) {
 			continue
 		}
 		if slices.Contains([]string{"SIGINT", "SIGTERM", "SIGHUP", "SIGQUIT"}, in.GetFrame().GetSignal()) {
+			c.interrupted.Store(&interruption{unix.SignalNum(in.GetFrame().GetSignal()), time.Now()})
 			c.s.Home.Step(corehome.Interrupted{Job: r.job.ID})
 		}
 		for i := range r.relays {
 			if relay := r.relays[i].Load(); relay != nil {
-				relay.send(in.GetFrame())
+				relay.link.Post(in.GetFrame())
 			}
 		}
 	}
 }
 
+func isForTask(f *pb.Frame) bool {
+	return f.GetSignal() != "" || f.GetWindow() != nil || f.GetReaderGone() != 0
+}
+
 // try prepares the job, and runs it.
 func (c *runCall) try(ctx context.Context, restless bool) (code int, err error) {
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
 	job, snapshot, err := c.s.capture(ctx, c.user, c.request, prepare.Inputs{Sample: wire.Strings(c.request.GetCommand().GetArgv()), Attached: true}, c.client.Progress("reading files"))
 	if err != nil {
 		return 0, err
@@ -167,9 +194,12 @@ func (c *runCall) try(ctx context.Context, restless bool) (code int, err error) 
 		}
 	}
 	job.Bulk = snapshot.Manifest.Bulk()
+	if c.neighbours != nil {
+		job.Command.Streams = *c.neighbours
+	}
 	r := &run{
 		runCall: c, ctx: ctx, job: job, snapshot: snapshot, restless: restless, hosts: map[int]model.Peer{}, reaches: map[model.NodeID]model.Reach{},
-		answer: make(chan corehome.Answer, 1), relays: make([]atomic.Pointer[relay], job.Tasks), drained: make(chan drain, job.Tasks),
+		answer: make(chan corehome.Answer, 1), relays: make([]atomic.Pointer[hostRelay], job.Tasks), drained: make(chan drain, job.Tasks),
 	}
 	if err := r.setAside(snapshot); err != nil {
 		return 0, err
@@ -188,15 +218,66 @@ func (c *runCall) try(ctx context.Context, restless bool) (code int, err error) 
 		return 0, err
 	}
 	defer r.end()
+	r.listed = c.s.Jobs.BeginRun(job, func() { cancel(errCancelled) })
+	var answer corehome.Answer
+	defer func() { r.record(answer, code, err) }()
 	if err := c.s.Home.Submit(job, nil); err != nil {
 		return 0, err
 	}
 	c.s.Jobs.Follow(job.Steering.With...)
-	answer, err := r.await()
-	if err != nil {
+	if answer, err = r.await(); errors.Is(err, errGivenUp) {
+		c.client.Notice("%v", err)
+		return 128 + int(c.interrupted.Load().signal), nil
+	} else if err != nil {
 		return 0, err
 	}
 	return r.finish(answer)
+}
+
+var errCancelled = errors.New("the run was stopped by `lull cancel`; no file came back")
+
+// record adds the run to the history.
+func (r *run) record(answer corehome.Answer, code int, err error) {
+	if errors.Is(err, errRecapture) || errors.Is(err, errPiped) {
+		r.s.Jobs.DropRun(r.listed)
+		return
+	}
+	tasks, end := wire.Each(answer.Parts, r.recordOf), store.End{State: model.Succeeded}
+	switch {
+	case r.ctx.Err() != nil && len(tasks) == 0:
+		end.State = model.Cancelled
+	case err != nil:
+		end = store.End{State: model.Failed, Reason: wire.Text(err.Error())}
+	case code != 0:
+		end = store.End{State: model.Failed, Reason: wire.Text(cmp.Or(r.failure, answer.Outcome.Text))}
+	}
+	for _, at := range r.s.Home.Running(r.job.ID) {
+		tasks = append(tasks, model.TaskRecord{Task: at.Task, State: model.Cancelled, Tries: 1, Host: at.Host, HostName: at.HostName, Outcome: model.Outcome{
+			Ending: model.Evicted, Code: model.CodeLull, Ran: at.For, CPU: at.Using.CPU, PeakMemory: at.Using.Memory}})
+	}
+	r.s.Jobs.EndRun(r.listed, tasks, end)
+}
+
+func (r *run) recordOf(part corehome.Part) model.TaskRecord {
+	o := part.Outcome
+	record := model.TaskRecord{Job: r.job.ID, Task: o.Task, State: model.Failed, Tries: 1, Host: part.Host, HostName: r.hostOf(o.Task), Outcome: o}
+	if o.Success() {
+		record.State = model.Succeeded
+	}
+	return record
+}
+
+// Endpoint returns where one of a user's runs is, for a connection to one of its ports.
+func (s *Origin) Endpoint(user local.User, id model.JobID) (*pb.Endpoint, error) {
+	s.mu.Lock()
+	r := s.runs[id]
+	s.mu.Unlock()
+	for _, at := range s.Home.Running(id) {
+		if r != nil && r.user.UID == user.UID && at.Task == 0 {
+			return &pb.Endpoint{Job: string(id), Host: string(at.Host), HostName: at.HostName, LeaseId: uint64(at.LeaseID)}, nil
+		}
+	}
+	return nil, errors.New("the task is not running")
 }
 
 func (r *run) begin() error {

@@ -1,8 +1,11 @@
 package origin
 
 import (
+	"errors"
+	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/metadata"
@@ -30,38 +33,72 @@ func (s *Origin) Attach(call pb.Node_AttachServer) error {
 		return err
 	}
 	run := s.entrusted(host, job, task)
-	r := &relay{call: call, credits: make(chan int, 1)}
-	if run != nil {
-		r.client, r.pipes = run.client, run.pipes
-	}
-	if run == nil || !run.relays[task].CompareAndSwap(nil, r) {
+	if run == nil {
 		return status.Error(codes.PermissionDenied, "that task is not this host's")
 	}
-	if run.request.GetVerbose() {
-		run.client.Notice("running on %s: %s", host.Name, s.Home.Explain(job, host.ID))
+	if r := run.newRelay(run.ctx); run.relays[task].CompareAndSwap(nil, &hostRelay{r, host.ID}) {
+		run.startRelay(r, host, task)
+	} else {
+		r.link.Close(nil)
+	}
+	r := run.relays[task].Load()
+	if r.host != host.ID {
+		return status.Error(codes.PermissionDenied, "that task is not this host's")
+	}
+	err = r.link.Carry(call.Context(), call, frame) // the end of the run kills the task
+	if status.Code(err) == codes.ResourceExhausted {
+		r.link.Close(err)
+	} else if err != nil {
+		go s.awaitReturn(r)
+	}
+	return err
+}
+
+// hostRelay is the relay of one of a run's tasks.
+type hostRelay struct {
+	*relay
+	host model.NodeID
+}
+
+func (r *run) startRelay(relay *relay, host model.Peer, task int) {
+	if r.request.GetVerbose() {
+		r.client.Notice("running on %s: %s", host.Name, r.s.Home.Explain(r.job.ID, host.ID))
+	}
+	if self := r.s.Pool.Self().ID; len(r.job.Command.Ports) > 0 && host.ID == self {
+		relay.here = slices.ContainsFunc(r.s.Home.Ads(), func(ad model.Ad) bool { return ad.Node == self && ad.NetworkFor(r.job, true) == model.HostNetwork })
 	}
 	var shared []*pipes.Lines
-	for i, to := range run.pipes[1:] {
-		r.outputs[i] = to
-		if run.job.Tasks > 1 {
-			shared = append(shared, run.merged[i].Lines(to))
-			r.outputs[i] = shared[i]
+	for i := range relay.outputs {
+		if r.job.Tasks > 1 {
+			shared = append(shared, r.merged[i].Lines(r.pipes[1+i]))
+			relay.outputs[i] = shared[i]
 		}
 	}
-	over := make(chan error, 1)
-	go func() { over <- r.fromHost(frame) }()
-	if !run.job.Command.Streams.NoInput && task == 0 {
-		go r.feed()
-	}
-	select {
-	case err := <-over:
+	go func() {
+		_, err := relay.fromHost(!r.job.Command.Streams.NoInput && task == 0)
+		relay.link.Close(err)
 		for _, lines := range shared {
 			lines.Flush()
 		}
-		run.drained <- drain{task, err}
-	case <-run.ctx.Done(): // hanging up kills the task
+		r.drained <- drain{task, err}
+	}()
+}
+
+// awaitReturn ends a relay whose call has broken, once its host is sure not to make another: its daemon
+// is gone, or has been in reach for long enough to have called, or it has stopped the task by now.
+func (s *Origin) awaitReturn(r *hostRelay) {
+	const callsWithin = 2 * model.Lease
+	var inReach time.Time
+	for pause := 10 * time.Millisecond; r.link.Broken() > 0; pause = min(2*pause, time.Second) {
+		_, err := pb.NewNodeClient(s.Pool.Conn(r.host, rpc.Control)).Peek(r.link.Context(), &pb.PeekRequest{})
+		if err != nil || inReach.IsZero() {
+			inReach = time.Now()
+		}
+		if broken := r.link.Broken(); broken > 0 && (rpc.Refused(err) || time.Since(inReach) > callsWithin || broken > model.Lease+model.Absence) {
+			r.link.Close(errors.New("the host is gone"))
+		}
+		time.Sleep(pause)
 	}
-	return nil
 }
 
 // entrusted returns the run of which a host has that task, or nil.

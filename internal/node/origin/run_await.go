@@ -2,14 +2,17 @@ package origin
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"io"
 	"slices"
+	"syscall"
 	"time"
 
 	corehome "github.com/lullpool/lull/internal/core/home"
 	"github.com/lullpool/lull/internal/core/model"
+	"github.com/lullpool/lull/internal/wire"
 	"github.com/lullpool/lull/internal/wire/pb"
 )
 
@@ -18,10 +21,10 @@ func (r *run) await() (answer corehome.Answer, err error) {
 	ticker := time.NewTicker(300 * time.Millisecond)
 	defer ticker.Stop()
 	var (
-		answered     bool
-		calls        = map[int]error{} // how those that are over ended, by task
-		said, frozen string
-		giveUp       <-chan time.Time
+		answered    bool
+		calls       = map[int]error{} // how those that are over ended, by task
+		said, aside string
+		giveUp      <-chan time.Time
 	)
 	// A task that was stopped with its gang is waited for only if it was seen to start.
 	owing := func(p corehome.Part) bool {
@@ -30,7 +33,7 @@ func (r *run) await() (answer corehome.Answer, err error) {
 	for !answered || slices.ContainsFunc(answer.Parts, owing) {
 		select {
 		case <-r.ctx.Done():
-			return answer, r.ctx.Err()
+			return answer, context.Cause(r.ctx)
 		case answer = <-r.answer:
 			ending := answer.Outcome.Ending
 			answered = true
@@ -60,26 +63,58 @@ func (r *run) await() (answer corehome.Answer, err error) {
 			if r.captured().Changed() && r.s.Home.Withdraw(r.job.ID) {
 				return answer, errRecapture
 			}
-			if why, waiting := r.waitingFor(); waiting && why != said {
+			why, waiting := r.waitingFor()
+			if waiting && r.joinPipeline() {
+				return answer, errPiped
+			} else if waiting && why != said {
 				said = why
 				r.client.Notice("waiting: %s", why)
 			}
-			frozen = r.tellFrozen(frozen)
+			host, silence := r.outOfTouch()
+			if last := r.interrupted.Load(); host != "" && last != nil && time.Since(last.at) < silence {
+				return answer, errGivenUp
+			}
+			aside = r.tellStalled(aside, host)
 		}
 	}
 	return answer, nil
 }
 
-// tellFrozen explains a task that has stood still for a while, and returns what
-// the client has been told.
-func (r *run) tellFrozen(told string) (news string) {
+// interruption is the latest signal by which the user asked the task to end.
+type interruption struct {
+	signal syscall.Signal
+	at     time.Time
+}
+
+var errGivenUp = errors.New("the signal can't reach the task, so the run is given up; no file came back, and the task is killed when its host hears of this, or within 15 minutes")
+
+// outOfTouch names a host of the run that has been silent for longer than a slow network would explain.
+func (r *run) outOfTouch() (host string, silence time.Duration) {
+	for _, at := range r.s.Home.Running(r.job.ID) {
+		if at.Silent > 2*model.Renewal+time.Second {
+			return at.HostName, at.Silent
+		}
+	}
+	for task := range r.relays {
+		if relay := r.relays[task].Load(); relay != nil && relay.link.Broken() > model.Renewal {
+			return r.hostOf(task), relay.link.Broken() + model.Lease // which it may take to notice a break
+		}
+	}
+	return "", 0
+}
+
+// tellStalled explains a task that has stood still for a while, or whose host is silent, and returns what the client has been told.
+func (r *run) tellStalled(told, silent string) (news string) {
 	for _, at := range r.s.Home.Running(r.job.ID) {
 		if at.Frozen.Reason != model.Accepted && at.Stalled >= 2*time.Second {
 			news = fmt.Sprintf("the task is frozen while %s %s", at.HostName, at.Frozen.Text)
 		}
 	}
+	if silent != "" {
+		news = fmt.Sprintf("%s is out of touch; the task may go on there, and is waited for up to %s; Ctrl-C gives it up", silent, model.Brief(max(r.job.Outlasts(), model.Lease)))
+	}
 	if news != told {
-		r.client.Send(&pb.RunOutput{Body: &pb.RunOutput_Aside{Aside: cmp.Or(news, "the task goes on")}})
+		r.client.Send(&pb.RunOutput{Body: &pb.RunOutput_Aside{Aside: wire.Text(cmp.Or(news, "the task goes on"))}, OutOfTouch: silent != ""})
 	}
 	return news
 }
@@ -95,7 +130,7 @@ func (r *run) started() bool {
 
 func (r *run) callIsOpen(task int) bool {
 	relay := r.relays[task].Load()
-	return relay != nil && relay.call.Context().Err() == nil
+	return relay != nil && relay.link.Context().Err() == nil
 }
 
 // hostOf names the host that has a task.

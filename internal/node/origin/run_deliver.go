@@ -12,7 +12,6 @@ import (
 	"github.com/lullpool/lull/internal/files/deliver"
 	"github.com/lullpool/lull/internal/files/manifest"
 	"github.com/lullpool/lull/internal/node/home/jobs"
-	"github.com/lullpool/lull/internal/shellsyntax"
 	"github.com/lullpool/lull/internal/wire"
 	"github.com/lullpool/lull/internal/wire/pb"
 )
@@ -66,15 +65,11 @@ func (r *run) deliver(parts []corehome.Part) (missing bool, err error) {
 }
 
 func (r *run) ended(parts []corehome.Part) (*endedRun, error) {
-	ended := &endedRun{EndedRun: jobs.EndedRun{Job: r.job, Inputs: r.captured().Manifest, From: r.s.Cache}}
+	ended := &endedRun{EndedRun: jobs.EndedRun{Inputs: r.captured().Manifest, From: r.s.Cache}}
 	for _, part := range parts {
-		o := part.Outcome
-		t := jobs.EndedTask{Record: model.TaskRecord{Job: r.job.ID, Task: o.Task, State: model.Succeeded, Tries: 1, HostName: r.hostOf(o.Task), Outcome: o}}
-		if !o.Success() {
-			t.Record.State = model.Failed
-		}
+		t := jobs.EndedTask{Record: r.recordOf(part)}
 		var err error
-		if t.Changes, err = r.s.Cache.Manifest(o.Changes); err != nil {
+		if t.Changes, err = r.s.Cache.Manifest(part.Outcome.Changes); err != nil {
 			return nil, blame(&t, deliver.Refused(err))
 		}
 		inReach, held, err := deliver.SplitHeld(r.job.Workspace, t.Changes)
@@ -144,22 +139,18 @@ func (r *run) keepProduct(outcome *model.Outcome) error {
 }
 
 // store turns a run that has undelivered writes into a stored job, and tries
-// once to deliver those that it may. Neither its environment nor its inputs are stored.
+// once to deliver those that it may.
 func (r *run) store(ended *jobs.EndedRun) (*pb.JobStatus, error) {
 	s := r.s
 	self := s.Pool.Self().ID
-	whole := wire.FromJob(r.job)
-	b := &pb.Batch{
-		Title: wire.Text(shellsyntax.Line(r.job.Command.Argv)), Tasks: uint32(r.job.Tasks), Merges: r.job.Merges(),
-		Job: &pb.Job{Id: whole.GetId(), User: whole.GetUser(), Workspace: whole.GetWorkspace(), Command: &pb.Command{}, Attached: true},
-	}
+	b := r.listed.Batch()
+	b.Job.Workspace = wire.FromJob(r.job).GetWorkspace()
 	record := s.recordOf(b, r.user, self, r.snapshot.Since)
-	if err := s.Store.PutSubmission(record); err != nil {
+	if err := s.Store.PutSubmission(record, nil); err != nil {
 		return nil, err
 	}
-	if err := s.Jobs.KeepRun(b, ended); err != nil {
-		s.withdraw(record)
-		return nil, err
+	if err := s.Jobs.KeepRun(r.listed, b, ended); err != nil {
+		return nil, errors.Join(err, s.Store.RemoveSubmission(r.job.ID))
 	}
 	d := s.Deliveries.Track(record)
 	err := d.AwaitPass(s.ctx)

@@ -1,52 +1,55 @@
 package origin
 
 import (
+	"context"
 	"io"
 	"os"
-	"sync"
 
 	"google.golang.org/protobuf/encoding/protowire"
 
 	"github.com/lullpool/lull/internal/node/local"
+	"github.com/lullpool/lull/internal/node/resumable"
 	"github.com/lullpool/lull/internal/pipes"
 	"github.com/lullpool/lull/internal/wire"
 	"github.com/lullpool/lull/internal/wire/codec"
 	"github.com/lullpool/lull/internal/wire/pb"
 )
 
-// relay joins a host's call to the client: the three streams go by the client's
+// relay joins a host's frames to the client: the three streams go by the client's
 // pipes, and all other frames by its call.
 type relay struct {
-	call    pb.Node_AttachServer
+	link    *resumable.Stream
 	client  *local.Replies
 	pipes   [3]*os.File
 	outputs [2]io.Writer // the last two of those, or a way to share them
 	credits chan int     // holds the sum that is not yet used
+	here    bool         // the task is on this machine's own network
+}
 
-	sending sync.Mutex
+func (c *runCall) newRelay(ctx context.Context) *relay {
+	return &relay{link: resumable.New(ctx), client: c.client, pipes: c.pipes, outputs: [2]io.Writer{c.pipes[1], c.pipes[2]}, credits: make(chan int, 1)}
 }
 
 // The fields of a Frame that carry stdout and stderr.
 const stdoutField, stderrField = 7, 8
 
-// send ignores errors: fromHost reports a broken call.
-func (r *relay) send(f *pb.Frame) {
-	r.sending.Lock()
-	defer r.sending.Unlock()
-	_ = r.call.Send(f)
-}
-
-// fromHost passes frames on until the call ends. The first has been read.
-func (r *relay) fromHost(first *pb.Frame) error {
-	r.client.Send(&pb.RunOutput{Body: &pb.RunOutput_Frame{Frame: first}})
-	r.grant(int(first.GetCredit()))
+// fromHost passes frames on until the last, and returns io.EOF then. With input it also sends the client's, once the task has started.
+// exit is that of a command of `lull exec`.
+func (r *relay) fromHost(input bool) (exit *pb.Outcome, err error) {
 	in := codec.Borrowed{Fields: []protowire.Number{stdoutField, stderrField}}
 	defer in.Release()
-	for written := 0; ; {
+	for written, started := 0, false; ; {
 		frame := &pb.Frame{}
 		in.Message = frame
-		if err := r.call.RecvMsg(&in); err != nil {
-			return err
+		if err := r.link.Recv(&in); err != nil {
+			return nil, err
+		}
+		if !started {
+			started = true
+			r.client.Send(&pb.RunOutput{Body: &pb.RunOutput_Frame{Frame: frame}, Here: r.here})
+			if input {
+				go r.feed()
+			}
 		}
 		switch {
 		case in.Field != 0:
@@ -59,6 +62,8 @@ func (r *relay) fromHost(first *pb.Frame) error {
 			_, _ = r.outputs[stream].Write(in.Data) // if nobody reads, the client tells the host
 		case frame.GetCredit() > 0:
 			r.grant(int(frame.GetCredit()))
+		case frame.GetExit() != nil:
+			return frame.GetExit(), nil
 		default:
 			r.client.Send(&pb.RunOutput{Body: &pb.RunOutput_Frame{Frame: frame}})
 		}
@@ -82,17 +87,17 @@ func (r *relay) feed() {
 			select {
 			case more := <-r.credits:
 				credit += more
-			case <-r.call.Context().Done():
+			case <-r.link.Context().Done():
 				return
 			}
 		}
 		data, err := reader.Next()
 		if len(data) > 0 {
 			credit -= wire.Cost(len(data))
-			r.send(&pb.Frame{Body: &pb.Frame_Stdin{Stdin: data}})
+			r.link.Send(&pb.Frame{Body: &pb.Frame_Stdin{Stdin: data}})
 		}
 		if err != nil {
-			r.send(&pb.Frame{Body: &pb.Frame_StdinEnd{StdinEnd: &pb.Empty{}}})
+			r.link.Send(&pb.Frame{Body: &pb.Frame_StdinEnd{StdinEnd: &pb.Empty{}}})
 			return
 		}
 	}

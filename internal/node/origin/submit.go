@@ -252,32 +252,54 @@ func (s *submission) handOver(ctx context.Context, first bool) (again bool, err 
 			s.client.Notice("%s", notice)
 		}
 	}
+	// The origin's record comes first: a job that the home has must have somewhere to deliver.
+	record := s.complete(job, snapshot)
+	if err := s.Store.PutSubmission(record, s.requested(job)); err != nil {
+		return false, s.refused(err.Error())
+	}
+	if err := s.offer(ctx, record, snapshot, func() { s.Deliveries.Track(record) }); err != nil {
+		s.withdraw(record)
+		return snapshot.Changed(), s.refused(delivery.Message(s.Deliveries.Explain(s.home, err)))
+	}
+	return false, nil
+}
+
+// complete puts a captured job in the batch, and returns the origin's record of it.
+func (s *submission) complete(job *model.Job, snapshot *view.Snapshot) *pb.Submission {
 	b := s.Batch
 	job.Workspace.InTurn = job.Workspace.Live && b.GetLimit() == 1
 	b.Job, b.Items, b.Merges = wire.FromJob(job), wire.FromBlob(s.items), job.Merges()
 	b.Tasks = max(b.GetTasks(), uint32(job.Tasks))
 	b.Job.Name, b.Steering = b.GetName(), wire.FromSteering(&job.Steering)
-	// The origin's record comes first: a job that the home has must have somewhere to deliver.
 	record := s.recordOf(b, s.user, s.home, snapshot.Since)
 	record.Scope = fromScope(&snapshot.Scope)
-	if err := s.Store.PutSubmission(record); err != nil {
-		return false, s.refused(err.Error())
+	return record
+}
+
+// requested returns what is stored of the request, for a retry. A service has none.
+func (s *submission) requested(job *model.Job) *pb.BatchRequest {
+	if job.Service.Enabled() {
+		return nil
 	}
+	r := proto.CloneOf(s.BatchRequest)
+	r.Batch.Job, r.Batch.Revision, r.Request.Command.Ulimits = nil, nil, job.Command.Ulimits
+	return r
+}
+
+// offer has the home accept the batch, and lets it fetch the files meanwhile. accepted is called before the offer ends, so that the node never looks idle.
+func (s *submission) offer(ctx context.Context, record *pb.Submission, snapshot *view.Snapshot, accepted func()) error {
+	id := model.JobID(record.GetId())
 	s.mu.Lock()
-	s.offers[job.ID] = &offer{s.home, proto.CloneOf(record), snapshot, s.items, s.Cache, s.client.Progress("storing files")}
+	s.offers[id] = &offer{s.home, proto.CloneOf(record), snapshot, s.items, s.Cache, s.client.Progress("storing files")}
 	s.mu.Unlock()
-	_, err = pb.NewHomeClient(s.Pool.Conn(s.home, rpc.Bulk)).Accept(ctx, b)
+	_, err := pb.NewHomeClient(s.Pool.Conn(s.home, rpc.Bulk)).Accept(ctx, s.Batch)
 	if err == nil {
-		s.Deliveries.Track(record) // before the offer ends, so that the node never looks idle
+		accepted()
 	}
 	s.mu.Lock()
-	delete(s.offers, job.ID)
-	s.mu.Unlock()
-	if err != nil {
-		s.withdraw(record)
-		return snapshot.Changed(), s.refused(delivery.Message(s.Deliveries.Explain(s.home, err)))
-	}
-	return false, nil
+	defer s.mu.Unlock()
+	delete(s.offers, id)
+	return err
 }
 
 // recordOf returns what the origin stores of a job whose inputs were captured at since.

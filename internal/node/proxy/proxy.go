@@ -1,4 +1,4 @@
-// Package proxy joins local users' connections to services, wherever those are now.
+// Package proxy joins local users' connections to services, wherever those are now, and to their own runs.
 package proxy
 
 import (
@@ -8,6 +8,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/hashicorp/golang-lru/v2/simplelru"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
@@ -20,8 +21,6 @@ import (
 	"github.com/lullpool/lull/internal/node/proxy/tunnel"
 	"github.com/lullpool/lull/internal/wire"
 	"github.com/lullpool/lull/internal/wire/pb"
-
-	"github.com/hashicorp/golang-lru/v2/simplelru"
 )
 
 const (
@@ -36,21 +35,21 @@ type Service struct {
 	pb.UnimplementedConnectionsServer
 	pool   link.Pool
 	names  *names.Service
-	origin *origin.Forwarder
+	origin *origin.Origin
 
 	mu    sync.Mutex
 	known *simplelru.LRU[string, *pb.Endpoint] // by name: hints, which spare a call to the home
 }
 
 // New returns a Service.
-func New(pool link.Pool, names *names.Service, origin *origin.Forwarder) *Service {
+func New(pool link.Pool, names *names.Service, origin *origin.Origin) *Service {
 	known, _ := simplelru.NewLRU[string, *pb.Endpoint](maxKnown, nil) // only a size below 1 fails
 	return &Service{pool: pool, names: names, origin: origin, known: known}
 }
 
 // Steer implements pb.ConnectionsServer.
 func (s *Service) Steer(ctx context.Context, r *pb.SteerRequest) (*pb.Named, error) {
-	return s.origin.Steer(ctx, r)
+	return s.origin.Forwarder.Steer(ctx, r)
 }
 
 // Connect implements pb.ConnectionsServer.
@@ -67,7 +66,14 @@ func (s *Service) Connect(call *pb.Call, stream pb.Connections_ConnectServer) er
 	}
 	var at *pb.Endpoint
 	var host pb.Node_TunnelClient
-	if call.Name, err = model.ParseServiceName(call.GetName()); err == nil {
+	if call.GetPort() != 0 {
+		if at, err = s.origin.Endpoint(user, model.JobID(call.GetName())); err == nil {
+			host, err = s.tunnel(ctx, at, &pb.Opening{Port: call.GetPort()})
+		}
+		if status.Code(err) == codes.Unavailable {
+			err = fmt.Errorf("the task's host, %s, can't be reached", at.GetHostName())
+		}
+	} else if call.Name, err = model.ParseServiceName(call.GetName()); err == nil {
 		call.User = user.Name
 		at, host, err = s.open(ctx, call)
 	}
@@ -97,7 +103,7 @@ func (s *Service) open(ctx context.Context, call *pb.Call) (at *pb.Endpoint, hos
 				return nil, nil, err
 			}
 		}
-		if host, err = s.tunnel(ctx, at, call.GetUser()); err == nil {
+		if host, err = s.tunnel(ctx, at, &pb.Opening{User: call.GetUser()}); err == nil {
 			return at, host, nil
 		}
 		s.forget(call.GetName(), at)
@@ -142,10 +148,11 @@ func (s *Service) forget(name string, at *pb.Endpoint) {
 	}
 }
 
-func (s *Service) tunnel(ctx context.Context, at *pb.Endpoint, user string) (pb.Node_TunnelClient, error) {
+func (s *Service) tunnel(ctx context.Context, at *pb.Endpoint, opening *pb.Opening) (pb.Node_TunnelClient, error) {
 	host, err := pb.NewNodeClient(s.pool.Conn(model.NodeID(at.GetHost()), rpc.Tunnels)).Tunnel(ctx)
 	if err == nil {
-		_ = host.Send(&pb.Piece{Opening: &pb.Opening{Job: at.GetJob(), LeaseId: at.GetLeaseId(), User: user}}) // Recv says why it failed
+		opening.Job, opening.LeaseId = at.GetJob(), at.GetLeaseId()
+		_ = host.Send(&pb.Piece{Opening: opening}) // Recv says why it failed
 		_, err = host.Recv()
 	}
 	return host, err

@@ -96,8 +96,9 @@ func commit(tx *sql.Tx, changes []Change) error {
 			_, err = tx.Exec(`UPDATE jobs SET state = ?, reason = ?, cause = ?, ended = ? WHERE key = ?`, c.End.State, c.End.Reason, c.End.Cause, c.At, c.Key)
 		} else {
 			if tallies[c.Key] == nil {
-				tallies[c.Key] = &tally{started: c.At - int64(c.Task.Outcome.Ran)}
+				tallies[c.Key] = &tally{started: c.At}
 			}
+			tallies[c.Key].started = min(tallies[c.Key].started, c.At-int64(c.Task.Outcome.Ran))
 			err = commitTask(tasks, results, c, tallies[c.Key])
 		}
 		if err == nil && c.Checkpoints && c.Task.State == model.Cancelled {
@@ -117,7 +118,7 @@ func commit(tx *sql.Tx, changes []Change) error {
 		}
 	}
 	for key, t := range tallies {
-		_, err := tx.Exec(`UPDATE jobs SET succeeded = succeeded + ?, failed = failed + ?, tasks = max(tasks, ?), started = iif(started, started, ?) WHERE key = ?`,
+		_, err := tx.Exec(`UPDATE jobs SET succeeded = succeeded + ?1, failed = failed + ?2, tasks = max(tasks, ?3), started = iif(started, min(started, ?4), ?4) WHERE key = ?5`,
 			t.succeeded, t.failed, t.tasks, t.started, key)
 		if err == nil && t.cutLogs+t.unvouched > 0 {
 			_, err = tx.Exec(`UPDATE jobs SET cut_logs = cut_logs + ?, unvouched = unvouched + ? WHERE key = ?`, t.cutLogs, t.unvouched, key)

@@ -11,6 +11,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/lullpool/lull/internal/core/model"
 	"github.com/lullpool/lull/internal/wire/pb"
@@ -29,7 +30,7 @@ func fill(t *testing.T, s *Store) {
 	for i := range sampleJobs {
 		id := fmt.Sprint("job", i)
 		b := &pb.Batch{Job: &pb.Job{Id: id, Name: strings.Repeat("n", i*i*7)}, Title: strings.Repeat("t", 400), Tasks: sampleTasks}
-		check(t, s.Add(model.Peer{ID: "ada"}, b, []model.Blob{{Hash: sampleHash(i), Size: 9}}))
+		check(t, s.Add(model.Peer{ID: "ada"}, New{Batch: b, Submitted: time.Now(), Contents: []model.Blob{{Hash: sampleHash(i), Size: 9}}}))
 		j := must(s.Job(model.JobID(id)))
 		var changes []Change
 		for task := range sampleTasks {
@@ -38,7 +39,7 @@ func fill(t *testing.T, s *Store) {
 			changes = append(changes, c)
 		}
 		check(t, s.Commit(append(changes, Change{Key: j.Key, At: 2, End: End{State: model.Succeeded}})))
-		check(t, s.PutSubmission(&pb.Submission{Id: id}))
+		check(t, s.PutSubmission(&pb.Submission{Id: id}, nil))
 	}
 }
 
@@ -172,7 +173,7 @@ func TestTheLogIsSalvagedAndLeftUntouched(t *testing.T) {
 	must(live.writer.Exec(`PRAGMA wal_autocheckpoint = 0`))
 	fill(t, live)
 	rows, log := dump(live), must(os.ReadFile(live.path()+"-wal"))
-	check(t, live.PutSubmission(&pb.Submission{Id: "torn"}))
+	check(t, live.PutSubmission(&pb.Submission{Id: "torn"}, nil))
 	torn := must(os.ReadFile(live.path() + "-wal"))
 	torn[len(torn)-1]++
 	for want, files := range map[string]map[string][]byte{
@@ -238,7 +239,7 @@ func TestDamageToAStoreInUse(t *testing.T) {
 		check(t, os.Truncate(s.path(), 0))
 		check(t, s.Check())
 		says(t, s, "was empty", "with 0 jobs", "lost")
-		check(t, s.Add(model.Peer{}, &pb.Batch{Job: &pb.Job{Id: "new"}, Tasks: 1}, nil))
+		check(t, s.Add(model.Peer{}, New{Batch: &pb.Batch{Job: &pb.Job{Id: "new"}, Tasks: 1}, Submitted: time.Now()}))
 		j := must(s.Job("new"))
 		check(t, s.Commit([]Change{result(lost, 0, model.Succeeded, "of the lost job"), result(j, 0, model.Succeeded, "new")}))
 		if results := must(s.Results(j.Key, last, 0)); len(results) != 1 || string(results[0].GetChanges().GetData()) != "new" {

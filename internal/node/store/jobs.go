@@ -27,8 +27,9 @@ type Job struct {
 	Priority    int
 	After       []model.JobID
 	Facts       map[string]string
-	OnHold      bool // it was submitted with --hold, and has not been started
+	OnHold      bool // it starts no task until `lull start`
 	Service     bool
+	Run         bool // it was a `lull run`
 
 	Tasks, Succeeded, Failed int
 	State                    model.State
@@ -40,15 +41,18 @@ type Job struct {
 	Unvouched int // attempts that exited with 0 after the checkpoint signal
 
 	Submitted, Started, Ended int64 // Unix nanoseconds, or 0
+	Resumed                   int64 // when it was last retried or let go,
+	DoneBefore                int   // with so many tasks done
 }
 
 const selectJob = `SELECT key, id, origin, owner, user, name, title, dir, priority, after, tasks, succeeded, failed,
-	state, reason, cause, round, submitted, started, ended, facts, held, service, cut_logs, unvouched FROM jobs `
+	state, reason, cause, round, submitted, started, ended, facts, held, service, cut_logs, unvouched, run, resumed, done_before FROM jobs `
 
 func scanJob(row scanner) (j Job, err error) {
 	var after, facts string
 	err = row.Scan(&j.Key, &j.ID, &j.Origin, &j.Owner, &j.User, &j.Name, &j.Title, &j.Dir, &j.Priority, &after, &j.Tasks, &j.Succeeded, &j.Failed,
-		&j.State, &j.Reason, &j.Cause, &j.Round, &j.Submitted, &j.Started, &j.Ended, &facts, &j.OnHold, &j.Service, &j.CutLogs, &j.Unvouched)
+		&j.State, &j.Reason, &j.Cause, &j.Round, &j.Submitted, &j.Started, &j.Ended, &facts, &j.OnHold, &j.Service, &j.CutLogs, &j.Unvouched,
+		&j.Run, &j.Resumed, &j.DoneBefore)
 	if err == nil && facts != "null" {
 		err = json.Unmarshal([]byte(facts), &j.Facts)
 	}
@@ -56,38 +60,66 @@ func scanJob(row scanner) (j Job, err error) {
 	return j, err
 }
 
-// Add stores a new job, whose contents are already on disk.
-func (s *Store) Add(origin model.Peer, b *pb.Batch, contents []model.Blob) error {
-	return s.AddEnded(origin, b, contents, nil)
+// New is a job to be stored, whose contents are already on disk.
+type New struct {
+	Batch     *pb.Batch
+	Submitted time.Time
+	Contents  []model.Blob
+	Changes   []Change // of one that has already run
 }
 
-// AddEnded is Add and Commit in one step, for a job that has already run.
-func (s *Store) AddEnded(origin model.Peer, b *pb.Batch, contents []model.Blob, changes []Change) error {
+// Add stores a new job.
+func (s *Store) Add(origin model.Peer, n New) error {
+	return s.write(func(tx *sql.Tx) error { return add(tx, origin, n) })
+}
+
+// KeptRuns is how many of each user's runs are kept only for the record.
+const KeptRuns = 1000
+
+// AddRuns stores runs that have ended, and forgets their users' oldest, but for those that still have writes to deliver.
+func (s *Store) AddRuns(self model.Peer, runs []New) error {
+	return s.write(func(tx *sql.Tx) error {
+		users := map[string]bool{}
+		for _, n := range runs {
+			users[n.Batch.GetJob().GetUser()] = true
+			if err := add(tx, self, n); err != nil {
+				return err
+			}
+		}
+		for user := range users {
+			if _, err := tx.Exec(`DELETE FROM jobs WHERE run AND user = ?1 AND id NOT IN (SELECT id FROM submissions)
+				AND key <= (SELECT key FROM jobs WHERE run AND user = ?1 ORDER BY key DESC LIMIT 1 OFFSET ?2)`, user, KeptRuns); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+}
+
+func add(tx *sql.Tx, origin model.Peer, n New) error {
+	b, job := n.Batch, n.Batch.GetJob()
 	spec, err := proto.Marshal(b)
 	if err != nil {
 		return err
 	}
-	job := b.GetJob()
-	return s.write(func(tx *sql.Tx) error {
-		var key Key
-		if err := tx.QueryRow(`INSERT INTO jobs (id, origin, owner, user, name, title, dir, priority, after, tasks, submitted, facts, held, service)
-			VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?) RETURNING key`,
-			job.GetId(), origin.ID, origin.Owner, job.GetUser(), wire.Text(b.GetName()), wire.Text(b.GetTitle()), wire.Text(string(job.GetWorkspace().GetDir())),
-			job.GetPriority(), strings.Join(b.GetAfter(), " "), b.GetTasks(), time.Now().UnixNano(),
-			encodeFacts(wire.Texts(job.GetFacts())), b.GetHold(), job.GetService() != nil).Scan(&key); err != nil {
-			return err
-		}
-		if _, err := tx.Exec(`INSERT INTO specs (job, batch) VALUES (?, ?)`, key, spec); err != nil {
-			return err
-		}
-		for i := range changes {
-			changes[i].Key = key
-		}
-		if err := commit(tx, changes); err != nil {
-			return err
-		}
-		return need(tx, key, contents)
-	})
+	var key Key
+	if err := tx.QueryRow(`INSERT INTO jobs (id, origin, owner, user, name, title, dir, priority, after, tasks, submitted, facts, held, service, run)
+		VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?) RETURNING key`,
+		job.GetId(), origin.ID, origin.Owner, job.GetUser(), wire.Text(b.GetName()), wire.Text(b.GetTitle()), wire.Text(string(job.GetWorkspace().GetDir())),
+		job.GetPriority(), strings.Join(b.GetAfter(), " "), b.GetTasks(), n.Submitted.UnixNano(),
+		encodeFacts(wire.Texts(job.GetFacts())), b.GetHold(), job.GetService() != nil, job.GetAttached()).Scan(&key); err != nil {
+		return err
+	}
+	if _, err := tx.Exec(`INSERT INTO specs (job, batch) VALUES (?, ?)`, key, spec); err != nil {
+		return err
+	}
+	for i := range n.Changes {
+		n.Changes[i].Key = key
+	}
+	if err := commit(tx, n.Changes); err != nil {
+		return err
+	}
+	return need(tx, key, n.Contents)
 }
 
 func encodeFacts(facts map[string]string) string {
@@ -95,10 +127,10 @@ func encodeFacts(facts map[string]string) string {
 	return string(encoded)
 }
 
-// ClearHold lets a job start that is on hold.
-func (s *Store) ClearHold(key Key) error {
+// SetHold stops a job from starting tasks, or lets it go on.
+func (s *Store) SetHold(key Key, on bool) error {
 	return s.write(func(tx *sql.Tx) error {
-		_, err := tx.Exec(`UPDATE jobs SET held = 0 WHERE key = ?`, key)
+		_, err := tx.Exec(`UPDATE jobs SET held = ?, resumed = ?, done_before = succeeded + failed WHERE key = ?`, on, time.Now().UnixNano(), key)
 		return err
 	})
 }
@@ -162,8 +194,9 @@ func (s *Store) Reopen(keys, afresh []Key) error {
 		}
 		for _, key := range keys {
 			if _, err := tx.Exec(`UPDATE tasks SET state = ?2, failures = 0, losses = 0 WHERE job = ?1 AND state != ?3;
-				UPDATE jobs SET state = ?2, reason = '', cause = '', failed = 0, ended = 0, round = round + 1 WHERE key = ?1`,
-				key, model.Queued, model.Succeeded); err != nil {
+				UPDATE jobs SET state = ?2, reason = '', cause = '', failed = 0, ended = 0, round = round + 1,
+					held = held AND started = 0, resumed = ?4, done_before = succeeded WHERE key = ?1`,
+				key, model.Queued, model.Succeeded, time.Now().UnixNano()); err != nil {
 				return err
 			}
 		}

@@ -130,6 +130,17 @@ CREATE TABLE held_writes (
 	result INTEGER NOT NULL,  -- the serial of the latest that wrote there
 	PRIMARY KEY (job, hidden, path)
 ) WITHOUT ROWID;
+`, `
+ALTER TABLE jobs ADD COLUMN run INTEGER NOT NULL DEFAULT 0;          -- it was a lull run
+ALTER TABLE jobs ADD COLUMN resumed INTEGER NOT NULL DEFAULT 0;      -- when it was last retried or let go,
+ALTER TABLE jobs ADD COLUMN done_before INTEGER NOT NULL DEFAULT 0;  -- with so many tasks done
+CREATE INDEX runs_by_user ON jobs (user, key) WHERE run;
+
+-- What each submission was made from, so that a retry can take its files again.
+CREATE TABLE requests (
+	id      TEXT PRIMARY KEY,
+	request BLOB NOT NULL  -- pb.BatchRequest
+);
 `}
 
 func (s *Store) migrate(steps []string) error {

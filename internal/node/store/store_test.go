@@ -31,7 +31,7 @@ func check(t *testing.T, err error) {
 func withJob(t *testing.T) (*Store, Job) {
 	s := must(Open(t.TempDir()+"/a b?c#d%", Options{}))
 	t.Cleanup(func() { s.Close() })
-	check(t, s.Add(model.Peer{ID: "ada"}, &pb.Batch{Job: &pb.Job{Id: "job"}, Tasks: 3}, []model.Blob{{Hash: model.Hash{1}, Size: 9}}))
+	check(t, s.Add(model.Peer{ID: "ada"}, New{Batch: &pb.Batch{Job: &pb.Job{Id: "job"}, Tasks: 3}, Submitted: time.Now(), Contents: []model.Blob{{Hash: model.Hash{1}, Size: 9}}}))
 	return s, must(s.Job("job"))
 }
 

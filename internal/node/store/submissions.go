@@ -18,8 +18,8 @@ func scanSubmission(row scanner) (*pb.Submission, error) {
 	return &sub, proto.Unmarshal(encoded, &sub)
 }
 
-// PutSubmission stores a submission, new or changed.
-func (s *Store) PutSubmission(sub *pb.Submission) error {
+// PutSubmission stores a submission, new or changed, and with it its request unless that is nil.
+func (s *Store) PutSubmission(sub *pb.Submission, request *pb.BatchRequest) error {
 	encoded, err := proto.Marshal(sub)
 	if err != nil {
 		return err
@@ -27,8 +27,25 @@ func (s *Store) PutSubmission(sub *pb.Submission) error {
 	return s.write(func(tx *sql.Tx) error {
 		_, err := tx.Exec(`INSERT OR REPLACE INTO submissions VALUES (?, ?, ?, ?, ?)`,
 			sub.GetId(), sub.GetStatus().GetName(), sub.GetUser(), sub.GetSince(), encoded)
+		if err != nil || request == nil {
+			return err
+		}
+		asked, err := proto.Marshal(request)
+		if err == nil {
+			_, err = tx.Exec(`INSERT OR REPLACE INTO requests VALUES (?, ?)`, sub.GetId(), asked)
+		}
 		return err
 	})
+}
+
+// Request returns what a submission was made from. Those of 0.2 and earlier have none.
+func (s *Store) Request(id model.JobID) (*pb.BatchRequest, error) {
+	encoded, err := one(s.reader, column[[]byte], `SELECT request FROM requests WHERE id = ?`, id)
+	if err != nil {
+		return nil, err
+	}
+	var request pb.BatchRequest
+	return &request, proto.Unmarshal(encoded, &request)
 }
 
 // Submission returns one submission.
@@ -43,7 +60,7 @@ func (s *Store) Submissions() ([]*pb.Submission, error) {
 
 // RemoveSubmission forgets a submission.
 func (s *Store) RemoveSubmission(id model.JobID) error {
-	return s.delete(`DELETE FROM submissions WHERE id = ?`, id)
+	return s.delete(`DELETE FROM submissions WHERE id = ?1; DELETE FROM requests WHERE id = ?1`, id)
 }
 
 // Named returns the latest of a user's jobs that has a name, whether this node

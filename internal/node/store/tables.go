@@ -29,7 +29,7 @@ var messages = map[string]proto.Message{
 	"specs.batch": (*pb.Batch)(nil), "specs.released": (*pb.Job)(nil),
 	"tasks.outcome": (*pb.Outcome)(nil), "tasks.earlier": (*pb.Content)(nil),
 	"results.result": (*pb.Result)(nil), "results.earlier": (*pb.Content)(nil),
-	"submissions.submission": (*pb.Submission)(nil),
+	"submissions.submission": (*pb.Submission)(nil), "requests.request": (*pb.BatchRequest)(nil),
 	"checkpoints.checkpoint": (*pb.Checkpoint)(nil),
 	"instances.outcome":      (*pb.Outcome)(nil),
 }

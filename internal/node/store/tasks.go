@@ -2,6 +2,7 @@ package store
 
 import (
 	"database/sql"
+	"time"
 
 	"google.golang.org/protobuf/proto"
 
@@ -60,8 +61,9 @@ type Finish struct {
 	Started, Ended int64 // Unix nanoseconds
 }
 
-// Finishes visits the tasks from first up to before end that have succeeded or failed, for as long as visit wants more.
-func (s *Store) Finishes(key Key, first, end int, visit func(Finish) (more bool)) error {
+// Finishes visits the tasks from first up to before end that have succeeded or failed, or else that were
+// cancelled on a host, for as long as visit wants more.
+func (s *Store) Finishes(key Key, first, end int, cancelled bool, visit func(Finish) (more bool)) error {
 	var outcome pb.Outcome
 	return each(s.reader, func(row scanner) (bool, error) {
 		var (
@@ -77,12 +79,12 @@ func (s *Store) Finishes(key Key, first, end int, visit func(Finish) (more bool)
 		}
 		f.State, f.Started = model.State(state), f.Ended-min(max(outcome.GetRan(), 0), f.Ended)
 		return visit(f), nil
-	}, `SELECT task, state, host_name, at, outcome FROM tasks WHERE job = ? AND task >= ? AND task < ? AND state IN (?, ?) ORDER BY task`,
-		key, first, end, model.Succeeded, model.Failed)
+	}, `SELECT task, state, host_name, at, outcome FROM tasks WHERE job = ? AND task >= ? AND task < ? AND state >= ? AND (state = ?) = ? AND (state != ?5 OR host != '') ORDER BY task`,
+		key, first, end, model.Succeeded, model.Cancelled, cancelled)
 }
 
 // Progress calls done for each of a job's tasks that has a result, and returns
-// the records of the others.
+// the records of the others, each with its age.
 func (s *Store) Progress(key Key, done func(task int)) (begun []model.TaskRecord, err error) {
 	err = each(s.reader, func(row scanner) (bool, error) {
 		task, err := column[int](row)
@@ -98,7 +100,7 @@ func (s *Store) Progress(key Key, done func(task int)) (begun []model.TaskRecord
 	}
 	return all(s.reader, func(row scanner) (model.TaskRecord, error) {
 		t, err := scanTask(row)
-		t.Outcome, t.Checkpoint = model.Outcome{}, checkpoints[t.Task]
+		t.Outcome, t.Checkpoint = model.Outcome{Age: max(time.Since(time.Unix(0, t.At)), 0)}, checkpoints[t.Task]
 		return t.TaskRecord, err
 	}, selectTask+`WHERE job = ? AND state < ? ORDER BY task`, key, model.Succeeded)
 }

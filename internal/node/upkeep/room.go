@@ -28,7 +28,7 @@ func (s *Service) expire(ctx context.Context) {
 		}
 		keep := cmp.Or(s.Owner.Config().Jobs.Keep.Value, defaultKeep)
 		s.Origin.Forwarder.Expire(ctx, keep)
-		if err := s.Jobs.Expire(keep + undeliveredKeep); err != nil {
+		if err := s.Jobs.Expire(keep, keep+undeliveredKeep); err != nil {
 			s.Log.Warn("could not remove an old job", "error", err)
 		}
 		pause = min(max(keep, time.Second), time.Hour)

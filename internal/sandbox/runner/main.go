@@ -35,7 +35,8 @@ type runner struct {
 	news    sync.Cond // of signals, the lease or the ControlPage, for a task that is held back
 	seq     uint64    // of the latest task
 	current *running  // nil between tasks
-	early   []Signal  // overtook their task, which comes by another socket, or must wait for a thaw
+	execs   execs
+	early   []Signal // overtook their task, which comes by another socket, or must wait for a thaw
 }
 
 // Main is the whole life of a runner. It never returns.

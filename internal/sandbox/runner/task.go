@@ -35,7 +35,6 @@ func (r *runner) run(t *Task, fds []int) (result Result) {
 		err = r.showAllowance(t)
 	}
 	unix.Umask(int(t.Umask & 0o777))
-	attr := &syscall.ProcAttr{Dir: t.Dir, Env: t.Env, Sys: &syscall.SysProcAttr{Setpgid: true}}
 	fallback := r.null
 	if t.Terminal {
 		var master int
@@ -58,17 +57,7 @@ func (r *runner) run(t *Task, fds []int) (result Result) {
 		return Result{Err: err.Error()}
 	}
 	r.page.set(Ready, t.Seq)
-	streams := r.connect(attr, t, fds, fallback)
-	if r.UID != 0 {
-		attr.Sys.Credential = &syscall.Credential{Uid: uint32(r.UID), Gid: uint32(r.GID), Groups: r.Groups}
-	}
-	attr.Sys.UseCgroupFD, attr.Sys.CgroupFD = r.setup.Cgroup != "", r.cgroup
-	if len(r.setup.Cgroups) > 0 { // in which the task's own is the top
-		attr.Sys.Cloneflags = unix.CLONE_NEWCGROUP
-	}
-	if !r.Namespaces { // where guests would outlive a runner that is killed
-		attr.Sys.Pdeathsig = unix.SIGKILL
-	}
+	attr, streams := r.attributes(t, fds, fallback)
 	task, path := r.start(t, attr, &result)
 	for _, fd := range streams {
 		_ = unix.Close(fd)
@@ -84,6 +73,23 @@ func (r *runner) run(t *Task, fds []int) (result Result) {
 		result.StartError = lineEndError(t.Argv[0], interpreterLine(inDir(attr.Dir, path)))
 	}
 	return result
+}
+
+// attributes says how to start a task. It also returns the descriptors that were received for its streams.
+func (r *runner) attributes(t *Task, fds []int, fallback int) (attr *syscall.ProcAttr, streams []int) {
+	attr = &syscall.ProcAttr{Dir: t.Dir, Env: t.Env, Sys: &syscall.SysProcAttr{Setpgid: true}}
+	streams = r.connect(attr, t, fds, fallback)
+	if r.UID != 0 {
+		attr.Sys.Credential = &syscall.Credential{Uid: uint32(r.UID), Gid: uint32(r.GID), Groups: r.Groups}
+	}
+	attr.Sys.UseCgroupFD, attr.Sys.CgroupFD = r.setup.Cgroup != "", r.cgroup
+	if len(r.setup.Cgroups) > 0 { // in which the task's own is the top
+		attr.Sys.Cloneflags = unix.CLONE_NEWCGROUP
+	}
+	if !r.Namespaces { // where guests would outlive a runner that is killed
+		attr.Sys.Pdeathsig = unix.SIGKILL
+	}
+	return attr, streams
 }
 
 // connect gives attr the task's standard streams, and returns those received.
@@ -159,20 +165,19 @@ func (r *runner) awaitThaw(seq uint64) bool {
 
 func (r *runner) wait(task *running, result *Result) {
 	for {
+		before := *result
 		pid, status, err := reap(0, result)
 		if err != nil {
 			result.Err = fmt.Sprintf("wait for the task: %v", err)
 			return
 		}
-		if pid != task.pid {
-			continue // an orphan
+		if pid == task.pid {
+			result.ended(status)
+			break
 		}
-		if status.Signaled() {
-			result.Signal = int(status.Signal())
-		} else {
-			result.Code = status.ExitStatus()
+		if r.reaped(pid, status) {
+			*result = before
 		}
-		break
 	}
 	r.mu.Lock()
 	r.current = nil
@@ -180,10 +185,19 @@ func (r *runner) wait(task *running, result *Result) {
 		task.alarm.Stop()
 	}
 	result.TimedOut, result.Expired = task.timedOut, task.expired
+	r.endExecs()
 	r.mu.Unlock()
 	r.sweep(result)
 	r.renamer.settle()
 	r.session.renice(LeastNice)
+}
+
+func (m *Result) ended(status unix.WaitStatus) {
+	if status.Signaled() {
+		m.Signal = int(status.Signal())
+	} else {
+		m.Code = status.ExitStatus()
+	}
 }
 
 // signalAfter times a task out once it has been unfrozen for d. It needs r.mu.
@@ -252,8 +266,14 @@ func (r *runner) watch() {
 		}
 		if fds[0].Revents != 0 {
 			var s Signal
-			if _, err := control.Receive(&s); err != nil {
+			fds, err := control.Receive(&s)
+			if err != nil {
 				r.exit()
+			}
+			if s.Exec && len(fds) == 1 {
+				_ = unix.SetNonblock(fds[0], true) // so that closing it ends a Receive
+				go r.serveExec(s.Seq, NewConn(fds[0]))
+				continue
 			}
 			r.mu.Lock()
 			r.early = append(r.early, s)

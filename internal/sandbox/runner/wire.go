@@ -132,6 +132,9 @@ type Signal struct {
 	Seq    uint64
 	Number int
 	All    bool // not just the process group
+	// Exec stands in for a signal. It comes with a stream socket for one more command in the task's sandbox: a Task,
+	// which is answered as on the runner's own, and then Signals. The socket's end is the command's end.
+	Exec bool
 }
 
 // Message is one of the types above.
@@ -198,7 +201,7 @@ func (m *Result) code(c *coder) {
 func (m *Signal) code(c *coder) {
 	number(c, &m.Seq)
 	number(c, &m.Number)
-	flag(c, &m.All)
+	flag(c, &m.All, &m.Exec)
 }
 
 // A coder writes or reads fields, so one method describes both directions.

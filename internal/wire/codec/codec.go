@@ -57,6 +57,9 @@ type codec struct{}
 func (codec) Name() string { return "proto" }
 
 func (codec) Marshal(v any) (mem.BufferSlice, error) {
+	if e, ok := v.(Encoded); ok {
+		return mem.BufferSlice(e), nil
+	}
 	m, ok := v.(proto.Message)
 	if !ok {
 		return nil, fmt.Errorf("%T is not a protobuf message", v)
@@ -73,6 +76,12 @@ func (codec) Marshal(v any) (mem.BufferSlice, error) {
 	}
 	return mem.BufferSlice{mem.NewBuffer(b, &buffers)}, nil
 }
+
+// Encoded is a message that can be sent more than once. Sending takes one reference to its buffers.
+type Encoded mem.BufferSlice
+
+// Encode returns m with one reference.
+func Encode(m proto.Message) (mem.BufferSlice, error) { return codec{}.Marshal(m) }
 
 // Borrowed receives a message without copying its bytes a second time. If the
 // message is just one of Fields, Field names that, and Data is its value until

@@ -340,8 +340,10 @@ type Batch struct {
 	// For each ancestor, the last result that had been delivered when the inputs were captured.
 	Delivered map[string]uint64 `protobuf:"bytes,17,rep,name=delivered,proto3" json:"delivered,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"`
 	// What tasks add to a text file is merged. It isn't where they copy their changes to each other.
-	Merges        bool     `protobuf:"varint,18,opt,name=merges,proto3" json:"merges,omitempty"`
-	Withheld      []string `protobuf:"bytes,40,rep,name=withheld,proto3" json:"withheld,omitempty"` // the names of the variables that were kept from it as secrets
+	Merges        bool      `protobuf:"varint,18,opt,name=merges,proto3" json:"merges,omitempty"`
+	Withheld      []string  `protobuf:"bytes,40,rep,name=withheld,proto3" json:"withheld,omitempty"`                          // the names of the variables that were kept from it as secrets
+	CommandLine   []byte    `protobuf:"bytes,19,opt,name=command_line,json=commandLine,proto3" json:"command_line,omitempty"` // that would submit it again
+	Revision      *Revision `protobuf:"bytes,20,opt,name=revision,proto3" json:"revision,omitempty"`                          // only in Accept
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -509,6 +511,20 @@ func (x *Batch) GetWithheld() []string {
 	return nil
 }
 
+func (x *Batch) GetCommandLine() []byte {
+	if x != nil {
+		return x.CommandLine
+	}
+	return nil
+}
+
+func (x *Batch) GetRevision() *Revision {
+	if x != nil {
+		return x.Revision
+	}
+	return nil
+}
+
 type JobRef struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Id    string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
@@ -606,12 +622,19 @@ type JobStatus struct {
 	Withheld   []string               `protobuf:"bytes,40,rep,name=withheld,proto3" json:"withheld,omitempty"`               // its Batch's, once it has failed
 	HeldWrites *HeldWrites            `protobuf:"bytes,50,opt,name=held_writes,json=heldWrites,proto3" json:"held_writes,omitempty"`
 	// The origin fills these in.
-	Finally       string   `protobuf:"bytes,19,opt,name=finally,proto3" json:"finally,omitempty"` // the job that runs at its end
-	Delivered     bool     `protobuf:"varint,20,opt,name=delivered,proto3" json:"delivered,omitempty"`
-	Notes         []string `protobuf:"bytes,21,rep,name=notes,proto3" json:"notes,omitempty"`
-	Trouble       string   `protobuf:"bytes,22,opt,name=trouble,proto3" json:"trouble,omitempty"` // why delivery is held up, or why the rest is old news
-	Stuck         bool     `protobuf:"varint,23,opt,name=stuck,proto3" json:"stuck,omitempty"`    // waiting won't mend that trouble
-	Unseen        bool     `protobuf:"varint,51,opt,name=unseen,proto3" json:"unseen,omitempty"`  // a task's version is beside a file that it had not been sent, or that was in use
+	Finally    string   `protobuf:"bytes,19,opt,name=finally,proto3" json:"finally,omitempty"` // the job that runs at its end
+	Delivered  bool     `protobuf:"varint,20,opt,name=delivered,proto3" json:"delivered,omitempty"`
+	Notes      []string `protobuf:"bytes,21,rep,name=notes,proto3" json:"notes,omitempty"`
+	Trouble    string   `protobuf:"bytes,22,opt,name=trouble,proto3" json:"trouble,omitempty"`                          // why delivery is held up, or why the rest is old news
+	Stuck      bool     `protobuf:"varint,23,opt,name=stuck,proto3" json:"stuck,omitempty"`                             // waiting won't mend that trouble
+	Unseen     bool     `protobuf:"varint,51,opt,name=unseen,proto3" json:"unseen,omitempty"`                           // a task's version is beside a file that it had not been sent, or that was in use
+	Away       bool     `protobuf:"varint,52,opt,name=away,proto3" json:"away,omitempty"`                               // its home can't be reached
+	Run        bool     `protobuf:"varint,53,opt,name=run,proto3" json:"run,omitempty"`                                 // it is a `lull run`
+	Resumed    int64    `protobuf:"varint,54,opt,name=resumed,proto3" json:"resumed,omitempty"`                         // when it was last retried or let go,
+	DoneBefore uint32   `protobuf:"varint,55,opt,name=done_before,json=doneBefore,proto3" json:"done_before,omitempty"` // with so many tasks done
+	// Only from Status and Why.
+	CommandLine   []byte   `protobuf:"bytes,56,opt,name=command_line,json=commandLine,proto3" json:"command_line,omitempty"`
+	Requires      []string `protobuf:"bytes,57,rep,name=requires,proto3" json:"requires,omitempty"` // as flags
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -861,6 +884,48 @@ func (x *JobStatus) GetUnseen() bool {
 		return x.Unseen
 	}
 	return false
+}
+
+func (x *JobStatus) GetAway() bool {
+	if x != nil {
+		return x.Away
+	}
+	return false
+}
+
+func (x *JobStatus) GetRun() bool {
+	if x != nil {
+		return x.Run
+	}
+	return false
+}
+
+func (x *JobStatus) GetResumed() int64 {
+	if x != nil {
+		return x.Resumed
+	}
+	return 0
+}
+
+func (x *JobStatus) GetDoneBefore() uint32 {
+	if x != nil {
+		return x.DoneBefore
+	}
+	return 0
+}
+
+func (x *JobStatus) GetCommandLine() []byte {
+	if x != nil {
+		return x.CommandLine
+	}
+	return nil
+}
+
+func (x *JobStatus) GetRequires() []string {
+	if x != nil {
+		return x.Requires
+	}
+	return nil
 }
 
 // HeldWrites names some of the paths that a job's tasks wrote but may not deliver.
@@ -1476,6 +1541,7 @@ type TaskInfo struct {
 	Frozen        string                 `protobuf:"bytes,9,opt,name=frozen,proto3" json:"frozen,omitempty"`          // why, if it is
 	Checkpoint    string                 `protobuf:"bytes,10,opt,name=checkpoint,proto3" json:"checkpoint,omitempty"` // how that stands, for a running task
 	Previous      string                 `protobuf:"bytes,11,opt,name=previous,proto3" json:"previous,omitempty"`     // how its last attempt ended
+	Headway       *Headway               `protobuf:"bytes,12,opt,name=headway,proto3" json:"headway,omitempty"`       // of a running task
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1587,6 +1653,13 @@ func (x *TaskInfo) GetPrevious() string {
 	return ""
 }
 
+func (x *TaskInfo) GetHeadway() *Headway {
+	if x != nil {
+		return x.Headway
+	}
+	return nil
+}
+
 type LogsRequest struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
 	Job    *JobRef                `protobuf:"bytes,1,opt,name=job,proto3" json:"job,omitempty"`
@@ -1594,7 +1667,9 @@ type LogsRequest struct {
 	Stderr bool                   `protobuf:"varint,3,opt,name=stderr,proto3" json:"stderr,omitempty"`
 	Follow bool                   `protobuf:"varint,4,opt,name=follow,proto3" json:"follow,omitempty"`
 	// Without follow: only about so many of the last bytes of a task or a service are wanted. An older node sends more.
-	Tail          uint32 `protobuf:"varint,5,opt,name=tail,proto3" json:"tail,omitempty"`
+	Tail          uint32  `protobuf:"varint,5,opt,name=tail,proto3" json:"tail,omitempty"`
+	State         *uint32 `protobuf:"varint,6,opt,name=state,proto3,oneof" json:"state,omitempty"`
+	Label         bool    `protobuf:"varint,7,opt,name=label,proto3" json:"label,omitempty"` // each line with its task's index
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1662,6 +1737,20 @@ func (x *LogsRequest) GetTail() uint32 {
 		return x.Tail
 	}
 	return 0
+}
+
+func (x *LogsRequest) GetState() uint32 {
+	if x != nil && x.State != nil {
+		return *x.State
+	}
+	return 0
+}
+
+func (x *LogsRequest) GetLabel() bool {
+	if x != nil {
+		return x.Label
+	}
+	return false
 }
 
 type WhyReply struct {
@@ -1785,9 +1874,13 @@ func (x *HostReason) GetRefusal() *Refusal {
 }
 
 type Retried struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Tasks         uint32                 `protobuf:"varint,1,opt,name=tasks,proto3" json:"tasks,omitempty"`
-	Jobs          []string               `protobuf:"bytes,2,rep,name=jobs,proto3" json:"jobs,omitempty"` // the job, and the dependents that were revived with it
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Tasks uint32                 `protobuf:"varint,1,opt,name=tasks,proto3" json:"tasks,omitempty"`
+	Jobs  []string               `protobuf:"bytes,2,rep,name=jobs,proto3" json:"jobs,omitempty"` // the job, and the dependents that were revived with it
+	// The origin fills these in.
+	Changed       [][]byte `protobuf:"bytes,3,rep,name=changed,proto3" json:"changed,omitempty"` // the first few inputs that have
+	MoreChanged   uint32   `protobuf:"varint,4,opt,name=more_changed,json=moreChanged,proto3" json:"more_changed,omitempty"`
+	Notices       []string `protobuf:"bytes,5,rep,name=notices,proto3" json:"notices,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1832,6 +1925,27 @@ func (x *Retried) GetTasks() uint32 {
 func (x *Retried) GetJobs() []string {
 	if x != nil {
 		return x.Jobs
+	}
+	return nil
+}
+
+func (x *Retried) GetChanged() [][]byte {
+	if x != nil {
+		return x.Changed
+	}
+	return nil
+}
+
+func (x *Retried) GetMoreChanged() uint32 {
+	if x != nil {
+		return x.MoreChanged
+	}
+	return 0
+}
+
+func (x *Retried) GetNotices() []string {
+	if x != nil {
+		return x.Notices
 	}
 	return nil
 }
@@ -1884,7 +1998,8 @@ type ResultsRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Job           *JobRef                `protobuf:"bytes,1,opt,name=job,proto3" json:"job,omitempty"`
 	After         uint64                 `protobuf:"varint,2,opt,name=after,proto3" json:"after,omitempty"`
-	Through       uint64                 `protobuf:"varint,3,opt,name=through,proto3" json:"through,omitempty"` // 0 for no bound
+	Through       uint64                 `protobuf:"varint,3,opt,name=through,proto3" json:"through,omitempty"`   // 0 for no bound
+	Describe      bool                   `protobuf:"varint,4,opt,name=describe,proto3" json:"describe,omitempty"` // the job even if there are no results
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1940,6 +2055,13 @@ func (x *ResultsRequest) GetThrough() uint64 {
 	return 0
 }
 
+func (x *ResultsRequest) GetDescribe() bool {
+	if x != nil {
+		return x.Describe
+	}
+	return false
+}
+
 type ResultPage struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Results       []*Result              `protobuf:"bytes,1,rep,name=results,proto3" json:"results,omitempty"`      // none when the origin has caught up
@@ -1947,6 +2069,7 @@ type ResultPage struct {
 	Inputs        *Content               `protobuf:"bytes,3,opt,name=inputs,proto3" json:"inputs,omitempty"`        // what the tasks saw, ancestors' outputs included
 	Workspace     *Workspace             `protobuf:"bytes,10,opt,name=workspace,proto3" json:"workspace,omitempty"` // without its inputs
 	Merges        bool                   `protobuf:"varint,11,opt,name=merges,proto3" json:"merges,omitempty"`      // as in Batch
+	Notices       []string               `protobuf:"bytes,12,rep,name=notices,proto3" json:"notices,omitempty"`     // from Snapshots
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2014,6 +2137,13 @@ func (x *ResultPage) GetMerges() bool {
 		return x.Merges
 	}
 	return false
+}
+
+func (x *ResultPage) GetNotices() []string {
+	if x != nil {
+		return x.Notices
+	}
+	return nil
 }
 
 type Result struct {
@@ -2646,6 +2776,112 @@ func (x *Appending) GetSize() int64 {
 	return 0
 }
 
+// A Revision makes a Batch take the place of the job with its ID, which has ended.
+type Revision struct {
+	state     protoimpl.MessageState `protogen:"open.v1"`
+	SameFiles bool                   `protobuf:"varint,1,opt,name=same_files,json=sameFiles,proto3" json:"same_files,omitempty"`
+	// The job's own outputs that its user has changed since. They are inputs from now on.
+	TakenOver     [][]byte `protobuf:"bytes,2,rep,name=taken_over,json=takenOver,proto3" json:"taken_over,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Revision) Reset() {
+	*x = Revision{}
+	mi := &file_batch_proto_msgTypes[29]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Revision) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Revision) ProtoMessage() {}
+
+func (x *Revision) ProtoReflect() protoreflect.Message {
+	mi := &file_batch_proto_msgTypes[29]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Revision.ProtoReflect.Descriptor instead.
+func (*Revision) Descriptor() ([]byte, []int) {
+	return file_batch_proto_rawDescGZIP(), []int{29}
+}
+
+func (x *Revision) GetSameFiles() bool {
+	if x != nil {
+		return x.SameFiles
+	}
+	return false
+}
+
+func (x *Revision) GetTakenOver() [][]byte {
+	if x != nil {
+		return x.TakenOver
+	}
+	return nil
+}
+
+type Revival struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Job           *JobRef                `protobuf:"bytes,1,opt,name=job,proto3" json:"job,omitempty"`
+	Preview       bool                   `protobuf:"varint,2,opt,name=preview,proto3" json:"preview,omitempty"` // only say which jobs it would be
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Revival) Reset() {
+	*x = Revival{}
+	mi := &file_batch_proto_msgTypes[30]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Revival) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Revival) ProtoMessage() {}
+
+func (x *Revival) ProtoReflect() protoreflect.Message {
+	mi := &file_batch_proto_msgTypes[30]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Revival.ProtoReflect.Descriptor instead.
+func (*Revival) Descriptor() ([]byte, []int) {
+	return file_batch_proto_rawDescGZIP(), []int{30}
+}
+
+func (x *Revival) GetJob() *JobRef {
+	if x != nil {
+		return x.Job
+	}
+	return nil
+}
+
+func (x *Revival) GetPreview() bool {
+	if x != nil {
+		return x.Preview
+	}
+	return false
+}
+
 var File_batch_proto protoreflect.FileDescriptor
 
 const file_batch_proto_rawDesc = "" +
@@ -2678,7 +2914,7 @@ const file_batch_proto_rawDesc = "" +
 	"\aPlanned\x12\x10\n" +
 	"\x03job\x18\x01 \x01(\tR\x03job\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x14\n" +
-	"\x05hosts\x18\x03 \x03(\tR\x05hosts\"\xce\x05\n" +
+	"\x05hosts\x18\x03 \x03(\tR\x05hosts\"\xa0\x06\n" +
 	"\x05Batch\x12\x1e\n" +
 	"\x03job\x18\x01 \x01(\v2\f.lull.v1.JobR\x03job\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x14\n" +
@@ -2699,7 +2935,9 @@ const file_batch_proto_rawDesc = "" +
 	"\tafter_any\x18\x10 \x01(\rR\bafterAny\x12;\n" +
 	"\tdelivered\x18\x11 \x03(\v2\x1d.lull.v1.Batch.DeliveredEntryR\tdelivered\x12\x16\n" +
 	"\x06merges\x18\x12 \x01(\bR\x06merges\x12\x1a\n" +
-	"\bwithheld\x18( \x03(\tR\bwithheld\x1a;\n" +
+	"\bwithheld\x18( \x03(\tR\bwithheld\x12!\n" +
+	"\fcommand_line\x18\x13 \x01(\fR\vcommandLine\x12-\n" +
+	"\brevision\x18\x14 \x01(\v2\x11.lull.v1.RevisionR\brevision\x1a;\n" +
 	"\rAppendedEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\x04R\x05value:\x028\x01\x1a<\n" +
@@ -2710,7 +2948,7 @@ const file_batch_proto_rawDesc = "" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
 	"\x04user\x18\x02 \x01(\tR\x04user\x12\x12\n" +
 	"\x04root\x18\x03 \x01(\bR\x04root\x12\x14\n" +
-	"\x05force\x18\x04 \x01(\bR\x05force\"\xe7\x06\n" +
+	"\x05force\x18\x04 \x01(\bR\x05force\"\x87\b\n" +
 	"\tJobStatus\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x12\n" +
@@ -2744,7 +2982,14 @@ const file_batch_proto_rawDesc = "" +
 	"\x05notes\x18\x15 \x03(\tR\x05notes\x12\x18\n" +
 	"\atrouble\x18\x16 \x01(\tR\atrouble\x12\x14\n" +
 	"\x05stuck\x18\x17 \x01(\bR\x05stuck\x12\x16\n" +
-	"\x06unseen\x183 \x01(\bR\x06unseen\x1a8\n" +
+	"\x06unseen\x183 \x01(\bR\x06unseen\x12\x12\n" +
+	"\x04away\x184 \x01(\bR\x04away\x12\x10\n" +
+	"\x03run\x185 \x01(\bR\x03run\x12\x18\n" +
+	"\aresumed\x186 \x01(\x03R\aresumed\x12\x1f\n" +
+	"\vdone_before\x187 \x01(\rR\n" +
+	"doneBefore\x12!\n" +
+	"\fcommand_line\x188 \x01(\fR\vcommandLine\x12\x1a\n" +
+	"\brequires\x189 \x03(\tR\brequires\x1a8\n" +
 	"\n" +
 	"FactsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
@@ -2797,7 +3042,7 @@ const file_batch_proto_rawDesc = "" +
 	"\x05index\x18\x01 \x01(\x03R\x05index\x12\x14\n" +
 	"\x05state\x18\x02 \x01(\rR\x05state\x12\x18\n" +
 	"\astarted\x18\x03 \x01(\x03R\astarted\x12\x14\n" +
-	"\x05ended\x18\x04 \x01(\x03R\x05ended\"\xaa\x02\n" +
+	"\x05ended\x18\x04 \x01(\x03R\x05ended\"\xd6\x02\n" +
 	"\bTaskInfo\x12\x14\n" +
 	"\x05index\x18\x01 \x01(\x03R\x05index\x12\x12\n" +
 	"\x04item\x18\x02 \x01(\fR\x04item\x12\x14\n" +
@@ -2812,14 +3057,18 @@ const file_batch_proto_rawDesc = "" +
 	"checkpoint\x18\n" +
 	" \x01(\tR\n" +
 	"checkpoint\x12\x1a\n" +
-	"\bprevious\x18\v \x01(\tR\bprevious\"\x99\x01\n" +
+	"\bprevious\x18\v \x01(\tR\bprevious\x12*\n" +
+	"\aheadway\x18\f \x01(\v2\x10.lull.v1.HeadwayR\aheadway\"\xd4\x01\n" +
 	"\vLogsRequest\x12!\n" +
 	"\x03job\x18\x01 \x01(\v2\x0f.lull.v1.JobRefR\x03job\x12\x19\n" +
 	"\x05index\x18\x02 \x01(\x03H\x00R\x05index\x88\x01\x01\x12\x16\n" +
 	"\x06stderr\x18\x03 \x01(\bR\x06stderr\x12\x16\n" +
 	"\x06follow\x18\x04 \x01(\bR\x06follow\x12\x12\n" +
-	"\x04tail\x18\x05 \x01(\rR\x04tailB\b\n" +
-	"\x06_index\"\x94\x01\n" +
+	"\x04tail\x18\x05 \x01(\rR\x04tail\x12\x19\n" +
+	"\x05state\x18\x06 \x01(\rH\x01R\x05state\x88\x01\x01\x12\x14\n" +
+	"\x05label\x18\a \x01(\bR\x05labelB\b\n" +
+	"\x06_indexB\b\n" +
+	"\x06_state\"\x94\x01\n" +
 	"\bWhyReply\x12\x18\n" +
 	"\asummary\x18\x01 \x01(\tR\asummary\x12)\n" +
 	"\x05hosts\x18\x02 \x03(\v2\x13.lull.v1.HostReasonR\x05hosts\x12*\n" +
@@ -2828,16 +3077,20 @@ const file_batch_proto_rawDesc = "" +
 	"\n" +
 	"HostReason\x12\x12\n" +
 	"\x04host\x18\x01 \x01(\tR\x04host\x12*\n" +
-	"\arefusal\x18\x02 \x01(\v2\x10.lull.v1.RefusalR\arefusal\"3\n" +
+	"\arefusal\x18\x02 \x01(\v2\x10.lull.v1.RefusalR\arefusal\"\x8a\x01\n" +
 	"\aRetried\x12\x14\n" +
 	"\x05tasks\x18\x01 \x01(\rR\x05tasks\x12\x12\n" +
-	"\x04jobs\x18\x02 \x03(\tR\x04jobs\"\x1a\n" +
+	"\x04jobs\x18\x02 \x03(\tR\x04jobs\x12\x18\n" +
+	"\achanged\x18\x03 \x03(\fR\achanged\x12!\n" +
+	"\fmore_changed\x18\x04 \x01(\rR\vmoreChanged\x12\x18\n" +
+	"\anotices\x18\x05 \x03(\tR\anotices\"\x1a\n" +
 	"\x04News\x12\x12\n" +
-	"\x04jobs\x18\x01 \x03(\tR\x04jobs\"c\n" +
+	"\x04jobs\x18\x01 \x03(\tR\x04jobs\"\x7f\n" +
 	"\x0eResultsRequest\x12!\n" +
 	"\x03job\x18\x01 \x01(\v2\x0f.lull.v1.JobRefR\x03job\x12\x14\n" +
 	"\x05after\x18\x02 \x01(\x04R\x05after\x12\x18\n" +
-	"\athrough\x18\x03 \x01(\x04R\athrough\"\xd7\x01\n" +
+	"\athrough\x18\x03 \x01(\x04R\athrough\x12\x1a\n" +
+	"\bdescribe\x18\x04 \x01(\bR\bdescribe\"\xf1\x01\n" +
 	"\n" +
 	"ResultPage\x12)\n" +
 	"\aresults\x18\x01 \x03(\v2\x0f.lull.v1.ResultR\aresults\x12*\n" +
@@ -2845,7 +3098,8 @@ const file_batch_proto_rawDesc = "" +
 	"\x06inputs\x18\x03 \x01(\v2\x10.lull.v1.ContentR\x06inputs\x120\n" +
 	"\tworkspace\x18\n" +
 	" \x01(\v2\x12.lull.v1.WorkspaceR\tworkspace\x12\x16\n" +
-	"\x06merges\x18\v \x01(\bR\x06merges\"\xc8\x01\n" +
+	"\x06merges\x18\v \x01(\bR\x06merges\x12\x18\n" +
+	"\anotices\x18\f \x03(\tR\anotices\"\xc8\x01\n" +
 	"\x06Result\x12\x16\n" +
 	"\x06serial\x18\x01 \x01(\x04R\x06serial\x12\x14\n" +
 	"\x05index\x18\x02 \x01(\x03R\x05index\x12\x1c\n" +
@@ -2908,7 +3162,15 @@ const file_batch_proto_rawDesc = "" +
 	"\x04file\x18\x02 \x01(\rR\x04file\x12\x14\n" +
 	"\x05added\x18\x03 \x01(\x03R\x05added\x12\x17\n" +
 	"\x04size\x18\x04 \x01(\x03H\x00R\x04size\x88\x01\x01B\a\n" +
-	"\x05_size2\xc3\x04\n" +
+	"\x05_size\"H\n" +
+	"\bRevision\x12\x1d\n" +
+	"\n" +
+	"same_files\x18\x01 \x01(\bR\tsameFiles\x12\x1d\n" +
+	"\n" +
+	"taken_over\x18\x02 \x03(\fR\ttakenOver\"F\n" +
+	"\aRevival\x12!\n" +
+	"\x03job\x18\x01 \x01(\v2\x0f.lull.v1.JobRefR\x03job\x12\x18\n" +
+	"\apreview\x18\x02 \x01(\bR\apreview2\xc4\x04\n" +
 	"\x04Jobs\x12-\n" +
 	"\x06Status\x12\x0f.lull.v1.JobRef\x1a\x12.lull.v1.JobStatus\x12-\n" +
 	"\x04List\x12\x0f.lull.v1.JobRef\x1a\x12.lull.v1.JobStatus0\x01\x123\n" +
@@ -2918,16 +3180,19 @@ const file_batch_proto_rawDesc = "" +
 	"\x04Logs\x12\x14.lull.v1.LogsRequest\x1a\r.lull.v1.Text0\x01\x12/\n" +
 	"\aMembers\x12\x0f.lull.v1.JobRef\x1a\x11.lull.v1.HostList0\x01\x12)\n" +
 	"\x03Why\x12\x0f.lull.v1.JobRef\x1a\x11.lull.v1.WhyReply\x12-\n" +
-	"\x06Cancel\x12\x0f.lull.v1.JobRef\x1a\x12.lull.v1.JobStatus\x12,\n" +
-	"\x05Start\x12\x0f.lull.v1.JobRef\x1a\x12.lull.v1.JobStatus\x12*\n" +
-	"\x05Retry\x12\x0f.lull.v1.JobRef\x1a\x10.lull.v1.Retried\x12)\n" +
-	"\x06Remove\x12\x0f.lull.v1.JobRef\x1a\x0e.lull.v1.Empty2\xed\x01\n" +
+	"\x06Cancel\x12\x0f.lull.v1.JobRef\x1a\x12.lull.v1.JobStatus\x12+\n" +
+	"\x04Hold\x12\x0f.lull.v1.JobRef\x1a\x12.lull.v1.JobStatus\x12,\n" +
+	"\x05Start\x12\x0f.lull.v1.JobRef\x1a\x12.lull.v1.JobStatus\x12)\n" +
+	"\x06Remove\x12\x0f.lull.v1.JobRef\x1a\x0e.lull.v1.Empty2\xfb\x02\n" +
 	"\x04Home\x12(\n" +
 	"\x06Accept\x12\x0e.lull.v1.Batch\x1a\x0e.lull.v1.Empty\x12(\n" +
 	"\x05Watch\x12\x0e.lull.v1.Empty\x1a\r.lull.v1.News0\x01\x127\n" +
 	"\aResults\x12\x17.lull.v1.ResultsRequest\x1a\x13.lull.v1.ResultPage\x12*\n" +
 	"\x04Take\x12\x0e.lull.v1.Taken\x1a\x12.lull.v1.JobStatus\x12,\n" +
-	"\x05Place\x12\x0f.lull.v1.JobRef\x1a\x12.lull.v1.PlacementB+Z)github.com/lullpool/lull/internal/wire/pbb\x06proto3"
+	"\x05Place\x12\x0f.lull.v1.JobRef\x1a\x12.lull.v1.Placement\x12+\n" +
+	"\x05Retry\x12\x10.lull.v1.Revival\x1a\x10.lull.v1.Retried\x12*\n" +
+	"\x04Exec\x12\x0e.lull.v1.Frame\x1a\x0e.lull.v1.Frame(\x010\x01\x123\n" +
+	"\tSnapshots\x12\x0f.lull.v1.JobRef\x1a\x13.lull.v1.ResultPage0\x01B+Z)github.com/lullpool/lull/internal/wire/pbb\x06proto3"
 
 var (
 	file_batch_proto_rawDescOnce sync.Once
@@ -2941,7 +3206,7 @@ func file_batch_proto_rawDescGZIP() []byte {
 	return file_batch_proto_rawDescData
 }
 
-var file_batch_proto_msgTypes = make([]protoimpl.MessageInfo, 32)
+var file_batch_proto_msgTypes = make([]protoimpl.MessageInfo, 34)
 var file_batch_proto_goTypes = []any{
 	(*Placement)(nil),       // 0: lull.v1.Placement
 	(*Candidate)(nil),       // 1: lull.v1.Candidate
@@ -2972,97 +3237,110 @@ var file_batch_proto_goTypes = []any{
 	(*FileNote)(nil),        // 26: lull.v1.FileNote
 	(*AppendingFile)(nil),   // 27: lull.v1.AppendingFile
 	(*Appending)(nil),       // 28: lull.v1.Appending
-	nil,                     // 29: lull.v1.Batch.AppendedEntry
-	nil,                     // 30: lull.v1.Batch.DeliveredEntry
-	nil,                     // 31: lull.v1.JobStatus.FactsEntry
-	(*Job)(nil),             // 32: lull.v1.Job
-	(*NodeInfo)(nil),        // 33: lull.v1.NodeInfo
-	(*Refusal)(nil),         // 34: lull.v1.Refusal
-	(*Content)(nil),         // 35: lull.v1.Content
-	(*Steering)(nil),        // 36: lull.v1.Steering
-	(*Outcome)(nil),         // 37: lull.v1.Outcome
-	(*Workspace)(nil),       // 38: lull.v1.Workspace
-	(*Empty)(nil),           // 39: lull.v1.Empty
-	(*Text)(nil),            // 40: lull.v1.Text
-	(*HostList)(nil),        // 41: lull.v1.HostList
+	(*Revision)(nil),        // 29: lull.v1.Revision
+	(*Revival)(nil),         // 30: lull.v1.Revival
+	nil,                     // 31: lull.v1.Batch.AppendedEntry
+	nil,                     // 32: lull.v1.Batch.DeliveredEntry
+	nil,                     // 33: lull.v1.JobStatus.FactsEntry
+	(*Job)(nil),             // 34: lull.v1.Job
+	(*NodeInfo)(nil),        // 35: lull.v1.NodeInfo
+	(*Refusal)(nil),         // 36: lull.v1.Refusal
+	(*Content)(nil),         // 37: lull.v1.Content
+	(*Steering)(nil),        // 38: lull.v1.Steering
+	(*Outcome)(nil),         // 39: lull.v1.Outcome
+	(*Headway)(nil),         // 40: lull.v1.Headway
+	(*Workspace)(nil),       // 41: lull.v1.Workspace
+	(*Empty)(nil),           // 42: lull.v1.Empty
+	(*Frame)(nil),           // 43: lull.v1.Frame
+	(*Text)(nil),            // 44: lull.v1.Text
+	(*HostList)(nil),        // 45: lull.v1.HostList
 }
 var file_batch_proto_depIdxs = []int32{
 	1,  // 0: lull.v1.Placement.hosts:type_name -> lull.v1.Candidate
 	2,  // 1: lull.v1.Placement.others:type_name -> lull.v1.Planned
-	32, // 2: lull.v1.Placement.job:type_name -> lull.v1.Job
-	33, // 3: lull.v1.Candidate.node:type_name -> lull.v1.NodeInfo
-	34, // 4: lull.v1.Candidate.refusal:type_name -> lull.v1.Refusal
-	32, // 5: lull.v1.Batch.job:type_name -> lull.v1.Job
-	35, // 6: lull.v1.Batch.items:type_name -> lull.v1.Content
-	29, // 7: lull.v1.Batch.appended:type_name -> lull.v1.Batch.AppendedEntry
-	36, // 8: lull.v1.Batch.steering:type_name -> lull.v1.Steering
-	30, // 9: lull.v1.Batch.delivered:type_name -> lull.v1.Batch.DeliveredEntry
-	31, // 10: lull.v1.JobStatus.facts:type_name -> lull.v1.JobStatus.FactsEntry
-	6,  // 11: lull.v1.JobStatus.held_writes:type_name -> lull.v1.HeldWrites
-	4,  // 12: lull.v1.Taken.job:type_name -> lull.v1.JobRef
-	4,  // 13: lull.v1.TasksRequest.job:type_name -> lull.v1.JobRef
-	15, // 14: lull.v1.TaskPage.tasks:type_name -> lull.v1.TaskInfo
-	4,  // 15: lull.v1.BrowseRequest.job:type_name -> lull.v1.JobRef
-	4,  // 16: lull.v1.TimelineRequest.job:type_name -> lull.v1.JobRef
-	13, // 17: lull.v1.Lanes.lanes:type_name -> lull.v1.Lane
-	14, // 18: lull.v1.Lane.spans:type_name -> lull.v1.Span
-	37, // 19: lull.v1.TaskInfo.outcome:type_name -> lull.v1.Outcome
-	4,  // 20: lull.v1.LogsRequest.job:type_name -> lull.v1.JobRef
-	18, // 21: lull.v1.WhyReply.hosts:type_name -> lull.v1.HostReason
-	5,  // 22: lull.v1.WhyReply.status:type_name -> lull.v1.JobStatus
-	34, // 23: lull.v1.HostReason.refusal:type_name -> lull.v1.Refusal
-	4,  // 24: lull.v1.ResultsRequest.job:type_name -> lull.v1.JobRef
-	23, // 25: lull.v1.ResultPage.results:type_name -> lull.v1.Result
-	5,  // 26: lull.v1.ResultPage.status:type_name -> lull.v1.JobStatus
-	35, // 27: lull.v1.ResultPage.inputs:type_name -> lull.v1.Content
-	38, // 28: lull.v1.ResultPage.workspace:type_name -> lull.v1.Workspace
-	35, // 29: lull.v1.Result.changes:type_name -> lull.v1.Content
-	35, // 30: lull.v1.Result.earlier:type_name -> lull.v1.Content
-	32, // 31: lull.v1.Submission.job:type_name -> lull.v1.Job
-	5,  // 32: lull.v1.Submission.status:type_name -> lull.v1.JobStatus
-	28, // 33: lull.v1.Submission.appending:type_name -> lull.v1.Appending
-	26, // 34: lull.v1.Submission.kept:type_name -> lull.v1.FileNote
-	25, // 35: lull.v1.Submission.scope:type_name -> lull.v1.Scope
-	27, // 36: lull.v1.Appending.files:type_name -> lull.v1.AppendingFile
-	4,  // 37: lull.v1.Jobs.Status:input_type -> lull.v1.JobRef
-	4,  // 38: lull.v1.Jobs.List:input_type -> lull.v1.JobRef
-	8,  // 39: lull.v1.Jobs.Tasks:input_type -> lull.v1.TasksRequest
-	10, // 40: lull.v1.Jobs.Browse:input_type -> lull.v1.BrowseRequest
-	11, // 41: lull.v1.Jobs.Timeline:input_type -> lull.v1.TimelineRequest
-	16, // 42: lull.v1.Jobs.Logs:input_type -> lull.v1.LogsRequest
-	4,  // 43: lull.v1.Jobs.Members:input_type -> lull.v1.JobRef
-	4,  // 44: lull.v1.Jobs.Why:input_type -> lull.v1.JobRef
-	4,  // 45: lull.v1.Jobs.Cancel:input_type -> lull.v1.JobRef
-	4,  // 46: lull.v1.Jobs.Start:input_type -> lull.v1.JobRef
-	4,  // 47: lull.v1.Jobs.Retry:input_type -> lull.v1.JobRef
-	4,  // 48: lull.v1.Jobs.Remove:input_type -> lull.v1.JobRef
-	3,  // 49: lull.v1.Home.Accept:input_type -> lull.v1.Batch
-	39, // 50: lull.v1.Home.Watch:input_type -> lull.v1.Empty
-	21, // 51: lull.v1.Home.Results:input_type -> lull.v1.ResultsRequest
-	7,  // 52: lull.v1.Home.Take:input_type -> lull.v1.Taken
-	4,  // 53: lull.v1.Home.Place:input_type -> lull.v1.JobRef
-	5,  // 54: lull.v1.Jobs.Status:output_type -> lull.v1.JobStatus
-	5,  // 55: lull.v1.Jobs.List:output_type -> lull.v1.JobStatus
-	9,  // 56: lull.v1.Jobs.Tasks:output_type -> lull.v1.TaskPage
-	9,  // 57: lull.v1.Jobs.Browse:output_type -> lull.v1.TaskPage
-	12, // 58: lull.v1.Jobs.Timeline:output_type -> lull.v1.Lanes
-	40, // 59: lull.v1.Jobs.Logs:output_type -> lull.v1.Text
-	41, // 60: lull.v1.Jobs.Members:output_type -> lull.v1.HostList
-	17, // 61: lull.v1.Jobs.Why:output_type -> lull.v1.WhyReply
-	5,  // 62: lull.v1.Jobs.Cancel:output_type -> lull.v1.JobStatus
-	5,  // 63: lull.v1.Jobs.Start:output_type -> lull.v1.JobStatus
-	19, // 64: lull.v1.Jobs.Retry:output_type -> lull.v1.Retried
-	39, // 65: lull.v1.Jobs.Remove:output_type -> lull.v1.Empty
-	39, // 66: lull.v1.Home.Accept:output_type -> lull.v1.Empty
-	20, // 67: lull.v1.Home.Watch:output_type -> lull.v1.News
-	22, // 68: lull.v1.Home.Results:output_type -> lull.v1.ResultPage
-	5,  // 69: lull.v1.Home.Take:output_type -> lull.v1.JobStatus
-	0,  // 70: lull.v1.Home.Place:output_type -> lull.v1.Placement
-	54, // [54:71] is the sub-list for method output_type
-	37, // [37:54] is the sub-list for method input_type
-	37, // [37:37] is the sub-list for extension type_name
-	37, // [37:37] is the sub-list for extension extendee
-	0,  // [0:37] is the sub-list for field type_name
+	34, // 2: lull.v1.Placement.job:type_name -> lull.v1.Job
+	35, // 3: lull.v1.Candidate.node:type_name -> lull.v1.NodeInfo
+	36, // 4: lull.v1.Candidate.refusal:type_name -> lull.v1.Refusal
+	34, // 5: lull.v1.Batch.job:type_name -> lull.v1.Job
+	37, // 6: lull.v1.Batch.items:type_name -> lull.v1.Content
+	31, // 7: lull.v1.Batch.appended:type_name -> lull.v1.Batch.AppendedEntry
+	38, // 8: lull.v1.Batch.steering:type_name -> lull.v1.Steering
+	32, // 9: lull.v1.Batch.delivered:type_name -> lull.v1.Batch.DeliveredEntry
+	29, // 10: lull.v1.Batch.revision:type_name -> lull.v1.Revision
+	33, // 11: lull.v1.JobStatus.facts:type_name -> lull.v1.JobStatus.FactsEntry
+	6,  // 12: lull.v1.JobStatus.held_writes:type_name -> lull.v1.HeldWrites
+	4,  // 13: lull.v1.Taken.job:type_name -> lull.v1.JobRef
+	4,  // 14: lull.v1.TasksRequest.job:type_name -> lull.v1.JobRef
+	15, // 15: lull.v1.TaskPage.tasks:type_name -> lull.v1.TaskInfo
+	4,  // 16: lull.v1.BrowseRequest.job:type_name -> lull.v1.JobRef
+	4,  // 17: lull.v1.TimelineRequest.job:type_name -> lull.v1.JobRef
+	13, // 18: lull.v1.Lanes.lanes:type_name -> lull.v1.Lane
+	14, // 19: lull.v1.Lane.spans:type_name -> lull.v1.Span
+	39, // 20: lull.v1.TaskInfo.outcome:type_name -> lull.v1.Outcome
+	40, // 21: lull.v1.TaskInfo.headway:type_name -> lull.v1.Headway
+	4,  // 22: lull.v1.LogsRequest.job:type_name -> lull.v1.JobRef
+	18, // 23: lull.v1.WhyReply.hosts:type_name -> lull.v1.HostReason
+	5,  // 24: lull.v1.WhyReply.status:type_name -> lull.v1.JobStatus
+	36, // 25: lull.v1.HostReason.refusal:type_name -> lull.v1.Refusal
+	4,  // 26: lull.v1.ResultsRequest.job:type_name -> lull.v1.JobRef
+	23, // 27: lull.v1.ResultPage.results:type_name -> lull.v1.Result
+	5,  // 28: lull.v1.ResultPage.status:type_name -> lull.v1.JobStatus
+	37, // 29: lull.v1.ResultPage.inputs:type_name -> lull.v1.Content
+	41, // 30: lull.v1.ResultPage.workspace:type_name -> lull.v1.Workspace
+	37, // 31: lull.v1.Result.changes:type_name -> lull.v1.Content
+	37, // 32: lull.v1.Result.earlier:type_name -> lull.v1.Content
+	34, // 33: lull.v1.Submission.job:type_name -> lull.v1.Job
+	5,  // 34: lull.v1.Submission.status:type_name -> lull.v1.JobStatus
+	28, // 35: lull.v1.Submission.appending:type_name -> lull.v1.Appending
+	26, // 36: lull.v1.Submission.kept:type_name -> lull.v1.FileNote
+	25, // 37: lull.v1.Submission.scope:type_name -> lull.v1.Scope
+	27, // 38: lull.v1.Appending.files:type_name -> lull.v1.AppendingFile
+	4,  // 39: lull.v1.Revival.job:type_name -> lull.v1.JobRef
+	4,  // 40: lull.v1.Jobs.Status:input_type -> lull.v1.JobRef
+	4,  // 41: lull.v1.Jobs.List:input_type -> lull.v1.JobRef
+	8,  // 42: lull.v1.Jobs.Tasks:input_type -> lull.v1.TasksRequest
+	10, // 43: lull.v1.Jobs.Browse:input_type -> lull.v1.BrowseRequest
+	11, // 44: lull.v1.Jobs.Timeline:input_type -> lull.v1.TimelineRequest
+	16, // 45: lull.v1.Jobs.Logs:input_type -> lull.v1.LogsRequest
+	4,  // 46: lull.v1.Jobs.Members:input_type -> lull.v1.JobRef
+	4,  // 47: lull.v1.Jobs.Why:input_type -> lull.v1.JobRef
+	4,  // 48: lull.v1.Jobs.Cancel:input_type -> lull.v1.JobRef
+	4,  // 49: lull.v1.Jobs.Hold:input_type -> lull.v1.JobRef
+	4,  // 50: lull.v1.Jobs.Start:input_type -> lull.v1.JobRef
+	4,  // 51: lull.v1.Jobs.Remove:input_type -> lull.v1.JobRef
+	3,  // 52: lull.v1.Home.Accept:input_type -> lull.v1.Batch
+	42, // 53: lull.v1.Home.Watch:input_type -> lull.v1.Empty
+	21, // 54: lull.v1.Home.Results:input_type -> lull.v1.ResultsRequest
+	7,  // 55: lull.v1.Home.Take:input_type -> lull.v1.Taken
+	4,  // 56: lull.v1.Home.Place:input_type -> lull.v1.JobRef
+	30, // 57: lull.v1.Home.Retry:input_type -> lull.v1.Revival
+	43, // 58: lull.v1.Home.Exec:input_type -> lull.v1.Frame
+	4,  // 59: lull.v1.Home.Snapshots:input_type -> lull.v1.JobRef
+	5,  // 60: lull.v1.Jobs.Status:output_type -> lull.v1.JobStatus
+	5,  // 61: lull.v1.Jobs.List:output_type -> lull.v1.JobStatus
+	9,  // 62: lull.v1.Jobs.Tasks:output_type -> lull.v1.TaskPage
+	9,  // 63: lull.v1.Jobs.Browse:output_type -> lull.v1.TaskPage
+	12, // 64: lull.v1.Jobs.Timeline:output_type -> lull.v1.Lanes
+	44, // 65: lull.v1.Jobs.Logs:output_type -> lull.v1.Text
+	45, // 66: lull.v1.Jobs.Members:output_type -> lull.v1.HostList
+	17, // 67: lull.v1.Jobs.Why:output_type -> lull.v1.WhyReply
+	5,  // 68: lull.v1.Jobs.Cancel:output_type -> lull.v1.JobStatus
+	5,  // 69: lull.v1.Jobs.Hold:output_type -> lull.v1.JobStatus
+	5,  // 70: lull.v1.Jobs.Start:output_type -> lull.v1.JobStatus
+	42, // 71: lull.v1.Jobs.Remove:output_type -> lull.v1.Empty
+	42, // 72: lull.v1.Home.Accept:output_type -> lull.v1.Empty
+	20, // 73: lull.v1.Home.Watch:output_type -> lull.v1.News
+	22, // 74: lull.v1.Home.Results:output_type -> lull.v1.ResultPage
+	5,  // 75: lull.v1.Home.Take:output_type -> lull.v1.JobStatus
+	0,  // 76: lull.v1.Home.Place:output_type -> lull.v1.Placement
+	19, // 77: lull.v1.Home.Retry:output_type -> lull.v1.Retried
+	43, // 78: lull.v1.Home.Exec:output_type -> lull.v1.Frame
+	22, // 79: lull.v1.Home.Snapshots:output_type -> lull.v1.ResultPage
+	60, // [60:80] is the sub-list for method output_type
+	40, // [40:60] is the sub-list for method input_type
+	40, // [40:40] is the sub-list for extension type_name
+	40, // [40:40] is the sub-list for extension extendee
+	0,  // [0:40] is the sub-list for field type_name
 }
 
 func init() { file_batch_proto_init() }
@@ -3083,7 +3361,7 @@ func file_batch_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_batch_proto_rawDesc), len(file_batch_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   32,
+			NumMessages:   34,
 			NumExtensions: 0,
 			NumServices:   2,
 		},

@@ -32,8 +32,8 @@ const (
 	Jobs_Members_FullMethodName  = "/lull.v1.Jobs/Members"
 	Jobs_Why_FullMethodName      = "/lull.v1.Jobs/Why"
 	Jobs_Cancel_FullMethodName   = "/lull.v1.Jobs/Cancel"
+	Jobs_Hold_FullMethodName     = "/lull.v1.Jobs/Hold"
 	Jobs_Start_FullMethodName    = "/lull.v1.Jobs/Start"
-	Jobs_Retry_FullMethodName    = "/lull.v1.Jobs/Retry"
 	Jobs_Remove_FullMethodName   = "/lull.v1.Jobs/Remove"
 )
 
@@ -54,8 +54,8 @@ type JobsClient interface {
 	Members(ctx context.Context, in *JobRef, opts ...grpc.CallOption) (grpc.ServerStreamingClient[HostList], error)
 	Why(ctx context.Context, in *JobRef, opts ...grpc.CallOption) (*WhyReply, error)
 	Cancel(ctx context.Context, in *JobRef, opts ...grpc.CallOption) (*JobStatus, error)
+	Hold(ctx context.Context, in *JobRef, opts ...grpc.CallOption) (*JobStatus, error)
 	Start(ctx context.Context, in *JobRef, opts ...grpc.CallOption) (*JobStatus, error)
-	Retry(ctx context.Context, in *JobRef, opts ...grpc.CallOption) (*Retried, error)
 	Remove(ctx context.Context, in *JobRef, opts ...grpc.CallOption) (*Empty, error)
 }
 
@@ -193,20 +193,20 @@ func (c *jobsClient) Cancel(ctx context.Context, in *JobRef, opts ...grpc.CallOp
 	return out, nil
 }
 
-func (c *jobsClient) Start(ctx context.Context, in *JobRef, opts ...grpc.CallOption) (*JobStatus, error) {
+func (c *jobsClient) Hold(ctx context.Context, in *JobRef, opts ...grpc.CallOption) (*JobStatus, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(JobStatus)
-	err := c.cc.Invoke(ctx, Jobs_Start_FullMethodName, in, out, cOpts...)
+	err := c.cc.Invoke(ctx, Jobs_Hold_FullMethodName, in, out, cOpts...)
 	if err != nil {
 		return nil, err
 	}
 	return out, nil
 }
 
-func (c *jobsClient) Retry(ctx context.Context, in *JobRef, opts ...grpc.CallOption) (*Retried, error) {
+func (c *jobsClient) Start(ctx context.Context, in *JobRef, opts ...grpc.CallOption) (*JobStatus, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
-	out := new(Retried)
-	err := c.cc.Invoke(ctx, Jobs_Retry_FullMethodName, in, out, cOpts...)
+	out := new(JobStatus)
+	err := c.cc.Invoke(ctx, Jobs_Start_FullMethodName, in, out, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -240,8 +240,8 @@ type JobsServer interface {
 	Members(*JobRef, grpc.ServerStreamingServer[HostList]) error
 	Why(context.Context, *JobRef) (*WhyReply, error)
 	Cancel(context.Context, *JobRef) (*JobStatus, error)
+	Hold(context.Context, *JobRef) (*JobStatus, error)
 	Start(context.Context, *JobRef) (*JobStatus, error)
-	Retry(context.Context, *JobRef) (*Retried, error)
 	Remove(context.Context, *JobRef) (*Empty, error)
 	mustEmbedUnimplementedJobsServer()
 }
@@ -280,11 +280,11 @@ func (UnimplementedJobsServer) Why(context.Context, *JobRef) (*WhyReply, error) 
 func (UnimplementedJobsServer) Cancel(context.Context, *JobRef) (*JobStatus, error) {
 	return nil, status.Error(codes.Unimplemented, "method Cancel not implemented")
 }
+func (UnimplementedJobsServer) Hold(context.Context, *JobRef) (*JobStatus, error) {
+	return nil, status.Error(codes.Unimplemented, "method Hold not implemented")
+}
 func (UnimplementedJobsServer) Start(context.Context, *JobRef) (*JobStatus, error) {
 	return nil, status.Error(codes.Unimplemented, "method Start not implemented")
-}
-func (UnimplementedJobsServer) Retry(context.Context, *JobRef) (*Retried, error) {
-	return nil, status.Error(codes.Unimplemented, "method Retry not implemented")
 }
 func (UnimplementedJobsServer) Remove(context.Context, *JobRef) (*Empty, error) {
 	return nil, status.Error(codes.Unimplemented, "method Remove not implemented")
@@ -444,6 +444,24 @@ func _Jobs_Cancel_Handler(srv interface{}, ctx context.Context, dec func(interfa
 	return interceptor(ctx, in, info, handler)
 }
 
+func _Jobs_Hold_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(JobRef)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(JobsServer).Hold(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Jobs_Hold_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(JobsServer).Hold(ctx, req.(*JobRef))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 func _Jobs_Start_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(JobRef)
 	if err := dec(in); err != nil {
@@ -458,24 +476,6 @@ func _Jobs_Start_Handler(srv interface{}, ctx context.Context, dec func(interfac
 	}
 	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
 		return srv.(JobsServer).Start(ctx, req.(*JobRef))
-	}
-	return interceptor(ctx, in, info, handler)
-}
-
-func _Jobs_Retry_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
-	in := new(JobRef)
-	if err := dec(in); err != nil {
-		return nil, err
-	}
-	if interceptor == nil {
-		return srv.(JobsServer).Retry(ctx, in)
-	}
-	info := &grpc.UnaryServerInfo{
-		Server:     srv,
-		FullMethod: Jobs_Retry_FullMethodName,
-	}
-	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
-		return srv.(JobsServer).Retry(ctx, req.(*JobRef))
 	}
 	return interceptor(ctx, in, info, handler)
 }
@@ -526,12 +526,12 @@ var Jobs_ServiceDesc = grpc.ServiceDesc{
 			Handler:    _Jobs_Cancel_Handler,
 		},
 		{
-			MethodName: "Start",
-			Handler:    _Jobs_Start_Handler,
+			MethodName: "Hold",
+			Handler:    _Jobs_Hold_Handler,
 		},
 		{
-			MethodName: "Retry",
-			Handler:    _Jobs_Retry_Handler,
+			MethodName: "Start",
+			Handler:    _Jobs_Start_Handler,
 		},
 		{
 			MethodName: "Remove",
@@ -564,11 +564,14 @@ var Jobs_ServiceDesc = grpc.ServiceDesc{
 }
 
 const (
-	Home_Accept_FullMethodName  = "/lull.v1.Home/Accept"
-	Home_Watch_FullMethodName   = "/lull.v1.Home/Watch"
-	Home_Results_FullMethodName = "/lull.v1.Home/Results"
-	Home_Take_FullMethodName    = "/lull.v1.Home/Take"
-	Home_Place_FullMethodName   = "/lull.v1.Home/Place"
+	Home_Accept_FullMethodName    = "/lull.v1.Home/Accept"
+	Home_Watch_FullMethodName     = "/lull.v1.Home/Watch"
+	Home_Results_FullMethodName   = "/lull.v1.Home/Results"
+	Home_Take_FullMethodName      = "/lull.v1.Home/Take"
+	Home_Place_FullMethodName     = "/lull.v1.Home/Place"
+	Home_Retry_FullMethodName     = "/lull.v1.Home/Retry"
+	Home_Exec_FullMethodName      = "/lull.v1.Home/Exec"
+	Home_Snapshots_FullMethodName = "/lull.v1.Home/Snapshots"
 )
 
 // HomeClient is the client API for Home service.
@@ -586,6 +589,12 @@ type HomeClient interface {
 	Take(ctx context.Context, in *Taken, opts ...grpc.CallOption) (*JobStatus, error)
 	// Place runs a stored job's mapper, and changes nothing.
 	Place(ctx context.Context, in *JobRef, opts ...grpc.CallOption) (*Placement, error)
+	// Retry queues a job's failed and cancelled tasks again, and revives the jobs that were cancelled with it.
+	Retry(ctx context.Context, in *Revival, opts ...grpc.CallOption) (*Retried, error)
+	// Exec passes its frames on to the host of the task that the first one names, and back.
+	Exec(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[Frame, Frame], error)
+	// Snapshots gives what a job's running tasks have changed so far, in one page. The caller may fetch those files until it hangs up.
+	Snapshots(ctx context.Context, in *JobRef, opts ...grpc.CallOption) (grpc.ServerStreamingClient[ResultPage], error)
 }
 
 type homeClient struct {
@@ -655,6 +664,48 @@ func (c *homeClient) Place(ctx context.Context, in *JobRef, opts ...grpc.CallOpt
 	return out, nil
 }
 
+func (c *homeClient) Retry(ctx context.Context, in *Revival, opts ...grpc.CallOption) (*Retried, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(Retried)
+	err := c.cc.Invoke(ctx, Home_Retry_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *homeClient) Exec(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[Frame, Frame], error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	stream, err := c.cc.NewStream(ctx, &Home_ServiceDesc.Streams[1], Home_Exec_FullMethodName, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	x := &grpc.GenericClientStream[Frame, Frame]{ClientStream: stream}
+	return x, nil
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type Home_ExecClient = grpc.BidiStreamingClient[Frame, Frame]
+
+func (c *homeClient) Snapshots(ctx context.Context, in *JobRef, opts ...grpc.CallOption) (grpc.ServerStreamingClient[ResultPage], error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	stream, err := c.cc.NewStream(ctx, &Home_ServiceDesc.Streams[2], Home_Snapshots_FullMethodName, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	x := &grpc.GenericClientStream[JobRef, ResultPage]{ClientStream: stream}
+	if err := x.ClientStream.SendMsg(in); err != nil {
+		return nil, err
+	}
+	if err := x.ClientStream.CloseSend(); err != nil {
+		return nil, err
+	}
+	return x, nil
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type Home_SnapshotsClient = grpc.ServerStreamingClient[ResultPage]
+
 // HomeServer is the server API for Home service.
 // All implementations must embed UnimplementedHomeServer
 // for forward compatibility.
@@ -670,6 +721,12 @@ type HomeServer interface {
 	Take(context.Context, *Taken) (*JobStatus, error)
 	// Place runs a stored job's mapper, and changes nothing.
 	Place(context.Context, *JobRef) (*Placement, error)
+	// Retry queues a job's failed and cancelled tasks again, and revives the jobs that were cancelled with it.
+	Retry(context.Context, *Revival) (*Retried, error)
+	// Exec passes its frames on to the host of the task that the first one names, and back.
+	Exec(grpc.BidiStreamingServer[Frame, Frame]) error
+	// Snapshots gives what a job's running tasks have changed so far, in one page. The caller may fetch those files until it hangs up.
+	Snapshots(*JobRef, grpc.ServerStreamingServer[ResultPage]) error
 	mustEmbedUnimplementedHomeServer()
 }
 
@@ -694,6 +751,15 @@ func (UnimplementedHomeServer) Take(context.Context, *Taken) (*JobStatus, error)
 }
 func (UnimplementedHomeServer) Place(context.Context, *JobRef) (*Placement, error) {
 	return nil, status.Error(codes.Unimplemented, "method Place not implemented")
+}
+func (UnimplementedHomeServer) Retry(context.Context, *Revival) (*Retried, error) {
+	return nil, status.Error(codes.Unimplemented, "method Retry not implemented")
+}
+func (UnimplementedHomeServer) Exec(grpc.BidiStreamingServer[Frame, Frame]) error {
+	return status.Error(codes.Unimplemented, "method Exec not implemented")
+}
+func (UnimplementedHomeServer) Snapshots(*JobRef, grpc.ServerStreamingServer[ResultPage]) error {
+	return status.Error(codes.Unimplemented, "method Snapshots not implemented")
 }
 func (UnimplementedHomeServer) mustEmbedUnimplementedHomeServer() {}
 func (UnimplementedHomeServer) testEmbeddedByValue()              {}
@@ -799,6 +865,42 @@ func _Home_Place_Handler(srv interface{}, ctx context.Context, dec func(interfac
 	return interceptor(ctx, in, info, handler)
 }
 
+func _Home_Retry_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(Revival)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(HomeServer).Retry(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Home_Retry_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(HomeServer).Retry(ctx, req.(*Revival))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _Home_Exec_Handler(srv interface{}, stream grpc.ServerStream) error {
+	return srv.(HomeServer).Exec(&grpc.GenericServerStream[Frame, Frame]{ServerStream: stream})
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type Home_ExecServer = grpc.BidiStreamingServer[Frame, Frame]
+
+func _Home_Snapshots_Handler(srv interface{}, stream grpc.ServerStream) error {
+	m := new(JobRef)
+	if err := stream.RecvMsg(m); err != nil {
+		return err
+	}
+	return srv.(HomeServer).Snapshots(m, &grpc.GenericServerStream[JobRef, ResultPage]{ServerStream: stream})
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type Home_SnapshotsServer = grpc.ServerStreamingServer[ResultPage]
+
 // Home_ServiceDesc is the grpc.ServiceDesc for Home service.
 // It's only intended for direct use with grpc.RegisterService,
 // and not to be introspected or modified (even as a copy)
@@ -822,11 +924,26 @@ var Home_ServiceDesc = grpc.ServiceDesc{
 			MethodName: "Place",
 			Handler:    _Home_Place_Handler,
 		},
+		{
+			MethodName: "Retry",
+			Handler:    _Home_Retry_Handler,
+		},
 	},
 	Streams: []grpc.StreamDesc{
 		{
 			StreamName:    "Watch",
 			Handler:       _Home_Watch_Handler,
+			ServerStreams: true,
+		},
+		{
+			StreamName:    "Exec",
+			Handler:       _Home_Exec_Handler,
+			ServerStreams: true,
+			ClientStreams: true,
+		},
+		{
+			StreamName:    "Snapshots",
+			Handler:       _Home_Snapshots_Handler,
 			ServerStreams: true,
 		},
 	},

@@ -1308,6 +1308,7 @@ type Request struct {
 	System        string                 `protobuf:"bytes,23,opt,name=system,proto3" json:"system,omitempty"`   // "mine" or "host"; empty leaves it to the node
 	Live          bool                   `protobuf:"varint,24,opt,name=live,proto3" json:"live,omitempty"`
 	Image         *Image                 `protobuf:"bytes,25,opt,name=image,proto3" json:"image,omitempty"`
+	Inside        *Entry                 `protobuf:"bytes,26,opt,name=inside,proto3" json:"inside,omitempty"` // makes it `lull exec`, which has only a command besides
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1527,6 +1528,13 @@ func (x *Request) GetLive() bool {
 func (x *Request) GetImage() *Image {
 	if x != nil {
 		return x.Image
+	}
+	return nil
+}
+
+func (x *Request) GetInside() *Entry {
+	if x != nil {
+		return x.Inside
 	}
 	return nil
 }
@@ -1868,8 +1876,10 @@ type RunOutput struct {
 	//	*RunOutput_Aside
 	//	*RunOutput_Question
 	Body          isRunOutput_Body `protobuf_oneof:"body"`
-	Failure       string           `protobuf:"bytes,6,opt,name=failure,proto3" json:"failure,omitempty"`  // with exit: why, if the code is Lull's own and not the task's
-	Trouble       string           `protobuf:"bytes,20,opt,name=trouble,proto3" json:"trouble,omitempty"` // why this node is cut off, if it is
+	Failure       string           `protobuf:"bytes,6,opt,name=failure,proto3" json:"failure,omitempty"`                             // with exit: why, if the code is Lull's own and not the task's
+	Trouble       string           `protobuf:"bytes,20,opt,name=trouble,proto3" json:"trouble,omitempty"`                            // why this node is cut off, if it is
+	OutOfTouch    bool             `protobuf:"varint,21,opt,name=out_of_touch,json=outOfTouch,proto3" json:"out_of_touch,omitempty"` // with aside: the task's host can't be heard
+	Here          bool             `protobuf:"varint,22,opt,name=here,proto3" json:"here,omitempty"`                                 // with the first frame: the task is on this machine's own network
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1977,6 +1987,20 @@ func (x *RunOutput) GetTrouble() string {
 		return x.Trouble
 	}
 	return ""
+}
+
+func (x *RunOutput) GetOutOfTouch() bool {
+	if x != nil {
+		return x.OutOfTouch
+	}
+	return false
+}
+
+func (x *RunOutput) GetHere() bool {
+	if x != nil {
+		return x.Here
+	}
+	return false
 }
 
 type isRunOutput_Body interface {
@@ -2090,6 +2114,7 @@ type BatchRequest struct {
 	Sample        [][]byte `protobuf:"bytes,5,rep,name=sample,proto3" json:"sample,omitempty"`
 	Named         [][]byte `protobuf:"bytes,6,rep,name=named,proto3" json:"named,omitempty"`
 	Once          bool     `protobuf:"varint,7,opt,name=once,proto3" json:"once,omitempty"`
+	Typed         *Typed   `protobuf:"bytes,8,opt,name=typed,proto3" json:"typed,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2171,6 +2196,13 @@ func (x *BatchRequest) GetOnce() bool {
 		return x.Once
 	}
 	return false
+}
+
+func (x *BatchRequest) GetTyped() *Typed {
+	if x != nil {
+		return x.Typed
+	}
+	return nil
 }
 
 type SubmitInput struct {
@@ -2307,6 +2339,151 @@ func (x *AwaitRequest) GetPatience() int64 {
 	return 0
 }
 
+// Typed is a job as the command line was given it, from which `lull retry` describes it again.
+type Typed struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Dir           []byte                 `protobuf:"bytes,1,opt,name=dir,proto3" json:"dir,omitempty"`
+	Flags         [][]byte               `protobuf:"bytes,2,rep,name=flags,proto3" json:"flags,omitempty"` // each NAME=VALUE
+	Args          [][]byte               `protobuf:"bytes,3,rep,name=args,proto3" json:"args,omitempty"`
+	Script        []byte                 `protobuf:"bytes,4,opt,name=script,proto3" json:"script,omitempty"`     // the path of a Slurm script, which these two are also for
+	Defaults      [][]byte               `protobuf:"bytes,5,rep,name=defaults,proto3" json:"defaults,omitempty"` // flags that its directives replace
+	Sbatch        [][]byte               `protobuf:"bytes,6,rep,name=sbatch,proto3" json:"sbatch,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Typed) Reset() {
+	*x = Typed{}
+	mi := &file_local_proto_msgTypes[30]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Typed) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Typed) ProtoMessage() {}
+
+func (x *Typed) ProtoReflect() protoreflect.Message {
+	mi := &file_local_proto_msgTypes[30]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Typed.ProtoReflect.Descriptor instead.
+func (*Typed) Descriptor() ([]byte, []int) {
+	return file_local_proto_rawDescGZIP(), []int{30}
+}
+
+func (x *Typed) GetDir() []byte {
+	if x != nil {
+		return x.Dir
+	}
+	return nil
+}
+
+func (x *Typed) GetFlags() [][]byte {
+	if x != nil {
+		return x.Flags
+	}
+	return nil
+}
+
+func (x *Typed) GetArgs() [][]byte {
+	if x != nil {
+		return x.Args
+	}
+	return nil
+}
+
+func (x *Typed) GetScript() []byte {
+	if x != nil {
+		return x.Script
+	}
+	return nil
+}
+
+func (x *Typed) GetDefaults() [][]byte {
+	if x != nil {
+		return x.Defaults
+	}
+	return nil
+}
+
+func (x *Typed) GetSbatch() [][]byte {
+	if x != nil {
+		return x.Sbatch
+	}
+	return nil
+}
+
+type RetryRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Job           *JobRef                `protobuf:"bytes,1,opt,name=job,proto3" json:"job,omitempty"`
+	Same          bool                   `protobuf:"varint,2,opt,name=same,proto3" json:"same,omitempty"`      // files
+	Amended       []*BatchRequest        `protobuf:"bytes,3,rep,name=amended,proto3" json:"amended,omitempty"` // in place of the stored requests with those IDs
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RetryRequest) Reset() {
+	*x = RetryRequest{}
+	mi := &file_local_proto_msgTypes[31]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RetryRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RetryRequest) ProtoMessage() {}
+
+func (x *RetryRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_local_proto_msgTypes[31]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RetryRequest.ProtoReflect.Descriptor instead.
+func (*RetryRequest) Descriptor() ([]byte, []int) {
+	return file_local_proto_rawDescGZIP(), []int{31}
+}
+
+func (x *RetryRequest) GetJob() *JobRef {
+	if x != nil {
+		return x.Job
+	}
+	return nil
+}
+
+func (x *RetryRequest) GetSame() bool {
+	if x != nil {
+		return x.Same
+	}
+	return false
+}
+
+func (x *RetryRequest) GetAmended() []*BatchRequest {
+	if x != nil {
+		return x.Amended
+	}
+	return nil
+}
+
 var File_local_proto protoreflect.FileDescriptor
 
 const file_local_proto_rawDesc = "" +
@@ -2399,7 +2576,7 @@ const file_local_proto_rawDesc = "" +
 	"\fPlaceRequest\x121\n" +
 	"\arequest\x18\x01 \x01(\v2\x15.lull.v1.BatchRequestH\x00R\arequest\x12#\n" +
 	"\x03job\x18\x02 \x01(\v2\x0f.lull.v1.JobRefH\x00R\x03jobB\x06\n" +
-	"\x04what\"\xe6\x06\n" +
+	"\x04what\"\x8e\a\n" +
 	"\aRequest\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12*\n" +
 	"\acommand\x18\x02 \x01(\v2\x10.lull.v1.CommandR\acommand\x12$\n" +
@@ -2429,7 +2606,8 @@ const file_local_proto_rawDesc = "" +
 	"\x06builds\x18\x16 \x01(\v2\x0f.lull.v1.BuildsR\x06builds\x12\x16\n" +
 	"\x06system\x18\x17 \x01(\tR\x06system\x12\x12\n" +
 	"\x04live\x18\x18 \x01(\bR\x04live\x12$\n" +
-	"\x05image\x18\x19 \x01(\v2\x0e.lull.v1.ImageR\x05image\x1a8\n" +
+	"\x05image\x18\x19 \x01(\v2\x0e.lull.v1.ImageR\x05image\x12&\n" +
+	"\x06inside\x18\x1a \x01(\v2\x0e.lull.v1.EntryR\x06inside\x1a8\n" +
 	"\n" +
 	"FactsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
@@ -2452,7 +2630,7 @@ const file_local_proto_rawDesc = "" +
 	"\x04body\"2\n" +
 	"\bQuestion\x12\x12\n" +
 	"\x04host\x18\x01 \x01(\tR\x04host\x12\x12\n" +
-	"\x04path\x18\x02 \x01(\fR\x04path\"\x99\x02\n" +
+	"\x04path\x18\x02 \x01(\fR\x04path\"\xcf\x02\n" +
 	"\tRunOutput\x12&\n" +
 	"\x05frame\x18\x01 \x01(\v2\x0e.lull.v1.FrameH\x00R\x05frame\x12\x18\n" +
 	"\x06notice\x18\x02 \x01(\tH\x00R\x06notice\x12/\n" +
@@ -2461,12 +2639,15 @@ const file_local_proto_rawDesc = "" +
 	"\x05aside\x18\x05 \x01(\tH\x00R\x05aside\x12/\n" +
 	"\bquestion\x18( \x01(\v2\x11.lull.v1.QuestionH\x00R\bquestion\x12\x18\n" +
 	"\afailure\x18\x06 \x01(\tR\afailure\x12\x18\n" +
-	"\atrouble\x18\x14 \x01(\tR\atroubleB\x06\n" +
+	"\atrouble\x18\x14 \x01(\tR\atrouble\x12 \n" +
+	"\fout_of_touch\x18\x15 \x01(\bR\n" +
+	"outOfTouch\x12\x12\n" +
+	"\x04here\x18\x16 \x01(\bR\x04hereB\x06\n" +
 	"\x04body\"J\n" +
 	"\bProgress\x12\x14\n" +
 	"\x05doing\x18\x01 \x01(\tR\x05doing\x12\x12\n" +
 	"\x04done\x18\x02 \x01(\x03R\x04done\x12\x14\n" +
-	"\x05total\x18\x03 \x01(\x03R\x05total\"\xce\x01\n" +
+	"\x05total\x18\x03 \x01(\x03R\x05total\"\xf4\x01\n" +
 	"\fBatchRequest\x12*\n" +
 	"\arequest\x18\x01 \x01(\v2\x10.lull.v1.RequestR\arequest\x12$\n" +
 	"\x05batch\x18\x02 \x01(\v2\x0e.lull.v1.BatchR\x05batch\x12\x12\n" +
@@ -2474,18 +2655,30 @@ const file_local_proto_rawDesc = "" +
 	"\x06append\x18\x04 \x03(\fR\x06append\x12\x16\n" +
 	"\x06sample\x18\x05 \x03(\fR\x06sample\x12\x14\n" +
 	"\x05named\x18\x06 \x03(\fR\x05named\x12\x12\n" +
-	"\x04once\x18\a \x01(\bR\x04once\"`\n" +
+	"\x04once\x18\a \x01(\bR\x04once\x12$\n" +
+	"\x05typed\x18\b \x01(\v2\x0e.lull.v1.TypedR\x05typed\"`\n" +
 	"\vSubmitInput\x121\n" +
 	"\arequest\x18\x01 \x01(\v2\x15.lull.v1.BatchRequestH\x00R\arequest\x12\x16\n" +
 	"\x05items\x18\x02 \x01(\fH\x00R\x05itemsB\x06\n" +
 	"\x04body\"M\n" +
 	"\fAwaitRequest\x12!\n" +
 	"\x03job\x18\x01 \x01(\v2\x0f.lull.v1.JobRefR\x03job\x12\x1a\n" +
-	"\bpatience\x18\x02 \x01(\x03R\bpatience*#\n" +
+	"\bpatience\x18\x02 \x01(\x03R\bpatience\"\x8f\x01\n" +
+	"\x05Typed\x12\x10\n" +
+	"\x03dir\x18\x01 \x01(\fR\x03dir\x12\x14\n" +
+	"\x05flags\x18\x02 \x03(\fR\x05flags\x12\x12\n" +
+	"\x04args\x18\x03 \x03(\fR\x04args\x12\x16\n" +
+	"\x06script\x18\x04 \x01(\fR\x06script\x12\x1a\n" +
+	"\bdefaults\x18\x05 \x03(\fR\bdefaults\x12\x16\n" +
+	"\x06sbatch\x18\x06 \x03(\fR\x06sbatch\"v\n" +
+	"\fRetryRequest\x12!\n" +
+	"\x03job\x18\x01 \x01(\v2\x0f.lull.v1.JobRefR\x03job\x12\x12\n" +
+	"\x04same\x18\x02 \x01(\bR\x04same\x12/\n" +
+	"\aamended\x18\x03 \x03(\v2\x15.lull.v1.BatchRequestR\aamended*#\n" +
 	"\x06Answer\x12\b\n" +
 	"\x04NONE\x10\x00\x12\a\n" +
 	"\x03YES\x10\x01\x12\x06\n" +
-	"\x02NO\x10\x022\xec\x03\n" +
+	"\x02NO\x10\x022\xa0\x04\n" +
 	"\x05Admin\x12*\n" +
 	"\x02Up\x12\x12.lull.v1.UpRequest\x1a\x10.lull.v1.UpReply\x12,\n" +
 	"\x04Down\x12\x14.lull.v1.DownRequest\x1a\x0e.lull.v1.Empty\x12.\n" +
@@ -2495,8 +2688,9 @@ const file_local_proto_rawDesc = "" +
 	"\x0fExportAuthority\x12\x0e.lull.v1.Empty\x1a\x0f.lull.v1.Secret\x122\n" +
 	"\x0fImportAuthority\x12\x0f.lull.v1.Secret\x1a\x0e.lull.v1.Empty\x12*\n" +
 	"\x05Nodes\x12\x0e.lull.v1.Empty\x1a\x11.lull.v1.NodeList\x122\n" +
+	"\x05Usage\x12\x15.lull.v1.UsageRequest\x1a\x12.lull.v1.UsageList\x122\n" +
 	"\x05Trust\x12\x15.lull.v1.TrustRequest\x1a\x12.lull.v1.TrustList\x12,\n" +
-	"\x06Doctor\x12\x0e.lull.v1.Empty\x1a\x12.lull.v1.Diagnosis2\xe3\x02\n" +
+	"\x06Doctor\x12\x0e.lull.v1.Empty\x1a\x12.lull.v1.Diagnosis2\xca\x03\n" +
 	"\x04Work\x120\n" +
 	"\x03Run\x12\x11.lull.v1.RunInput\x1a\x12.lull.v1.RunOutput(\x010\x01\x126\n" +
 	"\x06Submit\x12\x14.lull.v1.SubmitInput\x1a\x12.lull.v1.RunOutput(\x010\x01\x122\n" +
@@ -2504,7 +2698,9 @@ const file_local_proto_rawDesc = "" +
 	"\x05Fetch\x12\x15.lull.v1.FetchRequest\x1a\x10.lull.v1.Fetched\x122\n" +
 	"\x05Place\x12\x15.lull.v1.PlaceRequest\x1a\x12.lull.v1.Placement\x12+\n" +
 	"\x05Grant\x12\x10.lull.v1.Request\x1a\x10.lull.v1.Granted\x12*\n" +
-	"\aRelease\x12\x0f.lull.v1.JobRef\x1a\x0e.lull.v1.EmptyB+Z)github.com/lullpool/lull/internal/wire/pbb\x06proto3"
+	"\aRelease\x12\x0f.lull.v1.JobRef\x1a\x0e.lull.v1.Empty\x123\n" +
+	"\tRequested\x12\x0f.lull.v1.JobRef\x1a\x15.lull.v1.BatchRequest\x120\n" +
+	"\x05Retry\x12\x15.lull.v1.RetryRequest\x1a\x10.lull.v1.RetriedB+Z)github.com/lullpool/lull/internal/wire/pbb\x06proto3"
 
 var (
 	file_local_proto_rawDescOnce sync.Once
@@ -2519,7 +2715,7 @@ func file_local_proto_rawDescGZIP() []byte {
 }
 
 var file_local_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_local_proto_msgTypes = make([]protoimpl.MessageInfo, 32)
+var file_local_proto_msgTypes = make([]protoimpl.MessageInfo, 34)
 var file_local_proto_goTypes = []any{
 	(Answer)(0),           // 0: lull.v1.Answer
 	(*UpRequest)(nil),     // 1: lull.v1.UpRequest
@@ -2552,95 +2748,111 @@ var file_local_proto_goTypes = []any{
 	(*BatchRequest)(nil),  // 28: lull.v1.BatchRequest
 	(*SubmitInput)(nil),   // 29: lull.v1.SubmitInput
 	(*AwaitRequest)(nil),  // 30: lull.v1.AwaitRequest
-	nil,                   // 31: lull.v1.UpRequest.LabelsEntry
-	nil,                   // 32: lull.v1.Request.FactsEntry
-	(*NodeInfo)(nil),      // 33: lull.v1.NodeInfo
-	(*JobRef)(nil),        // 34: lull.v1.JobRef
-	(*JobStatus)(nil),     // 35: lull.v1.JobStatus
-	(*Slot)(nil),          // 36: lull.v1.Slot
-	(*Command)(nil),       // 37: lull.v1.Command
-	(*Needs)(nil),         // 38: lull.v1.Needs
-	(*Mount)(nil),         // 39: lull.v1.Mount
-	(*Steering)(nil),      // 40: lull.v1.Steering
-	(*Gang)(nil),          // 41: lull.v1.Gang
-	(*Service)(nil),       // 42: lull.v1.Service
-	(*Frame)(nil),         // 43: lull.v1.Frame
-	(*Batch)(nil),         // 44: lull.v1.Batch
-	(*Empty)(nil),         // 45: lull.v1.Empty
-	(*Placement)(nil),     // 46: lull.v1.Placement
+	(*Typed)(nil),         // 31: lull.v1.Typed
+	(*RetryRequest)(nil),  // 32: lull.v1.RetryRequest
+	nil,                   // 33: lull.v1.UpRequest.LabelsEntry
+	nil,                   // 34: lull.v1.Request.FactsEntry
+	(*NodeInfo)(nil),      // 35: lull.v1.NodeInfo
+	(*JobRef)(nil),        // 36: lull.v1.JobRef
+	(*JobStatus)(nil),     // 37: lull.v1.JobStatus
+	(*Slot)(nil),          // 38: lull.v1.Slot
+	(*Command)(nil),       // 39: lull.v1.Command
+	(*Needs)(nil),         // 40: lull.v1.Needs
+	(*Mount)(nil),         // 41: lull.v1.Mount
+	(*Steering)(nil),      // 42: lull.v1.Steering
+	(*Gang)(nil),          // 43: lull.v1.Gang
+	(*Service)(nil),       // 44: lull.v1.Service
+	(*Entry)(nil),         // 45: lull.v1.Entry
+	(*Frame)(nil),         // 46: lull.v1.Frame
+	(*Batch)(nil),         // 47: lull.v1.Batch
+	(*Empty)(nil),         // 48: lull.v1.Empty
+	(*UsageRequest)(nil),  // 49: lull.v1.UsageRequest
+	(*UsageList)(nil),     // 50: lull.v1.UsageList
+	(*Placement)(nil),     // 51: lull.v1.Placement
+	(*Retried)(nil),       // 52: lull.v1.Retried
 }
 var file_local_proto_depIdxs = []int32{
-	31, // 0: lull.v1.UpRequest.labels:type_name -> lull.v1.UpRequest.LabelsEntry
+	33, // 0: lull.v1.UpRequest.labels:type_name -> lull.v1.UpRequest.LabelsEntry
 	2,  // 1: lull.v1.UpRequest.pilot:type_name -> lull.v1.Pilot
-	33, // 2: lull.v1.UpReply.self:type_name -> lull.v1.NodeInfo
-	33, // 3: lull.v1.NodeList.nodes:type_name -> lull.v1.NodeInfo
+	35, // 2: lull.v1.UpReply.self:type_name -> lull.v1.NodeInfo
+	35, // 3: lull.v1.NodeList.nodes:type_name -> lull.v1.NodeInfo
 	12, // 4: lull.v1.TrustList.entries:type_name -> lull.v1.TrustEntry
 	14, // 5: lull.v1.Diagnosis.checks:type_name -> lull.v1.Check
-	34, // 6: lull.v1.FetchRequest.job:type_name -> lull.v1.JobRef
+	36, // 6: lull.v1.FetchRequest.job:type_name -> lull.v1.JobRef
 	16, // 7: lull.v1.FetchRequest.out:type_name -> lull.v1.FetchPath
-	35, // 8: lull.v1.Fetched.status:type_name -> lull.v1.JobStatus
-	36, // 9: lull.v1.Granted.slots:type_name -> lull.v1.Slot
+	37, // 8: lull.v1.Fetched.status:type_name -> lull.v1.JobStatus
+	38, // 9: lull.v1.Granted.slots:type_name -> lull.v1.Slot
 	28, // 10: lull.v1.PlaceRequest.request:type_name -> lull.v1.BatchRequest
-	34, // 11: lull.v1.PlaceRequest.job:type_name -> lull.v1.JobRef
-	37, // 12: lull.v1.Request.command:type_name -> lull.v1.Command
-	38, // 13: lull.v1.Request.needs:type_name -> lull.v1.Needs
-	39, // 14: lull.v1.Request.mounts:type_name -> lull.v1.Mount
-	40, // 15: lull.v1.Request.steering:type_name -> lull.v1.Steering
-	32, // 16: lull.v1.Request.facts:type_name -> lull.v1.Request.FactsEntry
-	41, // 17: lull.v1.Request.gang:type_name -> lull.v1.Gang
-	42, // 18: lull.v1.Request.service:type_name -> lull.v1.Service
+	36, // 11: lull.v1.PlaceRequest.job:type_name -> lull.v1.JobRef
+	39, // 12: lull.v1.Request.command:type_name -> lull.v1.Command
+	40, // 13: lull.v1.Request.needs:type_name -> lull.v1.Needs
+	41, // 14: lull.v1.Request.mounts:type_name -> lull.v1.Mount
+	42, // 15: lull.v1.Request.steering:type_name -> lull.v1.Steering
+	34, // 16: lull.v1.Request.facts:type_name -> lull.v1.Request.FactsEntry
+	43, // 17: lull.v1.Request.gang:type_name -> lull.v1.Gang
+	44, // 18: lull.v1.Request.service:type_name -> lull.v1.Service
 	22, // 19: lull.v1.Request.product:type_name -> lull.v1.Product
 	23, // 20: lull.v1.Request.builds:type_name -> lull.v1.Builds
 	21, // 21: lull.v1.Request.image:type_name -> lull.v1.Image
-	20, // 22: lull.v1.RunInput.request:type_name -> lull.v1.Request
-	43, // 23: lull.v1.RunInput.frame:type_name -> lull.v1.Frame
-	0,  // 24: lull.v1.RunInput.answer:type_name -> lull.v1.Answer
-	43, // 25: lull.v1.RunOutput.frame:type_name -> lull.v1.Frame
-	27, // 26: lull.v1.RunOutput.progress:type_name -> lull.v1.Progress
-	25, // 27: lull.v1.RunOutput.question:type_name -> lull.v1.Question
-	20, // 28: lull.v1.BatchRequest.request:type_name -> lull.v1.Request
-	44, // 29: lull.v1.BatchRequest.batch:type_name -> lull.v1.Batch
-	28, // 30: lull.v1.SubmitInput.request:type_name -> lull.v1.BatchRequest
-	34, // 31: lull.v1.AwaitRequest.job:type_name -> lull.v1.JobRef
-	1,  // 32: lull.v1.Admin.Up:input_type -> lull.v1.UpRequest
-	4,  // 33: lull.v1.Admin.Down:input_type -> lull.v1.DownRequest
-	5,  // 34: lull.v1.Admin.Leave:input_type -> lull.v1.LeaveRequest
-	6,  // 35: lull.v1.Admin.Invite:input_type -> lull.v1.InviteRequest
-	8,  // 36: lull.v1.Admin.Revoke:input_type -> lull.v1.RevokeRequest
-	45, // 37: lull.v1.Admin.ExportAuthority:input_type -> lull.v1.Empty
-	7,  // 38: lull.v1.Admin.ImportAuthority:input_type -> lull.v1.Secret
-	45, // 39: lull.v1.Admin.Nodes:input_type -> lull.v1.Empty
-	10, // 40: lull.v1.Admin.Trust:input_type -> lull.v1.TrustRequest
-	45, // 41: lull.v1.Admin.Doctor:input_type -> lull.v1.Empty
-	24, // 42: lull.v1.Work.Run:input_type -> lull.v1.RunInput
-	29, // 43: lull.v1.Work.Submit:input_type -> lull.v1.SubmitInput
-	30, // 44: lull.v1.Work.Await:input_type -> lull.v1.AwaitRequest
-	15, // 45: lull.v1.Work.Fetch:input_type -> lull.v1.FetchRequest
-	19, // 46: lull.v1.Work.Place:input_type -> lull.v1.PlaceRequest
-	20, // 47: lull.v1.Work.Grant:input_type -> lull.v1.Request
-	34, // 48: lull.v1.Work.Release:input_type -> lull.v1.JobRef
-	3,  // 49: lull.v1.Admin.Up:output_type -> lull.v1.UpReply
-	45, // 50: lull.v1.Admin.Down:output_type -> lull.v1.Empty
-	45, // 51: lull.v1.Admin.Leave:output_type -> lull.v1.Empty
-	7,  // 52: lull.v1.Admin.Invite:output_type -> lull.v1.Secret
-	45, // 53: lull.v1.Admin.Revoke:output_type -> lull.v1.Empty
-	7,  // 54: lull.v1.Admin.ExportAuthority:output_type -> lull.v1.Secret
-	45, // 55: lull.v1.Admin.ImportAuthority:output_type -> lull.v1.Empty
-	9,  // 56: lull.v1.Admin.Nodes:output_type -> lull.v1.NodeList
-	11, // 57: lull.v1.Admin.Trust:output_type -> lull.v1.TrustList
-	13, // 58: lull.v1.Admin.Doctor:output_type -> lull.v1.Diagnosis
-	26, // 59: lull.v1.Work.Run:output_type -> lull.v1.RunOutput
-	26, // 60: lull.v1.Work.Submit:output_type -> lull.v1.RunOutput
-	35, // 61: lull.v1.Work.Await:output_type -> lull.v1.JobStatus
-	17, // 62: lull.v1.Work.Fetch:output_type -> lull.v1.Fetched
-	46, // 63: lull.v1.Work.Place:output_type -> lull.v1.Placement
-	18, // 64: lull.v1.Work.Grant:output_type -> lull.v1.Granted
-	45, // 65: lull.v1.Work.Release:output_type -> lull.v1.Empty
-	49, // [49:66] is the sub-list for method output_type
-	32, // [32:49] is the sub-list for method input_type
-	32, // [32:32] is the sub-list for extension type_name
-	32, // [32:32] is the sub-list for extension extendee
-	0,  // [0:32] is the sub-list for field type_name
+	45, // 22: lull.v1.Request.inside:type_name -> lull.v1.Entry
+	20, // 23: lull.v1.RunInput.request:type_name -> lull.v1.Request
+	46, // 24: lull.v1.RunInput.frame:type_name -> lull.v1.Frame
+	0,  // 25: lull.v1.RunInput.answer:type_name -> lull.v1.Answer
+	46, // 26: lull.v1.RunOutput.frame:type_name -> lull.v1.Frame
+	27, // 27: lull.v1.RunOutput.progress:type_name -> lull.v1.Progress
+	25, // 28: lull.v1.RunOutput.question:type_name -> lull.v1.Question
+	20, // 29: lull.v1.BatchRequest.request:type_name -> lull.v1.Request
+	47, // 30: lull.v1.BatchRequest.batch:type_name -> lull.v1.Batch
+	31, // 31: lull.v1.BatchRequest.typed:type_name -> lull.v1.Typed
+	28, // 32: lull.v1.SubmitInput.request:type_name -> lull.v1.BatchRequest
+	36, // 33: lull.v1.AwaitRequest.job:type_name -> lull.v1.JobRef
+	36, // 34: lull.v1.RetryRequest.job:type_name -> lull.v1.JobRef
+	28, // 35: lull.v1.RetryRequest.amended:type_name -> lull.v1.BatchRequest
+	1,  // 36: lull.v1.Admin.Up:input_type -> lull.v1.UpRequest
+	4,  // 37: lull.v1.Admin.Down:input_type -> lull.v1.DownRequest
+	5,  // 38: lull.v1.Admin.Leave:input_type -> lull.v1.LeaveRequest
+	6,  // 39: lull.v1.Admin.Invite:input_type -> lull.v1.InviteRequest
+	8,  // 40: lull.v1.Admin.Revoke:input_type -> lull.v1.RevokeRequest
+	48, // 41: lull.v1.Admin.ExportAuthority:input_type -> lull.v1.Empty
+	7,  // 42: lull.v1.Admin.ImportAuthority:input_type -> lull.v1.Secret
+	48, // 43: lull.v1.Admin.Nodes:input_type -> lull.v1.Empty
+	49, // 44: lull.v1.Admin.Usage:input_type -> lull.v1.UsageRequest
+	10, // 45: lull.v1.Admin.Trust:input_type -> lull.v1.TrustRequest
+	48, // 46: lull.v1.Admin.Doctor:input_type -> lull.v1.Empty
+	24, // 47: lull.v1.Work.Run:input_type -> lull.v1.RunInput
+	29, // 48: lull.v1.Work.Submit:input_type -> lull.v1.SubmitInput
+	30, // 49: lull.v1.Work.Await:input_type -> lull.v1.AwaitRequest
+	15, // 50: lull.v1.Work.Fetch:input_type -> lull.v1.FetchRequest
+	19, // 51: lull.v1.Work.Place:input_type -> lull.v1.PlaceRequest
+	20, // 52: lull.v1.Work.Grant:input_type -> lull.v1.Request
+	36, // 53: lull.v1.Work.Release:input_type -> lull.v1.JobRef
+	36, // 54: lull.v1.Work.Requested:input_type -> lull.v1.JobRef
+	32, // 55: lull.v1.Work.Retry:input_type -> lull.v1.RetryRequest
+	3,  // 56: lull.v1.Admin.Up:output_type -> lull.v1.UpReply
+	48, // 57: lull.v1.Admin.Down:output_type -> lull.v1.Empty
+	48, // 58: lull.v1.Admin.Leave:output_type -> lull.v1.Empty
+	7,  // 59: lull.v1.Admin.Invite:output_type -> lull.v1.Secret
+	48, // 60: lull.v1.Admin.Revoke:output_type -> lull.v1.Empty
+	7,  // 61: lull.v1.Admin.ExportAuthority:output_type -> lull.v1.Secret
+	48, // 62: lull.v1.Admin.ImportAuthority:output_type -> lull.v1.Empty
+	9,  // 63: lull.v1.Admin.Nodes:output_type -> lull.v1.NodeList
+	50, // 64: lull.v1.Admin.Usage:output_type -> lull.v1.UsageList
+	11, // 65: lull.v1.Admin.Trust:output_type -> lull.v1.TrustList
+	13, // 66: lull.v1.Admin.Doctor:output_type -> lull.v1.Diagnosis
+	26, // 67: lull.v1.Work.Run:output_type -> lull.v1.RunOutput
+	26, // 68: lull.v1.Work.Submit:output_type -> lull.v1.RunOutput
+	37, // 69: lull.v1.Work.Await:output_type -> lull.v1.JobStatus
+	17, // 70: lull.v1.Work.Fetch:output_type -> lull.v1.Fetched
+	51, // 71: lull.v1.Work.Place:output_type -> lull.v1.Placement
+	18, // 72: lull.v1.Work.Grant:output_type -> lull.v1.Granted
+	48, // 73: lull.v1.Work.Release:output_type -> lull.v1.Empty
+	28, // 74: lull.v1.Work.Requested:output_type -> lull.v1.BatchRequest
+	52, // 75: lull.v1.Work.Retry:output_type -> lull.v1.Retried
+	56, // [56:76] is the sub-list for method output_type
+	36, // [36:56] is the sub-list for method input_type
+	36, // [36:36] is the sub-list for extension type_name
+	36, // [36:36] is the sub-list for extension extendee
+	0,  // [0:36] is the sub-list for field type_name
 }
 
 func init() { file_local_proto_init() }
@@ -2677,7 +2889,7 @@ func file_local_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_local_proto_rawDesc), len(file_local_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   32,
+			NumMessages:   34,
 			NumExtensions: 0,
 			NumServices:   2,
 		},

@@ -29,6 +29,7 @@ const (
 	Admin_ExportAuthority_FullMethodName = "/lull.v1.Admin/ExportAuthority"
 	Admin_ImportAuthority_FullMethodName = "/lull.v1.Admin/ImportAuthority"
 	Admin_Nodes_FullMethodName           = "/lull.v1.Admin/Nodes"
+	Admin_Usage_FullMethodName           = "/lull.v1.Admin/Usage"
 	Admin_Trust_FullMethodName           = "/lull.v1.Admin/Trust"
 	Admin_Doctor_FullMethodName          = "/lull.v1.Admin/Doctor"
 )
@@ -37,7 +38,7 @@ const (
 //
 // For semantics around ctx use and closing/ending streaming RPCs, please refer to https://pkg.go.dev/google.golang.org/grpc/?tab=doc#ClientConn.NewStream.
 //
-// Admin looks after the node and its pool. Only Nodes, Trust and Doctor are open to
+// Admin looks after the node and its pool. Only Nodes, Usage, Trust and Doctor are open to
 // users other than the daemon's and root.
 type AdminClient interface {
 	Up(ctx context.Context, in *UpRequest, opts ...grpc.CallOption) (*UpReply, error)
@@ -49,6 +50,7 @@ type AdminClient interface {
 	ExportAuthority(ctx context.Context, in *Empty, opts ...grpc.CallOption) (*Secret, error)
 	ImportAuthority(ctx context.Context, in *Secret, opts ...grpc.CallOption) (*Empty, error)
 	Nodes(ctx context.Context, in *Empty, opts ...grpc.CallOption) (*NodeList, error)
+	Usage(ctx context.Context, in *UsageRequest, opts ...grpc.CallOption) (*UsageList, error)
 	// Trust changes whom the caller trusts with their files. With no names or paths, it lists them.
 	Trust(ctx context.Context, in *TrustRequest, opts ...grpc.CallOption) (*TrustList, error)
 	Doctor(ctx context.Context, in *Empty, opts ...grpc.CallOption) (*Diagnosis, error)
@@ -142,6 +144,16 @@ func (c *adminClient) Nodes(ctx context.Context, in *Empty, opts ...grpc.CallOpt
 	return out, nil
 }
 
+func (c *adminClient) Usage(ctx context.Context, in *UsageRequest, opts ...grpc.CallOption) (*UsageList, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(UsageList)
+	err := c.cc.Invoke(ctx, Admin_Usage_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 func (c *adminClient) Trust(ctx context.Context, in *TrustRequest, opts ...grpc.CallOption) (*TrustList, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(TrustList)
@@ -166,7 +178,7 @@ func (c *adminClient) Doctor(ctx context.Context, in *Empty, opts ...grpc.CallOp
 // All implementations must embed UnimplementedAdminServer
 // for forward compatibility.
 //
-// Admin looks after the node and its pool. Only Nodes, Trust and Doctor are open to
+// Admin looks after the node and its pool. Only Nodes, Usage, Trust and Doctor are open to
 // users other than the daemon's and root.
 type AdminServer interface {
 	Up(context.Context, *UpRequest) (*UpReply, error)
@@ -178,6 +190,7 @@ type AdminServer interface {
 	ExportAuthority(context.Context, *Empty) (*Secret, error)
 	ImportAuthority(context.Context, *Secret) (*Empty, error)
 	Nodes(context.Context, *Empty) (*NodeList, error)
+	Usage(context.Context, *UsageRequest) (*UsageList, error)
 	// Trust changes whom the caller trusts with their files. With no names or paths, it lists them.
 	Trust(context.Context, *TrustRequest) (*TrustList, error)
 	Doctor(context.Context, *Empty) (*Diagnosis, error)
@@ -214,6 +227,9 @@ func (UnimplementedAdminServer) ImportAuthority(context.Context, *Secret) (*Empt
 }
 func (UnimplementedAdminServer) Nodes(context.Context, *Empty) (*NodeList, error) {
 	return nil, status.Error(codes.Unimplemented, "method Nodes not implemented")
+}
+func (UnimplementedAdminServer) Usage(context.Context, *UsageRequest) (*UsageList, error) {
+	return nil, status.Error(codes.Unimplemented, "method Usage not implemented")
 }
 func (UnimplementedAdminServer) Trust(context.Context, *TrustRequest) (*TrustList, error) {
 	return nil, status.Error(codes.Unimplemented, "method Trust not implemented")
@@ -386,6 +402,24 @@ func _Admin_Nodes_Handler(srv interface{}, ctx context.Context, dec func(interfa
 	return interceptor(ctx, in, info, handler)
 }
 
+func _Admin_Usage_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(UsageRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(AdminServer).Usage(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Admin_Usage_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(AdminServer).Usage(ctx, req.(*UsageRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 func _Admin_Trust_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(TrustRequest)
 	if err := dec(in); err != nil {
@@ -462,6 +496,10 @@ var Admin_ServiceDesc = grpc.ServiceDesc{
 			Handler:    _Admin_Nodes_Handler,
 		},
 		{
+			MethodName: "Usage",
+			Handler:    _Admin_Usage_Handler,
+		},
+		{
 			MethodName: "Trust",
 			Handler:    _Admin_Trust_Handler,
 		},
@@ -475,13 +513,15 @@ var Admin_ServiceDesc = grpc.ServiceDesc{
 }
 
 const (
-	Work_Run_FullMethodName     = "/lull.v1.Work/Run"
-	Work_Submit_FullMethodName  = "/lull.v1.Work/Submit"
-	Work_Await_FullMethodName   = "/lull.v1.Work/Await"
-	Work_Fetch_FullMethodName   = "/lull.v1.Work/Fetch"
-	Work_Place_FullMethodName   = "/lull.v1.Work/Place"
-	Work_Grant_FullMethodName   = "/lull.v1.Work/Grant"
-	Work_Release_FullMethodName = "/lull.v1.Work/Release"
+	Work_Run_FullMethodName       = "/lull.v1.Work/Run"
+	Work_Submit_FullMethodName    = "/lull.v1.Work/Submit"
+	Work_Await_FullMethodName     = "/lull.v1.Work/Await"
+	Work_Fetch_FullMethodName     = "/lull.v1.Work/Fetch"
+	Work_Place_FullMethodName     = "/lull.v1.Work/Place"
+	Work_Grant_FullMethodName     = "/lull.v1.Work/Grant"
+	Work_Release_FullMethodName   = "/lull.v1.Work/Release"
+	Work_Requested_FullMethodName = "/lull.v1.Work/Requested"
+	Work_Retry_FullMethodName     = "/lull.v1.Work/Retry"
 )
 
 // WorkClient is the client API for Work service.
@@ -506,6 +546,10 @@ type WorkClient interface {
 	// whose gang is from that grant fills it.
 	Grant(ctx context.Context, in *Request, opts ...grpc.CallOption) (*Granted, error)
 	Release(ctx context.Context, in *JobRef, opts ...grpc.CallOption) (*Empty, error)
+	// Requested returns a job as it was last submitted, to its user.
+	Requested(ctx context.Context, in *JobRef, opts ...grpc.CallOption) (*BatchRequest, error)
+	// Retry queues a job's failed and cancelled tasks again, or else its closing command, which may be all that failed.
+	Retry(ctx context.Context, in *RetryRequest, opts ...grpc.CallOption) (*Retried, error)
 }
 
 type workClient struct {
@@ -592,6 +636,26 @@ func (c *workClient) Release(ctx context.Context, in *JobRef, opts ...grpc.CallO
 	return out, nil
 }
 
+func (c *workClient) Requested(ctx context.Context, in *JobRef, opts ...grpc.CallOption) (*BatchRequest, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(BatchRequest)
+	err := c.cc.Invoke(ctx, Work_Requested_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *workClient) Retry(ctx context.Context, in *RetryRequest, opts ...grpc.CallOption) (*Retried, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(Retried)
+	err := c.cc.Invoke(ctx, Work_Retry_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 // WorkServer is the server API for Work service.
 // All implementations must embed UnimplementedWorkServer
 // for forward compatibility.
@@ -614,6 +678,10 @@ type WorkServer interface {
 	// whose gang is from that grant fills it.
 	Grant(context.Context, *Request) (*Granted, error)
 	Release(context.Context, *JobRef) (*Empty, error)
+	// Requested returns a job as it was last submitted, to its user.
+	Requested(context.Context, *JobRef) (*BatchRequest, error)
+	// Retry queues a job's failed and cancelled tasks again, or else its closing command, which may be all that failed.
+	Retry(context.Context, *RetryRequest) (*Retried, error)
 	mustEmbedUnimplementedWorkServer()
 }
 
@@ -644,6 +712,12 @@ func (UnimplementedWorkServer) Grant(context.Context, *Request) (*Granted, error
 }
 func (UnimplementedWorkServer) Release(context.Context, *JobRef) (*Empty, error) {
 	return nil, status.Error(codes.Unimplemented, "method Release not implemented")
+}
+func (UnimplementedWorkServer) Requested(context.Context, *JobRef) (*BatchRequest, error) {
+	return nil, status.Error(codes.Unimplemented, "method Requested not implemented")
+}
+func (UnimplementedWorkServer) Retry(context.Context, *RetryRequest) (*Retried, error) {
+	return nil, status.Error(codes.Unimplemented, "method Retry not implemented")
 }
 func (UnimplementedWorkServer) mustEmbedUnimplementedWorkServer() {}
 func (UnimplementedWorkServer) testEmbeddedByValue()              {}
@@ -770,6 +844,42 @@ func _Work_Release_Handler(srv interface{}, ctx context.Context, dec func(interf
 	return interceptor(ctx, in, info, handler)
 }
 
+func _Work_Requested_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(JobRef)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(WorkServer).Requested(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Work_Requested_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(WorkServer).Requested(ctx, req.(*JobRef))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _Work_Retry_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(RetryRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(WorkServer).Retry(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Work_Retry_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(WorkServer).Retry(ctx, req.(*RetryRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 // Work_ServiceDesc is the grpc.ServiceDesc for Work service.
 // It's only intended for direct use with grpc.RegisterService,
 // and not to be introspected or modified (even as a copy)
@@ -796,6 +906,14 @@ var Work_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "Release",
 			Handler:    _Work_Release_Handler,
+		},
+		{
+			MethodName: "Requested",
+			Handler:    _Work_Requested_Handler,
+		},
+		{
+			MethodName: "Retry",
+			Handler:    _Work_Retry_Handler,
 		},
 	},
 	Streams: []grpc.StreamDesc{

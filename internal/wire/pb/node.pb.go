@@ -890,6 +890,10 @@ type Headway struct {
 	Unsaved       string                 `protobuf:"bytes,6,opt,name=unsaved,proto3" json:"unsaved,omitempty"`
 	Listening     bool                   `protobuf:"varint,7,opt,name=listening,proto3" json:"listening,omitempty"`
 	Connections   uint32                 `protobuf:"varint,8,opt,name=connections,proto3" json:"connections,omitempty"`
+	Age           int64                  `protobuf:"varint,9,opt,name=age,proto3" json:"age,omitempty"`
+	Cpu           int64                  `protobuf:"varint,10,opt,name=cpu,proto3" json:"cpu,omitempty"`
+	Memory        int64                  `protobuf:"varint,11,opt,name=memory,proto3" json:"memory,omitempty"`
+	Cores         float64                `protobuf:"fixed64,12,opt,name=cores,proto3" json:"cores,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -976,6 +980,34 @@ func (x *Headway) GetListening() bool {
 func (x *Headway) GetConnections() uint32 {
 	if x != nil {
 		return x.Connections
+	}
+	return 0
+}
+
+func (x *Headway) GetAge() int64 {
+	if x != nil {
+		return x.Age
+	}
+	return 0
+}
+
+func (x *Headway) GetCpu() int64 {
+	if x != nil {
+		return x.Cpu
+	}
+	return 0
+}
+
+func (x *Headway) GetMemory() int64 {
+	if x != nil {
+		return x.Memory
+	}
+	return 0
+}
+
+func (x *Headway) GetCores() float64 {
+	if x != nil {
+		return x.Cores
 	}
 	return 0
 }
@@ -1739,6 +1771,7 @@ type Opening struct {
 	Job           string                 `protobuf:"bytes,1,opt,name=job,proto3" json:"job,omitempty"`
 	LeaseId       uint64                 `protobuf:"varint,2,opt,name=lease_id,json=leaseId,proto3" json:"lease_id,omitempty"`
 	User          string                 `protobuf:"bytes,3,opt,name=user,proto3" json:"user,omitempty"`
+	Port          uint32                 `protobuf:"varint,4,opt,name=port,proto3" json:"port,omitempty"` // of a run, for its home
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1792,6 +1825,13 @@ func (x *Opening) GetUser() string {
 		return x.User
 	}
 	return ""
+}
+
+func (x *Opening) GetPort() uint32 {
+	if x != nil {
+		return x.Port
+	}
+	return 0
 }
 
 // A Piece is one step of a connection. The host's first is empty, and says that the service has taken it.
@@ -2296,6 +2336,7 @@ type Command struct {
 	Checkpoint    *Checkpointing         `protobuf:"bytes,7,opt,name=checkpoint,proto3" json:"checkpoint,omitempty"`
 	Script        *Script                `protobuf:"bytes,8,opt,name=script,proto3" json:"script,omitempty"`
 	Ulimits       map[string]uint64      `protobuf:"bytes,9,rep,name=ulimits,proto3" json:"ulimits,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"`
+	Ports         []uint32               `protobuf:"varint,10,rep,packed,name=ports,proto3" json:"ports,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2389,6 +2430,13 @@ func (x *Command) GetScript() *Script {
 func (x *Command) GetUlimits() map[string]uint64 {
 	if x != nil {
 		return x.Ulimits
+	}
+	return nil
+}
+
+func (x *Command) GetPorts() []uint32 {
+	if x != nil {
+		return x.Ports
 	}
 	return nil
 }
@@ -3706,6 +3754,10 @@ type Frame struct {
 	//	*Frame_Stderr
 	//	*Frame_Terminal
 	//	*Frame_Consumed
+	//	*Frame_Received
+	//	*Frame_Position
+	//	*Frame_Entry
+	//	*Frame_Exit
 	Body          isFrame_Body `protobuf_oneof:"body"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -3838,6 +3890,42 @@ func (x *Frame) GetConsumed() uint64 {
 	return 0
 }
 
+func (x *Frame) GetReceived() uint64 {
+	if x != nil {
+		if x, ok := x.Body.(*Frame_Received); ok {
+			return x.Received
+		}
+	}
+	return 0
+}
+
+func (x *Frame) GetPosition() uint64 {
+	if x != nil {
+		if x, ok := x.Body.(*Frame_Position); ok {
+			return x.Position
+		}
+	}
+	return 0
+}
+
+func (x *Frame) GetEntry() *Entry {
+	if x != nil {
+		if x, ok := x.Body.(*Frame_Entry); ok {
+			return x.Entry
+		}
+	}
+	return nil
+}
+
+func (x *Frame) GetExit() *Outcome {
+	if x != nil {
+		if x, ok := x.Body.(*Frame_Exit); ok {
+			return x.Exit
+		}
+	}
+	return nil
+}
+
 type isFrame_Body interface {
 	isFrame_Body()
 }
@@ -3885,6 +3973,24 @@ type Frame_Consumed struct {
 	Consumed uint64 `protobuf:"varint,10,opt,name=consumed,proto3,oneof"` // last of all: how much of its input the task read
 }
 
+type Frame_Received struct {
+	// Either way, for package resumable.
+	Received uint64 `protobuf:"varint,11,opt,name=received,proto3,oneof"` // so many frames, which need not be kept
+}
+
+type Frame_Position struct {
+	Position uint64 `protobuf:"varint,12,opt,name=position,proto3,oneof"` // first in a later call: how many frames came before the next
+}
+
+type Frame_Entry struct {
+	// Of `lull exec`.
+	Entry *Entry `protobuf:"bytes,13,opt,name=entry,proto3,oneof"`
+}
+
+type Frame_Exit struct {
+	Exit *Outcome `protobuf:"bytes,14,opt,name=exit,proto3,oneof"`
+}
+
 func (*Frame_Stdin) isFrame_Body() {}
 
 func (*Frame_StdinEnd) isFrame_Body() {}
@@ -3904,6 +4010,14 @@ func (*Frame_Stderr) isFrame_Body() {}
 func (*Frame_Terminal) isFrame_Body() {}
 
 func (*Frame_Consumed) isFrame_Body() {}
+
+func (*Frame_Received) isFrame_Body() {}
+
+func (*Frame_Position) isFrame_Body() {}
+
+func (*Frame_Entry) isFrame_Body() {}
+
+func (*Frame_Exit) isFrame_Body() {}
 
 type NodeInfo struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -4069,6 +4183,280 @@ func (x *NodeInfo) GetTrusted() bool {
 	return false
 }
 
+// An Entry is a command to run inside a task.
+type Entry struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Job           string                 `protobuf:"bytes,1,opt,name=job,proto3" json:"job,omitempty"`
+	Index         *int64                 `protobuf:"varint,2,opt,name=index,proto3,oneof" json:"index,omitempty"`              // by default, the one task that is running
+	Command       *Command               `protobuf:"bytes,3,opt,name=command,proto3" json:"command,omitempty"`                 // its variables are added to the task's
+	User          string                 `protobuf:"bytes,4,opt,name=user,proto3" json:"user,omitempty"`                       // the origin fills it in
+	LeaseId       uint64                 `protobuf:"varint,5,opt,name=lease_id,json=leaseId,proto3" json:"lease_id,omitempty"` // and the home these two
+	Attempt       uint64                 `protobuf:"varint,6,opt,name=attempt,proto3" json:"attempt,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Entry) Reset() {
+	*x = Entry{}
+	mi := &file_node_proto_msgTypes[40]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Entry) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Entry) ProtoMessage() {}
+
+func (x *Entry) ProtoReflect() protoreflect.Message {
+	mi := &file_node_proto_msgTypes[40]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Entry.ProtoReflect.Descriptor instead.
+func (*Entry) Descriptor() ([]byte, []int) {
+	return file_node_proto_rawDescGZIP(), []int{40}
+}
+
+func (x *Entry) GetJob() string {
+	if x != nil {
+		return x.Job
+	}
+	return ""
+}
+
+func (x *Entry) GetIndex() int64 {
+	if x != nil && x.Index != nil {
+		return *x.Index
+	}
+	return 0
+}
+
+func (x *Entry) GetCommand() *Command {
+	if x != nil {
+		return x.Command
+	}
+	return nil
+}
+
+func (x *Entry) GetUser() string {
+	if x != nil {
+		return x.User
+	}
+	return ""
+}
+
+func (x *Entry) GetLeaseId() uint64 {
+	if x != nil {
+		return x.LeaseId
+	}
+	return 0
+}
+
+func (x *Entry) GetAttempt() uint64 {
+	if x != nil {
+		return x.Attempt
+	}
+	return 0
+}
+
+type UsageRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Since         int64                  `protobuf:"varint,1,opt,name=since,proto3" json:"since,omitempty"` // how far back, or 0 for all
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *UsageRequest) Reset() {
+	*x = UsageRequest{}
+	mi := &file_node_proto_msgTypes[41]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *UsageRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*UsageRequest) ProtoMessage() {}
+
+func (x *UsageRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_node_proto_msgTypes[41]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use UsageRequest.ProtoReflect.Descriptor instead.
+func (*UsageRequest) Descriptor() ([]byte, []int) {
+	return file_node_proto_rawDescGZIP(), []int{41}
+}
+
+func (x *UsageRequest) GetSince() int64 {
+	if x != nil {
+		return x.Since
+	}
+	return 0
+}
+
+type UsageList struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Used          []*Used                `protobuf:"bytes,1,rep,name=used,proto3" json:"used,omitempty"`
+	Missing       []string               `protobuf:"bytes,2,rep,name=missing,proto3" json:"missing,omitempty"` // the hosts that didn't answer
+	Trouble       string                 `protobuf:"bytes,3,opt,name=trouble,proto3" json:"trouble,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *UsageList) Reset() {
+	*x = UsageList{}
+	mi := &file_node_proto_msgTypes[42]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *UsageList) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*UsageList) ProtoMessage() {}
+
+func (x *UsageList) ProtoReflect() protoreflect.Message {
+	mi := &file_node_proto_msgTypes[42]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use UsageList.ProtoReflect.Descriptor instead.
+func (*UsageList) Descriptor() ([]byte, []int) {
+	return file_node_proto_rawDescGZIP(), []int{42}
+}
+
+func (x *UsageList) GetUsed() []*Used {
+	if x != nil {
+		return x.Used
+	}
+	return nil
+}
+
+func (x *UsageList) GetMissing() []string {
+	if x != nil {
+		return x.Missing
+	}
+	return nil
+}
+
+func (x *UsageList) GetTrouble() string {
+	if x != nil {
+		return x.Trouble
+	}
+	return ""
+}
+
+// Used is what one user has had of one host.
+type Used struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	User          string                 `protobuf:"bytes,1,opt,name=user,proto3" json:"user,omitempty"`
+	Host          string                 `protobuf:"bytes,2,opt,name=host,proto3" json:"host,omitempty"`
+	Tasks         int64                  `protobuf:"varint,3,opt,name=tasks,proto3" json:"tasks,omitempty"`
+	Cpu           float64                `protobuf:"fixed64,4,opt,name=cpu,proto3" json:"cpu,omitempty"` // seconds, as are the rest
+	CpusHeld      float64                `protobuf:"fixed64,5,opt,name=cpus_held,json=cpusHeld,proto3" json:"cpus_held,omitempty"`
+	GpusHeld      float64                `protobuf:"fixed64,6,opt,name=gpus_held,json=gpusHeld,proto3" json:"gpus_held,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Used) Reset() {
+	*x = Used{}
+	mi := &file_node_proto_msgTypes[43]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Used) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Used) ProtoMessage() {}
+
+func (x *Used) ProtoReflect() protoreflect.Message {
+	mi := &file_node_proto_msgTypes[43]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Used.ProtoReflect.Descriptor instead.
+func (*Used) Descriptor() ([]byte, []int) {
+	return file_node_proto_rawDescGZIP(), []int{43}
+}
+
+func (x *Used) GetUser() string {
+	if x != nil {
+		return x.User
+	}
+	return ""
+}
+
+func (x *Used) GetHost() string {
+	if x != nil {
+		return x.Host
+	}
+	return ""
+}
+
+func (x *Used) GetTasks() int64 {
+	if x != nil {
+		return x.Tasks
+	}
+	return 0
+}
+
+func (x *Used) GetCpu() float64 {
+	if x != nil {
+		return x.Cpu
+	}
+	return 0
+}
+
+func (x *Used) GetCpusHeld() float64 {
+	if x != nil {
+		return x.CpusHeld
+	}
+	return 0
+}
+
+func (x *Used) GetGpusHeld() float64 {
+	if x != nil {
+		return x.GpusHeld
+	}
+	return 0
+}
+
 var File_node_proto protoreflect.FileDescriptor
 
 const file_node_proto_rawDesc = "" +
@@ -4149,7 +4537,7 @@ const file_node_proto_rawDesc = "" +
 	"\n" +
 	"stdout_cut\x18\x06 \x01(\tR\tstdoutCut\x12\x1d\n" +
 	"\n" +
-	"stderr_cut\x18\a \x01(\tR\tstderrCut\"\xec\x01\n" +
+	"stderr_cut\x18\a \x01(\tR\tstderrCut\"\xbe\x02\n" +
 	"\aHeadway\x12\x10\n" +
 	"\x03ran\x18\x01 \x01(\x03R\x03ran\x12\x17\n" +
 	"\aat_risk\x18\x02 \x01(\x03R\x06atRisk\x12\x18\n" +
@@ -4158,7 +4546,12 @@ const file_node_proto_rawDesc = "" +
 	"\aleaving\x18\x05 \x01(\bR\aleaving\x12\x18\n" +
 	"\aunsaved\x18\x06 \x01(\tR\aunsaved\x12\x1c\n" +
 	"\tlistening\x18\a \x01(\bR\tlistening\x12 \n" +
-	"\vconnections\x18\b \x01(\rR\vconnections\"\xe8\x05\n" +
+	"\vconnections\x18\b \x01(\rR\vconnections\x12\x10\n" +
+	"\x03age\x18\t \x01(\x03R\x03age\x12\x10\n" +
+	"\x03cpu\x18\n" +
+	" \x01(\x03R\x03cpu\x12\x16\n" +
+	"\x06memory\x18\v \x01(\x03R\x06memory\x12\x14\n" +
+	"\x05cores\x18\f \x01(\x01R\x05cores\"\xe8\x05\n" +
 	"\x06Report\x12\x14\n" +
 	"\x05claim\x18\x01 \x01(\x04R\x05claim\x12\x10\n" +
 	"\x03job\x18\x02 \x01(\tR\x03job\x12\x19\n" +
@@ -4251,11 +4644,12 @@ const file_node_proto_rawDesc = "" +
 	"\bpatience\x18\x02 \x01(\x03R\bpatience\x12\x16\n" +
 	"\x06always\x18\x03 \x01(\bR\x06always\x12\x14\n" +
 	"\x05allow\x18\x04 \x03(\tR\x05allow\x12*\n" +
-	"\x06wanted\x18\x05 \x01(\v2\x12.lull.v1.ResourcesR\x06wanted\"J\n" +
+	"\x06wanted\x18\x05 \x01(\v2\x12.lull.v1.ResourcesR\x06wanted\"^\n" +
 	"\aOpening\x12\x10\n" +
 	"\x03job\x18\x01 \x01(\tR\x03job\x12\x19\n" +
 	"\blease_id\x18\x02 \x01(\x04R\aleaseId\x12\x12\n" +
-	"\x04user\x18\x03 \x01(\tR\x04user\"Y\n" +
+	"\x04user\x18\x03 \x01(\tR\x04user\x12\x12\n" +
+	"\x04port\x18\x04 \x01(\rR\x04port\"Y\n" +
 	"\x05Piece\x12\x12\n" +
 	"\x04data\x18\x01 \x01(\fR\x04data\x12\x10\n" +
 	"\x03end\x18\x02 \x01(\bR\x03end\x12*\n" +
@@ -4299,7 +4693,7 @@ const file_node_proto_rawDesc = "" +
 	"\x05peers\x18( \x03(\tR\x05peers\x1a;\n" +
 	"\rProgramsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\x83\x03\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\x99\x03\n" +
 	"\aCommand\x12\x12\n" +
 	"\x04argv\x18\x01 \x03(\fR\x04argv\x12\x10\n" +
 	"\x03env\x18\x02 \x03(\fR\x03env\x12\x12\n" +
@@ -4311,7 +4705,9 @@ const file_node_proto_rawDesc = "" +
 	"checkpoint\x18\a \x01(\v2\x16.lull.v1.CheckpointingR\n" +
 	"checkpoint\x12'\n" +
 	"\x06script\x18\b \x01(\v2\x0f.lull.v1.ScriptR\x06script\x127\n" +
-	"\aulimits\x18\t \x03(\v2\x1d.lull.v1.Command.UlimitsEntryR\aulimits\x1a:\n" +
+	"\aulimits\x18\t \x03(\v2\x1d.lull.v1.Command.UlimitsEntryR\aulimits\x12\x14\n" +
+	"\x05ports\x18\n" +
+	" \x03(\rR\x05ports\x1a:\n" +
 	"\fUlimitsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\x04R\x05value:\x028\x01\"\x9a\x02\n" +
@@ -4450,7 +4846,7 @@ const file_node_proto_rawDesc = "" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"O\n" +
 	"\aHolding\x12\x12\n" +
 	"\x04home\x18\x01 \x01(\tR\x04home\x120\n" +
-	"\tresources\x18\x02 \x01(\v2\x12.lull.v1.ResourcesR\tresources\"\xc8\x02\n" +
+	"\tresources\x18\x02 \x01(\v2\x12.lull.v1.ResourcesR\tresources\"\xd4\x03\n" +
 	"\x05Frame\x12\x16\n" +
 	"\x05stdin\x18\x01 \x01(\fH\x00R\x05stdin\x12-\n" +
 	"\tstdin_end\x18\x02 \x01(\v2\x0e.lull.v1.EmptyH\x00R\bstdinEnd\x12\x18\n" +
@@ -4463,7 +4859,11 @@ const file_node_proto_rawDesc = "" +
 	"\x06stderr\x18\b \x01(\fH\x00R\x06stderr\x12\x1c\n" +
 	"\bterminal\x18\t \x01(\fH\x00R\bterminal\x12\x1c\n" +
 	"\bconsumed\x18\n" +
-	" \x01(\x04H\x00R\bconsumedB\x06\n" +
+	" \x01(\x04H\x00R\bconsumed\x12\x1c\n" +
+	"\breceived\x18\v \x01(\x04H\x00R\breceived\x12\x1c\n" +
+	"\bposition\x18\f \x01(\x04H\x00R\bposition\x12&\n" +
+	"\x05entry\x18\r \x01(\v2\x0e.lull.v1.EntryH\x00R\x05entry\x12&\n" +
+	"\x04exit\x18\x0e \x01(\v2\x10.lull.v1.OutcomeH\x00R\x04exitB\x06\n" +
 	"\x04body\"\x90\x03\n" +
 	"\bNodeInfo\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
@@ -4483,14 +4883,38 @@ const file_node_proto_rawDesc = "" +
 	"\bprotocol\x18\x0e \x01(\rR\bprotocol\x12\x1f\n" +
 	"\vowner_known\x18( \x01(\bR\n" +
 	"ownerKnown\x12\x18\n" +
-	"\atrusted\x18) \x01(\bR\atrusted2\x93\x02\n" +
+	"\atrusted\x18) \x01(\bR\atrusted\"\xb3\x01\n" +
+	"\x05Entry\x12\x10\n" +
+	"\x03job\x18\x01 \x01(\tR\x03job\x12\x19\n" +
+	"\x05index\x18\x02 \x01(\x03H\x00R\x05index\x88\x01\x01\x12*\n" +
+	"\acommand\x18\x03 \x01(\v2\x10.lull.v1.CommandR\acommand\x12\x12\n" +
+	"\x04user\x18\x04 \x01(\tR\x04user\x12\x19\n" +
+	"\blease_id\x18\x05 \x01(\x04R\aleaseId\x12\x18\n" +
+	"\aattempt\x18\x06 \x01(\x04R\aattemptB\b\n" +
+	"\x06_index\"$\n" +
+	"\fUsageRequest\x12\x14\n" +
+	"\x05since\x18\x01 \x01(\x03R\x05since\"b\n" +
+	"\tUsageList\x12!\n" +
+	"\x04used\x18\x01 \x03(\v2\r.lull.v1.UsedR\x04used\x12\x18\n" +
+	"\amissing\x18\x02 \x03(\tR\amissing\x12\x18\n" +
+	"\atrouble\x18\x03 \x01(\tR\atrouble\"\x90\x01\n" +
+	"\x04Used\x12\x12\n" +
+	"\x04user\x18\x01 \x01(\tR\x04user\x12\x12\n" +
+	"\x04host\x18\x02 \x01(\tR\x04host\x12\x14\n" +
+	"\x05tasks\x18\x03 \x01(\x03R\x05tasks\x12\x10\n" +
+	"\x03cpu\x18\x04 \x01(\x01R\x03cpu\x12\x1b\n" +
+	"\tcpus_held\x18\x05 \x01(\x01R\bcpusHeld\x12\x1b\n" +
+	"\tgpus_held\x18\x06 \x01(\x01R\bgpusHeld2\xaa\x03\n" +
 	"\x04Node\x12+\n" +
 	"\x04Talk\x12\x11.lull.v1.Envelope\x1a\x0e.lull.v1.Empty(\x01\x12,\n" +
 	"\x06Attach\x12\x0e.lull.v1.Frame\x1a\x0e.lull.v1.Frame(\x010\x01\x12+\n" +
 	"\x04Peek\x12\x14.lull.v1.PeekRequest\x1a\r.lull.v1.Text\x12)\n" +
 	"\x05Probe\x12\f.lull.v1.Job\x1a\x12.lull.v1.HostProbe\x12,\n" +
 	"\x06Tunnel\x12\x0e.lull.v1.Piece\x1a\x0e.lull.v1.Piece(\x010\x01\x12*\n" +
-	"\x05Carry\x12\x0f.lull.v1.Packet\x1a\x0e.lull.v1.Empty(\x01B+Z)github.com/lullpool/lull/internal/wire/pbb\x06proto3"
+	"\x05Carry\x12\x0f.lull.v1.Packet\x1a\x0e.lull.v1.Empty(\x01\x12*\n" +
+	"\x04Exec\x12\x0e.lull.v1.Frame\x1a\x0e.lull.v1.Frame(\x010\x01\x124\n" +
+	"\bSnapshot\x12\x14.lull.v1.PeekRequest\x1a\x10.lull.v1.Outcome0\x01\x123\n" +
+	"\x06Ledger\x12\x15.lull.v1.UsageRequest\x1a\x12.lull.v1.UsageListB+Z)github.com/lullpool/lull/internal/wire/pbb\x06proto3"
 
 var (
 	file_node_proto_rawDescOnce sync.Once
@@ -4504,7 +4928,7 @@ func file_node_proto_rawDescGZIP() []byte {
 	return file_node_proto_rawDescData
 }
 
-var file_node_proto_msgTypes = make([]protoimpl.MessageInfo, 46)
+var file_node_proto_msgTypes = make([]protoimpl.MessageInfo, 50)
 var file_node_proto_goTypes = []any{
 	(*Empty)(nil),         // 0: lull.v1.Empty
 	(*Text)(nil),          // 1: lull.v1.Text
@@ -4546,12 +4970,16 @@ var file_node_proto_goTypes = []any{
 	(*Holding)(nil),       // 37: lull.v1.Holding
 	(*Frame)(nil),         // 38: lull.v1.Frame
 	(*NodeInfo)(nil),      // 39: lull.v1.NodeInfo
-	nil,                   // 40: lull.v1.Report.FactsEntry
-	nil,                   // 41: lull.v1.Job.FactsEntry
-	nil,                   // 42: lull.v1.Steering.ProgramsEntry
-	nil,                   // 43: lull.v1.Command.UlimitsEntry
-	nil,                   // 44: lull.v1.Ad.LabelsEntry
-	nil,                   // 45: lull.v1.Profile.FactsEntry
+	(*Entry)(nil),         // 40: lull.v1.Entry
+	(*UsageRequest)(nil),  // 41: lull.v1.UsageRequest
+	(*UsageList)(nil),     // 42: lull.v1.UsageList
+	(*Used)(nil),          // 43: lull.v1.Used
+	nil,                   // 44: lull.v1.Report.FactsEntry
+	nil,                   // 45: lull.v1.Job.FactsEntry
+	nil,                   // 46: lull.v1.Steering.ProgramsEntry
+	nil,                   // 47: lull.v1.Command.UlimitsEntry
+	nil,                   // 48: lull.v1.Ad.LabelsEntry
+	nil,                   // 49: lull.v1.Profile.FactsEntry
 }
 var file_node_proto_depIdxs = []int32{
 	35, // 0: lull.v1.HostProbe.ad:type_name -> lull.v1.Ad
@@ -4574,7 +5002,7 @@ var file_node_proto_depIdxs = []int32{
 	14, // 17: lull.v1.Report.outcomes:type_name -> lull.v1.Outcome
 	11, // 18: lull.v1.Report.headway:type_name -> lull.v1.Headway
 	14, // 19: lull.v1.Report.checkpoint:type_name -> lull.v1.Outcome
-	40, // 20: lull.v1.Report.facts:type_name -> lull.v1.Report.FactsEntry
+	44, // 20: lull.v1.Report.facts:type_name -> lull.v1.Report.FactsEntry
 	9,  // 21: lull.v1.Outcome.assignment:type_name -> lull.v1.Assignment
 	15, // 22: lull.v1.Outcome.changes:type_name -> lull.v1.Content
 	15, // 23: lull.v1.Outcome.stdout:type_name -> lull.v1.Content
@@ -4582,51 +5010,61 @@ var file_node_proto_depIdxs = []int32{
 	25, // 25: lull.v1.Job.command:type_name -> lull.v1.Command
 	31, // 26: lull.v1.Job.workspace:type_name -> lull.v1.Workspace
 	33, // 27: lull.v1.Job.needs:type_name -> lull.v1.Needs
-	41, // 28: lull.v1.Job.facts:type_name -> lull.v1.Job.FactsEntry
+	45, // 28: lull.v1.Job.facts:type_name -> lull.v1.Job.FactsEntry
 	22, // 29: lull.v1.Job.gang:type_name -> lull.v1.Gang
 	17, // 30: lull.v1.Job.service:type_name -> lull.v1.Service
 	34, // 31: lull.v1.Service.wanted:type_name -> lull.v1.Resources
 	18, // 32: lull.v1.Piece.opening:type_name -> lull.v1.Opening
 	21, // 33: lull.v1.Packet.route:type_name -> lull.v1.Route
 	23, // 34: lull.v1.Gang.slots:type_name -> lull.v1.Slot
-	42, // 35: lull.v1.Steering.programs:type_name -> lull.v1.Steering.ProgramsEntry
+	46, // 35: lull.v1.Steering.programs:type_name -> lull.v1.Steering.ProgramsEntry
 	29, // 36: lull.v1.Command.streams:type_name -> lull.v1.Streams
 	28, // 37: lull.v1.Command.array:type_name -> lull.v1.Range
 	27, // 38: lull.v1.Command.checkpoint:type_name -> lull.v1.Checkpointing
 	26, // 39: lull.v1.Command.script:type_name -> lull.v1.Script
-	43, // 40: lull.v1.Command.ulimits:type_name -> lull.v1.Command.UlimitsEntry
+	47, // 40: lull.v1.Command.ulimits:type_name -> lull.v1.Command.UlimitsEntry
 	30, // 41: lull.v1.Streams.window:type_name -> lull.v1.Window
 	15, // 42: lull.v1.Workspace.inputs:type_name -> lull.v1.Content
 	32, // 43: lull.v1.Workspace.mounts:type_name -> lull.v1.Mount
 	34, // 44: lull.v1.Ad.lent:type_name -> lull.v1.Resources
-	44, // 45: lull.v1.Ad.labels:type_name -> lull.v1.Ad.LabelsEntry
+	48, // 45: lull.v1.Ad.labels:type_name -> lull.v1.Ad.LabelsEntry
 	34, // 46: lull.v1.Ad.claimed:type_name -> lull.v1.Resources
 	37, // 47: lull.v1.Ad.holdings:type_name -> lull.v1.Holding
 	13, // 48: lull.v1.Ad.closed:type_name -> lull.v1.Refusal
 	36, // 49: lull.v1.Ad.profile:type_name -> lull.v1.Profile
 	34, // 50: lull.v1.Ad.yields:type_name -> lull.v1.Resources
-	45, // 51: lull.v1.Profile.facts:type_name -> lull.v1.Profile.FactsEntry
+	49, // 51: lull.v1.Profile.facts:type_name -> lull.v1.Profile.FactsEntry
 	34, // 52: lull.v1.Holding.resources:type_name -> lull.v1.Resources
 	0,  // 53: lull.v1.Frame.stdin_end:type_name -> lull.v1.Empty
 	30, // 54: lull.v1.Frame.window:type_name -> lull.v1.Window
-	35, // 55: lull.v1.NodeInfo.ad:type_name -> lull.v1.Ad
-	4,  // 56: lull.v1.Node.Talk:input_type -> lull.v1.Envelope
-	38, // 57: lull.v1.Node.Attach:input_type -> lull.v1.Frame
-	3,  // 58: lull.v1.Node.Peek:input_type -> lull.v1.PeekRequest
-	16, // 59: lull.v1.Node.Probe:input_type -> lull.v1.Job
-	19, // 60: lull.v1.Node.Tunnel:input_type -> lull.v1.Piece
-	20, // 61: lull.v1.Node.Carry:input_type -> lull.v1.Packet
-	0,  // 62: lull.v1.Node.Talk:output_type -> lull.v1.Empty
-	38, // 63: lull.v1.Node.Attach:output_type -> lull.v1.Frame
-	1,  // 64: lull.v1.Node.Peek:output_type -> lull.v1.Text
-	2,  // 65: lull.v1.Node.Probe:output_type -> lull.v1.HostProbe
-	19, // 66: lull.v1.Node.Tunnel:output_type -> lull.v1.Piece
-	0,  // 67: lull.v1.Node.Carry:output_type -> lull.v1.Empty
-	62, // [62:68] is the sub-list for method output_type
-	56, // [56:62] is the sub-list for method input_type
-	56, // [56:56] is the sub-list for extension type_name
-	56, // [56:56] is the sub-list for extension extendee
-	0,  // [0:56] is the sub-list for field type_name
+	40, // 55: lull.v1.Frame.entry:type_name -> lull.v1.Entry
+	14, // 56: lull.v1.Frame.exit:type_name -> lull.v1.Outcome
+	35, // 57: lull.v1.NodeInfo.ad:type_name -> lull.v1.Ad
+	25, // 58: lull.v1.Entry.command:type_name -> lull.v1.Command
+	43, // 59: lull.v1.UsageList.used:type_name -> lull.v1.Used
+	4,  // 60: lull.v1.Node.Talk:input_type -> lull.v1.Envelope
+	38, // 61: lull.v1.Node.Attach:input_type -> lull.v1.Frame
+	3,  // 62: lull.v1.Node.Peek:input_type -> lull.v1.PeekRequest
+	16, // 63: lull.v1.Node.Probe:input_type -> lull.v1.Job
+	19, // 64: lull.v1.Node.Tunnel:input_type -> lull.v1.Piece
+	20, // 65: lull.v1.Node.Carry:input_type -> lull.v1.Packet
+	38, // 66: lull.v1.Node.Exec:input_type -> lull.v1.Frame
+	3,  // 67: lull.v1.Node.Snapshot:input_type -> lull.v1.PeekRequest
+	41, // 68: lull.v1.Node.Ledger:input_type -> lull.v1.UsageRequest
+	0,  // 69: lull.v1.Node.Talk:output_type -> lull.v1.Empty
+	38, // 70: lull.v1.Node.Attach:output_type -> lull.v1.Frame
+	1,  // 71: lull.v1.Node.Peek:output_type -> lull.v1.Text
+	2,  // 72: lull.v1.Node.Probe:output_type -> lull.v1.HostProbe
+	19, // 73: lull.v1.Node.Tunnel:output_type -> lull.v1.Piece
+	0,  // 74: lull.v1.Node.Carry:output_type -> lull.v1.Empty
+	38, // 75: lull.v1.Node.Exec:output_type -> lull.v1.Frame
+	14, // 76: lull.v1.Node.Snapshot:output_type -> lull.v1.Outcome
+	42, // 77: lull.v1.Node.Ledger:output_type -> lull.v1.UsageList
+	69, // [69:78] is the sub-list for method output_type
+	60, // [60:69] is the sub-list for method input_type
+	60, // [60:60] is the sub-list for extension type_name
+	60, // [60:60] is the sub-list for extension extendee
+	0,  // [0:60] is the sub-list for field type_name
 }
 
 func init() { file_node_proto_init() }
@@ -4645,14 +5083,19 @@ func file_node_proto_init() {
 		(*Frame_Stderr)(nil),
 		(*Frame_Terminal)(nil),
 		(*Frame_Consumed)(nil),
+		(*Frame_Received)(nil),
+		(*Frame_Position)(nil),
+		(*Frame_Entry)(nil),
+		(*Frame_Exit)(nil),
 	}
+	file_node_proto_msgTypes[40].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_node_proto_rawDesc), len(file_node_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   46,
+			NumMessages:   50,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -24,12 +24,15 @@ import (
 const _ = grpc.SupportPackageIsVersion9
 
 const (
-	Node_Talk_FullMethodName   = "/lull.v1.Node/Talk"
-	Node_Attach_FullMethodName = "/lull.v1.Node/Attach"
-	Node_Peek_FullMethodName   = "/lull.v1.Node/Peek"
-	Node_Probe_FullMethodName  = "/lull.v1.Node/Probe"
-	Node_Tunnel_FullMethodName = "/lull.v1.Node/Tunnel"
-	Node_Carry_FullMethodName  = "/lull.v1.Node/Carry"
+	Node_Talk_FullMethodName     = "/lull.v1.Node/Talk"
+	Node_Attach_FullMethodName   = "/lull.v1.Node/Attach"
+	Node_Peek_FullMethodName     = "/lull.v1.Node/Peek"
+	Node_Probe_FullMethodName    = "/lull.v1.Node/Probe"
+	Node_Tunnel_FullMethodName   = "/lull.v1.Node/Tunnel"
+	Node_Carry_FullMethodName    = "/lull.v1.Node/Carry"
+	Node_Exec_FullMethodName     = "/lull.v1.Node/Exec"
+	Node_Snapshot_FullMethodName = "/lull.v1.Node/Snapshot"
+	Node_Ledger_FullMethodName   = "/lull.v1.Node/Ledger"
 )
 
 // NodeClient is the client API for Node service.
@@ -40,6 +43,7 @@ type NodeClient interface {
 	Talk(ctx context.Context, opts ...grpc.CallOption) (grpc.ClientStreamingClient[Envelope, Empty], error)
 	// Attach carries an attached task's streams. The host calls the home, and
 	// names the job in the "lull-job" header, and a gang's task in "lull-task".
+	// If the call breaks, the host makes another, which goes on where that one stopped.
 	Attach(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[Frame, Frame], error)
 	// Peek reads what a running batch task has written so far. The home calls the host.
 	Peek(ctx context.Context, in *PeekRequest, opts ...grpc.CallOption) (*Text, error)
@@ -49,6 +53,12 @@ type NodeClient interface {
 	Tunnel(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[Piece, Piece], error)
 	// Carry takes one host's packets to another host of its gang. Between pools, the job's home passes them on.
 	Carry(ctx context.Context, opts ...grpc.CallOption) (grpc.ClientStreamingClient[Packet, Empty], error)
+	// Exec runs a command inside a running task. The home calls the host, and its first frame is an Entry.
+	Exec(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[Frame, Frame], error)
+	// Snapshot lists what a running task has changed so far. The home calls the host, and may fetch those files until it hangs up.
+	Snapshot(ctx context.Context, in *PeekRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[Outcome], error)
+	// Ledger says what each user has had of a host.
+	Ledger(ctx context.Context, in *UsageRequest, opts ...grpc.CallOption) (*UsageList, error)
 }
 
 type nodeClient struct {
@@ -131,6 +141,48 @@ func (c *nodeClient) Carry(ctx context.Context, opts ...grpc.CallOption) (grpc.C
 // This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
 type Node_CarryClient = grpc.ClientStreamingClient[Packet, Empty]
 
+func (c *nodeClient) Exec(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[Frame, Frame], error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	stream, err := c.cc.NewStream(ctx, &Node_ServiceDesc.Streams[4], Node_Exec_FullMethodName, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	x := &grpc.GenericClientStream[Frame, Frame]{ClientStream: stream}
+	return x, nil
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type Node_ExecClient = grpc.BidiStreamingClient[Frame, Frame]
+
+func (c *nodeClient) Snapshot(ctx context.Context, in *PeekRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[Outcome], error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	stream, err := c.cc.NewStream(ctx, &Node_ServiceDesc.Streams[5], Node_Snapshot_FullMethodName, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	x := &grpc.GenericClientStream[PeekRequest, Outcome]{ClientStream: stream}
+	if err := x.ClientStream.SendMsg(in); err != nil {
+		return nil, err
+	}
+	if err := x.ClientStream.CloseSend(); err != nil {
+		return nil, err
+	}
+	return x, nil
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type Node_SnapshotClient = grpc.ServerStreamingClient[Outcome]
+
+func (c *nodeClient) Ledger(ctx context.Context, in *UsageRequest, opts ...grpc.CallOption) (*UsageList, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(UsageList)
+	err := c.cc.Invoke(ctx, Node_Ledger_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 // NodeServer is the server API for Node service.
 // All implementations must embed UnimplementedNodeServer
 // for forward compatibility.
@@ -139,6 +191,7 @@ type NodeServer interface {
 	Talk(grpc.ClientStreamingServer[Envelope, Empty]) error
 	// Attach carries an attached task's streams. The host calls the home, and
 	// names the job in the "lull-job" header, and a gang's task in "lull-task".
+	// If the call breaks, the host makes another, which goes on where that one stopped.
 	Attach(grpc.BidiStreamingServer[Frame, Frame]) error
 	// Peek reads what a running batch task has written so far. The home calls the host.
 	Peek(context.Context, *PeekRequest) (*Text, error)
@@ -148,6 +201,12 @@ type NodeServer interface {
 	Tunnel(grpc.BidiStreamingServer[Piece, Piece]) error
 	// Carry takes one host's packets to another host of its gang. Between pools, the job's home passes them on.
 	Carry(grpc.ClientStreamingServer[Packet, Empty]) error
+	// Exec runs a command inside a running task. The home calls the host, and its first frame is an Entry.
+	Exec(grpc.BidiStreamingServer[Frame, Frame]) error
+	// Snapshot lists what a running task has changed so far. The home calls the host, and may fetch those files until it hangs up.
+	Snapshot(*PeekRequest, grpc.ServerStreamingServer[Outcome]) error
+	// Ledger says what each user has had of a host.
+	Ledger(context.Context, *UsageRequest) (*UsageList, error)
 	mustEmbedUnimplementedNodeServer()
 }
 
@@ -175,6 +234,15 @@ func (UnimplementedNodeServer) Tunnel(grpc.BidiStreamingServer[Piece, Piece]) er
 }
 func (UnimplementedNodeServer) Carry(grpc.ClientStreamingServer[Packet, Empty]) error {
 	return status.Error(codes.Unimplemented, "method Carry not implemented")
+}
+func (UnimplementedNodeServer) Exec(grpc.BidiStreamingServer[Frame, Frame]) error {
+	return status.Error(codes.Unimplemented, "method Exec not implemented")
+}
+func (UnimplementedNodeServer) Snapshot(*PeekRequest, grpc.ServerStreamingServer[Outcome]) error {
+	return status.Error(codes.Unimplemented, "method Snapshot not implemented")
+}
+func (UnimplementedNodeServer) Ledger(context.Context, *UsageRequest) (*UsageList, error) {
+	return nil, status.Error(codes.Unimplemented, "method Ledger not implemented")
 }
 func (UnimplementedNodeServer) mustEmbedUnimplementedNodeServer() {}
 func (UnimplementedNodeServer) testEmbeddedByValue()              {}
@@ -261,6 +329,42 @@ func _Node_Carry_Handler(srv interface{}, stream grpc.ServerStream) error {
 // This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
 type Node_CarryServer = grpc.ClientStreamingServer[Packet, Empty]
 
+func _Node_Exec_Handler(srv interface{}, stream grpc.ServerStream) error {
+	return srv.(NodeServer).Exec(&grpc.GenericServerStream[Frame, Frame]{ServerStream: stream})
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type Node_ExecServer = grpc.BidiStreamingServer[Frame, Frame]
+
+func _Node_Snapshot_Handler(srv interface{}, stream grpc.ServerStream) error {
+	m := new(PeekRequest)
+	if err := stream.RecvMsg(m); err != nil {
+		return err
+	}
+	return srv.(NodeServer).Snapshot(m, &grpc.GenericServerStream[PeekRequest, Outcome]{ServerStream: stream})
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type Node_SnapshotServer = grpc.ServerStreamingServer[Outcome]
+
+func _Node_Ledger_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(UsageRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(NodeServer).Ledger(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Node_Ledger_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(NodeServer).Ledger(ctx, req.(*UsageRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 // Node_ServiceDesc is the grpc.ServiceDesc for Node service.
 // It's only intended for direct use with grpc.RegisterService,
 // and not to be introspected or modified (even as a copy)
@@ -275,6 +379,10 @@ var Node_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "Probe",
 			Handler:    _Node_Probe_Handler,
+		},
+		{
+			MethodName: "Ledger",
+			Handler:    _Node_Ledger_Handler,
 		},
 	},
 	Streams: []grpc.StreamDesc{
@@ -299,6 +407,17 @@ var Node_ServiceDesc = grpc.ServiceDesc{
 			StreamName:    "Carry",
 			Handler:       _Node_Carry_Handler,
 			ClientStreams: true,
+		},
+		{
+			StreamName:    "Exec",
+			Handler:       _Node_Exec_Handler,
+			ServerStreams: true,
+			ClientStreams: true,
+		},
+		{
+			StreamName:    "Snapshot",
+			Handler:       _Node_Snapshot_Handler,
+			ServerStreams: true,
 		},
 	},
 	Metadata: "node.proto",

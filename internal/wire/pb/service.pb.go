@@ -30,6 +30,7 @@ type Call struct {
 	Hints         map[string]string      `protobuf:"bytes,3,rep,name=hints,proto3" json:"hints,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	Stale         uint64                 `protobuf:"varint,4,opt,name=stale,proto3" json:"stale,omitempty"` // the lease ID of an instance that is of no use, on this host
 	StaleHost     string                 `protobuf:"bytes,5,opt,name=stale_host,json=staleHost,proto3" json:"stale_host,omitempty"`
+	Port          uint32                 `protobuf:"varint,6,opt,name=port,proto3" json:"port,omitempty"` // with it, name is the ID of one of the user's runs
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -97,6 +98,13 @@ func (x *Call) GetStaleHost() string {
 		return x.StaleHost
 	}
 	return ""
+}
+
+func (x *Call) GetPort() uint32 {
+	if x != nil {
+		return x.Port
+	}
+	return 0
 }
 
 type Endpoint struct {
@@ -422,14 +430,15 @@ var File_service_proto protoreflect.FileDescriptor
 const file_service_proto_rawDesc = "" +
 	"\n" +
 	"\rservice.proto\x12\alull.v1\x1a\vbatch.proto\x1a\n" +
-	"node.proto\"\xcd\x01\n" +
+	"node.proto\"\xe1\x01\n" +
 	"\x04Call\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x12\n" +
 	"\x04user\x18\x02 \x01(\tR\x04user\x12.\n" +
 	"\x05hints\x18\x03 \x03(\v2\x18.lull.v1.Call.HintsEntryR\x05hints\x12\x14\n" +
 	"\x05stale\x18\x04 \x01(\x04R\x05stale\x12\x1d\n" +
 	"\n" +
-	"stale_host\x18\x05 \x01(\tR\tstaleHost\x1a8\n" +
+	"stale_host\x18\x05 \x01(\tR\tstaleHost\x12\x12\n" +
+	"\x04port\x18\x06 \x01(\rR\x04port\x1a8\n" +
 	"\n" +
 	"HintsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +

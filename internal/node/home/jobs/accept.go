@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"time"
 
 	"github.com/lullpool/lull/internal/core/depend"
 	"github.com/lullpool/lull/internal/core/model"
@@ -23,12 +24,18 @@ const maxAfter = 10_000
 func (q *Queue) Accept(ctx context.Context, b *pb.Batch) (*pb.Empty, error) {
 	origin, self := rpc.Caller(ctx), q.pool.Self()
 	spec := wire.Batch(self, b)
-	if err := check(spec, b); err != nil {
-		return nil, err
+	if b.GetJob() == nil {
+		return nil, errors.New("there is no job")
 	}
-	b.Job.HandedBy, b.Job.HandedGroups = "", nil
+	b.Job.HandedBy, b.Job.HandedGroups, b.Job.Attached = "", nil, false
 	if origin.ID != self.ID {
 		b.Job.HandedBy, b.Job.HandedGroups = origin.Owner, origin.Groups
+	}
+	if b.GetRevision() != nil {
+		return &pb.Empty{}, q.revise(ctx, b)
+	}
+	if err := check(spec, b); err != nil {
+		return nil, err
 	}
 	if old, err := q.Store.Job(spec.ID); err == nil && old.Origin == origin.ID && old.User == spec.User.Name {
 		return &pb.Empty{}, nil
@@ -55,7 +62,7 @@ func (q *Queue) Accept(ctx context.Context, b *pb.Batch) (*pb.Empty, error) {
 		return nil, err
 	}
 	b.Ancestors = uint32(len(ancestors))
-	if err := q.Store.Add(origin, b, contents); err != nil {
+	if err := q.Store.Add(origin, store.New{Batch: b, Submitted: time.Now(), Contents: contents}); err != nil {
 		return nil, err
 	}
 	stored, err := q.Store.Job(spec.ID)

@@ -6,12 +6,10 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/lullpool/lull/internal/core/depend"
 	corehome "github.com/lullpool/lull/internal/core/home"
 	"github.com/lullpool/lull/internal/core/model"
 	"github.com/lullpool/lull/internal/files/cas"
 	"github.com/lullpool/lull/internal/node/store"
-	"github.com/lullpool/lull/internal/wire"
 	"github.com/lullpool/lull/internal/wire/pb"
 )
 
@@ -21,7 +19,13 @@ func (q *Queue) Cancel(ctx context.Context, ref *pb.JobRef) (*pb.JobStatus, erro
 	if _, err := q.authorised(ctx, ref); err != nil {
 		return nil, err
 	}
-	if j := q.find(model.JobID(ref.GetId())); j != nil {
+	if r := q.liveRun(model.JobID(ref.GetId())); r != nil {
+		r.cancel()
+		select {
+		case <-r.over:
+		case <-ctx.Done():
+		}
+	} else if j := q.find(model.JobID(ref.GetId())); j != nil {
 		q.control.Lock()
 		if j.stage == running && j.Service { // it is stopped cleanly, and its state is its result
 			q.home.Step(corehome.Steered{Job: j.ID, To: corehome.Away})
@@ -59,61 +63,51 @@ func (q *Queue) awaitEnd(ctx context.Context, j *job, discarding bool) error {
 	}
 }
 
-// Start implements pb.JobsServer.
-func (q *Queue) Start(ctx context.Context, ref *pb.JobRef) (*pb.JobStatus, error) {
-	q.control.Lock()
-	defer q.control.Unlock()
-	stored, err := q.authorised(ctx, ref)
-	if err == nil && stored.OnHold {
-		err = q.Store.ClearHold(stored.Key)
-	}
-	if err != nil {
+// Hold implements pb.JobsServer. It returns when the tasks that hosts were sent ahead are back, unless one is silent.
+func (q *Queue) Hold(ctx context.Context, ref *pb.JobRef) (*pb.JobStatus, error) {
+	if err := q.setHold(ctx, ref, true); err != nil {
 		return nil, err
 	}
-	if view := q.viewOf(stored.ID); view != nil {
-		view.Release()
-	}
-	if j := q.find(stored.ID); j != nil {
-		j.onHold = false
-		q.advance(j)
+	for began := time.Now(); q.home.SentAhead(model.JobID(ref.GetId())) && time.Since(began) < model.Renewal; {
+		time.Sleep(2 * time.Millisecond)
 	}
 	return q.Status(ctx, ref)
 }
 
-// Retry implements pb.JobsServer.
-func (q *Queue) Retry(ctx context.Context, ref *pb.JobRef) (*pb.Retried, error) {
+// Start implements pb.JobsServer.
+func (q *Queue) Start(ctx context.Context, ref *pb.JobRef) (*pb.JobStatus, error) {
+	if err := q.setHold(ctx, ref, false); err != nil {
+		return nil, err
+	}
+	if view := q.viewOf(model.JobID(ref.GetId())); view != nil {
+		view.Release()
+	}
+	return q.Status(ctx, ref)
+}
+
+func (q *Queue) setHold(ctx context.Context, ref *pb.JobRef, on bool) error {
 	q.control.Lock()
 	defer q.control.Unlock()
-	j, err := q.authorised(ctx, ref)
+	stored, err := q.authorised(ctx, ref)
 	switch {
 	case err != nil:
-		return nil, err
-	case j.Service:
-		return nil, errors.New("a service is started by connecting to it, not by a retry")
-	case q.wasRun(j):
-		return nil, fmt.Errorf("job %s was a `lull run`, of which only some writes were kept; run the command again", j.ID)
+		return err
+	case on && stored.Service:
+		return fmt.Errorf("%s is a service, which has no tasks to hold; `lull service stop` stops it", stored.Name)
+	case on && stored.State.Final():
+		return fmt.Errorf("job %s has ended, so there is nothing to hold", stored.ID)
+	case on && stored.Run:
+		return fmt.Errorf("job %s is a `lull run`, which has no more tasks to start; Ctrl-Z stops it for a while", stored.ID)
+	case on == stored.OnHold:
+		return nil
 	}
-	revival, err := depend.Retry(q.dependencies(), j.InGraph())
-	if err != nil || len(revival.Jobs) == 0 {
-		return &pb.Retried{}, err
+	if err := q.Store.SetHold(stored.Key, on); err != nil {
+		return err
 	}
-	for _, j := range revival.Jobs {
-		if live := q.find(j.ID); live != nil {
-			<-live.ended // its end is on disk, so that is only a moment away
-		}
+	if j := q.find(stored.ID); j != nil {
+		j.onHold = on
+		q.home.Step(corehome.Held{Job: j.ID, On: on})
+		q.advance(j)
 	}
-	keyOf := func(j depend.Job) store.Key { return store.Key(j.Order) }
-	if err := q.Store.Reopen(wire.Each(revival.Jobs, keyOf), wire.Each(revival.Afresh, keyOf)); err != nil {
-		return nil, err
-	}
-	retried := &pb.Retried{Tasks: uint32(j.Tasks - j.Succeeded)}
-	for _, j := range revival.Jobs {
-		stored, err := q.Store.Job(j.ID)
-		if err != nil {
-			return nil, err
-		}
-		q.admit(stored)
-		retried.Jobs = append(retried.Jobs, string(j.ID))
-	}
-	return retried, nil
+	return nil
 }

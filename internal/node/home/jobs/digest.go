@@ -35,23 +35,30 @@ type digest struct {
 	results []byte // each task's model.State, which is Queued until its result has been read
 	read    int
 	history history
+	ended   bool // and the history has the tasks that were cancelled
+}
+
+// digestKey stays the same when a run ends and is stored.
+type digestKey struct {
+	id        model.JobID
+	submitted int64
 }
 
 type digests struct {
 	mu sync.Mutex
-	of map[store.Key]*digest
+	of map[digestKey]*digest
 }
 
-func (all *digests) get(key store.Key) *digest {
+func (all *digests) get(key digestKey) *digest {
 	all.mu.Lock()
 	defer all.mu.Unlock()
 	if all.of == nil {
-		all.of = map[store.Key]*digest{}
+		all.of = map[digestKey]*digest{}
 	}
 	d := all.of[key]
 	if d == nil {
 		if len(all.of) == maxDigests {
-			oldest := slices.MinFunc(slices.Collect(maps.Keys(all.of)), func(a, b store.Key) int { return all.of[a].used.Compare(all.of[b].used) })
+			oldest := slices.MinFunc(slices.Collect(maps.Keys(all.of)), func(a, b digestKey) int { return all.of[a].used.Compare(all.of[b].used) })
 			all.of[oldest].expiry.Stop()
 			delete(all.of, oldest)
 		}
@@ -69,10 +76,10 @@ func (all *digests) get(key store.Key) *digest {
 
 // digest returns a job's digest with its mu held.
 func (rd *Reader) digest(j *store.Job) (*digest, error) {
-	d := rd.digests.get(j.Key)
+	d := rd.digests.get(digestKey{j.ID, j.Submitted})
 	d.mu.Lock()
 	if d.round < j.Round { // a retry takes results back
-		b, _, err := rd.queue.Store.Spec(j.Key)
+		b, err := rd.queue.batchOf(j)
 		if err == nil {
 			d.items, err = rd.queue.Contents.Items(wire.Blob(b.GetItems()), j.Tasks)
 		}
@@ -81,7 +88,7 @@ func (rd *Reader) digest(j *store.Job) (*digest, error) {
 			return nil, err
 		}
 		d.round, d.command = j.Round, wire.Command(b.GetJob().GetCommand())
-		d.results, d.read, d.history = nil, 0, history{}
+		d.results, d.read, d.history, d.ended = nil, 0, history{}, false
 	}
 	return d, nil
 }
@@ -91,13 +98,20 @@ func (d *digest) catchUp(from *store.Store, j *store.Job) (unread int, err error
 	d.results = append(d.results, make([]byte, max(j.Tasks-len(d.results), 0))...)
 	goal := min(j.Succeeded+j.Failed, d.read+readAtOnce)
 	for first, end := d.gap(0); first < end && d.read < goal && err == nil; first, end = d.gap(end) {
-		err = from.Finishes(j.Key, first, end, func(f store.Finish) bool {
+		err = from.Finishes(j.Key, first, end, false, func(f store.Finish) bool {
 			if model.State(d.results[f.Task]) == model.Queued {
 				d.results[f.Task] = byte(f.State)
 				d.read++
 				d.history.add(f)
 			}
 			return d.read < goal
+		})
+	}
+	if err == nil && j.State.Final() && !d.ended && j.Succeeded+j.Failed < j.Tasks {
+		d.ended = true
+		err = from.Finishes(j.Key, 0, j.Tasks, true, func(f store.Finish) bool {
+			d.history.add(f)
+			return true
 		})
 	}
 	return max(j.Succeeded+j.Failed-d.read, 0), err

@@ -96,11 +96,13 @@ func (q *Queue) tryAdvance(j *job) error {
 	} else if len(j.After) > 0 {
 		return q.awaitAncestors(j, b)
 	}
-	if j.onHold {
+	mayHaveRun := j.Round > 1 || j.Key < q.firstNew
+	if j.onHold && !mayHaveRun {
 		return nil
 	}
 	self := q.pool.Self()
 	spec := q.decode(j.Job, b)
+	spec.Held = j.onHold
 	past := &corehome.Past{Succeeded: j.Succeeded, Failed: j.Failed}
 	if past.Begun, err = q.Store.Progress(j.Key, past.Done.Add); err != nil {
 		return err
@@ -122,7 +124,7 @@ func (q *Queue) tryAdvance(j *job) error {
 	j.spec, j.items, j.view = spec, list, view
 	q.mu.Unlock()
 	// Only a job that may have had attempts must wait out their leases.
-	if j.Round == 1 && j.Key >= q.firstNew {
+	if !mayHaveRun {
 		past = nil
 	}
 	j.stage = running

@@ -23,7 +23,7 @@ const (
 // logWriter writes a job's logs in order, and remembers how much it has written
 // of a task that is still running.
 type logWriter struct {
-	*bufio.Writer
+	labeller
 	q      *Queue
 	stderr bool
 	resume bool // an attempt's stream goes on from the last one's
@@ -49,6 +49,9 @@ func (rd *Reader) Logs(r *pb.LogsRequest, stream pb.Jobs_LogsServer) error {
 	if j.Service {
 		return rd.serviceLogs(&j, r, stream)
 	}
+	if j.Run {
+		return fmt.Errorf("job %s is a `lull run`, whose output goes to its own terminal and is not kept", j.ID)
+	}
 	first, end := 0, j.Tasks
 	b, _, err := rd.queue.Store.Spec(j.Key)
 	if err != nil {
@@ -61,7 +64,7 @@ func (rd *Reader) Logs(r *pb.LogsRequest, stream pb.Jobs_LogsServer) error {
 		}
 		end = first + 1
 	}
-	w := &logWriter{Writer: bufio.NewWriterSize(textStream{stream}, wire.Chunk), q: rd.queue, stderr: r.GetStderr(), resume: command.Checkpoint.Enabled()}
+	w := &logWriter{labeller: labeller{Writer: bufio.NewWriterSize(textStream{stream}, wire.Chunk)}, q: rd.queue, stderr: r.GetStderr(), resume: command.Checkpoint.Enabled()}
 	for first < end {
 		tasks, err := rd.tasks(j, first, end)
 		if err != nil {
@@ -69,6 +72,16 @@ func (rd *Reader) Logs(r *pb.LogsRequest, stream pb.Jobs_LogsServer) error {
 		}
 		for ; len(tasks) > 0; tasks, first = tasks[1:], first+1 {
 			open := r.GetFollow() && !tasks[0].State.Final()
+			if want := model.State(r.GetState()); r.State != nil && tasks[0].State != want && w.try == 0 {
+				if open && want.Final() { // it may yet end so
+					break
+				}
+				continue
+			}
+			index, _ := command.Array.At(first)
+			if r.GetLabel() {
+				w.label = fmt.Sprint(index, ": ")
+			}
 			if r.GetTail() > 0 && r.Index != nil && !r.GetFollow() {
 				if done, err := w.skipToTail(ctx, &tasks[0], r.GetTail(), stream); done || err != nil {
 					return err
@@ -78,7 +91,6 @@ func (rd *Reader) Logs(r *pb.LogsRequest, stream pb.Jobs_LogsServer) error {
 			if err := w.write(ctx, &tasks[0], open); err != nil {
 				return err
 			}
-			index, _ := command.Array.At(first)
 			if open && known == "" && w.cut != "" { // or it would just fall silent
 				if err := cmp.Or(w.Flush(), stream.Send(&pb.Text{Cut: w.complaint(index).Error()})); err != nil {
 					return err
@@ -124,6 +136,7 @@ func (w *logWriter) complaint(index int64) error {
 
 // next leaves the task with that index.
 func (w *logWriter) next(index int64) {
+	w.endLine()
 	if w.cut != "" {
 		w.first = cmp.Or(w.first, w.complaint(index))
 		w.cutLogs++

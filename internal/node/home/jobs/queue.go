@@ -48,6 +48,7 @@ type Queue struct {
 	firstNew store.Key // jobs before it were stored by an earlier run of the daemon
 	pending  pending
 	feed     feed
+	history  runHistory
 	views    Views
 
 	// control orders the turns in jobs' lives. Its holder may call the home.
@@ -94,6 +95,7 @@ func New(ctx context.Context, parts Parts) *Queue {
 	q := &Queue{
 		Store: parts.Store, Contents: contents.New(ctx, parts.Cache, parts.Store, parts.Log), ctx: ctx, log: parts.Log,
 		live: map[model.JobID]*job{}, pending: pending{wake: make(chan struct{}, 1)}, feed: feed{watchers: map[*watcher]bool{}},
+		history: runHistory{live: map[model.JobID]*Run{}},
 	}
 	q.Reader = &Reader{queue: q}
 	q.Services = &Services{queue: q, named: map[string]*job{}}

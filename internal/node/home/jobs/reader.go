@@ -21,8 +21,10 @@ type Reader struct {
 
 // List implements pb.JobsServer.
 func (rd *Reader) List(ref *pb.JobRef, stream pb.Jobs_ListServer) error {
+	live := rd.queue.LiveRuns() // first, so that one which ends meanwhile is listed twice rather than never
+	rd.queue.StoreRuns()
 	jobs, err := rd.queue.Store.Jobs()
-	for _, j := range jobs {
+	for _, j := range append(live, jobs...) {
 		if err == nil && authz.MayUseJob(rd.queue.pool.Self().ID, rpc.Caller(stream.Context()), ref, &j) {
 			err = stream.Send(rd.queue.status(j))
 		}
@@ -37,7 +39,7 @@ func (rd *Reader) Why(ctx context.Context, ref *pb.JobRef) (*pb.WhyReply, error)
 		return nil, err
 	}
 	why := rd.why(j)
-	return &pb.WhyReply{Summary: wire.Text(why.Summary), TooFew: why.TooFew, Status: rd.queue.status(j), Hosts: wire.Each(why.Hosts, wire.FromHostReason)}, nil
+	return &pb.WhyReply{Summary: wire.Text(why.Summary), TooFew: why.TooFew, Status: rd.queue.detail(rd.queue.status(j), &j), Hosts: wire.Each(why.Hosts, wire.FromHostReason)}, nil
 }
 
 func (rd *Reader) why(j store.Job) model.Why {
@@ -45,7 +47,7 @@ func (rd *Reader) why(j store.Job) model.Why {
 		return model.Why{Summary: "it has ended"}
 	}
 	if j.OnHold {
-		return model.Why{Summary: "it was submitted with --hold, and waits for `lull start " + string(j.ID) + "`"}
+		return model.Why{Summary: "it is held, and starts no task until `lull start " + string(j.ID) + "`"}
 	}
 	rd.queue.mu.Lock()
 	trouble := rd.queue.pending.trouble
@@ -91,11 +93,11 @@ func (rd *Reader) DescribeJob(ctx context.Context, ref *pb.JobRef) (*pb.Named, e
 	return rd.describeJob(j), nil
 }
 
-// DescribeJobs gives the entries of all the jobs that someone may use, less services.
+// DescribeJobs gives the entries of all the jobs that someone may use, less services and runs.
 func (rd *Reader) DescribeJobs(ctx context.Context, ref *pb.JobRef) (all []*pb.Named, err error) {
 	jobs, err := rd.queue.Store.Jobs()
 	for _, j := range jobs {
-		if !j.Service && authz.MayUseJob(rd.queue.pool.Self().ID, rpc.Caller(ctx), ref, &j) {
+		if !j.Service && !j.Run && authz.MayUseJob(rd.queue.pool.Self().ID, rpc.Caller(ctx), ref, &j) {
 			all = append(all, rd.describeJob(j))
 		}
 	}

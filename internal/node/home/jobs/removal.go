@@ -9,6 +9,7 @@ import (
 	"github.com/lullpool/lull/internal/core/depend"
 	"github.com/lullpool/lull/internal/core/model"
 	"github.com/lullpool/lull/internal/mesh/rpc"
+	"github.com/lullpool/lull/internal/node/store"
 	"github.com/lullpool/lull/internal/wire/pb"
 )
 
@@ -22,6 +23,9 @@ func (q *Queue) Remove(ctx context.Context, ref *pb.JobRef) (*pb.Empty, error) {
 	j, err := q.authorised(ctx, ref)
 	if err != nil {
 		return nil, err
+	}
+	if j.Key == 0 {
+		return nil, fmt.Errorf("job %s is a `lull run` that hasn't ended; add --force to stop it", j.ID)
 	}
 	if j.Origin != rpc.Caller(ctx).ID && !ref.GetForce() {
 		return nil, fmt.Errorf("job %s was submitted on another node, which may not have its outputs yet; remove it there, or add --force", j.ID)
@@ -50,12 +54,16 @@ func (q *Queue) remove(id model.JobID) error {
 	return q.Store.Remove(j.Key)
 }
 
-// Expire removes the jobs that ended longer ago than that, delivered or not.
+// Expire removes the runs that ended longer ago than keep, and any job that ended longer ago than last, delivered or not.
 // One with held writes stays, since those may be the only copy of a file that it moved.
-func (q *Queue) Expire(age time.Duration) error {
+func (q *Queue) Expire(keep, last time.Duration) error {
 	jobs, err := q.Store.Jobs()
 	for _, j := range jobs {
-		if j.State.Final() && time.Since(time.Unix(0, j.Ended)) > age && !q.Store.HasHeldWrites(j.Key) {
+		age := time.Since(time.Unix(0, j.Ended))
+		if !j.State.Final() || age <= keep || q.Store.HasHeldWrites(j.Key) {
+			continue
+		}
+		if _, absent := q.Store.Submission(j.ID); age > last || j.Run && errors.Is(absent, store.ErrNotFound) {
 			err = errors.Join(err, q.remove(j.ID))
 		}
 	}

@@ -1,9 +1,12 @@
 package jobs
 
 import (
+	"cmp"
 	"context"
 
+	"github.com/lullpool/lull/internal/core/model"
 	"github.com/lullpool/lull/internal/files/cas"
+	"github.com/lullpool/lull/internal/node/store"
 	"github.com/lullpool/lull/internal/wire"
 	"github.com/lullpool/lull/internal/wire/pb"
 )
@@ -17,27 +20,34 @@ func (q *Queue) Results(ctx context.Context, r *pb.ResultsRequest) (*pb.ResultPa
 	if j.State.Final() {
 		q.Contents.ExpectReceipt(j, r.GetAfter())
 	}
-	page := &pb.ResultPage{Status: q.status(j)}
-	if page.Results, err = q.Store.Results(j.Key, r.GetAfter(), r.GetThrough()); err != nil || len(page.Results) == 0 {
-		return page, err
+	st := q.status(j)
+	results, err := q.Store.Results(j.Key, r.GetAfter(), r.GetThrough())
+	if err != nil || len(results) == 0 && !r.GetDescribe() {
+		return &pb.ResultPage{Status: st}, err
 	}
-	b, released, err := q.Store.Spec(j.Key)
+	page, array, err := q.emptyPage(j, st)
 	if err != nil {
 		return nil, err
 	}
-	if released == nil {
-		released = b.GetJob()
+	for _, result := range results {
+		result.Index, _ = array.At(int(result.Index))
 	}
-	page.Inputs, page.Workspace = released.GetWorkspace().GetInputs(), released.GetWorkspace()
-	page.Merges = b.GetMerges()
+	page.Results = results
+	return page, nil
+}
+
+// emptyPage returns what a reader of a job's results needs besides those.
+func (q *Queue) emptyPage(j store.Job, st *pb.JobStatus) (*pb.ResultPage, model.Array, error) {
+	b, released, err := q.Store.Spec(j.Key)
+	if err != nil {
+		return nil, nil, err
+	}
+	job := cmp.Or(released, b.GetJob())
+	page := &pb.ResultPage{Status: st, Inputs: job.GetWorkspace().GetInputs(), Workspace: job.GetWorkspace(), Merges: b.GetMerges()}
 	if page.Workspace != nil {
 		page.Workspace.Inputs = nil
 	}
-	array := wire.Command(released.GetCommand()).Array
-	for _, result := range page.Results {
-		result.Index, _ = array.At(int(result.Index))
-	}
-	return page, nil
+	return page, wire.Command(job.GetCommand()).Array, nil
 }
 
 // Outputs returns the contents of a job to someone who may use it, or else nil.

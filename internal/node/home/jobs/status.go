@@ -21,7 +21,7 @@ import (
 
 // authorised returns a job to someone who may read and change it.
 func (q *Queue) authorised(ctx context.Context, ref *pb.JobRef) (store.Job, error) {
-	j, err := q.Store.Job(model.JobID(ref.GetId()))
+	j, err := q.lookUp(model.JobID(ref.GetId()))
 	if errors.Is(err, store.ErrNotFound) {
 		return j, status.Errorf(codes.NotFound, "%s has no job %q; `lull jobs` lists yours%s", q.pool.Self().Name, ref.GetId(), q.Store.DamageNote())
 	}
@@ -43,8 +43,8 @@ func (q *Queue) status(j store.Job) *pb.JobStatus {
 		Id: string(j.ID), Name: j.Name, User: j.User, Title: j.Title, Dir: j.Dir, Home: q.pool.Self().Name, Priority: int32(j.Priority),
 		State: uint32(j.State), Reason: j.Reason, Tasks: uint32(j.Tasks), Succeeded: uint32(j.Succeeded), Failed: uint32(j.Failed),
 		After: wire.FromIDs(j.After), Round: uint32(j.Round),
-		Submitted: j.Submitted, Started: j.Started, Ended: j.Ended, Facts: j.Facts, Held: j.OnHold, Service: j.Service,
-		CutLogs: uint32(j.CutLogs), Unvouched: uint32(j.Unvouched),
+		Submitted: j.Submitted, Started: j.Started, Ended: j.Ended, Facts: j.Facts, Held: j.OnHold && !j.State.Final(), Service: j.Service,
+		CutLogs: uint32(j.CutLogs), Unvouched: uint32(j.Unvouched), Run: j.Run, Resumed: j.Resumed, DoneBefore: uint32(j.DoneBefore),
 	}
 	st.HeldWrites, _ = q.Store.HeldWrites(j.Key) // the store has just given j
 	if j.State.Final() {
@@ -86,16 +86,24 @@ func (q *Queue) Status(ctx context.Context, ref *pb.JobRef) (*pb.JobStatus, erro
 	}
 	st := q.status(j)
 	if model.State(st.GetState()) == model.Queued { // its last result may have been stored meanwhile
-		if j, err = q.Store.Job(j.ID); err == nil {
+		if j, err = q.lookUp(j.ID); err == nil {
 			st = q.status(j)
 		}
 	}
-	if j.State.Final() && j.Failed > 0 {
-		if b, _, err := q.Store.Spec(j.Key); err == nil { // the rest holds without it
-			st.Withheld = b.GetWithheld()
-		}
+	return q.detail(st, &j), err
+}
+
+// detail adds to a status what would be too much for a list.
+func (q *Queue) detail(st *pb.JobStatus, j *store.Job) *pb.JobStatus {
+	b, err := q.batchOf(j)
+	if err != nil { // the rest holds without it
+		return st
 	}
-	return st, err
+	st.CommandLine, st.Requires = b.GetCommandLine(), wire.Batch(q.pool.Self(), b).Requires()
+	if j.State.Final() && j.Failed > 0 {
+		st.Withheld = b.GetWithheld()
+	}
+	return st
 }
 
 // running returns a job's running attempts by task.

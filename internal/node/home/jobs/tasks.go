@@ -66,7 +66,7 @@ func (rd *Reader) Tasks(r *pb.TasksRequest, stream pb.Jobs_TasksServer) error {
 	if err != nil {
 		return err
 	}
-	b, _, err := rd.queue.Store.Spec(j.Key)
+	b, err := rd.queue.batchOf(&j)
 	if err != nil {
 		return err
 	}
@@ -98,7 +98,7 @@ func (t *task) info(index int64, item string) *pb.TaskInfo {
 	info := &pb.TaskInfo{Index: index, Item: []byte(item), State: uint32(t.State), Node: t.HostName, Attempts: uint32(t.Tries)}
 	if t.attempt != nil {
 		info.Started, info.Frozen = time.Now().Add(-t.attempt.For).UnixNano(), t.attempt.Frozen.Text
-		info.Previous, info.Checkpoint = t.Outcome.Text, checkpointOf(t.attempt)
+		info.Previous, info.Checkpoint, info.Headway = t.Outcome.Text, checkpointOf(t.attempt), wire.FromHeadway(&t.attempt.Headway)
 	} else if t.Ended && t.Outcome.Ending != model.Returned {
 		outcome := t.Outcome
 		outcome.Stdout, outcome.Stderr = model.Blob{}, model.Blob{}

@@ -95,7 +95,7 @@ func (t *Tracker) noteCrash(sub *record) {
 		}
 		file.SizeAfterCrash = &size
 	}
-	if err := t.Store.PutSubmission(sub.encode()); err != nil {
+	if err := t.Store.PutSubmission(sub.encode(), nil); err != nil {
 		t.Log.Warn("could not record how far a delivery had come", "job", sub.GetId(), "error", err)
 	}
 }

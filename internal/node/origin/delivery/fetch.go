@@ -23,6 +23,9 @@ type fetching struct {
 	actor   userfs.Actor
 	reply   pb.Fetched
 	through uint64 // the last result that it has read
+
+	inputs   model.Manifest // the job's
+	inputsOf model.Hash
 }
 
 // Fetch serves `lull fetch` for the user who is actor. job is nil if it was submitted on another node.
@@ -55,34 +58,51 @@ type storedResult struct {
 
 // eachResult visits the job's results so far, in order.
 func (f *fetching) eachResult(visit func(storedResult) error) error {
-	var r storedResult
-	var inputsOf model.Hash
 	for {
-		page, err := pb.NewHomeClient(f.tracker.Pool.Conn(f.home, rpc.Bulk)).Results(f.ctx, &pb.ResultsRequest{Job: f.ref, After: f.through})
+		page, err := f.homeClient().Results(f.ctx, &pb.ResultsRequest{Job: f.ref, After: f.through})
 		if err != nil || len(page.GetResults()) == 0 {
 			return err
 		}
-		r.ws = wire.Job(model.Peer{}, &pb.Job{Workspace: page.GetWorkspace()}).Workspace
-		r.merges = page.GetMerges() && page.GetStatus().GetTasks() > 1
-		if inputs := wire.Blob(page.GetInputs()); inputs.Hash != inputsOf {
-			if r.inputs, err = f.manifest(inputs); err != nil {
-				return err
+		if err := f.eachOf(page, func(r storedResult) error {
+			err := visit(r)
+			if err == nil {
+				f.through = r.GetSerial()
 			}
-			inputsOf = inputs.Hash
-		}
-		for _, r.Result = range page.GetResults() {
-			if r.changes, err = f.manifest(wire.Blob(r.GetChanges())); err != nil {
-				return err
-			}
-			if r.earlier, err = f.manifest(wire.Blob(r.GetEarlier())); err != nil {
-				return err
-			}
-			if err := visit(r); err != nil {
-				return err
-			}
-			f.through = r.GetSerial()
+			return err
+		}); err != nil {
+			return err
 		}
 	}
+}
+
+func (f *fetching) homeClient() pb.HomeClient {
+	return pb.NewHomeClient(f.tracker.Pool.Conn(f.home, rpc.Bulk))
+}
+
+// eachOf visits one page's results.
+func (f *fetching) eachOf(page *pb.ResultPage, visit func(storedResult) error) (err error) {
+	if inputs := wire.Blob(page.GetInputs()); inputs.Hash != f.inputsOf {
+		if f.inputs, err = f.manifest(inputs); err != nil {
+			return err
+		}
+		f.inputsOf = inputs.Hash
+	}
+	r := storedResult{
+		ws: wire.Job(model.Peer{}, &pb.Job{Workspace: page.GetWorkspace()}).Workspace, inputs: f.inputs,
+		merges: page.GetMerges() && page.GetStatus().GetTasks() > 1,
+	}
+	for _, r.Result = range page.GetResults() {
+		if r.changes, err = f.manifest(wire.Blob(r.GetChanges())); err != nil {
+			return err
+		}
+		if r.earlier, err = f.manifest(wire.Blob(r.GetEarlier())); err != nil {
+			return err
+		}
+		if err := visit(r); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // believed returns changes with no more reach than the job's home can vouch for.

@@ -154,7 +154,9 @@ func (j *Job) endPass(sub *record, err error) {
 }
 
 // save flushes what was delivered, and then stores the record that says so.
-func (j *Job) save(sub *record) error {
+func (j *Job) save(sub *record) error { return j.saveWith(sub, nil) }
+
+func (j *Job) saveWith(sub *record, request *pb.BatchRequest) error {
 	if j.saver.Unsynced {
 		if err := deliver.Flush(j.Actor, append(sub.workspace().Returns, j.elsewhere...)); err != nil {
 			return err
@@ -166,7 +168,7 @@ func (j *Job) save(sub *record) error {
 	if j.removed {
 		return nil
 	}
-	if err := j.tracker.Store.PutSubmission(sub.encode()); err != nil {
+	if err := j.tracker.Store.PutSubmission(sub.encode(), request); err != nil {
 		return err
 	}
 	j.saved.Store(sub.progress.Cursor)

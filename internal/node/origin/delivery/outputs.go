@@ -2,9 +2,9 @@ package delivery
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"io/fs"
-	"math"
 	"os"
 	"path"
 	"slices"
@@ -12,6 +12,8 @@ import (
 	"github.com/lullpool/lull/internal/core/model"
 	"github.com/lullpool/lull/internal/files/deliver"
 	"github.com/lullpool/lull/internal/files/manifest"
+	"github.com/lullpool/lull/internal/wire"
+	"github.com/lullpool/lull/internal/wire/pb"
 )
 
 // outsideDir is where `fetch --to` puts what lay outside the working directory, under its whole path.
@@ -28,13 +30,22 @@ type outputs struct {
 // outputsThrough adds up the results up to one, held writes too. What it had to
 // bring for that stays here until p is released.
 func (f *fetching) outputsThrough(last uint64, p *pins) (outputs, error) {
+	return f.addUp(p, func(add func(storedResult) error) error {
+		return f.eachResult(func(r storedResult) error {
+			if r.GetSerial() > last {
+				return errEnough
+			}
+			return add(r)
+		})
+	})
+}
+
+// addUp adds up the results that each visits.
+func (f *fetching) addUp(p *pins, each func(func(storedResult) error) error) (outputs, error) {
 	all := outputs{written: map[string]bool{}, delivered: map[string]bool{}}
 	var forecast *deliver.Forecast
 	var inputs model.Manifest
-	err := f.eachResult(func(r storedResult) error {
-		if r.GetSerial() > last {
-			return errEnough
-		}
+	err := each(func(r storedResult) error {
 		if forecast == nil {
 			all.ws, inputs, forecast = r.ws, r.inputs, deliver.NewForecast(f.tracker.Contents.Cache, r.inputs)
 		}
@@ -68,18 +79,62 @@ func (f *fetching) outputsThrough(last uint64, p *pins) (outputs, error) {
 	return all, err
 }
 
-// copyTo writes all the outputs so far under a directory.
+// copied names a directory that has had a copy of a job's outputs.
+type copied struct{ job, dir string }
+
+// maxCopies is for how many of those a node remembers what it wrote.
+const maxCopies = 16
+
+// copyTo writes all the outputs so far under a directory, running tasks' too. They take the place of
+// those of the last copy there, unless the user has changed one.
 func (f *fetching) copyTo(dir string) error {
 	var pinned pins
 	defer pinned.release()
-	all, err := f.outputsThrough(math.MaxUint64, &pinned)
+	ctx, hangUp := context.WithCancel(f.ctx)
+	defer hangUp()
+	call, err := f.homeClient().Snapshots(ctx, f.ref)
+	if err != nil {
+		return err
+	}
+	running, err := call.Recv()
+	if err != nil {
+		return err
+	}
+	f.reply.Notes = wire.Each(running.GetNotices(), wire.Text)
+	all, err := f.addUp(&pinned, func(add func(storedResult) error) error {
+		snapshots := map[int64]*pb.Result{}
+		for _, r := range running.GetResults() {
+			snapshots[r.GetIndex()] = r
+		}
+		if err := f.eachResult(func(r storedResult) error {
+			if s := snapshots[r.GetIndex()]; s != nil && r.GetSerial() > s.GetSerial() { // it has ended since
+				delete(snapshots, r.GetIndex())
+			} else if s != nil {
+				s.Earlier = r.GetChanges()
+			}
+			return add(r)
+		}); err != nil {
+			return err
+		}
+		running.Results = slices.DeleteFunc(running.Results, func(r *pb.Result) bool { return snapshots[r.GetIndex()] == nil })
+		return f.eachOf(running, add)
+	})
 	if err != nil {
 		return err
 	}
 	moved := manifest.Moved(all.files, func(e model.Entry) string {
 		return cmp.Or(manifest.Rebase(e.Path, all.ws.Dir, dir), manifest.Rebase(e.Path, "/", path.Join(dir, outsideDir)))
 	})
-	return f.write([]string{dir}, model.Manifest{}, moved, f.ref.GetId())
+	key := copied{f.ref.GetId(), dir}
+	last, _ := f.tracker.copies.Get(key)
+	if err := f.write([]string{dir}, last, moved, f.ref.GetId()); err != nil {
+		return err
+	}
+	for i := range moved.Entries {
+		moved.Entries[i].Content.Data = nil
+	}
+	f.tracker.copies.Add(key, model.Manifest{Entries: moved.Entries})
+	return nil
 }
 
 // restore brings the job's delivery up to date, and then writes again the outputs that are missing.

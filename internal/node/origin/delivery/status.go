@@ -35,6 +35,7 @@ func (t *Tracker) Describe(j *Job, st *pb.JobStatus, away error) *pb.JobStatus {
 		st.Trouble, st.Stuck = wire.Text(Message(trouble)), !troubleOf(trouble).Transient()
 	}
 	if away != nil && !st.Delivered {
+		st.Away = true
 		st.Trouble += "; the state and counts are the last that it gave"
 	}
 	if finally := model.FinallyOf(j.ID); t.jobs[finally] != nil {
@@ -56,7 +57,7 @@ func (t *Tracker) CheckDelivered(st *pb.JobStatus) error {
 	if _, err := t.Store.Submission(id); !errors.Is(err, store.ErrNotFound) {
 		return err
 	}
-	if j, err := t.Store.Job(id); err == nil && j.Origin == t.Pool.Self().ID {
+	if j, err := t.Store.Job(id); err == nil && !j.Run && j.Origin == t.Pool.Self().ID {
 		return fmt.Errorf("job %s has ended, but the job store was damaged, and no longer says whether its outputs were delivered; `lull fetch %[1]s --to DIR` gets them", id)
 	}
 	return nil

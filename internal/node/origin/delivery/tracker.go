@@ -11,6 +11,8 @@ import (
 	"slices"
 	"sync"
 
+	lru "github.com/hashicorp/golang-lru/v2"
+
 	coredelivery "github.com/lullpool/lull/internal/core/delivery"
 	"github.com/lullpool/lull/internal/core/model"
 	"github.com/lullpool/lull/internal/mesh"
@@ -41,6 +43,7 @@ type Tracker struct {
 	recording sync.Mutex    // taken before mu; keeps a removed job from being stored again
 	appending sync.Mutex    // two jobs may add to one file
 	slots     chan struct{} // bounds the deliveries under way
+	copies    *lru.Cache[copied, model.Manifest]
 
 	mu      sync.Mutex
 	jobs    map[model.JobID]*Job
@@ -50,7 +53,8 @@ type Tracker struct {
 
 // New returns a Tracker that lasts as long as ctx.
 func New(ctx context.Context, parts Parts) *Tracker {
-	return &Tracker{Parts: parts, ctx: ctx, slots: make(chan struct{}, 4), jobs: map[model.JobID]*Job{}, watched: map[model.NodeID]bool{}}
+	copies, _ := lru.New[copied, model.Manifest](maxCopies) // only a size below 1 fails
+	return &Tracker{Parts: parts, ctx: ctx, copies: copies, slots: make(chan struct{}, 4), jobs: map[model.JobID]*Job{}, watched: map[model.NodeID]bool{}}
 }
 
 // Open takes up the stored submissions.

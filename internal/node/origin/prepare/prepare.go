@@ -52,7 +52,9 @@ func (p *Preparer) Describe(ctx context.Context, user local.User, r *pb.Request)
 		Command: wire.Command(r.GetCommand()), Needs: wire.Needs(r.GetNeeds()), Priority: int(r.GetPriority()),
 		Gang: wire.Gang(r.GetGang()), Service: wire.Service(r.GetService()), Class: r.GetClass(), Facts: r.GetFacts(), Steering: wire.Steering(r.GetSteering()),
 	}
-	job.Command.Ulimits = ulimit.Of(user.PID)
+	if user.PID != 0 { // else it is a retry, which has those of its submission
+		job.Command.Ulimits = ulimit.Of(user.PID)
+	}
 	if err := job.Check(); err != nil {
 		return nil, err
 	}

@@ -36,6 +36,7 @@ type Store struct {
 
 	mu       sync.Mutex // its holder calls nothing
 	live     map[*Job]bool
+	borrowed map[use]int // from running tasks
 	sweepDue bool
 	receipts map[model.JobID]uint64 // the last result that is safely with the job's user
 	asking   map[model.NodeID]bool  // origins that are about to be asked for receipts
@@ -43,7 +44,7 @@ type Store struct {
 
 // New returns a Store that lasts as long as ctx.
 func New(ctx context.Context, cache *cas.Cache, db *store.Store, log *slog.Logger) *Store {
-	return &Store{Cache: cache, ctx: ctx, db: db, log: log, live: map[*Job]bool{}, receipts: map[model.JobID]uint64{}, asking: map[model.NodeID]bool{}}
+	return &Store{Cache: cache, ctx: ctx, db: db, log: log, live: map[*Job]bool{}, borrowed: map[use]int{}, receipts: map[model.JobID]uint64{}, asking: map[model.NodeID]bool{}}
 }
 
 // Connect lets the Store reach hosts and origins.
@@ -58,7 +59,7 @@ type source struct {
 }
 
 func (s source) Open(hash model.Hash) (io.ReadSeekCloser, error) {
-	if needed, err := s.store.db.Needs(s.key, hash); !needed {
+	if needed, err := s.store.db.Needs(s.key, hash); !needed && !s.store.isBorrowed(s.key, hash) {
 		return nil, cmp.Or(err, fs.ErrNotExist)
 	}
 	return s.store.Open(hash)

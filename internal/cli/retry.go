@@ -1,0 +1,213 @@
+package cli
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"github.com/lullpool/lull/internal/client"
+	"github.com/lullpool/lull/internal/core/model"
+	"github.com/lullpool/lull/internal/spec"
+	"github.com/lullpool/lull/internal/spec/jobfile"
+	"github.com/lullpool/lull/internal/wire"
+	"github.com/lullpool/lull/internal/wire/pb"
+)
+
+// fixedFlags are those of submit that say what a job's tasks are, or where it stands. A retry can't change them.
+var fixedFlags = []string{
+	"array", "each-line", "each-file", "elastic", "nodes", "after", "after-any", "chdir", "finally", "append", "name", "home", "hold", "live",
+}
+
+func retryCommand() *cobra.Command {
+	var (
+		same  bool
+		flags submitFlags
+		given []jobfile.Setting
+	)
+	retryEach := eachJob(func(ctx context.Context, c *client.Client, ref *pb.JobRef) error {
+		return retry(ctx, c, ref, same, given)
+	})
+	command := &cobra.Command{
+		Use: "retry JOB... [--same] [FLAGS]", Short: "Queue a job's failed and cancelled tasks again, with your files as they are now", Args: cobra.MinimumNArgs(1),
+		Long: `Queue a job's failed and cancelled tasks again, with your files as they are now.
+It says which files have changed. The job keeps its ID, its variables and the
+tasks that succeeded. Flags take the place of those that it had; the ones that
+can be repeated, such as --in and --env, add to them.`,
+		Example: `  lull retry nightly && lull wait nightly
+  lull retry sweep --memory 8G --in ../tables
+  lull retry --same 4qkd`,
+		DisableFlagsInUseLine: true,
+		RunE: func(command *cobra.Command, args []string) error {
+			for _, s := range given {
+				if slices.Contains(fixedFlags, s.Flag) {
+					return usage("a retry can't change %s; submit the job again, with the line that `lull status` shows", s.As)
+				}
+			}
+			if err := retryEach(command, args); err != nil || !flags.wait {
+				return err
+			}
+			return connected(client.Ensure, wait)(command, args)
+		},
+	}
+	f := command.Flags()
+	f.BoolVar(&same, "same", false, "keep the files that the job had")
+	flags.flagSet().VisitAll(func(flag *pflag.Flag) {
+		if flag.Name == "file" || flag.Name == "dry-run" {
+			return
+		} else if flag.Name != "wait" {
+			noteSettings(flag, &given)
+		}
+		flag.Hidden = slices.Contains(fixedFlags, flag.Name)
+		f.AddFlag(flag)
+	})
+	f.SortFlags = false
+	return command
+}
+
+func retry(ctx context.Context, c *client.Client, ref *pb.JobRef, same bool, given []jobfile.Setting) error {
+	old, err := c.Work.Requested(ctx, ref)
+	if err != nil {
+		return err
+	}
+	request := &pb.RetryRequest{Job: ref, Same: same}
+	var changed []string
+	switch {
+	case len(given) > 0 && old.GetTyped() == nil:
+		return fmt.Errorf("job %s takes no flags, as it was not made by `lull submit` of this version on this node; submit it again", ref.GetId())
+	case len(given) > 0 || !same && len(old.GetTyped().GetScript()) > 0:
+		s, err := describeAgain(old, given, same)
+		if err != nil {
+			return err
+		}
+		request.Amended = slices.DeleteFunc([]*pb.BatchRequest{s.described.Job, s.described.Finally}, func(r *pb.BatchRequest) bool { return r == nil })
+		if !bytes.Equal(scriptOf(s.described.Job), scriptOf(old)) {
+			changed = []string{s.typed.script}
+		}
+	}
+	r, err := c.Work.Retry(ctx, request)
+	if err != nil {
+		return err
+	}
+	for _, path := range wire.Strings(r.GetChanged()) {
+		if len(changed) == 0 || filepath.Clean(changed[0]) != path {
+			changed = append(changed, path)
+		}
+	}
+	for _, line := range r.GetNotices() {
+		notice("%s", line)
+	}
+	notice("%s", retried(r, ref.GetId(), changed, !same && !old.GetRequest().GetLive() && old.GetRequest() != nil))
+	return nil
+}
+
+func scriptOf(r *pb.BatchRequest) []byte { return r.GetRequest().GetCommand().GetScript().GetText() }
+
+// retried says what a retry has done. compared says that the job's files were looked at.
+func retried(r *pb.Retried, job string, changed []string, compared bool) string {
+	if len(r.GetJobs()) == 0 {
+		return fmt.Sprintf("every task of job %s has succeeded, so there is nothing to retry", job)
+	}
+	line := fmt.Sprintf("queued %s again", model.Count(int(r.GetTasks()), "task"))
+	if after := r.GetJobs()[1:]; len(after) > 0 {
+		line += ", and after them " + wire.Text(strings.Join(after, ", "))
+	}
+	names := strings.Join(wire.Each(changed, wire.Text), ", ")
+	switch more := int(r.GetMoreChanged()); {
+	case more > 0:
+		return fmt.Sprintf("%s; %s and %s have changed, and the retry uses them as they are now", line, names, model.Count(more, "other file"))
+	case len(changed) > 1:
+		return fmt.Sprintf("%s; %s have changed, and the retry uses them as they are now", line, names)
+	case len(changed) == 1:
+		return fmt.Sprintf("%s; %s has changed, and the retry uses it as it is now", line, names)
+	case compared:
+		return line + "; the files that it was submitted with are the same"
+	}
+	return line
+}
+
+// describeAgain describes a job as it was typed, with more flags. Unless same is set, a Slurm script is read again, directives and all.
+func describeAgain(old *pb.BatchRequest, given []jobfile.Setting, same bool) (s *submitFlags, err error) {
+	t := typedOf(old.GetTyped())
+	given = slices.Clone(given)
+	for i, setting := range given { // the user may be in another directory by now
+		_, missing := os.Lstat(setting.Value)
+		if here, _ := os.Getwd(); here != string(old.GetRequest().GetDir()) &&
+			(slices.Contains([]string{"in", "out", "cache", "checkpoint"}, setting.Flag) || missing == nil && (setting.Flag == "mapper" || setting.Flag == "image")) {
+			given[i].Value, _ = filepath.Abs(setting.Value)
+		}
+		if setting.Flag == "shell" && old.GetRequest().GetCommand().GetListed() {
+			return nil, errors.New("a retry can't change the command of a job with a list; put the fix in a file that the command reads, or submit the job again")
+		} else if setting.Flag == "shell" && !slices.ContainsFunc(t.flags, func(s jobfile.Setting) bool { return s.Flag == "shell" }) {
+			t.args = nil
+		}
+	}
+	back, err := (&submitFlags{taskFlags: taskFlags{Job: spec.Job{Dir: t.dir}}}).enter()
+	if err != nil {
+		return nil, fmt.Errorf("the job's directory, %s, is gone; make it again, or retry with only --same", t.dir)
+	}
+	defer back()
+	settings := jobfile.Override(t.flags, given)
+	if t.script == "" {
+		if s, err = apply(settings); err == nil {
+			s.repeat(old)
+			err = s.describe(t.args)
+		}
+	} else {
+		text := string(scriptOf(old))
+		if !same && t.script != "-" {
+			if text, err = readJobFile(t.script); err != nil {
+				return nil, fmt.Errorf("%s can't be read; put it back, or add --same", t.script)
+			}
+		}
+		if s, err = describeScript(t.script, text, layers{defaults: t.defaults, sbatch: t.sbatch, over: settings, again: old}, t.args); err != nil {
+			err = fmt.Errorf("%s: %w", t.script, err)
+		}
+	}
+	if err != nil {
+		return nil, err
+	}
+	return s, keepTasks(s.described, old)
+}
+
+// repeat gives a job the ID and the variables that it had. Its list is on its home, so one item stands in for that.
+func (s *submitFlags) repeat(old *pb.BatchRequest) {
+	r := old.GetRequest()
+	s.ID, s.Environ = model.JobID(r.GetId()), append([]string{}, wire.Strings(r.GetCommand().GetEnv())...)
+	for _, name := range s.Env {
+		if value, set := os.LookupEnv(name); set && !slices.ContainsFunc(s.Environ, func(pair string) bool { return strings.HasPrefix(pair, name+"=") }) {
+			s.Environ = append(s.Environ, name+"="+value)
+		}
+	}
+	if r.GetCommand().GetListed() {
+		s.Items, _ = jobfile.Lines(strings.NewReader("true")) // that is a good list
+	}
+}
+
+// keepTasks completes a job that was described again, and refuses it if it now has other tasks.
+func keepTasks(s *spec.Submission, old *pb.BatchRequest) error {
+	r, was := s.Job.GetRequest(), old.GetRequest()
+	if r.GetCommand().GetListed() {
+		r.Command.Argv, s.Job.Sample, s.Job.Named, s.Job.Batch.Tasks = was.GetCommand().GetArgv(), old.GetSample(), old.GetNamed(), old.GetBatch().GetTasks()
+	}
+	if !slices.Equal(wire.Command(r.GetCommand()).Array, wire.Command(was.GetCommand()).Array) || r.GetGang().GetLeast() != was.GetGang().GetLeast() ||
+		!bytes.Equal(r.GetDir(), was.GetDir()) || r.GetLive() != was.GetLive() || !slices.EqualFunc(s.Job.GetAppend(), old.GetAppend(), bytes.Equal) {
+		return errors.New("that would give the job other tasks, hosts or places for its outputs; submit it again, or add --same")
+	}
+	for _, job := range []*pb.BatchRequest{s.Job, s.Finally} {
+		if job != nil {
+			job.Request.Home, job.Request.Umask = was.GetHome(), was.GetUmask()
+			job.Batch.Withheld = slices.DeleteFunc(slices.Clone(old.GetBatch().GetWithheld()), func(name string) bool {
+				return (&model.Command{Env: wire.Strings(r.GetCommand().GetEnv())}).Getenv(name) != ""
+			})
+		}
+	}
+	return nil
+}

@@ -1,0 +1,67 @@
+package cli
+
+import (
+	"strings"
+
+	"github.com/lullpool/lull/internal/shellsyntax"
+	"github.com/lullpool/lull/internal/spec/jobfile"
+	"github.com/lullpool/lull/internal/wire"
+	"github.com/lullpool/lull/internal/wire/pb"
+)
+
+// typed is a job as it was given to submit, with what a job.toml said turned into flags. It is stored with the job.
+type typed struct {
+	dir   string
+	flags []jobfile.Setting
+	args  []string
+
+	// Of a Slurm script, as in layers.
+	script   string
+	defaults []jobfile.Setting
+	sbatch   []string
+}
+
+func (t *typed) encode() *pb.Typed {
+	encode := func(s jobfile.Setting) []byte { return []byte(s.Flag + "=" + s.Value) }
+	return &pb.Typed{
+		Dir: []byte(t.dir), Flags: wire.Each(t.flags, encode), Args: wire.Raw(t.args),
+		Script: []byte(t.script), Defaults: wire.Each(t.defaults, encode), Sbatch: wire.Raw(t.sbatch),
+	}
+}
+
+func typedOf(t *pb.Typed) typed {
+	decode := func(pair []byte) jobfile.Setting {
+		name, value, _ := strings.Cut(string(pair), "=")
+		return jobfile.Setting{Flag: name, Value: value, As: "--" + name}
+	}
+	return typed{
+		dir: string(t.GetDir()), flags: wire.Each(t.GetFlags(), decode), args: wire.Strings(t.GetArgs()),
+		script: string(t.GetScript()), defaults: wire.Each(t.GetDefaults(), decode), sbatch: wire.Strings(t.GetSbatch()),
+	}
+}
+
+// line returns a shell line that submits the job.
+func (t *typed) line() string {
+	words := []string{"lull", "submit"}
+	if t.script != "" {
+		words = append(append(words, "-f", t.script), t.sbatch...)
+	}
+	known := new(submitFlags).flagSet()
+	for _, s := range jobfile.Override(t.defaults, t.flags) {
+		switch flag := known.Lookup(s.Flag); {
+		case s.Flag == "wait" || s.Flag == "dry-run":
+		case s.Flag == "shell":
+			words = append(words, "-c", s.Value)
+		case flag.NoOptDefVal == "":
+			words = append(words, "--"+s.Flag, s.Value)
+		case s.Value == flag.NoOptDefVal || s.Value == "true":
+			words = append(words, "--"+s.Flag)
+		case s.Value != "false":
+			words = append(words, "--"+s.Flag+"="+s.Value)
+		}
+	}
+	if len(t.args) > 0 {
+		words = append(append(words, "--"), t.args...)
+	}
+	return shellsyntax.Exact([]string{"cd", t.dir}) + " && " + shellsyntax.Exact(words)
+}
