@@ -276,9 +276,11 @@ func TestBatchesBelongToTheirUsers(t *testing.T) {
 
 	mine, roots := user.batch("--append", "all", "-c", "echo x | tee out >>all"), root.batch("echo", "hush")
 	equal(t, "owners", user.sh("stat -c %u out all | uniq").ok(), strconv.Itoa(nobody))
-	for _, command := range []string{"status", "tasks", "logs", "why", "wait", "cancel", "retry", "fetch", "rm"} {
+	for _, command := range []string{"status", "tasks", "logs", "why", "wait", "cancel", "retry", "fetch", "rm", "hold", "start"} {
 		user.lull(command, roots).fails(1, "another user")
 	}
+	user.lull("exec", roots, "true").fails(125, "another user")
+	root.lull("exec", mine, "true").fails(125, "only its user")
 	user.lull("submit", "--after", roots, "true").fails(1, "another user")
 	equal(t, "the user's jobs", len(decode[[]jobStatus](user.lull("jobs", "--json"))), 1)
 	equal(t, "root sees", root.status(mine).State, "succeeded")

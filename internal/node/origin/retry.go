@@ -53,7 +53,7 @@ func (s *Origin) Retry(ctx context.Context, r *pb.RetryRequest) (*pb.Retried, er
 		return plan, s.Deliveries.Explain(t.home, err)
 	}
 	var changed, notices []string
-	for _, id := range plan.GetJobs() {
+	for i, id := range plan.GetJobs() {
 		v := revision{submission: &submission{Origin: s, home: t.home}, same: r.GetSame()}
 		if err := v.find(ctx, model.JobID(id), r.GetAmended()); err != nil {
 			return nil, err
@@ -61,7 +61,10 @@ func (s *Origin) Retry(ctx context.Context, r *pb.RetryRequest) (*pb.Retried, er
 		if err := v.carryOut(ctx); err != nil {
 			return nil, fmt.Errorf("job %s was not retried: %s", t.ref.GetId(), delivery.Message(s.Deliveries.Explain(t.home, err)))
 		}
-		changed, notices = append(changed, v.changed...), append(notices, v.notices...)
+		notices = append(notices, v.notices...)
+		if i == 0 { // the others' would include this one's outputs
+			changed = v.changed
+		}
 	}
 	retried, err := home.Retry(ctx, &pb.Revival{Job: t.ref})
 	if err != nil {
@@ -73,7 +76,6 @@ func (s *Origin) Retry(ctx context.Context, r *pb.RetryRequest) (*pb.Retried, er
 			job.Kick()
 		}
 	}
-	changed, notices = slices.Compact(slices.Sorted(slices.Values(changed))), slices.Compact(slices.Sorted(slices.Values(notices)))
 	named := min(len(changed), namedChanges)
 	retried.Changed, retried.MoreChanged, retried.Notices = wire.Raw(changed[:named]), uint32(len(changed)-named), wire.Each(notices, wire.Text)
 	return retried, nil
