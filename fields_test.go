@@ -38,7 +38,7 @@ var asFields = map[string]Job{
 var x = []string{"x"}
 
 // notOfTheJob are the flags that say what the lull command itself does.
-var notOfTheJob = map[string]bool{"file": true, "dry-run": true, "wait": true, "tty": true}
+var notOfTheJob = map[string]bool{"file": true, "dry-run": true, "wait": true, "tty": true, "port": true}
 
 func TestEveryFlagHasAField(t *testing.T) {
 	root := cli.Root(nil, func() *cobra.Command { return &cobra.Command{Use: "sim"} })

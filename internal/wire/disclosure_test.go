@@ -17,21 +17,21 @@ var jobParts = []protoreflect.Name{"Job", "Command", "Script", "Workspace", "Ste
 // audiences says who gets a job, or part of one, from each call and field that can carry it.
 var audiences = map[string][]string{
 	"a host that the job may run on, and its home": {
-		"Node.Talk", "Ask.job", "Order.add", "Report.running", "Outcome.assignment",
+		"Node.Talk", "Ask.job", "Order.add", "Report.running", "Outcome.assignment", "Node.Attach", "Node.Exec", "Node.Snapshot", "Entry.command",
 	},
 	"such a host gets what home.Prober gives, and any other nothing": {"Node.Probe"},
 	"any node gets home.Outline":                                     {"Manager.Search", "SearchRequest.job", "SearchRequest.steering"},
 	"the home that the user chose":                                   {"Home.Accept", "Batch.job", "Batch.steering"},
 	"the job's user, as the home checks": {
 		"Home.Place", "Placement.job", "Home.Results", "Jobs.Status", "Jobs.List", "Jobs.Why", "WhyReply.status", "Jobs.Cancel", "Jobs.Start",
-		"ResultPage.status", "ResultPage.workspace", "Home.Take", "Jobs.Tasks", "Jobs.Browse",
+		"ResultPage.status", "ResultPage.workspace", "Home.Take", "Jobs.Tasks", "Jobs.Browse", "Jobs.Hold", "Home.Exec", "Home.Snapshots",
 	},
 	"any member, of services' names and facts; of a job, its user": {
 		"Directory.Describe", "Directory.List", "Services.Steer",
 	},
 	"nobody beyond the Unix socket or the node's own disk": {
 		"Work.Run", "Work.Submit", "Work.Await", "Work.Place", "Work.Grant", "Request.command", "Request.steering", "Submission.job", "Submission.status",
-		"Names.Resolve", "Names.List", "Resolution.named", "Listing.names", "Connections.Steer", "Work.Fetch", "Fetched.status",
+		"Names.Resolve", "Names.List", "Resolution.named", "Listing.names", "Connections.Steer", "Work.Fetch", "Fetched.status", "Work.Requested", "Work.Retry",
 	},
 }
 

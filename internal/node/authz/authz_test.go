@@ -95,7 +95,8 @@ func TestPeerPoolsGetOnlyTheirCalls(t *testing.T) {
 	}{
 		{mesh.PeerNode{}, []string{talk}},
 		{mesh.PeerNode{Host: true}, []string{talk, read, carry, pb.Node_Attach_FullMethodName, filespb.View_Query_FullMethodName}},
-		{mesh.PeerNode{Guest: true}, []string{talk, read, carry, pb.Node_Probe_FullMethodName, pb.Node_Peek_FullMethodName, pb.Manager_Search_FullMethodName}},
+		{mesh.PeerNode{Guest: true}, []string{talk, read, carry, pb.Node_Probe_FullMethodName, pb.Node_Peek_FullMethodName, pb.Manager_Search_FullMethodName,
+			pb.Node_Exec_FullMethodName, pb.Node_Snapshot_FullMethodName, pb.Node_Tunnel_FullMethodName}},
 	} {
 		for _, methods := range daemonMethods() {
 			for _, method := range methods {
