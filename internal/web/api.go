@@ -1,12 +1,15 @@
 package web
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"net/http"
+	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"google.golang.org/grpc/codes"
@@ -24,9 +27,11 @@ const (
 	changePatience = 10 * time.Minute
 )
 
-func api(node *client.Lasting) http.Handler {
+func api(node *client.Lasting, flags RetryFlags) http.Handler {
 	mux := http.NewServeMux()
+	mux.HandleFunc("GET /api/token", func(w http.ResponseWriter, _ *http.Request) { send(w, http.StatusOK, done{"the token is good"}) })
 	mux.Handle("GET /api/nodes", answer(node, nodes))
+	mux.Handle("GET /api/usage", answer(node, usage))
 	mux.Handle("GET /api/services", answer(node, services))
 	mux.Handle("GET /api/timeline", answer(node, recentTimeline))
 	mux.Handle("GET /api/jobs", answer(node, jobs))
@@ -34,9 +39,12 @@ func api(node *client.Lasting) http.Handler {
 	mux.Handle("GET /api/jobs/{job}/tasks", answer(node, tasks))
 	mux.Handle("GET /api/jobs/{job}/timeline", answer(node, jobTimeline))
 	mux.Handle("GET /api/jobs/{job}/log", answer(node, tail))
+	mux.Handle("GET /api/jobs/{job}/logs", answer(node, tails))
+	mux.Handle("POST /api/jobs/{job}/hold", answer(node, hold))
 	mux.Handle("POST /api/jobs/{job}/start", answer(node, start))
 	mux.Handle("POST /api/jobs/{job}/cancel", answer(node, cancel))
-	mux.Handle("POST /api/jobs/{job}/retry", answer(node, retry))
+	mux.Handle("POST /api/jobs/{job}/retry", answer(node, flags.retry))
+	mux.Handle("POST /api/jobs/{job}/fetch", answer(node, fetch))
 	mux.Handle("GET /api/owner", answer(node, owner))
 	mux.Handle("POST /api/owner/pause", answer(node, pause))
 	mux.Handle("POST /api/owner/resume", answer(node, resume))
@@ -78,6 +86,15 @@ func (r request) duration(name string, otherwise, most time.Duration) (time.Dura
 		return 0, badRequest{fmt.Errorf("%s must be a duration such as 15m or 2h, from 1s to %.0fh", name, most.Hours())}
 	}
 	return d, nil
+}
+
+// choice returns one of the options, which is the first if the parameter is not given.
+func (r request) choice(name string, options ...string) (string, error) {
+	given := cmp.Or(r.get(name), options[0])
+	if !slices.Contains(options, given) {
+		return "", badRequest{fmt.Errorf("%s must be one of %s", name, strings.TrimPrefix(strings.Join(options, ", "), ", "))}
+	}
+	return given, nil
 }
 
 func or[T any](value *T, otherwise T) T {

@@ -20,14 +20,19 @@ func nodes(ctx context.Context, c *client.Client, _ request) (nodeList, error) {
 	return nodeList{describe.All(list.GetNodes(), describe.NodeOf), list.GetTrouble()}, err
 }
 
-type serviceList struct {
-	Services []describe.Service `json:"services"`
-	Notices  []string           `json:"notices,omitempty"`
+type usageList struct {
+	Usage   []describe.Used `json:"usage"`
+	Notices []string        `json:"notices,omitempty"`
 }
 
-func services(ctx context.Context, c *client.Client, _ request) (serviceList, error) {
-	names, notices, err := c.List(ctx, "/", nil)
-	return serviceList{describe.Services(names), notices}, err
+func usage(ctx context.Context, c *client.Client, r request) (usageList, error) {
+	since, err := r.duration("since", 0, model.MaxDuration)
+	if err != nil {
+		return usageList{}, err
+	}
+	list, err := c.Usage(ctx, &pb.UsageRequest{Since: int64(since)})
+	used, notices := describe.UsageOf(list)
+	return usageList{used, notices}, err
 }
 
 // machine is this one, as its owner sees it.

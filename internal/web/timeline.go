@@ -75,6 +75,10 @@ func recentTimeline(ctx context.Context, c *client.Client, r request) (timeline,
 	if err != nil {
 		return timeline{}, err
 	}
+	kind, err := r.kind()
+	if err != nil {
+		return timeline{}, err
+	}
 	all, err := newestFirst(ctx, c)
 	if err != nil {
 		return timeline{}, err
@@ -82,7 +86,7 @@ func recentTimeline(ctx context.Context, c *client.Client, r request) (timeline,
 	to := time.Now().Truncate(length / columns).Add(length / columns) // so that columns keep their contents as they move
 	from := to.Add(-length)
 	all = slices.DeleteFunc(all, func(s *pb.JobStatus) bool {
-		return s.GetStarted() == 0 || s.GetEnded() != 0 && s.GetEnded() < from.UnixNano()
+		return kindOf(s) != kind || s.GetStarted() == 0 || s.GetEnded() != 0 && s.GetEnded() < from.UnixNano()
 	})
 	lastActive := func(s *pb.JobStatus) int64 { return cmp.Or(s.GetEnded(), math.MaxInt64) }
 	slices.SortStableFunc(all, func(a, b *pb.JobStatus) int { return cmp.Compare(lastActive(b), lastActive(a)) })

@@ -36,7 +36,7 @@ func ParseAddress(text string) (string, error) {
 }
 
 // Serve runs the dashboard until ctx ends. Once it listens, it calls ready with the link to it.
-func Serve(ctx context.Context, address string, node *client.Lasting, ready func(link string)) error {
+func Serve(ctx context.Context, address string, node *client.Lasting, flags RetryFlags, ready func(link string)) error {
 	listener, err := net.Listen("tcp", address)
 	if err != nil {
 		return fmt.Errorf("%w; give --listen another port, or port 0 for any free one", err)
@@ -47,7 +47,7 @@ func Serve(ctx context.Context, address string, node *client.Lasting, ready func
 	}
 	token := rand.Text()
 	mux := http.NewServeMux()
-	mux.Handle("/api/", withToken(token, api(node)))
+	mux.Handle("/api/", withToken(token, api(node, flags)))
 	pages := http.NewServeMux()
 	pages.Handle("GET /", http.FileServerFS(files))
 	mux.Handle("/", pages)

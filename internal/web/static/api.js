@@ -1,11 +1,14 @@
 // The token is kept in localStorage, which unlike a cookie belongs to this port alone.
 
-export function takeToken() {
+const authorization = token => ({Authorization: `Bearer ${encodeURIComponent(token)}`});
+
+// All tabs share the stored token, so the one in a link replaces it only if lull web accepts it.
+export async function takeToken() {
   const token = new URLSearchParams(location.hash.slice(1)).get('token');
-  if (token) {
-    localStorage.setItem('token', token);
-    history.replaceState(null, '', '#/pool');
-  }
+  const response = token && await fetch('api/token', {headers: authorization(token)}).catch(() => null);
+  if (!response) return;
+  if (response.ok) localStorage.setItem('token', token);
+  if (location.hash.includes('token=')) history.replaceState(null, '', '#/pool');
 }
 
 export function query(parameters) {
@@ -15,7 +18,7 @@ export function query(parameters) {
 
 // An error has the HTTP status, or none if lull web didn't answer.
 async function call(method, path, parameters) {
-  const headers = {Authorization: `Bearer ${encodeURIComponent(localStorage.getItem('token'))}`};
+  const headers = authorization(localStorage.getItem('token'));
   const response = await fetch(`api/${path}${query(parameters)}`, {method, headers});
   const body = await response.json().catch(() => null);
   if (response.ok && body) return body;

@@ -1,7 +1,7 @@
 // Keeps the page that the address names up to date. A page has a title, a load that
 // fetches its data, a view of that, and an interval between loads.
 import {takeToken} from './api.js';
-import {patch} from './dom.js';
+import {keepingFocus, patch} from './dom.js';
 import {sentence} from './format.js';
 import {empty, prose} from './parts.js';
 import {adjust, route} from './route.js';
@@ -11,11 +11,14 @@ import owner from './pages/owner.js';
 import pool from './pages/pool.js';
 import services from './pages/services.js';
 import timeline from './pages/timeline.js';
+import usage from './pages/usage.js';
 
-const pages = new Map(Object.entries({pool, jobs, timeline, services, owner}));
+const pages = new Map(Object.entries({pool, jobs, timeline, services, usage, owner}));
 const main = document.querySelector('main'), banner = document.getElementById('banner'), live = document.getElementById('live');
 
-let path, data, timer, latest = 0, frozen = false, failure;
+const patience = 3000; // before the page says that it is waiting
+
+let path, data, timer, latest = 0, frozen = false, failure, slowTimer, slow = false;
 
 function explain(error) {
   if (!error.status) return '`lull web` is not running. Start it again, and open the link that it prints.';
@@ -23,20 +26,24 @@ function explain(error) {
   return sentence(error.message);
 }
 
-function show(page, at) {
-  patch(banner, failure ? prose(explain(failure) + (data ? ' What you see is from before; this page keeps trying.' : '')) : []);
-  const state = frozen ? 'Stopped' : failure && ![400, 404, 409].includes(failure.status) ? 'Offline' : 'Live';
+const pageAt = at => at.page === 'jobs' && at.id ? job : pages.get(at.page) ?? pool;
+
+function show(at) {
+  const page = pageAt(at);
+  const trouble = failure ? explain(failure) : slow && 'The node is slow to answer.';
+  patch(banner, trouble && prose(trouble + (data ? ' What you see is from before; this page keeps trying.' : '')));
+  const state = frozen ? 'Stopped' : failure && ![400, 404, 409].includes(failure.status) ? 'Offline' : slow ? 'Waiting' : 'Live';
   patch(live, [state]);
   live.className = state.toLowerCase();
   main.classList.toggle('stale', Boolean(failure));
-  patch(main, data ? page.view(data, at) : !failure && empty('Loading…'));
+  keepingFocus(main, () => patch(main, data ? page.view(data, at) : !failure && empty('Loading…')));
   document.title = `${page.title(data)} · Lull`;
 }
 
 async function update() {
-  takeToken();
+  await takeToken();
   const at = route(), turn = ++latest;
-  const page = at.page === 'jobs' && at.id ? job : pages.get(at.page) ?? pool;
+  const page = pageAt(at);
   clearTimeout(timer);
   if (at.path !== path) {
     if (path !== undefined) main.focus({preventScroll: true});
@@ -45,12 +52,17 @@ async function update() {
     scrollTo(0, 0);
     for (const link of document.querySelectorAll('header nav a')) link.ariaCurrent = link.hash === `#/${at.page}` ? 'page' : null;
   }
-  show(page, at);
+  show(at);
+  slowTimer ??= setTimeout(() => {
+    slow = true;
+    show(route());
+  }, patience);
   const [fresh, error] = await page.load(at, data).then(value => [value], error => [data, error]);
   if (turn !== latest) return;
-  [data, failure] = [fresh, error];
+  clearTimeout(slowTimer);
+  [data, failure, slow, slowTimer] = [fresh, error, false];
   if (!frozen && !document.hidden) timer = setTimeout(update, !failure && page.incomplete?.(data) ? 50 : page.interval);
-  show(page, at);
+  show(at);
 }
 
 live.onclick = () => {
@@ -62,7 +74,8 @@ addEventListener('refresh', update);
 document.addEventListener('visibilitychange', () => document.hidden || frozen || update());
 addEventListener('keydown', event => {
   const filter = main.querySelector('input');
-  if (event.key === '/' && filter && event.target !== filter && !event.ctrlKey && !event.metaKey) {
+  const typing = event.target.closest('input, dialog');
+  if (event.key === '/' && filter && !typing && !event.ctrlKey && !event.metaKey) {
     event.preventDefault();
     filter.focus();
   } else if (event.key === 'Escape' && route().parameters.node) {

@@ -43,6 +43,17 @@ export function patch(parent, children) {
   }
 }
 
+// keepingFocus makes a change under root. If that removes what had the focus, the nearest control gets it.
+export function keepingFocus(root, change) {
+  const around = [];
+  for (let node = document.activeElement; root.contains(node); node = node.parentNode) around.push(node);
+  change();
+  if (around.length === 0 || document.activeElement === around[0]) return;
+  const nearest = around.find(node => node.isConnected);
+  const control = nearest === around[0] ? nearest : nearest.querySelector('button, a[href]') ?? root;
+  control.focus({preventScroll: true});
+}
+
 function create({tag}) {
   if (!tag) return document.createTextNode('');
   return svgTags.has(tag) ? document.createElementNS('http://www.w3.org/2000/svg', tag) : document.createElement(tag);
@@ -54,12 +65,17 @@ function setText(node, text) {
   else node.data = text;
 }
 
+const notAttributes = new Set(['key', 'style', 'value', 'follows']);
+
+// A browser cancels an event whose handler returns false, as `event => test && act()` does.
+const withoutResult = handler => event => { handler(event); };
+
 function update(element, {attributes, children}, before) {
-  const {key, style, value, follows, ...plain} = attributes;
-  for (const name of Object.keys({...before, ...plain})) {
-    const now = plain[name];
-    if (name.startsWith('on')) element[name] = now ?? null;
-    else if (now === before[name] || name === 'value' || name === 'style') continue;
+  const {style, value, follows} = attributes;
+  for (const name of Object.keys({...before, ...attributes})) {
+    const now = attributes[name];
+    if (name.startsWith('on')) element[name] = now ? withoutResult(now) : null;
+    else if (now === before[name] || notAttributes.has(name)) continue;
     else if (now === null || now === undefined || now === false) element.removeAttribute(name);
     else element.setAttribute(name, now);
   }
@@ -70,11 +86,14 @@ function update(element, {attributes, children}, before) {
 }
 
 // A log shows its end. While someone has scrolled back or selected some of it, it only grows.
+// If it can't, because its beginning has been dropped, it stands still and is marked as behind.
 function follow(element, [text]) {
   const selection = getSelection();
   const reading = element.scrollHeight - element.scrollTop - element.clientHeight > 8 ||
     !selection.isCollapsed && selection.containsNode(element, true);
-  if (reading && !text.startsWith(element.textContent)) return;
+  const behind = reading && !text.startsWith(element.textContent);
+  element.toggleAttribute('data-behind', behind);
+  if (behind) return;
   patch(element, [text]);
   if (!reading) element.scrollTop = element.scrollHeight;
 }

@@ -5,7 +5,7 @@ export const number = n => numbers.format(n);
 export const count = (n, noun) => `${number(n)} ${noun}${n === 1 ? '' : 's'}`;
 export const sum = (items, of) => items.reduce((total, item) => total + of(item), 0);
 export const pairs = table => Object.entries(table ?? {}).map(([key, value]) => `${key}=${value}`);
-export const sentence = text => text.charAt(0).toUpperCase() + text.slice(1) + (/[.?]$/.test(text) ? '' : '.');
+export const sentence = text => text.charAt(0).toUpperCase() + text.slice(1) + (/[.?…]$/.test(text) ? '' : '.');
 export const byName = new Intl.Collator('en', {numeric: true}).compare;
 
 export const clock = formatter({hour: '2-digit', minute: '2-digit', second: '2-digit'});
@@ -40,5 +40,10 @@ export function matches(filter, texts) {
   return (filter ?? '').toLowerCase().split(/\s+/).every(word => text.includes(word));
 }
 
+// The escape codes of ECMA-48: strings such as titles and links, control sequences such as colours, and the short ones.
+// Other control characters go too, but for tabs and the ends of lines.
+// eslint-disable-next-line no-control-regex
+const controls = /\x1b[\]PX^_][^\x07\x1b\n]*(?:\x07|\x1b\\)?|\x1b\[[0-?]*[ -/]*[@-~]?|\x1b[ -/]*[0-~]?|[\x00-\x08\x0b\x0c\x0e-\x1f\x7f]/g;
+
 // asShown is a log as a terminal would leave it: without escape codes, and with the last state of each progress bar.
-export const asShown = log => log.replace(/\x1b\[[0-?]*[ -/]*[@-~]/g, '').split('\n').map(line => line.split('\r').findLast(Boolean) ?? '').join('\n');
+export const asShown = log => log.replace(controls, '').split('\n').map(line => line.split('\r').findLast(Boolean) ?? '').join('\n');

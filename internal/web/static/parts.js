@@ -1,8 +1,7 @@
 // What the pages are made of.
-import {post} from './api.js';
-import {h, patch} from './dom.js';
+import {h} from './dom.js';
 import {number, sentence} from './format.js';
-import {adjust, here, refresh, route} from './route.js';
+import {adjust, here, route} from './route.js';
 
 // prose shows one of Lull's messages, whose commands are in backquotes.
 export const prose = text => text.split('`').map((part, i) => i % 2 ? h('code', null, part) : part);
@@ -42,9 +41,10 @@ export function progress({counts, tasks}) {
 }
 
 // table takes [title, classes, cell] for each column. The class wide hides one on a phone, and extra on a tablet too.
-export function table(items, attributes, columns) {
+// A table with another key is drawn anew, scrolled to its top.
+export function table(items, attributes, columns, key) {
   const shown = columns.filter(Boolean);
-  return h('div.scroll', null, h('table', null,
+  return h('div.scroll', {key}, h('table', null,
     h('thead', null, h('tr', null, shown.map(([title, classes]) => h('th', {key: title, scope: 'col', class: classes}, title)))),
     h('tbody', null, items.map(item => h('tr', attributes(item), shown.map(([title, classes, cell]) => h('td', {key: title, class: classes}, cell(item))))))));
 }
@@ -56,10 +56,13 @@ export function search(label) {
   });
 }
 
+// These parameters change what a list holds, so choosing one goes back to its first page.
+const filters = ['state', 'kind'];
+
 // choices sets a parameter. It takes [value, text, count] for each.
 export function choices(label, parameter, chosen, options) {
   return h('div.choices', {role: 'group', 'aria-label': label}, options.map(([value, text, n]) =>
-    h('a', {key: value, href: here({[parameter]: value, ...parameter === 'state' && {start: null}}), 'aria-current': value === (chosen ?? '') && 'true'},
+    h('a', {key: value, href: here({[parameter]: value, ...filters.includes(parameter) && {start: null, from: null}}), 'aria-current': value === (chosen ?? '') && 'true'},
       text, n !== undefined && [' ', h('small', null, number(n))])));
 }
 
@@ -69,45 +72,20 @@ export function stateChoices(states, counts) {
   return choices('State', 'state', chosen, [['', 'All'], ...states.filter(state => counts[state] || state === chosen).map(state => [state, state, counts[state] ?? 0])]);
 }
 
+export const kindChoices = counts => choices('Kind', 'kind', route().parameters.kind, [['', 'Batches', counts?.batch], ['run', 'Runs', counts?.run]]);
+
 export const workStates = ['running', 'queued', 'succeeded', 'failed', 'cancelled'];
 
 export function pager({previous, next}) {
-  const step = (text, start) => h('a.button', {href: here({start: start ?? route().parameters.start}), 'aria-disabled': start === null && 'true'}, text);
-  return (previous !== null || next !== null) && h('nav.pager', {'aria-label': 'More'}, step('Previous', previous), step('Next', next));
+  const step = (text, start) => h('a.button', {href: here(start === null ? {} : {start, from: null}), 'aria-disabled': start === null && 'true'}, text);
+  return (previous !== null || next !== null) && h('nav.pager', {'aria-label': 'More'}, step('First', previous === null ? null : 0), step('Previous', previous), step('Next', next));
 }
 
-let toastTimer;
-
-function toast(text, failed) {
-  const element = document.getElementById('toast');
-  element.className = failed ? 'failed' : '';
-  patch(element, prose(sentence(text)));
-  clearTimeout(toastTimer);
-  toastTimer = setTimeout(() => patch(element, []), failed ? 15000 : 5000);
-}
-
-function confirmed(question, verb) {
-  const dialog = document.querySelector('dialog');
-  patch(dialog, [h('p', {id: 'question'}, question), h('div.tools', null,
-    h('button', {onclick: () => dialog.close('no')}, 'Go back'), h('button.danger', {onclick: () => dialog.close('yes')}, verb))]);
-  dialog.returnValue = '';
-  dialog.showModal();
-  return new Promise(resolve => { dialog.onclose = () => resolve(dialog.returnValue === 'yes'); });
-}
-
-const underWay = new Set();
-
-// action is a button that changes something, after asking the question if there is one.
-export function action(text, path, {parameters, question, kind} = {}) {
-  return h('button', {
-    type: 'button', class: kind, 'aria-disabled': underWay.has(path) && 'true',
-    async onclick() {
-      if (underWay.has(path) || question && !await confirmed(question, text)) return;
-      underWay.add(path);
-      refresh();
-      await post(path, parameters).then(({message}) => toast(message), error => toast(error.status ? error.message : '`lull web` did not answer', true));
-      underWay.delete(path);
-      refresh();
-    },
-  }, text);
+// reasonList says what hosts have answered to a job that waits.
+export function reasonList(reasons = []) {
+  const named = 6;
+  const hosts = all => all.slice(0, named).join(', ') + (all.length > named ? ` and ${all.length - named} more` : '');
+  return reasons.length > 0 && h('ul.reasons', null, reasons.map(r => h('li', null,
+    r.hosts.length > 1 && 'Each of ', h('strong', {title: r.hosts.join(', ')}, hosts(r.hosts)), ' ', prose(r.text),
+    r.remedy && h('small.remark', null, 'To change that: ', prose(r.remedy)))));
 }

@@ -1,11 +1,15 @@
+import {action} from '../actions.js';
 import {get} from '../api.js';
 import {h} from '../dom.js';
 import {bytes, duration, number, sum} from '../format.js';
-import {action, badge, details, empty, gauge, heading, meter, notice, prose, section, table} from '../parts.js';
+import {badge, details, empty, gauge, heading, meter, notice, prose, section, table} from '../parts.js';
 import {refresh} from '../route.js';
 
 const lengths = [['', 'until I resume'], ['30m', 'for 30 minutes'], ['2h', 'for 2 hours'], ['8h', 'for 8 hours'], ['24h', 'for a day']];
 let length = '';
+
+// A machine that never lends has the state busy, and only its summary tells it from one that is.
+const stateOf = ({state, summary}) => state === 'busy' && /^\S+ lends nothing: /.test(summary) ? 'not lending' : state;
 
 function controls({policy}) {
   const paused = policy.state === 'paused';
@@ -60,7 +64,7 @@ export default {
   load: () => get('owner'),
   view: machine => [
     heading('This machine', controls(machine)),
-    h('p.standing', null, badge(machine.policy.state), h('span', null, prose(machine.policy.summary))),
+    h('p.standing', null, badge(stateOf(machine.policy)), h('span', null, prose(machine.policy.summary))),
     notice(machine.policy.trouble),
     guestList(machine.guests),
     h('div.split', null, overhead(machine.overhead), lentList(machine.lent)),
