@@ -21,6 +21,11 @@ export function toast(text, kind = '') {
 
 const underWay = new Set();
 
+// On another page, what came of a change would seem to be about something else.
+export function dismissOutcome() {
+  if (underWay.size === 0) toast('');
+}
+
 // change returns why it failed, if it did.
 async function change(text, path, parameters) {
   underWay.add(path);

@@ -1,5 +1,6 @@
 // Keeps the page that the address names up to date. A page has a title, a load that
 // fetches its data, a view of that, and an interval between loads.
+import {dismissOutcome} from './actions.js';
 import {takeToken} from './api.js';
 import {keepingFocus, patch} from './dom.js';
 import {sentence} from './format.js';
@@ -32,6 +33,7 @@ function show(at) {
   const page = pageAt(at);
   const trouble = failure ? explain(failure) : slow && 'The node is slow to answer.';
   patch(banner, trouble && prose(trouble + (data ? ' What you see is from before; this page keeps trying.' : '')));
+  banner.classList.toggle('slow', slow && !failure);
   const state = frozen ? 'Stopped' : failure && ![400, 404, 409].includes(failure.status) ? 'Offline' : slow ? 'Waiting' : 'Live';
   patch(live, [state]);
   live.className = state.toLowerCase();
@@ -48,6 +50,7 @@ async function update() {
   if (at.path !== path) {
     if (path !== undefined) main.focus({preventScroll: true});
     [path, data, failure] = [at.path];
+    dismissOutcome();
     main.replaceChildren();
     scrollTo(0, 0);
     for (const link of document.querySelectorAll('header nav a')) link.ariaCurrent = link.hash === `#/${at.page}` ? 'page' : null;

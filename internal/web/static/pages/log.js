@@ -1,7 +1,7 @@
 // The log on a job's page: of one task, or of all the tasks that are listed beside it.
 import {attempt} from '../api.js';
 import {h} from '../dom.js';
-import {asShown, bytes, duration, number} from '../format.js';
+import {asShown, bytes, duration} from '../format.js';
 import {choices, empty, notice, prose} from '../parts.js';
 import {here, refresh} from '../route.js';
 
@@ -12,7 +12,7 @@ export const remarks = t => [t.frozen && `frozen: ${t.frozen}`, t.checkpoint && 
 export function usage(t) {
   return t?.node && [
     `On ${t.node}`, t.attempts > 1 && `attempt ${t.attempts}`, t.ending && `${t.ending} with code ${t.exit_code}`,
-    t.used_cpus !== undefined && `using ${number(t.used_cpus)} CPUs and ${bytes(t.used_memory)}`,
+    t.used_cpus !== undefined && `using ${t.used_cpus.toFixed(2)} CPUs and ${bytes(t.used_memory)}`,
     (t.ending || t.cpu_seconds > 0) && `${duration(t.cpu_seconds)} of CPU`, t.peak_memory > 0 && `${bytes(t.peak_memory)} at most`, remarks(t),
   ].filter(Boolean).join(', ');
 }
