@@ -77,3 +77,27 @@ func (b *browser) click(selector, text string) {
 	b.shows(selector, text)
 	b.do(chromedp.Click(chromedp.JSPath(fmt.Sprintf("[...document.querySelectorAll(%q)].find(e => e.textContent.includes(%q))", selector, text))))
 }
+
+// press types on the keyboard. Unlike setting a field's value, that goes through the page's handlers.
+func (b *browser) press(keys string) {
+	b.t.Helper()
+	b.do(chromedp.KeyEvent(keys))
+}
+
+// focusIs waits until the element with the focus matches a selector and has that text.
+func (b *browser) focusIs(selector, text string) {
+	b.t.Helper()
+	b.until("document.activeElement.matches(%q) && document.activeElement.textContent.includes(%q)", selector, text)
+}
+
+// text returns that of the first element that a selector finds.
+func (b *browser) text(selector string) string {
+	b.t.Helper()
+	return b.eval("document.querySelector(%q)?.textContent", selector)
+}
+
+// visit goes to a page of the dashboard that is open.
+func (b *browser) visit(page string) {
+	b.t.Helper()
+	b.eval("location.hash = %q", "#/"+page)
+}

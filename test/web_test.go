@@ -85,6 +85,20 @@ func TestWebGuards(t *testing.T) {
 		{400, "POST /api/owner/pause?for=-1h", nil},
 		{400, "GET /api/jobs?state=asleep", nil},
 		{400, "GET /api/jobs/none/tasks?start=-1", nil},
+		{400, "GET /api/jobs?kind=service", nil},
+		{400, "GET /api/usage?since=soon", nil},
+		{400, "GET /api/jobs/none/logs?stream=stdin", nil},
+		{400, "POST /api/jobs/none/fetch", nil},
+		{400, "POST /api/jobs/none/retry?same=perhaps", nil},
+		{400, "POST /api/jobs/none/retry?flags=--wait", nil},
+		{400, "POST /api/jobs/none/retry?flags=--help", nil},
+		{400, "POST /api/jobs/none/retry?flags=-h", nil},
+		{400, "POST /api/jobs/none/retry?flags=--memory", nil},
+		{400, "POST /api/jobs/none/retry?flags=--unheard-of", nil},
+		{400, "POST /api/jobs/none/retry?flags=--same+other", nil},
+		{400, "POST /api/jobs/none/retry?flags=--+other", nil},
+		{400, "POST /api/jobs/none/retry?flags=--env+'A=b", nil},
+		{409, "POST /api/jobs/--help/retry", nil},
 		{409, "GET /api/jobs/none", nil},
 	} {
 		method, path, _ := strings.Cut(c.request, " ")
@@ -144,6 +158,7 @@ func TestWebPagesThroughALargeJob(t *testing.T) {
 	if chart.Detailed || len(chart.Lanes) != 1 || chart.Lanes[0].Host != "bob" || slices.Max(chart.Lanes[0].Busy) == 0 || len(chart.Lanes[0].Failures) == 0 {
 		t.Errorf("the timeline is %+v", chart)
 	}
+	equal(t, "logs on a page", len(fetched[struct{ Logs []struct{} }](d, "jobs/"+job+"/logs?state=failed").Logs), 50)
 	_, said, _ := d.ask(http.MethodPost, "/api/jobs/"+job+"/retry")
 	contains(t, said, "queued 110 tasks again")
 	ada.lull("wait", job).exits(1)
@@ -160,6 +175,7 @@ func TestWebPagesThroughALargeJob(t *testing.T) {
 			return strings.HasSuffix(log.Text, "\n300000\n") && len(log.Text) == 64<<10 && log.Skipped+len(log.Text) == 1988895
 		})
 	}
+	equal(t, "the ends of both", fmt.Sprint(fetched[struct{ Logs []struct{ Task, Skipped int } }](d, "jobs/"+job+"/logs").Logs), "[{1 1984799} {2 1984799}]")
 	ada.lull("cancel", job).ok()
 }
 
@@ -193,17 +209,17 @@ func TestWebInABrowser(t *testing.T) {
 	// A job appears by itself, and updates leave the filter's focus alone.
 	b.click("header a", "Jobs")
 	b.shows("main", "You have no jobs")
-	b.eval("dispatchEvent(new KeyboardEvent('keydown', {key: '/'}))") // KeyEvent would type it too
-	b.do(chromedp.KeyEvent("onerror"))
+	b.do(chromedp.KeyEvent("/", chromedp.KeyModifiers(chromedp.ModifierAlt))) // without a modifier, chromedp types a key even if the page has taken it
+	b.press("onerror")
 	stuck := ada.lull("submit", "--cpus", "64", "true").ok()
 	ada.write("items", markup+"\n")
-	job := ada.lull("submit", "--name", markup, "--hold", "--each-line", "items", "--", "sh", "-c", `echo "$0"; printf '10%%\r\033[31moops\033[0m\r\n' >&2; while sleep 0.2; do echo more; done`, "{}").ok()
+	job := ada.lull("submit", "--name", markup, "--hold", "--each-line", "items", "--", "sh", "-c", `echo "$0"; printf '10%%\r\033]0;title\007\033[31m\033]8;;file:///x\033\\oops\033(B\033[0m\r\n' >&2; while sleep 0.2; do echo more; done`, "{}").ok()
 	b.shows("main td", markup, "held")
 	equal(t, "the filter", b.eval("[document.activeElement.value, document.querySelectorAll('tbody tr').length]"), "onerror,1")
 	asText()
 
 	b.click("main td a", markup)
-	b.shows("[aria-label='Why it waits']", "--hold")
+	b.shows("[aria-label='Why it waits']", "It is held")
 	b.click("main button", "Start")
 	b.shows("pre", markup)
 	b.shows(".lane", "ada")
@@ -238,10 +254,11 @@ func TestWebInABrowser(t *testing.T) {
 	b.click("dialog button", "Cancel job")
 	b.shows(".title", "cancelled")
 	b.click("main button", "Retry")
+	b.click("dialog button", "Retry")
 	b.shows(".title", "running")
 
 	b.do(chromedp.EmulateViewport(390, 800))
-	for _, page := range []string{"pool", "jobs", "timeline", "services", "owner", "jobs/" + job} {
+	for _, page := range []string{"pool", "jobs", "timeline", "services", "usage", "owner", "jobs/" + job} {
 		b.eval("(document.querySelector('main').replaceChildren(), location.hash = %q)", "#/"+page)
 		b.until("!!document.querySelector('h1')")
 		equal(t, page+" is wider than a phone", b.eval("document.documentElement.scrollWidth > innerWidth"), "false")
