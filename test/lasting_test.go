@@ -123,4 +123,6 @@ func TestAPipelineWithLocalStagesInAFullPool(t *testing.T) {
 	newNode(t, "bob").join(ada, "--cpus", "1")
 	// Each run has more to write than pipes and buffers hold, so none can end before the next has started.
 	equal(t, "bytes", ada.sh("lull run head -c 40M /dev/zero | cat | (tr '\\0' x | cat) | lull run cat | cat | lull run wc -c").ok(), fmt.Sprint(40<<20))
+	equal(t, "side by side", ada.sh("bash -c 'paste <(lull run seq 3000000) <(lull run seq 3000000) | tail -n 1'").ok(), "3000000\t3000000")
+	equal(t, "in a loop", ada.sh("lull run seq 3000000 | { read x; lull run echo $x </dev/null; cat >/dev/null; }").ok(), "1")
 }

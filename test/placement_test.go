@@ -60,7 +60,7 @@ func TestRequireAndRank(t *testing.T) {
 	ada.lull("submit", "--require", "host.labels.rak == 1", "true").fails(1, "column", "host.labels.rack")
 	ada.lull("submit", "--fact", "size=3", "--rank", "job.facts.sise", "true").fails(1, "column", "job.facts.size")
 	ada.lull("submit", "--mapper", "fastets", "true").fails(2, "did you mean fastest")
-	equal(t, "jobs", len(decode[[]jobStatus](ada.lull("jobs", "--json"))), 0)
+	equal(t, "jobs", strings.Count(ada.lull("jobs", "--json").ok(), `"id"`)-strings.Count(ada.lull("jobs", "--json").ok(), `"run"`), 0)
 
 	job := ada.submit("--require", `host.labels.licence == "matlab"`, "-c", whereAmI)
 	newNode(t, "di").join(ada, "--label", "licence=matlab")

@@ -3,6 +3,7 @@
 package test
 
 import (
+	"fmt"
 	"strings"
 	"testing"
 )
@@ -89,4 +90,53 @@ func TestRetryReadsAScriptAgain(t *testing.T) {
 	contains(t, ada.lull("retry", "--wait", job).exits(0).stderr, "; job.sh has changed")
 	equal(t, "its output", ada.read("out"), "one 2 "+job+"\n")
 	contains(t, ada.commandLine(job), "&& lull submit -f job.sh -- one")
+}
+
+func TestRetryTakesItsFailureOutOfAFileThatOthersAddedTo(t *testing.T) {
+	t.Parallel()
+	ada, _ := newPair(t)
+	ada.write("rows", "header\n")
+	ada.write("a.sh", "echo old $1 >>rows; test $1 = 1")
+	job := strings.TrimSpace(ada.lull("submit", "--wait", "--array", "1-2", "sh", "a.sh", "{}").exits(1).stdout)
+	ada.sh("echo other >>rows").ok()
+	ada.write("a.sh", "echo new $1 >>rows")
+	ada.lull("retry", "--wait", job).exits(0)
+	equal(t, "rows", ada.read("rows"), "header\nold 1\nother\nnew 2\n")
+}
+
+func TestRetryReadsAJobFileAgain(t *testing.T) {
+	t.Parallel()
+	ada, _ := newPair(t)
+	ada.write("list", "a\n")
+	file := func(mode string) {
+		ada.write("job.toml", fmt.Sprintf("each_line = \"list\"\nenv = {MODE = %q}\ncommand = 'echo {} $MODE $SIZE; test $MODE = good'\n", mode))
+		ada.write("graph.toml", fmt.Sprintf("[jobs.first]\ncommand = 'test %s = good'\n[jobs.second]\nafter = ['first']\ncommand = 'echo %[1]s'\n", mode))
+	}
+	file("bad")
+	job := strings.TrimSpace(ada.lull("submit", "--wait", "-f", "job.toml", "--env", "SIZE=1").exits(1).stdout)
+	ada.lull("submit", "--wait", "-f", "graph.toml").exits(1)
+	file("good")
+	ada.write("list", "b\n")
+	ada.lull("retry", "--same", "--wait", "--env", "SIZE=2", job).exits(1)
+	contains(t, ada.lull("retry", "--wait", job).exits(0).stderr, "job.toml", "keeps its tasks")
+	equal(t, "what it saw", ada.logs(job), "a good 2\n")
+	ada.lull("retry", "first").exits(0)
+	ada.lull("wait", "second").ok()
+	equal(t, "what the dependent ran", ada.logs("second"), "good\n")
+}
+
+func TestACopyOfOutputsFollowsTheTask(t *testing.T) {
+	t.Parallel()
+	ada, _ := newPair(t)
+	job := ada.submit("-c", "echo x >part.tmp; echo ready; until test -e go; do sleep 0.05; done; rm go; mv part.tmp part.csv")
+	eventually(t, "it has written", func() bool { return ada.logs(job) != "" })
+	ada.lull("fetch", job, "--to", ".").fails(1, "another directory")
+	ada.write("file", "")
+	ada.lull("fetch", job, "--to", "file").fails(1, "it is a file")
+	ada.lull("fetch", job, "--to", "../look").ok()
+	equal(t, "the first copy", ada.sh("ls ../look").ok(), "part.tmp")
+	ada.lull("exec", job, "touch", "go")
+	ada.lull("wait", job).ok()
+	ada.lull("fetch", job, "--to", "../look").ok()
+	equal(t, "the second", ada.sh("ls ../look").ok(), "part.csv")
 }

@@ -34,7 +34,7 @@ func TestWebMendsAJob(t *testing.T) {
 	b.visit("jobs/" + job)
 	b.shows("pre", "broke 2")
 	b.shows(".copyable code", "lull submit --name sweep --array 1-4 --memory 100M -- ./fit")
-	b.shows("[aria-label=Details] dd", "--memory 100 MiB")
+	b.shows("[aria-label=Details] dd", "--memory 100MiB")
 	b.click(".copyable button", "Copy")
 	b.shows("#toast", "Copied")
 	b.click(".output a", "All tasks")
@@ -51,7 +51,7 @@ func TestWebMendsAJob(t *testing.T) {
 	b.click("dialog button", "Retry")
 	b.shows("#toast", "Queued 2 tasks again")
 	b.shows("pre", "2: broke 2 a b/$(id)\n")
-	b.shows("[aria-label=Details] dd", "--memory 200 MiB")
+	b.shows("[aria-label=Details] dd", "--memory 200MiB")
 	ada.lull("wait", job).exits(1)
 	b.shows(".title", "failed")
 

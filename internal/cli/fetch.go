@@ -56,6 +56,9 @@ func fetchRequest(job string, outs []string, to string) (*pb.FetchRequest, error
 		if err != nil {
 			return nil, fmt.Errorf("--to %s: %w", to, err)
 		}
+		if info, err := os.Stat(real); err == nil && !info.IsDir() {
+			return nil, fmt.Errorf("--to %s: it is a file; name a directory, which need not exist", to)
+		}
 		request.To = []byte(real)
 	}
 	return request, nil

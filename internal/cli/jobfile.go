@@ -16,6 +16,7 @@ import (
 	"github.com/lullpool/lull/internal/spec/jobfile"
 	"github.com/lullpool/lull/internal/spec/jobtoml"
 	"github.com/lullpool/lull/internal/spec/slurm"
+	"github.com/lullpool/lull/internal/wire/pb"
 )
 
 // A job file is read as values for submit's flags, so the same parsers fill in a spec.Job for each of its jobs.
@@ -170,9 +171,13 @@ func (j *jobSet) describeTOML(text string, args []string) error {
 	if err != nil {
 		return err
 	}
+	from := source{flags: j.typed, args: args}
+	if j.flags.file != "-" {
+		from.path = j.flags.file
+	}
 	j.graph = len(file.Jobs) > 0
 	if !j.graph {
-		s, err := describeEntry(jobfile.Override(file.Settings, j.typed), nil, slices.Concat(file.Command, args), file.Command != nil)
+		s, err := describeFrom(file, from, nil, nil)
 		j.jobs, j.written = []*submitFlags{s}, []*submitFlags{s}
 		return err
 	}
@@ -185,11 +190,9 @@ func (j *jobSet) describeTOML(text string, args []string) error {
 	}
 	described := map[string]*submitFlags{}
 	for _, job := range order {
-		// A job's own edges stay, whatever the whole graph waits for.
-		own, edges := []jobfile.Setting{{Flag: "name", Value: job.Name, Line: job.Line, As: "its name"}}, []jobfile.Setting(nil)
+		var edges []jobfile.Setting // these stay, whatever the whole graph waits for
 		for _, setting := range job.Settings {
 			if !setting.Refers() {
-				own = append(own, setting)
 				continue
 			}
 			for _, setting.Value = range jobfile.Names(setting.Value) {
@@ -199,13 +202,8 @@ func (j *jobSet) describeTOML(text string, args []string) error {
 				edges = append(edges, setting)
 			}
 		}
-		command, shared := job.Command, file.Settings
-		if command != nil {
-			shared = slices.DeleteFunc(slices.Clone(shared), func(s jobfile.Setting) bool { return s.Flag == "shell" })
-		} else if !slices.ContainsFunc(own, func(s jobfile.Setting) bool { return s.Flag == "shell" }) {
-			command = file.Command
-		}
-		s, err := describeEntry(append(jobfile.Override(jobfile.Override(shared, own), j.typed), edges...), shared, command, command != nil)
+		from.job = job.Name
+		s, err := describeFrom(file, from, edges, nil)
 		if err != nil {
 			return fmt.Errorf("job %s: %w", job.Name, err)
 		}
@@ -217,10 +215,32 @@ func (j *jobSet) describeTOML(text string, args []string) error {
 	return nil
 }
 
+// describeFrom describes the job of a job.toml that from names. again is its last request, in a retry.
+func describeFrom(file *jobtoml.Document, from source, edges []jobfile.Setting, again *pb.BatchRequest) (*submitFlags, error) {
+	l := layers{source: from, again: again}
+	if from.job == "" && len(file.Jobs) == 0 {
+		return describeEntry(l, jobfile.Override(file.Settings, from.flags), nil, slices.Concat(file.Command, from.args), file.Command != nil)
+	}
+	for _, job := range file.Jobs {
+		if job.Name != from.job {
+			continue
+		}
+		own := slices.DeleteFunc(slices.Clone(job.Settings), jobfile.Setting.Refers)
+		own = slices.Insert(own, 0, jobfile.Setting{Flag: "name", Value: job.Name, Line: job.Line, As: "its name"})
+		command, shared := job.Command, file.Settings
+		if command != nil {
+			shared = slices.DeleteFunc(slices.Clone(shared), func(s jobfile.Setting) bool { return s.Flag == "shell" })
+		} else if !slices.ContainsFunc(own, func(s jobfile.Setting) bool { return s.Flag == "shell" }) {
+			command = file.Command
+		}
+		return describeEntry(l, append(jobfile.Override(jobfile.Override(shared, own), from.flags), edges...), shared, command, command != nil)
+	}
+	return nil, errors.New("it no longer has this job; submit it again, or add --same")
+}
+
 // describeEntry describes one job of a job.toml. Beside a file key, its command is the script's arguments.
 // Those of its settings that are also in shared are a graph's defaults.
-func describeEntry(settings, shared []jobfile.Setting, args []string, hasCommand bool) (s *submitFlags, err error) {
-	var l layers
+func describeEntry(l layers, settings, shared []jobfile.Setting, args []string, hasCommand bool) (s *submitFlags, err error) {
 	isShared := make(map[jobfile.Setting]bool, len(shared))
 	for _, setting := range shared {
 		isShared[setting] = true
@@ -263,6 +283,9 @@ func describeEntry(settings, shared []jobfile.Setting, args []string, hasCommand
 		return nil, errors.New(`there is no command to run; add command = ["program", "argument"], or command = "a shell line"`)
 	case len(args) == 1 && strings.Contains(args[0], " ") && isShellLine(args):
 		return nil, fmt.Errorf("%q is not a program; for a shell line, leave the brackets out", args[0])
+	}
+	if s.typed.source = l.source; l.again != nil {
+		s.repeat(l.again)
 	}
 	return s, s.describe(args)
 }

@@ -17,6 +17,7 @@ import (
 	"github.com/lullpool/lull/internal/core/model"
 	"github.com/lullpool/lull/internal/spec"
 	"github.com/lullpool/lull/internal/spec/jobfile"
+	"github.com/lullpool/lull/internal/spec/jobtoml"
 	"github.com/lullpool/lull/internal/wire"
 	"github.com/lullpool/lull/internal/wire/pb"
 )
@@ -77,27 +78,25 @@ func retry(ctx context.Context, c *client.Client, ref *pb.JobRef, same bool, giv
 	if err != nil {
 		return err
 	}
-	request := &pb.RetryRequest{Job: ref, Same: same}
-	var changed []string
-	switch {
-	case len(given) > 0 && old.GetTyped() == nil:
+	if len(given) > 0 && old.GetTyped() == nil {
 		return fmt.Errorf("job %s takes no flags, as it was not made by `lull submit` of this version on this node; submit it again", ref.GetId())
-	case len(given) > 0 || !same && len(old.GetTyped().GetScript()) > 0:
-		s, err := describeAgain(old, given, same)
-		if err != nil {
-			return err
-		}
-		request.Amended = slices.DeleteFunc([]*pb.BatchRequest{s.described.Job, s.described.Finally}, func(r *pb.BatchRequest) bool { return r == nil })
-		if !bytes.Equal(scriptOf(s.described.Job), scriptOf(old)) {
-			changed = []string{s.typed.script}
-		}
+	}
+	request := &pb.RetryRequest{Job: ref, Same: same}
+	changed, err := amend(request, old, given)
+	if err != nil {
+		return err
+	}
+	if err := amendDependents(ctx, c, request); err != nil {
+		return err
 	}
 	r, err := c.Work.Retry(ctx, request)
 	if err != nil {
 		return err
 	}
 	for _, path := range wire.Strings(r.GetChanged()) {
-		if len(changed) == 0 || filepath.Clean(changed[0]) != path {
+		if slices.ContainsFunc(typedOf(old.GetTyped()).flags, func(s jobfile.Setting) bool { return s.Flag == "each-line" && filepath.Clean(s.Value) == path }) {
+			notice("%s has changed, but a job keeps its tasks; submit it again for the new list", wire.Text(path))
+		} else if len(changed) == 0 || filepath.Clean(changed[0]) != path {
 			changed = append(changed, path)
 		}
 	}
@@ -105,6 +104,42 @@ func retry(ctx context.Context, c *client.Client, ref *pb.JobRef, same bool, giv
 		notice("%s", line)
 	}
 	notice("%s", retried(r, ref.GetId(), changed, !same && !old.GetRequest().GetLive() && old.GetRequest() != nil))
+	return nil
+}
+
+// amend adds a job to a retry's request if it has new flags, or came from a file, which is read again. It returns a Slurm script that has changed.
+func amend(request *pb.RetryRequest, old *pb.BatchRequest, given []jobfile.Setting) (changed []string, err error) {
+	if t := typedOf(old.GetTyped()); len(given) == 0 && (request.GetSame() || t.script == "" && t.source.path == "") {
+		return nil, nil
+	}
+	s, err := describeAgain(old, given, request.GetSame())
+	if err != nil {
+		return nil, err
+	}
+	if request.Amended = append(request.Amended, s.described.Job); s.described.Finally != nil {
+		request.Amended = append(request.Amended, s.described.Finally)
+	}
+	if !bytes.Equal(scriptOf(s.described.Job), scriptOf(old)) {
+		changed = []string{s.typed.script}
+	}
+	return changed, nil
+}
+
+// amendDependents amends the jobs that a retry would revive with its own.
+func amendDependents(ctx context.Context, c *client.Client, request *pb.RetryRequest) error {
+	plan, err := c.Work.Retry(ctx, &pb.RetryRequest{Job: request.GetJob(), Preview: true})
+	if err != nil || len(plan.GetJobs()) == 0 {
+		return err
+	}
+	for _, id := range plan.GetJobs()[1:] {
+		old, err := c.Work.Requested(ctx, jobRef(id))
+		if err == nil {
+			_, err = amend(request, old, nil)
+		}
+		if err != nil {
+			return fmt.Errorf("job %s, which waits for it: %w", id, err)
+		}
+	}
 	return nil
 }
 
@@ -133,7 +168,7 @@ func retried(r *pb.Retried, job string, changed []string, compared bool) string 
 	return line
 }
 
-// describeAgain describes a job as it was typed, with more flags. Unless same is set, a Slurm script is read again, directives and all.
+// describeAgain describes a job as it was typed, with more flags. Unless same is set, its job.toml or Slurm script is read again.
 func describeAgain(old *pb.BatchRequest, given []jobfile.Setting, same bool) (s *submitFlags, err error) {
 	t := typedOf(old.GetTyped())
 	given = slices.Clone(given)
@@ -155,8 +190,14 @@ func describeAgain(old *pb.BatchRequest, given []jobfile.Setting, same bool) (s 
 	}
 	defer back()
 	settings := jobfile.Override(t.flags, given)
-	if t.script == "" {
+	t.source.flags = jobfile.Override(t.source.flags, given)
+	if t.source.path != "" && !same {
+		if s, err = readAgain(t, old); err != nil {
+			err = fmt.Errorf("%s: %w", t.source.path, err)
+		}
+	} else if t.script == "" {
 		if s, err = apply(settings); err == nil {
+			s.typed.source = t.source
 			s.repeat(old)
 			err = s.describe(t.args)
 		}
@@ -167,7 +208,7 @@ func describeAgain(old *pb.BatchRequest, given []jobfile.Setting, same bool) (s 
 				return nil, fmt.Errorf("%s can't be read; put it back, or add --same", t.script)
 			}
 		}
-		if s, err = describeScript(t.script, text, layers{defaults: t.defaults, sbatch: t.sbatch, over: settings, again: old}, t.args); err != nil {
+		if s, err = describeScript(t.script, text, layers{defaults: t.defaults, sbatch: t.sbatch, over: settings, again: old, source: t.source}, t.args); err != nil {
 			err = fmt.Errorf("%s: %w", t.script, err)
 		}
 	}
@@ -175,6 +216,23 @@ func describeAgain(old *pb.BatchRequest, given []jobfile.Setting, same bool) (s 
 		return nil, err
 	}
 	return s, keepTasks(s.described, old)
+}
+
+// readAgain describes a job from its job.toml as that is now.
+func readAgain(t typed, old *pb.BatchRequest) (*submitFlags, error) {
+	text, err := readJobFile(t.source.path)
+	if err != nil {
+		return nil, errors.New("it can't be read; put it back, or add --same")
+	}
+	file, err := jobtoml.Parse(text, fileKeys())
+	if err != nil {
+		return nil, err
+	}
+	if slices.ContainsFunc(t.source.flags, func(s jobfile.Setting) bool { return s.Flag == "shell" }) && len(file.Jobs) == 0 {
+		file.Command = nil // a retry's -c has taken its place
+	}
+	edges := slices.DeleteFunc(slices.Clone(t.flags), func(s jobfile.Setting) bool { return !s.Refers() || t.source.job == "" })
+	return describeFrom(file, t.source, edges, old)
 }
 
 // repeat gives a job the ID and the variables that it had. Its list is on its home, so one item stands in for that.
@@ -195,9 +253,12 @@ func (s *submitFlags) repeat(old *pb.BatchRequest) {
 func keepTasks(s *spec.Submission, old *pb.BatchRequest) error {
 	r, was := s.Job.GetRequest(), old.GetRequest()
 	if r.GetCommand().GetListed() {
+		if !slices.EqualFunc(r.GetCommand().GetArgv(), was.GetCommand().GetArgv(), bytes.Equal) && len(s.Job.GetTyped().GetSource().GetPath()) > 0 {
+			return errors.New("a retry can't change the command of a job with a list; submit it again, or add --same")
+		}
 		r.Command.Argv, s.Job.Sample, s.Job.Named, s.Job.Batch.Tasks = was.GetCommand().GetArgv(), old.GetSample(), old.GetNamed(), old.GetBatch().GetTasks()
 	}
-	if !slices.Equal(wire.Command(r.GetCommand()).Array, wire.Command(was.GetCommand()).Array) || r.GetGang().GetLeast() != was.GetGang().GetLeast() ||
+	if r.GetCommand().GetListed() != was.GetCommand().GetListed() || !slices.Equal(wire.Command(r.GetCommand()).Array, wire.Command(was.GetCommand()).Array) || r.GetGang().GetLeast() != was.GetGang().GetLeast() ||
 		!bytes.Equal(r.GetDir(), was.GetDir()) || r.GetLive() != was.GetLive() || !slices.EqualFunc(s.Job.GetAppend(), old.GetAppend(), bytes.Equal) {
 		return errors.New("that would give the job other tasks, hosts or places for its outputs; submit it again, or add --same")
 	}

@@ -28,6 +28,7 @@ type layers struct {
 	sbatch   []string          // options, which replace directives
 	over     []jobfile.Setting // and these replace all
 	again    *pb.BatchRequest  // the job's last request, in a retry
+	source   source
 }
 
 // describeScript describes the job of a Slurm script.
@@ -48,7 +49,7 @@ func describeScript(path, text string, l layers, args []string) (*submitFlags, e
 	}
 	t := &s.Job
 	t.ID, t.Script = spec.NewScriptID(), &spec.Script{Script: parsed, Path: path}
-	s.typed = typed{flags: l.over, args: args, script: path, defaults: l.defaults, sbatch: l.sbatch}
+	s.typed = typed{flags: l.over, args: args, script: path, defaults: l.defaults, sbatch: l.sbatch, source: l.source}
 	if l.again != nil {
 		s.repeat(l.again)
 	}

@@ -19,6 +19,15 @@ type typed struct {
 	script   string
 	defaults []jobfile.Setting
 	sbatch   []string
+
+	source source
+}
+
+// source is the job.toml that a job came from, and what was given beside it. It has no path if there was none, or it was stdin.
+type source struct {
+	path, job string // job is its name, in a graph
+	flags     []jobfile.Setting
+	args      []string
 }
 
 func (t *typed) encode() *pb.Typed {
@@ -26,6 +35,7 @@ func (t *typed) encode() *pb.Typed {
 	return &pb.Typed{
 		Dir: []byte(t.dir), Flags: wire.Each(t.flags, encode), Args: wire.Raw(t.args),
 		Script: []byte(t.script), Defaults: wire.Each(t.defaults, encode), Sbatch: wire.Raw(t.sbatch),
+		Source: &pb.Source{Path: []byte(t.source.path), Job: t.source.job, Flags: wire.Each(t.source.flags, encode), Args: wire.Raw(t.source.args)},
 	}
 }
 
@@ -34,8 +44,10 @@ func typedOf(t *pb.Typed) typed {
 		name, value, _ := strings.Cut(string(pair), "=")
 		return jobfile.Setting{Flag: name, Value: value, As: "--" + name}
 	}
+	from := t.GetSource()
 	return typed{
-		dir: string(t.GetDir()), flags: wire.Each(t.GetFlags(), decode), args: wire.Strings(t.GetArgs()),
+		source: source{string(from.GetPath()), from.GetJob(), wire.Each(from.GetFlags(), decode), wire.Strings(from.GetArgs())},
+		dir:    string(t.GetDir()), flags: wire.Each(t.GetFlags(), decode), args: wire.Strings(t.GetArgs()),
 		script: string(t.GetScript()), defaults: wire.Each(t.GetDefaults(), decode), sbatch: wire.Strings(t.GetSbatch()),
 	}
 }

@@ -88,7 +88,7 @@ func (j Job) Standing() string {
 	switch {
 	case j.HomeDown && j.Ended.IsZero():
 		return "unknown"
-	case j.Held:
+	case j.Held && j.Ended.IsZero():
 		return "held"
 	}
 	return j.State

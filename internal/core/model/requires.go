@@ -19,7 +19,7 @@ func (j *Job) Requires() (flags []string) {
 	add(ranks > 1, "tasks-per-node", ranks)
 	add(needs.CPUs == AllCPUs, "cpus", "all")
 	add(needs.CPUs > 0, "cpus", needs.CPUs/ranks)
-	add(needs.Memory > 0, "memory", needs.Memory/Bytes(ranks))
+	add(needs.Memory > 0, "memory", strings.ReplaceAll((needs.Memory/Bytes(ranks)).String(), " ", ""))
 	add(needs.GPUs > 0, "gpus", needs.GPUs/ranks)
 	add(j.Command.Time > 0, "time", Brief(j.Command.Time))
 	add(needs.Exclusive, "exclusive", "")

@@ -123,3 +123,16 @@ func findPart(added, part []byte) int {
 	}
 	return -1
 }
+
+// Additions returns the parts that a result's changes add to files without --append.
+func (m Merger) Additions(changes model.Manifest) (parts []Part, err error) {
+	changes, _ = SplitAdditions(changes, m.Append)
+	for _, e := range changes.Entries {
+		if base, adds, err := m.adds(changes, e); err != nil {
+			return nil, err
+		} else if adds {
+			parts = append(parts, Part{Entry: e, From: base.Content.Size})
+		}
+	}
+	return parts, nil
+}

@@ -49,7 +49,7 @@ func (s *Origin) Retry(ctx context.Context, r *pb.RetryRequest) (*pb.Retried, er
 		t.ref.Id = string(closing)
 		plan, err = home.Retry(ctx, &pb.Revival{Job: t.ref, Preview: true})
 	}
-	if err != nil || len(plan.GetJobs()) == 0 {
+	if err != nil || len(plan.GetJobs()) == 0 || r.GetPreview() {
 		return plan, s.Deliveries.Explain(t.home, err)
 	}
 	var changed, notices []string
@@ -76,9 +76,23 @@ func (s *Origin) Retry(ctx context.Context, r *pb.RetryRequest) (*pb.Retried, er
 			job.Kick()
 		}
 	}
+	notices = append(notices, s.doubts(ctx, t)...)
 	named := min(len(changed), namedChanges)
 	retried.Changed, retried.MoreChanged, retried.Notices = wire.Raw(changed[:named]), uint32(len(changed)-named), wire.Each(notices, wire.Text)
 	return retried, nil
+}
+
+// doubts says what will keep a job that has just been retried from starting.
+func (s *Origin) doubts(ctx context.Context, t target) []string {
+	home := s.Forwarder.jobsOn(t.home)
+	if st, _ := home.Status(ctx, t.ref); st.GetHeld() { // advice can be done without
+		return []string{fmt.Sprintf("job %s is held until `lull start %[1]s`", st.GetId())}
+	}
+	reply, _ := home.Why(ctx, t.ref)
+	if why := wire.Why(reply); why.Hopeless() {
+		return []string{"no known host can run it: " + why.Line()}
+	}
+	return nil
 }
 
 // revision is one job on its way to a retry.
@@ -86,6 +100,7 @@ type revision struct {
 	*submission // with no request if there is nothing to revise
 	job         *delivery.Job
 	same        bool // files
+	tookBack    bool
 
 	changed []string // relative to the job's directory, if they are in it
 	notices []string
@@ -136,7 +151,7 @@ func (v *revision) carryOut(ctx context.Context) (err error) {
 	if trouble := v.job.Status().GetTrouble(); err == nil && trouble != "" && !v.same {
 		return fmt.Errorf("its outputs so far are not all here (%s); mend that, or add --same", trouble)
 	}
-	for try, again := 0, true; again && try < 3; try++ {
+	for try, again := 0, true; again && try < 4; try++ {
 		again, err = v.handOver(ctx)
 	}
 	return err
@@ -152,6 +167,12 @@ func (v *revision) handOver(ctx context.Context) (again bool, err error) {
 	v.Batch.Revision = &pb.Revision{SameFiles: v.same}
 	if !v.same && !job.Workspace.Live {
 		edits, err := v.job.EditsSince(ctx, snapshot.Manifest)
+		if err == nil && len(edits.TakenOver) > 0 && !v.tookBack {
+			v.tookBack = true // only once, as a task that succeeded may have added the same line
+			if again, err = v.job.TakeBackFailures(ctx, edits.TakenOver); again {
+				return err == nil, err
+			}
+		}
 		if err == nil {
 			err = snapshot.Use(edits.Inputs)
 		}

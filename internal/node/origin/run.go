@@ -46,6 +46,7 @@ type run struct {
 	answer  chan corehome.Answer
 	relays  []atomic.Pointer[hostRelay] // for each task, once it has started
 	drained chan drain
+	lent    atomic.Pointer[runCall] // the last that shared its claim because it was blocked
 
 	mu      sync.Mutex         // taken under the home's lock
 	hosts   map[int]model.Peer // by task; a name is as the host gave it, since the view may forget it
@@ -64,6 +65,7 @@ type runCall struct {
 	interrupted atomic.Pointer[interruption]
 	neighbours  *model.Streams // the pipes that it is taken to have, if those are not its own
 	told        atomic.Bool    // that a host gets only a copy
+	over        atomic.Bool
 
 	answers  chan pb.Answer // closed when the client has gone
 	declined bool           // a question got no yes; under the terminal's turn
@@ -106,6 +108,7 @@ func (s *Origin) Run(stream pb.Work_RunServer) error {
 	}
 	go c.forward(stream)
 	code, err := c.run(ctx)
+	c.over.Store(true)
 	pipes.Close(c.pipes[1:]...)
 	failure := ""
 	if program, ok := errors.AsType[*view.ProgramError](err); ok {

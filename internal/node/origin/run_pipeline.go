@@ -47,9 +47,6 @@ func (p *plumbing) leads(from, to uint64) bool {
 // joinPipeline withdraws a waiting run if it is up or down a pipeline from one that has started, and reports whether it did.
 func (r *run) joinPipeline() bool {
 	own := r.request.GetCommand().GetStreams()
-	if own.GetInPipe()|own.GetOutPipe() == 0 {
-		return false
-	}
 	r.s.mu.Lock()
 	others := slices.Collect(maps.Values(r.s.runs))
 	r.s.mu.Unlock()
@@ -67,9 +64,25 @@ func (r *run) joinPipeline() bool {
 			streams.OutPipe = taken.InPipe
 		}
 	}
+	if streams == r.job.Command.Streams && r.neighbours == nil {
+		if i := slices.IndexFunc(others, r.borrow); i >= 0 {
+			streams.InPipe = others[i].job.Command.Streams.OutPipe
+		}
+	}
 	if streams == r.job.Command.Streams || !r.s.Home.Withdraw(r.job.ID) {
 		return false
 	}
 	r.neighbours = &streams
 	return true
+}
+
+// borrow reports whether a run may share the claim of one whose output nobody reads. The reader may be waiting for this run,
+// as with tee and paste. The blocked one uses no CPU, so it can make room for one other at a time.
+func (r *run) borrow(other *run) bool {
+	relay, last := other.relays[0].Load(), other.lent.Load()
+	if relay == nil || other.user.UID != r.user.UID || other.job.Command.Streams.OutPipe == 0 || last != nil && !last.over.Load() {
+		return false
+	}
+	since := relay.writing.Load()
+	return since != 0 && time.Since(time.Unix(0, since)) > time.Second && other.lent.CompareAndSwap(last, r.runCall)
 }

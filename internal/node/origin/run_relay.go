@@ -4,6 +4,8 @@ import (
 	"context"
 	"io"
 	"os"
+	"sync/atomic"
+	"time"
 
 	"google.golang.org/protobuf/encoding/protowire"
 
@@ -24,6 +26,7 @@ type relay struct {
 	outputs [2]io.Writer // the last two of those, or a way to share them
 	credits chan int     // holds the sum that is not yet used
 	here    bool         // the task is on this machine's own network
+	writing atomic.Int64 // since when it has been writing to the client, in Unix nanoseconds, or 0
 }
 
 func (c *runCall) newRelay(ctx context.Context) *relay {
@@ -59,7 +62,9 @@ func (r *relay) fromHost(input bool) (exit *pb.Outcome, err error) {
 					pipes.Widen(r.pipes[1+stream])
 				}
 			}
+			r.writing.Store(time.Now().UnixNano())
 			_, _ = r.outputs[stream].Write(in.Data) // if nobody reads, the client tells the host
+			r.writing.Store(0)
 		case frame.GetCredit() > 0:
 			r.grant(int(frame.GetCredit()))
 		case frame.GetExit() != nil:

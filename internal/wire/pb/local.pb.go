@@ -2348,6 +2348,7 @@ type Typed struct {
 	Script        []byte                 `protobuf:"bytes,4,opt,name=script,proto3" json:"script,omitempty"`     // the path of a Slurm script, which these two are also for
 	Defaults      [][]byte               `protobuf:"bytes,5,rep,name=defaults,proto3" json:"defaults,omitempty"` // flags that its directives replace
 	Sbatch        [][]byte               `protobuf:"bytes,6,rep,name=sbatch,proto3" json:"sbatch,omitempty"`
+	Source        *Source                `protobuf:"bytes,7,opt,name=source,proto3" json:"source,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2424,18 +2425,95 @@ func (x *Typed) GetSbatch() [][]byte {
 	return nil
 }
 
+func (x *Typed) GetSource() *Source {
+	if x != nil {
+		return x.Source
+	}
+	return nil
+}
+
+// Source is the job.toml that a job came from, and what was given beside it.
+type Source struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Path          []byte                 `protobuf:"bytes,1,opt,name=path,proto3" json:"path,omitempty"`
+	Job           string                 `protobuf:"bytes,2,opt,name=job,proto3" json:"job,omitempty"` // its name, in a graph
+	Flags         [][]byte               `protobuf:"bytes,3,rep,name=flags,proto3" json:"flags,omitempty"`
+	Args          [][]byte               `protobuf:"bytes,4,rep,name=args,proto3" json:"args,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Source) Reset() {
+	*x = Source{}
+	mi := &file_local_proto_msgTypes[31]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Source) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Source) ProtoMessage() {}
+
+func (x *Source) ProtoReflect() protoreflect.Message {
+	mi := &file_local_proto_msgTypes[31]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Source.ProtoReflect.Descriptor instead.
+func (*Source) Descriptor() ([]byte, []int) {
+	return file_local_proto_rawDescGZIP(), []int{31}
+}
+
+func (x *Source) GetPath() []byte {
+	if x != nil {
+		return x.Path
+	}
+	return nil
+}
+
+func (x *Source) GetJob() string {
+	if x != nil {
+		return x.Job
+	}
+	return ""
+}
+
+func (x *Source) GetFlags() [][]byte {
+	if x != nil {
+		return x.Flags
+	}
+	return nil
+}
+
+func (x *Source) GetArgs() [][]byte {
+	if x != nil {
+		return x.Args
+	}
+	return nil
+}
+
 type RetryRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Job           *JobRef                `protobuf:"bytes,1,opt,name=job,proto3" json:"job,omitempty"`
-	Same          bool                   `protobuf:"varint,2,opt,name=same,proto3" json:"same,omitempty"`      // files
-	Amended       []*BatchRequest        `protobuf:"bytes,3,rep,name=amended,proto3" json:"amended,omitempty"` // in place of the stored requests with those IDs
+	Same          bool                   `protobuf:"varint,2,opt,name=same,proto3" json:"same,omitempty"`       // files
+	Amended       []*BatchRequest        `protobuf:"bytes,3,rep,name=amended,proto3" json:"amended,omitempty"`  // in place of the stored requests with those IDs
+	Preview       bool                   `protobuf:"varint,4,opt,name=preview,proto3" json:"preview,omitempty"` // only list the jobs
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *RetryRequest) Reset() {
 	*x = RetryRequest{}
-	mi := &file_local_proto_msgTypes[31]
+	mi := &file_local_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2447,7 +2525,7 @@ func (x *RetryRequest) String() string {
 func (*RetryRequest) ProtoMessage() {}
 
 func (x *RetryRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_local_proto_msgTypes[31]
+	mi := &file_local_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2460,7 +2538,7 @@ func (x *RetryRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RetryRequest.ProtoReflect.Descriptor instead.
 func (*RetryRequest) Descriptor() ([]byte, []int) {
-	return file_local_proto_rawDescGZIP(), []int{31}
+	return file_local_proto_rawDescGZIP(), []int{32}
 }
 
 func (x *RetryRequest) GetJob() *JobRef {
@@ -2482,6 +2560,13 @@ func (x *RetryRequest) GetAmended() []*BatchRequest {
 		return x.Amended
 	}
 	return nil
+}
+
+func (x *RetryRequest) GetPreview() bool {
+	if x != nil {
+		return x.Preview
+	}
+	return false
 }
 
 var File_local_proto protoreflect.FileDescriptor
@@ -2663,18 +2748,25 @@ const file_local_proto_rawDesc = "" +
 	"\x04body\"M\n" +
 	"\fAwaitRequest\x12!\n" +
 	"\x03job\x18\x01 \x01(\v2\x0f.lull.v1.JobRefR\x03job\x12\x1a\n" +
-	"\bpatience\x18\x02 \x01(\x03R\bpatience\"\x8f\x01\n" +
+	"\bpatience\x18\x02 \x01(\x03R\bpatience\"\xb8\x01\n" +
 	"\x05Typed\x12\x10\n" +
 	"\x03dir\x18\x01 \x01(\fR\x03dir\x12\x14\n" +
 	"\x05flags\x18\x02 \x03(\fR\x05flags\x12\x12\n" +
 	"\x04args\x18\x03 \x03(\fR\x04args\x12\x16\n" +
 	"\x06script\x18\x04 \x01(\fR\x06script\x12\x1a\n" +
 	"\bdefaults\x18\x05 \x03(\fR\bdefaults\x12\x16\n" +
-	"\x06sbatch\x18\x06 \x03(\fR\x06sbatch\"v\n" +
+	"\x06sbatch\x18\x06 \x03(\fR\x06sbatch\x12'\n" +
+	"\x06source\x18\a \x01(\v2\x0f.lull.v1.SourceR\x06source\"X\n" +
+	"\x06Source\x12\x12\n" +
+	"\x04path\x18\x01 \x01(\fR\x04path\x12\x10\n" +
+	"\x03job\x18\x02 \x01(\tR\x03job\x12\x14\n" +
+	"\x05flags\x18\x03 \x03(\fR\x05flags\x12\x12\n" +
+	"\x04args\x18\x04 \x03(\fR\x04args\"\x90\x01\n" +
 	"\fRetryRequest\x12!\n" +
 	"\x03job\x18\x01 \x01(\v2\x0f.lull.v1.JobRefR\x03job\x12\x12\n" +
 	"\x04same\x18\x02 \x01(\bR\x04same\x12/\n" +
-	"\aamended\x18\x03 \x03(\v2\x15.lull.v1.BatchRequestR\aamended*#\n" +
+	"\aamended\x18\x03 \x03(\v2\x15.lull.v1.BatchRequestR\aamended\x12\x18\n" +
+	"\apreview\x18\x04 \x01(\bR\apreview*#\n" +
 	"\x06Answer\x12\b\n" +
 	"\x04NONE\x10\x00\x12\a\n" +
 	"\x03YES\x10\x01\x12\x06\n" +
@@ -2715,7 +2807,7 @@ func file_local_proto_rawDescGZIP() []byte {
 }
 
 var file_local_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_local_proto_msgTypes = make([]protoimpl.MessageInfo, 34)
+var file_local_proto_msgTypes = make([]protoimpl.MessageInfo, 35)
 var file_local_proto_goTypes = []any{
 	(Answer)(0),           // 0: lull.v1.Answer
 	(*UpRequest)(nil),     // 1: lull.v1.UpRequest
@@ -2749,110 +2841,112 @@ var file_local_proto_goTypes = []any{
 	(*SubmitInput)(nil),   // 29: lull.v1.SubmitInput
 	(*AwaitRequest)(nil),  // 30: lull.v1.AwaitRequest
 	(*Typed)(nil),         // 31: lull.v1.Typed
-	(*RetryRequest)(nil),  // 32: lull.v1.RetryRequest
-	nil,                   // 33: lull.v1.UpRequest.LabelsEntry
-	nil,                   // 34: lull.v1.Request.FactsEntry
-	(*NodeInfo)(nil),      // 35: lull.v1.NodeInfo
-	(*JobRef)(nil),        // 36: lull.v1.JobRef
-	(*JobStatus)(nil),     // 37: lull.v1.JobStatus
-	(*Slot)(nil),          // 38: lull.v1.Slot
-	(*Command)(nil),       // 39: lull.v1.Command
-	(*Needs)(nil),         // 40: lull.v1.Needs
-	(*Mount)(nil),         // 41: lull.v1.Mount
-	(*Steering)(nil),      // 42: lull.v1.Steering
-	(*Gang)(nil),          // 43: lull.v1.Gang
-	(*Service)(nil),       // 44: lull.v1.Service
-	(*Entry)(nil),         // 45: lull.v1.Entry
-	(*Frame)(nil),         // 46: lull.v1.Frame
-	(*Batch)(nil),         // 47: lull.v1.Batch
-	(*Empty)(nil),         // 48: lull.v1.Empty
-	(*UsageRequest)(nil),  // 49: lull.v1.UsageRequest
-	(*UsageList)(nil),     // 50: lull.v1.UsageList
-	(*Placement)(nil),     // 51: lull.v1.Placement
-	(*Retried)(nil),       // 52: lull.v1.Retried
+	(*Source)(nil),        // 32: lull.v1.Source
+	(*RetryRequest)(nil),  // 33: lull.v1.RetryRequest
+	nil,                   // 34: lull.v1.UpRequest.LabelsEntry
+	nil,                   // 35: lull.v1.Request.FactsEntry
+	(*NodeInfo)(nil),      // 36: lull.v1.NodeInfo
+	(*JobRef)(nil),        // 37: lull.v1.JobRef
+	(*JobStatus)(nil),     // 38: lull.v1.JobStatus
+	(*Slot)(nil),          // 39: lull.v1.Slot
+	(*Command)(nil),       // 40: lull.v1.Command
+	(*Needs)(nil),         // 41: lull.v1.Needs
+	(*Mount)(nil),         // 42: lull.v1.Mount
+	(*Steering)(nil),      // 43: lull.v1.Steering
+	(*Gang)(nil),          // 44: lull.v1.Gang
+	(*Service)(nil),       // 45: lull.v1.Service
+	(*Entry)(nil),         // 46: lull.v1.Entry
+	(*Frame)(nil),         // 47: lull.v1.Frame
+	(*Batch)(nil),         // 48: lull.v1.Batch
+	(*Empty)(nil),         // 49: lull.v1.Empty
+	(*UsageRequest)(nil),  // 50: lull.v1.UsageRequest
+	(*UsageList)(nil),     // 51: lull.v1.UsageList
+	(*Placement)(nil),     // 52: lull.v1.Placement
+	(*Retried)(nil),       // 53: lull.v1.Retried
 }
 var file_local_proto_depIdxs = []int32{
-	33, // 0: lull.v1.UpRequest.labels:type_name -> lull.v1.UpRequest.LabelsEntry
+	34, // 0: lull.v1.UpRequest.labels:type_name -> lull.v1.UpRequest.LabelsEntry
 	2,  // 1: lull.v1.UpRequest.pilot:type_name -> lull.v1.Pilot
-	35, // 2: lull.v1.UpReply.self:type_name -> lull.v1.NodeInfo
-	35, // 3: lull.v1.NodeList.nodes:type_name -> lull.v1.NodeInfo
+	36, // 2: lull.v1.UpReply.self:type_name -> lull.v1.NodeInfo
+	36, // 3: lull.v1.NodeList.nodes:type_name -> lull.v1.NodeInfo
 	12, // 4: lull.v1.TrustList.entries:type_name -> lull.v1.TrustEntry
 	14, // 5: lull.v1.Diagnosis.checks:type_name -> lull.v1.Check
-	36, // 6: lull.v1.FetchRequest.job:type_name -> lull.v1.JobRef
+	37, // 6: lull.v1.FetchRequest.job:type_name -> lull.v1.JobRef
 	16, // 7: lull.v1.FetchRequest.out:type_name -> lull.v1.FetchPath
-	37, // 8: lull.v1.Fetched.status:type_name -> lull.v1.JobStatus
-	38, // 9: lull.v1.Granted.slots:type_name -> lull.v1.Slot
+	38, // 8: lull.v1.Fetched.status:type_name -> lull.v1.JobStatus
+	39, // 9: lull.v1.Granted.slots:type_name -> lull.v1.Slot
 	28, // 10: lull.v1.PlaceRequest.request:type_name -> lull.v1.BatchRequest
-	36, // 11: lull.v1.PlaceRequest.job:type_name -> lull.v1.JobRef
-	39, // 12: lull.v1.Request.command:type_name -> lull.v1.Command
-	40, // 13: lull.v1.Request.needs:type_name -> lull.v1.Needs
-	41, // 14: lull.v1.Request.mounts:type_name -> lull.v1.Mount
-	42, // 15: lull.v1.Request.steering:type_name -> lull.v1.Steering
-	34, // 16: lull.v1.Request.facts:type_name -> lull.v1.Request.FactsEntry
-	43, // 17: lull.v1.Request.gang:type_name -> lull.v1.Gang
-	44, // 18: lull.v1.Request.service:type_name -> lull.v1.Service
+	37, // 11: lull.v1.PlaceRequest.job:type_name -> lull.v1.JobRef
+	40, // 12: lull.v1.Request.command:type_name -> lull.v1.Command
+	41, // 13: lull.v1.Request.needs:type_name -> lull.v1.Needs
+	42, // 14: lull.v1.Request.mounts:type_name -> lull.v1.Mount
+	43, // 15: lull.v1.Request.steering:type_name -> lull.v1.Steering
+	35, // 16: lull.v1.Request.facts:type_name -> lull.v1.Request.FactsEntry
+	44, // 17: lull.v1.Request.gang:type_name -> lull.v1.Gang
+	45, // 18: lull.v1.Request.service:type_name -> lull.v1.Service
 	22, // 19: lull.v1.Request.product:type_name -> lull.v1.Product
 	23, // 20: lull.v1.Request.builds:type_name -> lull.v1.Builds
 	21, // 21: lull.v1.Request.image:type_name -> lull.v1.Image
-	45, // 22: lull.v1.Request.inside:type_name -> lull.v1.Entry
+	46, // 22: lull.v1.Request.inside:type_name -> lull.v1.Entry
 	20, // 23: lull.v1.RunInput.request:type_name -> lull.v1.Request
-	46, // 24: lull.v1.RunInput.frame:type_name -> lull.v1.Frame
+	47, // 24: lull.v1.RunInput.frame:type_name -> lull.v1.Frame
 	0,  // 25: lull.v1.RunInput.answer:type_name -> lull.v1.Answer
-	46, // 26: lull.v1.RunOutput.frame:type_name -> lull.v1.Frame
+	47, // 26: lull.v1.RunOutput.frame:type_name -> lull.v1.Frame
 	27, // 27: lull.v1.RunOutput.progress:type_name -> lull.v1.Progress
 	25, // 28: lull.v1.RunOutput.question:type_name -> lull.v1.Question
 	20, // 29: lull.v1.BatchRequest.request:type_name -> lull.v1.Request
-	47, // 30: lull.v1.BatchRequest.batch:type_name -> lull.v1.Batch
+	48, // 30: lull.v1.BatchRequest.batch:type_name -> lull.v1.Batch
 	31, // 31: lull.v1.BatchRequest.typed:type_name -> lull.v1.Typed
 	28, // 32: lull.v1.SubmitInput.request:type_name -> lull.v1.BatchRequest
-	36, // 33: lull.v1.AwaitRequest.job:type_name -> lull.v1.JobRef
-	36, // 34: lull.v1.RetryRequest.job:type_name -> lull.v1.JobRef
-	28, // 35: lull.v1.RetryRequest.amended:type_name -> lull.v1.BatchRequest
-	1,  // 36: lull.v1.Admin.Up:input_type -> lull.v1.UpRequest
-	4,  // 37: lull.v1.Admin.Down:input_type -> lull.v1.DownRequest
-	5,  // 38: lull.v1.Admin.Leave:input_type -> lull.v1.LeaveRequest
-	6,  // 39: lull.v1.Admin.Invite:input_type -> lull.v1.InviteRequest
-	8,  // 40: lull.v1.Admin.Revoke:input_type -> lull.v1.RevokeRequest
-	48, // 41: lull.v1.Admin.ExportAuthority:input_type -> lull.v1.Empty
-	7,  // 42: lull.v1.Admin.ImportAuthority:input_type -> lull.v1.Secret
-	48, // 43: lull.v1.Admin.Nodes:input_type -> lull.v1.Empty
-	49, // 44: lull.v1.Admin.Usage:input_type -> lull.v1.UsageRequest
-	10, // 45: lull.v1.Admin.Trust:input_type -> lull.v1.TrustRequest
-	48, // 46: lull.v1.Admin.Doctor:input_type -> lull.v1.Empty
-	24, // 47: lull.v1.Work.Run:input_type -> lull.v1.RunInput
-	29, // 48: lull.v1.Work.Submit:input_type -> lull.v1.SubmitInput
-	30, // 49: lull.v1.Work.Await:input_type -> lull.v1.AwaitRequest
-	15, // 50: lull.v1.Work.Fetch:input_type -> lull.v1.FetchRequest
-	19, // 51: lull.v1.Work.Place:input_type -> lull.v1.PlaceRequest
-	20, // 52: lull.v1.Work.Grant:input_type -> lull.v1.Request
-	36, // 53: lull.v1.Work.Release:input_type -> lull.v1.JobRef
-	36, // 54: lull.v1.Work.Requested:input_type -> lull.v1.JobRef
-	32, // 55: lull.v1.Work.Retry:input_type -> lull.v1.RetryRequest
-	3,  // 56: lull.v1.Admin.Up:output_type -> lull.v1.UpReply
-	48, // 57: lull.v1.Admin.Down:output_type -> lull.v1.Empty
-	48, // 58: lull.v1.Admin.Leave:output_type -> lull.v1.Empty
-	7,  // 59: lull.v1.Admin.Invite:output_type -> lull.v1.Secret
-	48, // 60: lull.v1.Admin.Revoke:output_type -> lull.v1.Empty
-	7,  // 61: lull.v1.Admin.ExportAuthority:output_type -> lull.v1.Secret
-	48, // 62: lull.v1.Admin.ImportAuthority:output_type -> lull.v1.Empty
-	9,  // 63: lull.v1.Admin.Nodes:output_type -> lull.v1.NodeList
-	50, // 64: lull.v1.Admin.Usage:output_type -> lull.v1.UsageList
-	11, // 65: lull.v1.Admin.Trust:output_type -> lull.v1.TrustList
-	13, // 66: lull.v1.Admin.Doctor:output_type -> lull.v1.Diagnosis
-	26, // 67: lull.v1.Work.Run:output_type -> lull.v1.RunOutput
-	26, // 68: lull.v1.Work.Submit:output_type -> lull.v1.RunOutput
-	37, // 69: lull.v1.Work.Await:output_type -> lull.v1.JobStatus
-	17, // 70: lull.v1.Work.Fetch:output_type -> lull.v1.Fetched
-	51, // 71: lull.v1.Work.Place:output_type -> lull.v1.Placement
-	18, // 72: lull.v1.Work.Grant:output_type -> lull.v1.Granted
-	48, // 73: lull.v1.Work.Release:output_type -> lull.v1.Empty
-	28, // 74: lull.v1.Work.Requested:output_type -> lull.v1.BatchRequest
-	52, // 75: lull.v1.Work.Retry:output_type -> lull.v1.Retried
-	56, // [56:76] is the sub-list for method output_type
-	36, // [36:56] is the sub-list for method input_type
-	36, // [36:36] is the sub-list for extension type_name
-	36, // [36:36] is the sub-list for extension extendee
-	0,  // [0:36] is the sub-list for field type_name
+	37, // 33: lull.v1.AwaitRequest.job:type_name -> lull.v1.JobRef
+	32, // 34: lull.v1.Typed.source:type_name -> lull.v1.Source
+	37, // 35: lull.v1.RetryRequest.job:type_name -> lull.v1.JobRef
+	28, // 36: lull.v1.RetryRequest.amended:type_name -> lull.v1.BatchRequest
+	1,  // 37: lull.v1.Admin.Up:input_type -> lull.v1.UpRequest
+	4,  // 38: lull.v1.Admin.Down:input_type -> lull.v1.DownRequest
+	5,  // 39: lull.v1.Admin.Leave:input_type -> lull.v1.LeaveRequest
+	6,  // 40: lull.v1.Admin.Invite:input_type -> lull.v1.InviteRequest
+	8,  // 41: lull.v1.Admin.Revoke:input_type -> lull.v1.RevokeRequest
+	49, // 42: lull.v1.Admin.ExportAuthority:input_type -> lull.v1.Empty
+	7,  // 43: lull.v1.Admin.ImportAuthority:input_type -> lull.v1.Secret
+	49, // 44: lull.v1.Admin.Nodes:input_type -> lull.v1.Empty
+	50, // 45: lull.v1.Admin.Usage:input_type -> lull.v1.UsageRequest
+	10, // 46: lull.v1.Admin.Trust:input_type -> lull.v1.TrustRequest
+	49, // 47: lull.v1.Admin.Doctor:input_type -> lull.v1.Empty
+	24, // 48: lull.v1.Work.Run:input_type -> lull.v1.RunInput
+	29, // 49: lull.v1.Work.Submit:input_type -> lull.v1.SubmitInput
+	30, // 50: lull.v1.Work.Await:input_type -> lull.v1.AwaitRequest
+	15, // 51: lull.v1.Work.Fetch:input_type -> lull.v1.FetchRequest
+	19, // 52: lull.v1.Work.Place:input_type -> lull.v1.PlaceRequest
+	20, // 53: lull.v1.Work.Grant:input_type -> lull.v1.Request
+	37, // 54: lull.v1.Work.Release:input_type -> lull.v1.JobRef
+	37, // 55: lull.v1.Work.Requested:input_type -> lull.v1.JobRef
+	33, // 56: lull.v1.Work.Retry:input_type -> lull.v1.RetryRequest
+	3,  // 57: lull.v1.Admin.Up:output_type -> lull.v1.UpReply
+	49, // 58: lull.v1.Admin.Down:output_type -> lull.v1.Empty
+	49, // 59: lull.v1.Admin.Leave:output_type -> lull.v1.Empty
+	7,  // 60: lull.v1.Admin.Invite:output_type -> lull.v1.Secret
+	49, // 61: lull.v1.Admin.Revoke:output_type -> lull.v1.Empty
+	7,  // 62: lull.v1.Admin.ExportAuthority:output_type -> lull.v1.Secret
+	49, // 63: lull.v1.Admin.ImportAuthority:output_type -> lull.v1.Empty
+	9,  // 64: lull.v1.Admin.Nodes:output_type -> lull.v1.NodeList
+	51, // 65: lull.v1.Admin.Usage:output_type -> lull.v1.UsageList
+	11, // 66: lull.v1.Admin.Trust:output_type -> lull.v1.TrustList
+	13, // 67: lull.v1.Admin.Doctor:output_type -> lull.v1.Diagnosis
+	26, // 68: lull.v1.Work.Run:output_type -> lull.v1.RunOutput
+	26, // 69: lull.v1.Work.Submit:output_type -> lull.v1.RunOutput
+	38, // 70: lull.v1.Work.Await:output_type -> lull.v1.JobStatus
+	17, // 71: lull.v1.Work.Fetch:output_type -> lull.v1.Fetched
+	52, // 72: lull.v1.Work.Place:output_type -> lull.v1.Placement
+	18, // 73: lull.v1.Work.Grant:output_type -> lull.v1.Granted
+	49, // 74: lull.v1.Work.Release:output_type -> lull.v1.Empty
+	28, // 75: lull.v1.Work.Requested:output_type -> lull.v1.BatchRequest
+	53, // 76: lull.v1.Work.Retry:output_type -> lull.v1.Retried
+	57, // [57:77] is the sub-list for method output_type
+	37, // [37:57] is the sub-list for method input_type
+	37, // [37:37] is the sub-list for extension type_name
+	37, // [37:37] is the sub-list for extension extendee
+	0,  // [0:37] is the sub-list for field type_name
 }
 
 func init() { file_local_proto_init() }
@@ -2889,7 +2983,7 @@ func file_local_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_local_proto_rawDesc), len(file_local_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   34,
+			NumMessages:   35,
 			NumExtensions: 0,
 			NumServices:   2,
 		},

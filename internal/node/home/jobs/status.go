@@ -43,7 +43,7 @@ func (q *Queue) status(j store.Job) *pb.JobStatus {
 		Id: string(j.ID), Name: j.Name, User: j.User, Title: j.Title, Dir: j.Dir, Home: q.pool.Self().Name, Priority: int32(j.Priority),
 		State: uint32(j.State), Reason: j.Reason, Tasks: uint32(j.Tasks), Succeeded: uint32(j.Succeeded), Failed: uint32(j.Failed),
 		After: wire.FromIDs(j.After), Round: uint32(j.Round),
-		Submitted: j.Submitted, Started: j.Started, Ended: j.Ended, Facts: j.Facts, Held: j.OnHold && !j.State.Final(), Service: j.Service,
+		Submitted: j.Submitted, Started: j.Started, Ended: j.Ended, Facts: j.Facts, Held: j.OnHold, Service: j.Service,
 		CutLogs: uint32(j.CutLogs), Unvouched: uint32(j.Unvouched), Run: j.Run, Resumed: j.Resumed, DoneBefore: uint32(j.DoneBefore),
 	}
 	st.HeldWrites, _ = q.Store.HeldWrites(j.Key) // the store has just given j

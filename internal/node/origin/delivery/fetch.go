@@ -2,6 +2,7 @@ package delivery
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 
@@ -35,6 +36,8 @@ func (t *Tracker) Fetch(ctx context.Context, r *pb.FetchRequest, home model.Node
 		defer t.Contents.Sweep()
 	}
 	switch {
+	case job != nil && string(r.GetTo()) == job.dir():
+		return nil, errors.New("that is where the job's outputs go, and a running task's files would be in their way; give --to another directory")
 	case len(r.GetTo()) > 0:
 		return &f.reply, f.copyTo(string(r.GetTo()))
 	case job == nil:
@@ -185,4 +188,10 @@ func (f *fetching) takeHeld(outs []*pb.FetchPath) error {
 	}
 	_, err = pb.NewHomeClient(f.tracker.Pool.Conn(f.home, rpc.Control)).Take(f.ctx, &pb.Taken{Job: f.ref, Paths: wire.Raw(named), Through: f.through})
 	return err
+}
+
+func (j *Job) dir() string {
+	j.tracker.mu.Lock()
+	defer j.tracker.mu.Unlock()
+	return string(j.sub.GetJob().GetWorkspace().GetDir())
 }

@@ -127,7 +127,16 @@ func (f *fetching) copyTo(dir string) error {
 	})
 	key := copied{f.ref.GetId(), dir}
 	last, _ := f.tracker.copies.Get(key)
-	if err := f.write([]string{dir}, last, moved, f.ref.GetId()); err != nil {
+	changes := model.Manifest{Entries: slices.Clone(moved.Entries)}
+	var leaves manifest.LeafStack
+	for _, e := range last.Entries {
+		if _, stays := manifest.Search(moved, e.Path); !stays && e.Kind != model.Dir {
+			changes.Entries = append(changes.Entries, model.Entry{Path: e.Path, Kind: model.Deleted})
+		}
+	}
+	manifest.Sort(changes.Entries)
+	changes.Entries = slices.DeleteFunc(changes.Entries, func(e model.Entry) bool { return leaves.Above(e) != "" })
+	if err := f.write([]string{dir}, last, changes, f.ref.GetId()); err != nil {
 		return err
 	}
 	for i := range moved.Entries {

@@ -2,11 +2,13 @@ package delivery
 
 import (
 	"context"
+	"maps"
 	"math"
 	"slices"
 	"time"
 
 	"github.com/lullpool/lull/internal/core/model"
+	"github.com/lullpool/lull/internal/files/deliver"
 	"github.com/lullpool/lull/internal/files/manifest"
 	"github.com/lullpool/lull/internal/files/userfs"
 	"github.com/lullpool/lull/internal/wire/pb"
@@ -33,6 +35,50 @@ func (j *Job) EditsSince(ctx context.Context, now model.Manifest) (Edits, error)
 	}
 	own, err := f.outputsThrough(math.MaxUint64, &pinned)
 	return edits(f.inputs, own, now), err
+}
+
+// TakeBackFailures takes what failed tasks have added out of the files that the user has taken over, and reports whether any changed.
+// A retry's delivery does that for other files, but these are about to become its inputs.
+func (j *Job) TakeBackFailures(ctx context.Context, takenOver []string) (changed bool, err error) {
+	f := &fetching{tracker: j.tracker, ref: &pb.JobRef{Id: string(j.ID), User: j.User}, home: j.Home, ctx: ctx, actor: j.Actor}
+	var pinned pins
+	defer pinned.release()
+	failures := map[int64][]deliver.Part{}
+	err = f.eachResult(func(r storedResult) error {
+		if delete(failures, r.GetIndex()); r.GetSucceeded() {
+			return nil
+		}
+		changes := manifest.Part(r.changes, slices.DeleteFunc(slices.Clone(r.changes.Entries), func(e model.Entry) bool {
+			_, taken := slices.BinarySearch(takenOver, e.Path)
+			return !taken
+		}))
+		merger := deliver.NewMerger(j.tracker.Contents.Cache, &r.ws, r.inputs, r.merges)
+		release, err := f.bring(merger.Joins(changes))
+		if pinned = append(pinned, release); err == nil {
+			failures[r.GetIndex()], err = merger.Additions(changes)
+		}
+		return err
+	})
+	if err != nil {
+		return false, err
+	}
+	var all additions
+	for _, index := range slices.Sorted(maps.Keys(failures)) {
+		all.add(0, deliver.Split{Undone: failures[index]})
+	}
+	j.tracker.mu.Lock()
+	to := j.deliveryTo(j.sub, string(j.ID))
+	j.tracker.mu.Unlock()
+	to.Sync = true
+	j.tracker.appending.Lock()
+	defer j.tracker.appending.Unlock()
+	for _, file := range all.byPath {
+		report, err := deliver.TakeBack(to, file.undone)
+		if changed = changed || report.Written > 0; err != nil {
+			return changed, err
+		}
+	}
+	return changed, nil
 }
 
 // edits undoes in now what the job has done, and nobody has changed since. So a retry sees neither other tasks' outputs nor its own failure's.
