@@ -91,7 +91,7 @@ func TestTaskThatKillsItsHostsIsGivenUp(t *testing.T) {
 		return false
 	}
 	finish(t, w, ada.Submit(j))
-	if past := j.past(); past.Succeeded != 199 || j.Records[50].State != model.Failed || kills != home.MaxLosses {
+	if past := pastOf(j.Records); past.Succeeded != 199 || j.Records[50].State != model.Failed || kills != home.MaxLosses {
 		t.Errorf("%d succeeded, %d hosts killed, and the killer: %+v", past.Succeeded, kills, j.Records[50])
 	}
 }
@@ -102,7 +102,7 @@ func TestBrokenHostDoesNotEatTheQueue(t *testing.T) {
 		j := batch(2000, 20*time.Millisecond)
 		j.Retries, j.Fails = retries, func(_ int, on model.NodeID) bool { return on == "bob" }
 		finish(t, w, ada.Submit(j))
-		if failed := j.past().Failed; failed > mostFailed || j.Starts()["bob"] > 60 {
+		if failed := pastOf(j.Records).Failed; failed > mostFailed || j.Starts()["bob"] > 60 {
 			t.Errorf("with %d retries %d failed; starts: %v", retries, failed, j.Starts())
 		}
 	}

@@ -62,7 +62,7 @@ func (n *Node) review() {
 		switch verdict, _ := depend.Decide(graph{n.w}, j.terms); verdict.Action {
 		case depend.Release:
 			j.terms.Released = true
-			n.stepHome(home.Submitted{Job: &j.Job, Past: j.past()})
+			n.stepHome(home.Submitted{Job: &j.Job, Past: pastOf(j.Records)})
 		case depend.Cancel:
 			j.State, j.cause, j.EndedAt = model.Cancelled, verdict.Cause, n.w.now
 		}
@@ -94,7 +94,7 @@ func (j *Job) retry() {
 	}
 	for _, j := range revived {
 		if !j.waits() {
-			n.stepHome(home.Submitted{Job: &j.Job, Past: j.past()})
+			n.stepHome(home.Submitted{Job: &j.Job, Past: pastOf(j.Records)})
 		}
 	}
 	n.review()

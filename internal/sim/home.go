@@ -3,6 +3,7 @@ package sim
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"slices"
 	"time"
 
@@ -32,9 +33,10 @@ type Job struct {
 	SubmittedAt, StartedAt, EndedAt time.Duration
 	Wasted                          time.Duration // work of attempts that neither succeeded nor saved it
 
-	home   *Node
-	runs   map[int][]*execution
-	issued map[model.AttemptID]bool
+	home     *Node
+	runs     map[int][]*execution
+	issued   map[model.AttemptID]bool
+	accepted map[int]model.TaskRecord // those that no take-over may lose
 
 	cancelledIn uint32 // the start of its home in which it was cancelled, if it was
 
@@ -48,11 +50,14 @@ func (n *Node) Submit(j *Job) *Job {
 	j.Tasks, j.Needs.CPUs = max(j.Tasks, j.Gang.Least, 1), max(j.Needs.CPUs, 1)
 	j.User.Owner, j.Home = string(n.ID), model.Peer{ID: n.ID, Name: string(n.ID), Owner: string(n.ID), Cluster: n.offer.Cluster}
 	j.Records, j.runs, j.issued = map[int]model.TaskRecord{}, map[int][]*execution{}, map[model.AttemptID]bool{}
-	w.jobs, n.jobs, w.byJob[j.ID], j.SubmittedAt = append(w.jobs, j), append(slices.DeleteFunc(n.jobs, (*Job).ended), j), j, w.now
+	w.jobs, n.jobs, w.byJob[j.ID], j.SubmittedAt = append(w.jobs, j), append(n.jobs, j), j, w.now
+	if !w.Standbys { // where one that has ended may have a copy
+		n.jobs = slices.DeleteFunc(n.jobs, (*Job).ended)
+	}
 	w.exclusive = w.exclusive || j.Needs.Exclusive
 	n.stepHome(n.horizon())
 	if !j.waits() {
-		n.stepHome(home.Submitted{Job: &j.Job})
+		n.stepHome(home.Submitted{Job: new(j.Job)})
 	}
 	return j
 }
@@ -104,11 +109,10 @@ func (j *Job) Running() (n int) {
 	return n
 }
 
-func (j *Job) past() *home.Past {
+func pastOf(records map[int]model.TaskRecord) *home.Past {
 	past := &home.Past{}
-	for task := range j.Tasks {
-		switch record, ok := j.Records[task]; {
-		case !ok:
+	for _, task := range slices.Sorted(maps.Keys(records)) {
+		switch record := records[task]; {
 		case record.State == model.Succeeded:
 			past.Done.Add(task)
 			past.Succeeded++
@@ -136,7 +140,9 @@ func (n *Node) stepHome(event home.Event) {
 		}
 		switch e := traced(n, effect).(type) {
 		case home.Send:
-			w.checkOrder(e)
+			if w.job(e.Job).home == n {
+				w.checkOrder(e)
+			}
 			to := w.node(e.Host)
 			w.send(n, to, &w.Claims, func() { to.stepHost(host.Ordered{Order: e.Order}) })
 		case home.Place:
@@ -237,20 +243,31 @@ func (n *Node) save(e home.Effect, serial uint64) {
 	if n.w.Sabotage.EarlyAck {
 		n.after(0, func() { n.stepHome(home.Saved{Through: serial}) })
 	}
-	if n.saves = append(n.saves, e); len(n.saves) > 1 {
-		return
+	if n.saves, n.savedThrough = append(n.saves, e), serial; len(n.saves) == 1 && n.awaiting == nil {
+		n.commitSoon()
 	}
+}
+
+func (n *Node) commitSoon() {
 	delay := 10 * time.Millisecond
 	if n.w.chance(n.w.Network.Straggle) {
 		delay = 5 * time.Second
 	}
 	n.after(n.w.upTo(delay), func() {
 		for _, save := range n.saves {
-			serial = n.w.commit(save)
+			if !n.storeStale(save) {
+				n.w.commit(save)
+			}
 		}
+		through := n.savedThrough
 		n.saves = nil
-		n.stepHome(home.Saved{Through: serial})
-		n.review()
+		n.replicate(func() {
+			if len(n.saves) > 0 {
+				n.commitSoon()
+			}
+			n.stepHome(home.Saved{Through: through})
+			n.review()
+		})
 	})
 }
 

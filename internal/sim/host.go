@@ -3,7 +3,6 @@ package sim
 import (
 	"time"
 
-	"github.com/lullpool/lull/internal/core/home"
 	"github.com/lullpool/lull/internal/core/host"
 	"github.com/lullpool/lull/internal/core/model"
 )
@@ -64,7 +63,7 @@ func (n *Node) stepHost(event host.Event) {
 		switch e := traced(n, effect).(type) {
 		case host.Send:
 			to := w.node(e.Report.Claim.Home)
-			w.send(n, to, &w.Claims, func() { to.stepHome(home.Reported{Host: n.ID, Report: e.Report}) })
+			w.send(n, to, &w.Claims, func() { to.reported(n, e.Report) })
 		case host.Publish:
 			n.ad = e.Ad
 			n.advertise(true)

@@ -10,6 +10,7 @@ import (
 	"github.com/lullpool/lull/internal/core/manager"
 	"github.com/lullpool/lull/internal/core/model"
 	"github.com/lullpool/lull/internal/core/policy"
+	"github.com/lullpool/lull/internal/core/standby"
 )
 
 // Node is one simulated machine with its daemon.
@@ -38,7 +39,8 @@ type Node struct {
 	sensed             policy.Presence
 	stirredAt          time.Duration // when that last changed
 	meter
-	files  userFiles
+	files userFiles
+	standing
 	starts uint32
 	up     bool
 	wakeAt time.Duration // while asleep
@@ -49,8 +51,10 @@ type Node struct {
 	homeTick, hostTick model.Time
 	runners            map[model.Serial]*runner
 	saves              []home.Effect
+	savedThrough       uint64
 	ad                 model.Ad
 	managing
+	leading
 }
 
 // AddNode starts a node that lends these CPUs.
@@ -65,6 +69,7 @@ func (w *World) AddNode(name string, cpus int, power float64, lend model.Lend) *
 		w.clusters = append(w.clusters, w.Cluster)
 	}
 	w.nodes, w.members[w.Cluster], w.byID[n.ID] = append(w.nodes, n), append(w.members[w.Cluster], n), n
+	n.standing = standing{votes: map[model.NodeID]standby.Vote{}, successions: map[model.JobID]*model.Succession{}, stale: map[model.JobID]*jobCopy{}}
 	w.addContact(n)
 	n.Boot()
 	return n
@@ -102,16 +107,19 @@ func (n *Node) Boot() {
 	n.up, n.wakeAt = true, 0
 	n.home, n.host = home.New(n.ID, n.starts), host.New(n.starts)
 	n.homeTick, n.hostTick = model.Never, model.Never
-	n.runners, n.saves = map[model.Serial]*runner{}, nil
+	n.runners, n.saves, n.awaiting = map[model.Serial]*runner{}, nil, nil
 	n.managing = n.newManaging()
 	n.sample()
 	n.SetLend(n.offer.Lend)
 	n.exchange()
 	n.keepTime()
 	n.stepHome(n.horizon())
-	for _, j := range n.jobs {
-		if !j.Attached && !j.State.Final() && !j.waits() {
-			n.stepHome(home.Submitted{Job: &j.Job, Past: j.past()})
+	if n.w.Standbys {
+		n.resumeTerm()
+	}
+	for _, c := range n.own() {
+		if !c.state.Final() && !c.job.waits() {
+			n.stepHome(home.Submitted{Job: &c.spec, Past: pastOf(c.records)})
 		}
 	}
 	n.resumePipelines()

@@ -278,8 +278,8 @@ func TestOnlyTheTaskThatOutgrewItsShareGetsMore(t *testing.T) {
 	start := w.Now()
 	finish(t, w, ada.Submit(j))
 	big, huge := j.Records[3], j.Records[4]
-	if j.past().Succeeded != 399 || big.Tries != 3 || big.Failures != 0 || !strings.Contains(huge.Outcome.Text, "no host has more than") || j.EndedAt-start > 70*time.Second {
-		t.Errorf("%d succeeded in %v; %+v; %+v", j.past().Succeeded, j.EndedAt-start, big, huge)
+	if pastOf(j.Records).Succeeded != 399 || big.Tries != 3 || big.Failures != 0 || !strings.Contains(huge.Outcome.Text, "no host has more than") || j.EndedAt-start > 70*time.Second {
+		t.Errorf("%d succeeded in %v; %+v; %+v", pastOf(j.Records).Succeeded, j.EndedAt-start, big, huge)
 	}
 }
 

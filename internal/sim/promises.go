@@ -83,7 +83,7 @@ func (w *World) checkOrder(e home.Send) {
 func (w *World) checkDiscard(n *Node, e host.Discard) {
 	for _, node := range w.nodes {
 		for _, save := range node.saves {
-			if s, ok := save.(home.SaveTask); ok && node.up && s.Record.State.Final() &&
+			if s, ok := save.(home.SaveTask); ok && node.up && w.job(s.Record.Job).home == node && s.Record.State.Final() &&
 				s.Record.Host == n.ID && s.Record.LeaseID == e.LeaseID && s.Record.Attempt.N == e.N && s.Record.Outcome.Success() &&
 				w.Network.Straggle == 0 { // a straggling report can show a home a result that it has no more use for
 				w.broke("%s dropped the result of task %d of %s before it was on disk", n.ID, s.Record.Task, s.Record.Job)
@@ -94,7 +94,7 @@ func (w *World) checkDiscard(n *Node, e host.Discard) {
 
 func (w *World) checkReasons(n *Node) {
 	for _, j := range n.jobs {
-		if j.State.Final() || j.waits() {
+		if j.State.Final() || j.waits() || j.home != n {
 			continue
 		}
 		why, known := n.home.Why(j.ID)
@@ -104,7 +104,7 @@ func (w *World) checkReasons(n *Node) {
 	}
 }
 
-func (w *World) commit(save home.Effect) (serial uint64) {
+func (w *World) commit(save home.Effect) {
 	switch s := save.(type) {
 	case home.SaveTask:
 		w.checkRecord(s.Record)
@@ -118,7 +118,6 @@ func (w *World) commit(save home.Effect) (serial uint64) {
 		}
 		records[s.Record.Task] = s.Record
 		w.storeResult(j, s.Record)
-		return s.Serial
 	case home.SaveJob:
 		j := w.job(s.Job)
 		if j.State.Final() {
@@ -131,12 +130,10 @@ func (w *World) commit(save home.Effect) (serial uint64) {
 		if j.Gang.Rigid() && s.State != model.Cancelled {
 			w.checkGang(j)
 		}
-		if past := j.past(); s.State != model.Cancelled && s.Reason == "" && past.Succeeded+past.Failed != j.Tasks {
+		if past := pastOf(j.Records); s.State != model.Cancelled && s.Reason == "" && past.Succeeded+past.Failed != j.Tasks {
 			w.broke("%s ended with only %d of %d results", j.ID, past.Succeeded+past.Failed, j.Tasks)
 		}
-		return s.Serial
 	}
-	return 0
 }
 
 func (w *World) checkRecord(r model.TaskRecord) {
@@ -167,6 +164,19 @@ func (w *World) checkRecord(r model.TaskRecord) {
 		w.broke("task %d of %s is charged %d failures but had %d", r.Task, j.ID, r.Failures, failures)
 	case r.State == model.Failed && r.Failures <= j.Retries && !j.AtMostOnce() && r.Losses < home.MaxLosses && r.Outcome.Ending != model.Outgrown:
 		w.broke("task %d of %s failed with retries left: %+v", r.Task, j.ID, r)
+	}
+}
+
+// checkTakeOver wants one home for each epoch, with all that the last had accepted.
+func (w *World) checkTakeOver(n *Node, c *jobCopy) {
+	j := c.job
+	if epochOf(&c.spec) != epochOf(&j.Job) {
+		w.broke("%s was taken over twice in epoch %d, by %s and %s", j.ID, epochOf(&c.spec)+1, j.home.ID, n.ID)
+	}
+	for task := range j.Tasks {
+		if r := j.accepted[task]; r.State.Final() && c.records[task].State != r.State {
+			w.broke("%s took over %s without a result that had been accepted, of task %d", n.ID, j.ID, task)
+		}
 	}
 }
 

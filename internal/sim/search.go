@@ -41,6 +41,41 @@ func Search(seed uint64, sabotage Sabotage, trace func(line string)) error {
 	for range w.random.IntN(12) {
 		w.After(w.upTo(storm), w.breakSomething)
 	}
+	return w.weather(seed)
+}
+
+// SearchTakeOvers is Search for a small pool whose homes have standbys, with the faults that lead to take-overs. It counts those.
+func SearchTakeOvers(seed uint64, sabotage Sabotage, trace func(line string)) (takeOvers int, err error) {
+	w := New(seed)
+	w.Sabotage, w.Trace, w.Standbys = sabotage, trace, true
+	w.Network = Network{Loss: 0.1 * w.random.Float64(), Repeat: 0.05 * w.random.Float64(), Delay: w.upTo(200 * time.Millisecond), Straggle: 0.02 * float64(w.random.IntN(2))}
+	for i := range 2 + w.random.IntN(3) + w.random.IntN(2) {
+		w.AddNode(fmt.Sprint("node", i), 2, 100, model.LendSpare).AddGPUs("one")
+	}
+	for range 2 + w.random.IntN(3) {
+		w.After(w.upTo(storm/4), w.submitSomething)
+	}
+	for range 2 + w.random.IntN(8) {
+		w.After(w.upTo(storm), w.breakAHome)
+	}
+	err = w.weather(seed)
+	return w.TakeOvers, err
+}
+
+// breakAHome also breaks other nodes, since those are its standbys and hosts.
+func (w *World) breakAHome() {
+	n := w.someNode()
+	if len(w.jobs) > 0 && w.chance(0.6) {
+		n = w.jobs[w.random.IntN(len(w.jobs))].home
+	}
+	if w.chance(0.2) {
+		n.HandOver()
+	}
+	w.After(w.upTo(time.Second), func() { w.inflict(n, w.upTo(45*time.Second), []int{0, 2, 3, 11, 13, 13}[w.random.IntN(6)]) })
+}
+
+// weather runs the storm, and then wants all work to end.
+func (w *World) weather(seed uint64) error {
 	err := w.Run(storm+time.Minute, nil)
 	if err == nil {
 		w.Network = Network{Delay: time.Millisecond, Straggle: min(w.Network.Straggle, 1e-12)}
@@ -79,7 +114,7 @@ func (w *World) submitSomething() {
 	if w.chance(0.4) {
 		j.Steering.Mapper = place.Names[w.random.IntN(len(place.Names))]
 	}
-	if i := slices.IndexFunc(w.jobs, func(other *Job) bool { return other.home == n }); i >= 0 && w.chance(0.4) {
+	if i := slices.IndexFunc(w.jobs, func(other *Job) bool { return other.home == n && other.Home.ID == n.ID }); i >= 0 && w.chance(0.4) {
 		j.Needs.Apart = []model.JobID{w.jobs[i].ID}
 	}
 	if w.chance(0.15) {
@@ -158,8 +193,11 @@ func (w *World) makeParallel(j *Job) {
 }
 
 func (w *World) breakSomething() {
-	n, while := w.someNode(), w.upTo(45*time.Second)
-	switch w.random.IntN(15) {
+	w.inflict(w.someNode(), w.upTo(45*time.Second), w.random.IntN(15))
+}
+
+func (w *World) inflict(n *Node, while time.Duration, fault int) {
+	switch fault {
 	case 11, 12:
 		n.doom = 1 + w.random.IntN(30)
 	case 13:

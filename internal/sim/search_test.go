@@ -13,14 +13,17 @@ var (
 	first = flag.Uint64("first", 0, "the first of them")
 )
 
+func tracer() func(string) {
+	if !*trace {
+		return nil
+	}
+	return func(line string) { fmt.Println(line) }
+}
+
 func TestPromisesHoldUnderFaults(t *testing.T) {
 	failures := 0
-	var tell func(string)
-	if *trace {
-		tell = func(line string) { fmt.Println(line) }
-	}
 	for seed := *first; seed < *first+*seeds && failures < 10; seed++ {
-		if err := Search(seed, Sabotage{}, tell); err != nil {
+		if err := Search(seed, Sabotage{}, tracer()); err != nil {
 			t.Error(err)
 			failures++
 		}

@@ -19,6 +19,10 @@ type Sabotage struct {
 
 	EarlyRelease bool // a job with any stored task passes for one that has succeeded
 	BlindAppend  bool // after a crash, an origin doesn't look at what it had added to a file
+
+	NoEpoch   bool // a home that hears of a later epoch goes on
+	NoLease   bool // and one that hears nothing
+	EarlyCopy bool // a result is accepted before the standbys have it
 }
 
 // World is a pool in virtual time.
@@ -30,6 +34,8 @@ type World struct {
 	Threshold float64      // for ads about load; 0 for the usual
 	Cluster   string       // of the nodes that are added next
 	Attentive bool         // hosts with guests sample as often as real ones, which takes longer to simulate
+	Standbys  bool         // the nodes that are added next have them
+	TakeOvers int
 	// Lean leaves out the checks that look at every job or node, which a long run can't afford.
 	Lean bool
 	Counts

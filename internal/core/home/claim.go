@@ -199,6 +199,9 @@ func (h *Home) lose(c *claim, what string) {
 }
 
 func (h *Home) checkSilence(c *claim) {
+	if c.job.mute() && !c.job.Fenced() { // its task goes on, and is heard of when the home listens again
+		c.heard = h.now
+	}
 	silence := h.now.Sub(c.heard)
 	switch {
 	case c.phase == model.Asked && silence >= patience:
@@ -215,6 +218,9 @@ func (h *Home) checkSilence(c *claim) {
 // absence returns how much longer than a lease a claim is waited for. An attached task can't be
 // run again, so its host is given up only when it has surely stopped the task, or has left the pool.
 func (h *Home) absence(c *claim) time.Duration {
+	if c.job.unheardOf() && !c.job.Fenced() && h.view.Get(c.host) != nil {
+		return c.job.Outlasts()
+	}
 	if !c.job.Attached || h.view.Get(c.host) == nil || !c.live() || c.head() != nil && c.head().moving {
 		return 0
 	}
@@ -230,7 +236,7 @@ func (h *Home) giveUp(c *claim) {
 }
 
 func (h *Home) sendOrders(j *job) {
-	for i := 0; i < len(j.claims); i++ {
+	for i := 0; i < len(j.claims) && !j.mute(); i++ {
 		c := j.claims[i]
 		if c.phase == model.Ended {
 			h.close(c)
@@ -252,6 +258,9 @@ func (h *Home) order(c *claim) model.Order {
 	o := model.Order{Claim: c.id, Serial: h.serial.Next(), LeaseID: c.leaseID, Renews: c.stamp, Known: c.issued, Close: c.closed, Commit: c.commit, Worth: c.worth}
 	if r := c.job.hostList; r != nil && r.Version > c.hostList && c.unfinished > 0 {
 		o.HostList = r
+	}
+	if c.report == 0 {
+		o.Succession = c.job.Succession
 	}
 	if c.leaseID == 0 && !c.closed {
 		o.Ask = &c.ask

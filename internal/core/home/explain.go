@@ -78,6 +78,12 @@ func (h *Home) why(j *job) model.Why {
 		return model.Why{Summary: "it has been stopped, and its hosts are returning what its tasks had written"}
 	case j.finished:
 		return model.Why{Summary: "its last results are being stored"}
+	case j.suspended:
+		return model.Why{Summary: "its home has lost touch with its standbys, which may have taken it over; it waits until one of them answers, or is revoked"}
+	case j.unheardOf():
+		return model.Why{Summary: "it has a new home, which has heard from none of its hosts; it may still be running there, so it waits until one answers, or is revoked"}
+	case j.heldUntil != 0 && !j.Fenced():
+		return model.Why{Summary: "it has a new home, which is asking hosts for its tasks"}
 	case j.heldUntil != 0:
 		return model.Why{Summary: fmt.Sprintf("it writes to a mount, so it waits %s more for any earlier attempt's lease to end",
 			max(j.heldUntil.Sub(h.now), time.Second).Round(time.Second))}

@@ -30,7 +30,8 @@ type gang struct {
 
 	expires model.Time // of a grant, once it is given
 	slots   []model.Slot
-	filler  *job // the job that uses the grant
+	filler  *job                          // the job that uses the grant
+	regain  map[model.NodeID]model.Serial // after a restart: the claims that it had, and has yet to ask for again
 }
 
 // underWay reports whether some of a parallel job's tasks are under way.

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"maps"
 	"math"
 	"slices"
 	"time"
@@ -126,12 +127,21 @@ func (h *Home) reservedBy(j *job, r model.HostReason) model.Refusal {
 
 // tendGrant answers a grant once it has all its hosts, and ends it when it is over.
 func (h *Home) tendGrant(j *job) {
+	for _, slot := range j.slots {
+		if leaseID, ad := j.regain[slot.Node], h.view.Get(slot.Node); leaseID != 0 && ad != nil && !ad.Down && ad.Lend != model.LendNever {
+			c := h.askSlot(j, ad, slot.Ranks)
+			c.power, c.ask.Succeeds = slot.Power, leaseID
+			delete(j.regain, slot.Node)
+		}
+	}
 	switch {
 	case j.expires == 0 && j.grantShort() <= 0:
 		h.settleGrant(j)
 	case j.expires == 0:
-	case j.filler == nil && h.now >= j.expires, j.count((*claim).open) == 0, j.filler != nil && j.filler.finished:
+	case j.filler == nil && h.now >= j.expires, j.count((*claim).open)+len(j.regain) == 0, j.filler != nil && j.filler.finished:
 		h.finish(j, model.Cancelled, "")
+	case len(j.regain) > 0:
+		j.dueAt = h.now
 	case j.filler == nil:
 		j.dueAt = min(j.dueAt, j.expires)
 	}
@@ -167,6 +177,20 @@ func (h *Home) Redeem(id model.JobID, wanted []model.Slot) (slots []model.Slot, 
 		slots = append(slots, want)
 	}
 	return slots, j.Needs, nil
+}
+
+// Grant returns what must be stored of a grant that can still be used, or nil. settled says that all its hosts have answered.
+func (h *Home) Grant(id model.JobID) (g *HeldGrant, settled bool) {
+	j := h.jobs[id]
+	if h.Left(id) == 0 {
+		return nil, true
+	}
+	g = &HeldGrant{Slots: j.slots, Leases: map[model.NodeID]model.Serial{}, Left: h.Left(id)}
+	maps.Copy(g.Leases, j.regain)
+	for _, c := range j.pick((*claim).open) {
+		g.Leases[c.host] = cmp.Or(c.leaseID, c.ask.Succeeds)
+	}
+	return g, len(j.regain) == 0 && j.count(func(c *claim) bool { return c.open() && c.phase != model.Ready }) == 0
 }
 
 // Left returns how much longer a grant lasts, or 0.

@@ -30,4 +30,4 @@ func (h *Home) SentAhead(id model.JobID) bool {
 }
 
 // mayNotStart reports whether a job's tasks must wait, whatever room there is.
-func (j *job) mayNotStart() bool { return j.onHold || j.heldUntil != 0 || j.asleep() }
+func (j *job) mayNotStart() bool { return j.onHold || j.suspended || j.heldUntil != 0 || j.asleep() }

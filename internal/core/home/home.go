@@ -8,6 +8,7 @@ package home
 
 import (
 	"cmp"
+	"maps"
 	"slices"
 	"time"
 
@@ -33,6 +34,7 @@ type Home struct {
 	turn    int    // counts the claims asked for
 	view    view.View
 	serial  model.Serial
+	tenure  tenure
 	beyond
 
 	jobs    map[model.JobID]*job
@@ -61,6 +63,7 @@ func New(self model.NodeID, starts uint32) *Home {
 	return &Home{
 		self: self, serial: model.FirstSerial(starts),
 		jobs: map[model.JobID]*job{}, claims: map[model.ClaimID]*claim{}, onHost: map[model.NodeID][]*claim{},
+		tenure: tenure{Tenure: Tenure{model.Never, model.Never}, copied: map[model.JobID]bool{}},
 		learnt: newLearnt(), beyond: beyond{found: map[model.NodeID]sighting{}, formerly: map[model.NodeID]string{}},
 	}
 }
@@ -75,7 +78,10 @@ func (h *Home) Step(now model.Time, event Event) []Effect {
 			c.heard = now
 		}
 	}
+	h.checkTenure(event)
 	switch e := event.(type) {
+	case Replaced:
+		h.replaced(e)
 	case Configured:
 		h.terms = e
 		h.reconsiderAll()
@@ -93,7 +99,7 @@ func (h *Home) Step(now model.Time, event Event) []Effect {
 	case Submitted:
 		h.submitted(e.Job, e.Past)
 	case Cancelled:
-		if j := h.jobs[e.Job]; j != nil && e.Discard {
+		if j := h.jobs[e.Job]; j != nil && (e.Discard || j.mute()) {
 			h.finish(j, model.Cancelled, "")
 		} else if j != nil {
 			h.stop(j, model.Cancelled, "")
@@ -222,6 +228,7 @@ func (h *Home) submitted(spec *model.Job, past *Past) {
 		return cmp.Or(a.compare(b), -1) // behind its equals
 	})
 	h.ranked = slices.Insert(h.ranked, i, j)
+	h.judgeTenure(j)
 	if past != nil {
 		h.resume(j, past)
 	}
@@ -259,6 +266,12 @@ func (h *Home) resume(j *job, past *Past) {
 		}
 		c.adopt(t, model.Assignment{N: record.Attempt.N, Task: t.index, Try: t.tries, Resume: t.checkpoint}).recorded = true
 		c.headSince = h.now.Add(-record.Outcome.Age)
+	}
+	if past.Taken {
+		h.proclaim(j)
+	}
+	if g := past.Grant; g != nil {
+		j.slots, j.regain, j.expires = g.Slots, maps.Clone(g.Leases), h.now.Add(g.Left)
 	}
 }
 

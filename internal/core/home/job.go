@@ -46,6 +46,7 @@ type job struct {
 	ending            *ending // set while its hosts have yet to return the tasks that were running
 	heldUntil         model.Time
 	onHold            bool          // by its user
+	suspended         bool          // a standby may have taken it over
 	pace              time.Duration // of a task, smoothed; 0 before the first
 	cutShort          time.Duration // the longest that a task ran on a pilot without ending
 

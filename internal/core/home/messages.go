@@ -56,6 +56,18 @@ type (
 		Job model.JobID
 		On  bool
 	}
+	// Tenure says until when the jobs that have copies are surely this home's: those that need one home only, and the others.
+	Tenure struct{ Strict, Others model.Time }
+
+	// Copied says that a standby could take a job over, or no longer could.
+	Copied struct {
+		Job model.JobID
+		On  bool
+	}
+
+	// Replaced says that a job has another home.
+	Replaced struct{ Succession *model.Succession }
+
 	// Interrupted says that an attached job's user has sent it a signal to end, as by Ctrl-C.
 	Interrupted struct{ Job model.JobID }
 	// Called says that someone waits for a service, or with no Caller that one has stopped waiting.
@@ -143,11 +155,20 @@ type Probe struct {
 	RTT      time.Duration
 }
 
+// HeldGrant is a grant that was given before a restart.
+type HeldGrant struct {
+	Slots  []model.Slot
+	Leases map[model.NodeID]model.Serial
+	Left   time.Duration
+}
+
 // Past is how far a job had come.
 type Past struct {
 	Done              Set // tasks in a final state
 	Succeeded, Failed int
 	Begun             []model.TaskRecord // the other tasks that have a record
+	Taken             bool               // it has just come from another home
+	Grant             *HeldGrant
 }
 
 func (Tick) event()        {}
@@ -158,6 +179,9 @@ func (Found) event()       {}
 func (Submitted) event()   {}
 func (Cancelled) event()   {}
 func (Held) event()        {}
+func (Tenure) event()      {}
+func (Copied) event()      {}
+func (Replaced) event()    {}
 func (Interrupted) event() {}
 func (Called) event()      {}
 func (Steered) event()     {}

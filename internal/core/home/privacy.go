@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/lullpool/lull/internal/core/model"
+	"github.com/lullpool/lull/internal/core/policy"
 	"github.com/lullpool/lull/internal/core/rule"
 )
 
@@ -18,7 +19,7 @@ import (
 func Outline(j *model.Job) *model.Job {
 	needs, gang, how := &j.Needs, &j.Gang, &j.Steering
 	outline := &model.Job{
-		User: j.User, HandedBy: j.HandedBy, HandedGroups: j.HandedGroups, Home: j.Home,
+		User: j.User, HandedBy: j.HandedBy, HandedGroups: j.HandedGroups, Home: j.Home, Relays: j.Relays,
 		Priority: j.Priority, Attached: j.Attached, Tasks: j.Tasks,
 		Needs: model.Needs{
 			CPUs: needs.CPUs, Memory: needs.Memory, GPUs: needs.GPUs, Platform: needs.Platform, On: needs.On, NotOn: needs.NotOn,
@@ -57,6 +58,13 @@ func (h *Home) Prober(spec *model.Job) func(host model.NodeID) *model.Job {
 		probe.Command.Env = slices.DeleteFunc(slices.Clone(probe.Command.Env), func(pair string) bool { return !strings.HasPrefix(pair, "PATH=") })
 		return &probe
 	}
+}
+
+// MayCopy reports whether a node may have all of a job, as its standby: if the job could run there, or its user trusts that node.
+func (h *Home) MayCopy(spec *model.Job, node model.NodeID, trusted bool) bool {
+	j, _ := h.described(spec)
+	ad := h.view.Get(node)
+	return ad != nil && (trusted && h.terms.Send != policy.SendNever || h.permits(j, ad))
 }
 
 // permits reports whether a job may run on a host, given room.

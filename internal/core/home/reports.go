@@ -12,6 +12,9 @@ func (h *Home) reported(host model.NodeID, r *model.Report) {
 		h.advertised(*r.Correction)
 	}
 	c := h.claims[r.Claim]
+	if j := h.jobs[r.Job]; j != nil && j.mute() || c != nil && c.job.mute() {
+		return
+	}
 	if j := h.jobs[r.Job]; c == nil && j != nil && !j.Attached && r.LeaseID != 0 && (r.Running != nil || len(r.Outcomes) > 0) && !h.neverAsked(j, host) {
 		if !r.Renewal {
 			return // only a renewal lists all that the claim holds

@@ -20,6 +20,7 @@ type claim struct {
 	id      model.ClaimID
 	leaseID model.Serial
 	job     *model.Job
+	epoch   uint32 // of its job's home
 	size    model.Resources
 	gpus    []string
 

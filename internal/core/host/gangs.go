@@ -100,10 +100,19 @@ func (h *Host) turnAway() {
 
 var grantIsOver = model.Refusal{Reason: model.Lapsed, Text: "no longer holds its part of the grant"}
 
-// vacate ends the vacant claim whose place c is to have, or says why c can't have it.
-func (h *Host) vacate(c *claim, leaseID model.Serial) model.Refusal {
+// grantOf returns the vacant claim with that lease ID, if c may have its place.
+func (h *Host) grantOf(c *claim, leaseID model.Serial) *claim {
 	held := h.byLease(leaseID)
 	if held == nil || !held.job.Gang.Vacant || held.phase == model.Ended || !held.holding || held.id.Home != c.id.Home || held.job.User != c.job.User {
+		return nil
+	}
+	return held
+}
+
+// vacate ends the vacant claim whose place c is to have, or says why c can't have it.
+func (h *Host) vacate(c *claim, leaseID model.Serial) model.Refusal {
+	held := h.grantOf(c, leaseID)
+	if held == nil {
 		return grantIsOver
 	}
 	if left := held.size.Minus(h.offer.Size(&c.job.Needs)); min(left.CPUs, left.GPUs, left.Exclusive, left.Workers) < 0 || left.Memory < 0 {

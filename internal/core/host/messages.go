@@ -175,6 +175,12 @@ type (
 		LeaseID model.Serial
 		Keep    bool
 	}
+	// Rehome says that a claim, and its results, now belong to another home.
+	Rehome struct {
+		LeaseID model.Serial
+		Home    model.NodeID
+	}
+
 	// Free undoes Prepare, finished or not. No task is running.
 	Free struct{ LeaseID model.Serial }
 	// Discard drops what was kept of a finished attempt.
@@ -193,5 +199,6 @@ func (Extend) effect()  {}
 func (Freeze) effect()  {}
 func (Warn) effect()    {}
 func (Kill) effect()    {}
+func (Rehome) effect()  {}
 func (Free) effect()    {}
 func (Discard) effect() {}

@@ -12,6 +12,9 @@ import (
 const MaxWaiting = 512
 
 func (h *Host) ordered(o *model.Order, lacks model.Refusal) {
+	if o.Succession != nil {
+		h.succeed(o.Succession)
+	}
 	h.noticeRestart(o)
 	i := slices.IndexFunc(h.claims, func(c *claim) bool { return c.id == o.Claim })
 	switch {
@@ -43,17 +46,24 @@ func (h *Host) asked(o *model.Order, lacks model.Refusal) {
 		lease: h.now.Add(model.Lease), reportAt: h.now, renewAt: h.now.Add(model.Renewal), askedAt: h.now, taskState: taskState{killAt: model.Never},
 	}
 	c.arrival, c.gangTicket, c.worth, c.committed, h.ticket = c.leaseID, o.Ask.Ticket, o.Worth, o.Commit, max(h.ticket, o.Ask.Ticket)
+	if s := o.Succession; s != nil && s.Home == c.id.Home && s.Key == c.job.Key {
+		c.epoch = s.Epoch
+	}
+	// A grant that is asked for again after a restart may have lapsed meanwhile, and then takes its chance.
+	succeeds := o.Ask.Succeeds != 0 && (!c.job.Gang.Vacant || h.grantOf(c, o.Ask.Succeeds) != nil)
 	refusal := h.refusal(c)
 	ad := h.Ad()
 	others := float64(ad.Without(c.id.Home).Claimed.CPUs)
 	var unwelcome model.Refusal
 	switch c.priority, unwelcome = h.terms.Policy.Judge(c.job, &ad, h.own(c)); {
+	case h.outdated(c):
+		refusal = model.Refusal{Reason: model.Unwelcome, Text: "knows of a later home of this job"}
 	case refusal.Reason.Lasting():
 	case unwelcome.Reason != model.Accepted:
 		refusal = unwelcome
 	case lacks.Reason != model.Accepted:
 		refusal = lacks
-	case o.Ask.Succeeds != 0:
+	case succeeds:
 		refusal = cmp.Or(h.vacate(c, o.Ask.Succeeds), h.barred(c))
 	case refusal.Reason != model.Accepted && !refusal.Reason.Crowded():
 	case h.waiting() >= MaxWaiting:
@@ -65,7 +75,7 @@ func (h *Host) asked(o *model.Order, lacks model.Refusal) {
 	}
 	if refusal.Reason == model.Accepted {
 		c.account, h.claims = h.account(c.job.User), append(h.claims, c)
-		if o.Ask.Succeeds != 0 {
+		if succeeds {
 			h.grant(c, h.offer.Size(&c.job.Needs))
 		}
 		return

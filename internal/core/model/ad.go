@@ -68,6 +68,7 @@ type Offer struct {
 	NoPrivate bool    // it can't give a private network
 	Labels    map[string]string
 	Draining  bool
+	Standby   Standby
 	OwnOnly   bool // it runs only its own users' tasks; never sent, see Public
 	// Terms changes with the owner's settings, so that homes forget old refusals.
 	Terms   uint32

@@ -90,6 +90,9 @@ type Order struct {
 	Commit   bool      // the whole gang is ready, so its hold no longer yields to another gang
 	Worth    float64   // of an elastic worker, to its group
 	HostList *HostList // until the host has confirmed it
+
+	// Succession goes to a host that may not know of it. An order may have nothing else, and may then come from any node.
+	Succession *Succession
 }
 
 // Ask requests a claim.

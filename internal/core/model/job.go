@@ -33,6 +33,11 @@ type Job struct {
 	HandedGroups []string // that node's
 	// Home is the node that vouches for all this.
 	Home Peer
+	// Key is a public key, by which its next home proves itself. A run has none.
+	Key string
+	// Succession is how its home came by it, if not from its origin. Relays are then its earlier homes.
+	Succession *Succession
+	Relays     []Relay
 
 	Tasks   int
 	Gang    Gang

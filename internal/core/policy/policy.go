@@ -68,11 +68,16 @@ func (p *Policy) Welcomes(job *model.Job, ad *model.Ad, local bool) (priority fl
 	host, seen := rule.HostOf(ad), rule.JobOf(job)
 	host.Local, seen.Local = local, local
 	priority, refusal = p.judge(&host, &seen)
-	if job.HandedBy != "" && refusal.Reason == model.Accepted {
-		seen.Owner, seen.Groups = job.Home.Owner, job.Home.Groups
-		var asHome float64
-		asHome, refusal = p.judge(&host, &seen)
-		priority = min(priority, asHome)
+	if job.HandedBy == "" {
+		return priority, refusal
+	}
+	for _, home := range append([]model.Relay{{Owner: job.Home.Owner, Groups: job.Home.Groups}}, job.Relays...) {
+		if refusal.Reason == model.Accepted {
+			seen.Owner, seen.Groups = home.Owner, home.Groups
+			var asHome float64
+			asHome, refusal = p.judge(&host, &seen)
+			priority = min(priority, asHome)
+		}
 	}
 	return priority, refusal
 }
