@@ -15,20 +15,25 @@ import (
 )
 
 func stop(ctx context.Context, c *client.Client, how *pb.DownRequest) error {
-	if _, err := c.Down(ctx, how); err != nil {
+	if err := down(ctx, c, how); err != nil {
 		return err
 	}
 	return c.AwaitExit()
+}
+
+func down(ctx context.Context, c *client.Client, how *pb.DownRequest) error {
+	reply, err := c.Down(ctx, how)
+	for _, line := range reply.GetNotices() {
+		notice("%s", line)
+	}
+	return err
 }
 
 // drainFor stops the node when its tasks have ended, or else after that long.
 func drainFor(ctx context.Context, c *client.Client, how *pb.DownRequest, limit time.Duration) error {
 	// This call stays open past the limit: were it cancelled, the node would start tasks again.
 	drained := make(chan error, 1)
-	go func() {
-		_, err := c.Down(ctx, how)
-		drained <- err
-	}()
+	go func() { drained <- down(ctx, c, how) }()
 	slow, late := time.After(time.Second), time.After(limit)
 	for {
 		select {
@@ -36,7 +41,7 @@ func drainFor(ctx context.Context, c *client.Client, how *pb.DownRequest, limit 
 			notice("waiting up to %s for running tasks to finish; Ctrl-C calls this off", model.Brief(limit))
 		case <-late:
 			notice("tasks still run after %s, so they are evicted", model.Brief(limit))
-			if _, err := c.Down(ctx, &pb.DownRequest{}); err != nil && <-drained != nil {
+			if err := down(ctx, c, &pb.DownRequest{KeepJobs: how.GetKeepJobs() || how.GetIfOnDemand()}); err != nil && <-drained != nil {
 				return err
 			}
 			return c.AwaitExit()
@@ -79,20 +84,21 @@ func ifRunning(otherwise string, do func(context.Context, *client.Client) error)
 
 func downCommand() *cobra.Command {
 	var (
-		drain bool
-		limit time.Duration
+		drain, keep bool
+		limit       time.Duration
 	)
 	command := &cobra.Command{
-		Use: "down", Short: "Stop this machine's node; it stays a member of its pool", Args: cobra.NoArgs,
+		Use: "down", Short: "Hand this machine's jobs to a standby, and stop its node; it stays a member of its pool", Args: cobra.NoArgs,
 		Example: "  lull down --drain\n  lull down --timeout 10m",
 		RunE: ifRunning("the node is already down", func(ctx context.Context, c *client.Client) error {
 			if limit > 0 {
-				return drainFor(ctx, c, &pb.DownRequest{Drain: true}, limit)
+				return drainFor(ctx, c, &pb.DownRequest{Drain: true, KeepJobs: keep}, limit)
 			}
-			return stop(ctx, c, &pb.DownRequest{Drain: drain})
+			return stop(ctx, c, &pb.DownRequest{Drain: drain, KeepJobs: keep})
 		}),
 	}
 	command.Flags().BoolVar(&drain, "drain", false, "first let running tasks finish, and start no more")
+	command.Flags().BoolVar(&keep, "keep-jobs", false, "don't hand them over: they wait here for lull up")
 	flagOf(command.Flags(), &limit, positiveDuration, "timeout", "DURATION", "drain, but evict the tasks that still run after this long")
 	return command
 }

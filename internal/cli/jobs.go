@@ -140,6 +140,9 @@ func printJob(j describe.Job) {
 	line("requires", strings.Join(j.Requires, " "))
 	line("again", wire.Lines(j.CommandLine))
 	line("home", j.Home)
+	if !j.Run {
+		line("copies", j.Safety())
+	}
 	line("after", strings.Join(j.After, ", "))
 	line("facts", pairs(j.Facts))
 	if j.Held && j.Reason == "" {

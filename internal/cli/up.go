@@ -107,7 +107,7 @@ func (u *upFlags) background(ctx context.Context, dir statedir.Dir) error {
 			return err
 		}
 		if err = u.announce(ctx, c); err != nil && c.Started {
-			_ = stop(ctx, c, &pb.DownRequest{}) // the first error is the one that matters
+			_ = stop(ctx, c, &pb.DownRequest{KeepJobs: true}) // the first error is the one that matters
 		}
 		c.Close()
 		if status.Code(err) != codes.Unavailable || c.Started || retried {

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"golang.org/x/term"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
@@ -58,8 +59,10 @@ func (c *Client) send(ctx context.Context, r *pb.BatchRequest, items [][]byte, w
 	return wire.Receive(stream, stream.CloseSend(), func(out *pb.RunOutput) error {
 		if out.GetProgress() != nil {
 			w.Progress(out.GetProgress())
-		} else {
+		} else if out.GetAside() == "" {
 			w.Notice(out.GetNotice())
+		} else if r.GetRequest().GetVerbose() || term.IsTerminal(2) {
+			w.Notice(out.GetAside())
 		}
 		return nil
 	})

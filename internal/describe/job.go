@@ -25,6 +25,9 @@ type Job struct {
 	Dir       string            `json:"dir"`
 	User      string            `json:"user"`
 	Home      string            `json:"home"`
+	Copies    int               `json:"copies"` // the home's, and its standbys'
+	Standbys  []string          `json:"standbys,omitempty"`
+	Uncopied  string            `json:"uncopied,omitempty"` // why it has no standby
 	Priority  int               `json:"priority"`
 	After     []string          `json:"after"`
 	Facts     map[string]string `json:"facts,omitempty"`
@@ -64,6 +67,7 @@ func JobOf(s *pb.JobStatus) Job {
 		After: append([]string{}, s.GetAfter()...), Finally: s.GetFinally(), Facts: s.GetFacts(), Held: s.GetHeld(),
 		Submitted: Moment(s.GetSubmitted()), Started: Moment(s.GetStarted()), Ended: Moment(s.GetEnded()),
 		Delivered: s.GetDelivered(), Notes: notesOf(s), Trouble: s.GetTrouble(),
+		Copies: 1 + len(s.GetStandbys()), Standbys: s.GetStandbys(), Uncopied: s.GetUncopied(),
 		HeldWrites: wire.Strings(s.GetHeldWrites().GetPaths()),
 		HomeDown:   s.GetAway(), Run: s.GetRun(), SecondsLeft: secondsLeft(s), CommandLine: string(s.GetCommandLine()), Requires: s.GetRequires(),
 	}
@@ -81,6 +85,14 @@ func secondsLeft(s *pb.JobStatus) *float64 {
 		return nil
 	}
 	return new(math.Round(time.Since(since).Seconds() / float64(done-before) * float64(int(s.GetTasks())-done)))
+}
+
+// Safety says how many copies a job has, and where.
+func (j Job) Safety() string {
+	if len(j.Standbys) == 0 {
+		return strings.TrimSuffix("1: "+j.Uncopied, ": ")
+	}
+	return fmt.Sprintf("%d, on %s and %s", j.Copies, strings.Join(append([]string{j.Home}, j.Standbys[:len(j.Standbys)-1]...), ", "), j.Standbys[len(j.Standbys)-1])
 }
 
 // Standing is a job's state as a table shows it.

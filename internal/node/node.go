@@ -27,6 +27,7 @@ import (
 	"github.com/lullpool/lull/internal/node/names"
 	"github.com/lullpool/lull/internal/node/origin"
 	"github.com/lullpool/lull/internal/node/owner"
+	"github.com/lullpool/lull/internal/node/standby"
 	"github.com/lullpool/lull/internal/node/upkeep"
 	"github.com/lullpool/lull/internal/sandbox"
 	"github.com/lullpool/lull/internal/statedir"
@@ -47,16 +48,17 @@ type node struct {
 	pool    *mesh.Node
 	link    *link.Link
 
-	origin  *origin.Origin
-	home    *home.Service
-	sharing *home.Sharing
-	jobs    *jobs.Queue
-	host    *host.Service
-	manager *manager.Service
-	names   *names.Service
-	owner   *owner.Service
-	admin   *admin.Service
-	upkeep  *upkeep.Service
+	origin   *origin.Origin
+	home     *home.Service
+	sharing  *home.Sharing
+	jobs     *jobs.Queue
+	standbys *standby.Service
+	host     *host.Service
+	manager  *manager.Service
+	names    *names.Service
+	owner    *owner.Service
+	admin    *admin.Service
+	upkeep   *upkeep.Service
 
 	sent atomic.Int64 // bytes of files, to other nodes
 }
@@ -97,8 +99,12 @@ func Serve(ctx context.Context, dir statedir.Dir, version string, ready func()) 
 	ready()
 
 	n.awaitStop()
-	_ = os.Remove(dir.Socket()) // gone already if the directory is
+	_ = os.Remove(dir.Socket())                // gone already if the directory is
+	if ctx.Err() != nil || n.owner.IsPilot() { // `lull down` has seen to it
+		n.standbys.HandOver(standby.StopPatience)
+	}
 	n.stopGuests()
+	n.standbys.Stop()
 	n.upkeep.PurgeIfOut()
 	if n.owner.IsPilot() {
 		if err := n.pool.LeaveAnyway(context.Background()); err != nil {

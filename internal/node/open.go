@@ -23,6 +23,7 @@ import (
 	"github.com/lullpool/lull/internal/node/origin/prepare"
 	"github.com/lullpool/lull/internal/node/overflow"
 	"github.com/lullpool/lull/internal/node/owner"
+	"github.com/lullpool/lull/internal/node/standby"
 	"github.com/lullpool/lull/internal/node/upkeep"
 	"github.com/lullpool/lull/internal/sandbox"
 	"github.com/lullpool/lull/internal/statedir"
@@ -30,7 +31,7 @@ import (
 
 // open makes the parts and starts them. They last as long as ctx.
 func (n *node) open(ctx context.Context, log *monitor.Log) error {
-	n.dir.KeepSpares(5) // for the flags, a pause, the usage, the pilots and the trust
+	n.dir.KeepSpares(6) // for the flags, a pause, the usage, the pilots, the trust and the standbys
 	starts, err := n.upkeep.CountStart()
 	if err != nil {
 		return err
@@ -84,6 +85,7 @@ func (n *node) openJobs(ctx context.Context) error {
 		return err
 	}
 	n.jobs = jobs.New(ctx, jobs.Parts{Store: n.upkeep.Store, Cache: contents, Log: n.log})
+	n.standbys = standby.New(ctx, n.jobs)
 	n.names = names.New(ctx, names.Parts{Batches: n.jobs, Log: n.log, Manager: n.manager})
 	return nil
 }
@@ -106,7 +108,7 @@ func (n *node) openPool() (err error) {
 // startRoles makes the home, the host and the origin, and sets all parts to work.
 func (n *node) startRoles(ctx context.Context, starts uint32, machine owner.Machine) error {
 	n.link = link.New(ctx, n.pool, inbox{n})
-	n.home = home.New(ctx, home.Parts{Starts: starts, Pool: n.pool, Link: n.link, Cache: n.cache, Searcher: n.manager, Log: n.log})
+	n.home = home.New(ctx, home.Parts{Starts: starts, Dir: n.dir, Pool: n.pool, Link: n.link, Cache: n.cache, Searcher: n.manager, Log: n.log})
 	n.sharing.Home = n.home
 	watcher := presence.New(ctx, n.sandbox.Owns, n.owner.Reconfigure)
 	n.host = host.New(ctx, host.Parts{
@@ -123,7 +125,7 @@ func (n *node) startRoles(ctx context.Context, starts uint32, machine owner.Mach
 	})
 	n.jobs.ServeViews(jobs.Views{Dir: n.dir.Path("jobs/seen"), Cache: n.cache, Here: n.origin})
 	pilots := overflow.New(overflow.Parts{Dir: n.dir, Pool: n.pool, Home: n.home, Log: n.log})
-	n.files = authz.Files{Pool: n.pool, Home: n.home, Host: n.host, Origin: n.origin, Deliveries: n.origin.Deliveries, Jobs: n.jobs}
+	n.files = authz.Files{Pool: n.pool, Home: n.home, Host: n.host, Origin: n.origin, Deliveries: n.origin.Deliveries, Jobs: n.jobs, Standbys: n.standbys}
 	n.upkeep.Parts = upkeep.Parts{Cache: n.cache, Pool: n.pool, Host: n.host, Jobs: n.jobs, Origin: n.origin, Owner: n.owner}
 	n.metrics.Source = metrics{node: n}
 
@@ -133,12 +135,19 @@ func (n *node) startRoles(ctx context.Context, starts uint32, machine owner.Mach
 	})
 	n.admin = admin.New(ctx, admin.Parts{
 		Dir: n.dir, Version: n.version, State: n.state, Owner: n.owner, Upkeep: n.upkeep, Cache: n.cache, Capturer: capturer, Pool: n.pool,
-		Directory: directory, Manager: n.manager, Host: n.host, Home: n.home, Jobs: n.jobs, Origin: n.origin, Names: n.names, Overflow: pilots,
+		Directory: directory, Manager: n.manager, Host: n.host, Home: n.home, Jobs: n.jobs, Origin: n.origin, Names: n.names, Overflow: pilots, Standbys: n.standbys,
 	})
 	go pilots.Run(ctx)
+	if err := n.standbys.Open(standby.Parts{
+		Dir: n.dir, Starts: starts, Nodes: directory, Host: n.host, Deliveries: n.origin.Deliveries, Settings: n.owner, Log: n.log,
+	}); err != nil {
+		return err
+	}
 	if err := n.upkeep.Start(ctx, directory, n.names); err != nil {
 		return err
 	}
+	n.standbys.Start()
+	n.home.ResumeGrants()
 	n.manager.Start()
 	return nil
 }

@@ -22,6 +22,7 @@ func (n *node) Register(server grpc.ServiceRegistrar) {
 	server = authz.OnlyListed(server)
 	pb.RegisterNodeServer(server, peers{node: n})
 	n.jobs.Register(server)
+	pb.RegisterStandbyServer(server, n.standbys)
 	pb.RegisterDirectoryServer(server, names.Directory{Batches: n.jobs})
 	pb.RegisterOriginServer(server, peers{node: n})
 	n.manager.Register(server)
@@ -71,11 +72,10 @@ func (p peers) Carry(stream pb.Node_CarryServer) error {
 		return err
 	}
 	route, self := first.GetRoute(), p.pool.Self().ID
-	if model.NodeID(route.GetHome()) == self {
-		list := p.home.HostList(model.JobID(route.GetJob()))
-		if to := list.Find(int(route.GetTo())); to >= 0 && list.Members[to].Node != self {
-			return p.home.Carry(route, stream)
-		}
+	// The route names the home that started the gang, which this node may have taken over from.
+	list := p.home.HostList(model.JobID(route.GetJob()))
+	if to := list.Find(int(route.GetTo())); to >= 0 && list.Members[to].Node != self {
+		return p.home.Carry(route, stream)
 	}
 	return p.host.Carry(route, stream)
 }
@@ -109,10 +109,10 @@ func (n inbox) Order(from model.Peer, order model.Order) {
 }
 
 func (n inbox) Report(from model.Peer, report model.Report) {
-	if authz.MayReport(n.pool, from) {
-		n.home.Report(from, report)
-	} else {
+	if !authz.MayReport(n.pool, from) {
 		n.home.Step(corehome.Parted{Host: from.ID, Report: new(report)})
+	} else if !n.jobs.Forward(from.ID, report.Job) {
+		n.home.Report(from, report)
 	}
 }
 

@@ -21,6 +21,7 @@ import (
 	"github.com/lullpool/lull/internal/core/place"
 	"github.com/lullpool/lull/internal/core/policy"
 	"github.com/lullpool/lull/internal/core/rule"
+	"github.com/lullpool/lull/internal/core/standby"
 	"github.com/lullpool/lull/internal/tomlfile"
 )
 
@@ -59,11 +60,12 @@ type Class struct {
 
 // Jobs is the [jobs] table.
 type Jobs struct {
-	Home    string
-	Keep    Duration
-	Send    Send
-	Mapper  Mapper
-	Weights place.Weights
+	Home     string
+	Keep     Duration
+	Send     Send
+	Mapper   Mapper
+	Weights  place.Weights
+	Standbys *Count
 
 	Clusters []Cluster
 }
@@ -74,6 +76,14 @@ func (j *Jobs) Order() (order []string) {
 		order = append(order, c.Value)
 	}
 	return order
+}
+
+// MostStandbys returns how many the node's jobs may have.
+func (j *Jobs) MostStandbys() int {
+	if j.Standbys == nil {
+		return standby.Most
+	}
+	return min(j.Standbys.Value, standby.Most)
 }
 
 // Lend is the [lend] table.
@@ -98,6 +108,8 @@ type Lend struct {
 	KeepMemory Amount `toml:"keep_memory"`
 	KeepGPUs   Count  `toml:"keep_gpus"`
 	KeepDisk   Size   `toml:"keep_disk"`
+
+	StandbyDisk *Amount `toml:"standby_disk"`
 
 	Network      Network
 	Devices      []Device

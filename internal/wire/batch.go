@@ -21,6 +21,7 @@ func CleanStatus(s *pb.JobStatus) *pb.JobStatus {
 		Submitted: s.GetSubmitted(), Started: s.GetStarted(), Ended: s.GetEnded(), Round: s.GetRound(), Facts: Texts(s.GetFacts()), Held: s.GetHeld(), Service: s.GetService(),
 		CutLogs: s.GetCutLogs(), Unvouched: s.GetUnvouched(), Run: s.GetRun(), Resumed: s.GetResumed(), DoneBefore: s.GetDoneBefore(),
 		Requires: Each(s.GetRequires(), Text), CommandLine: s.GetCommandLine(),
+		Standbys: Each(s.GetStandbys(), Text), Uncopied: Text(s.GetUncopied()), Witnessed: s.GetWitnessed(),
 		Withheld:   Each(s.GetWithheld(), Text),
 		HeldWrites: s.GetHeldWrites(), // these and the command line are cleaned where they are shown
 	}

@@ -2,6 +2,7 @@ package wire
 
 import (
 	"math"
+	"slices"
 	"time"
 
 	"github.com/lullpool/lull/internal/core/model"
@@ -14,6 +15,7 @@ func FromJob(j *model.Job) *pb.Job {
 		Id: string(j.ID), User: j.User.Name, Command: FromCommand(&j.Command), Workspace: fromWorkspace(&j.Workspace),
 		Needs: FromNeeds(&j.Needs), Priority: int32(j.Priority), Attached: j.Attached, Once: j.Once, HandedBy: j.HandedBy,
 		HandedGroups: j.HandedGroups, Tasks: uint32(j.Tasks), Name: j.Name, Class: j.Class, Facts: j.Facts, Gang: FromGang(&j.Gang), Service: FromService(&j.Service),
+		Key: []byte(j.Key), Relays: Each(j.Relays, func(r model.Relay) *pb.Relay { return &pb.Relay{Owner: r.Owner, Groups: r.Groups} }),
 	}
 }
 
@@ -26,7 +28,14 @@ func Job(home model.Peer, j *pb.Job) *model.Job {
 	if by != "" && by != home.Owner {
 		user.Owner = by + " via " + home.Owner
 	}
+	relays := Each(j.GetRelays(), func(r *pb.Relay) model.Relay {
+		return model.Relay{Owner: qualified(r.GetOwner()), Groups: Each(r.GetGroups(), qualified)}
+	})
+	if i := slices.IndexFunc(relays, func(r model.Relay) bool { return r.Owner != home.Owner }); i >= 0 && user.Owner == home.Owner {
+		user.Owner += " via " + relays[i].Owner
+	}
 	return &model.Job{
+		Key: string(j.GetKey()), Relays: relays,
 		ID: model.JobID(Text(j.GetId())), User: user, HandedBy: by, HandedGroups: Each(j.GetHandedGroups(), qualified),
 		Home: home, Tasks: int(j.GetTasks()), Name: Text(j.GetName()), Class: Text(j.GetClass()), Facts: Texts(j.GetFacts()),
 		Command: Command(j.GetCommand()), Workspace: workspace(j.GetWorkspace()), Needs: Needs(j.GetNeeds()),

@@ -82,3 +82,11 @@ func (p *Progress) CaughtUp() {
 func (p Progress) AwaitsAncestor(ancestor Progress) bool {
 	return !ancestor.Delivered() || p.Cursor == 0 || p.Round != 1
 }
+
+// Rewind says that the job has a new home, which has its results only up to that one.
+func (p *Progress) Rewind(kept uint64) {
+	if p.Plan != nil && p.Plan.Through > kept {
+		p.Plan = nil
+	}
+	p.Cursor, p.Ended, p.DeliveredRound = min(p.Cursor, kept), false, 0
+}

@@ -56,6 +56,7 @@ type ServiceState struct {
 	Resting          time.Duration
 	Seeking          bool // no host has admitted its next instance
 	Moving, Retiring bool
+	Suspended        bool // a standby may have taken it over
 }
 
 // asleep reports whether a job is a service that needs no host.
@@ -77,7 +78,7 @@ func (h *Home) Service(id model.JobID) (state ServiceState, ok bool) {
 	if j == nil || !j.Service.Enabled() || j.finished {
 		return state, false
 	}
-	state = ServiceState{Last: j.last, Wanted: !j.asleep(), Moving: j.detour != nil, Retiring: j.retiring}
+	state = ServiceState{Last: j.last, Wanted: !j.asleep(), Moving: j.detour != nil, Retiring: j.retiring, Suspended: j.suspended}
 	state.Seeking = (j.waiting() > 0 || len(j.movers) > 0) && !slices.ContainsFunc(j.claims, func(c *claim) bool { return c.open() && c.phase != model.Pending && c.issued == 0 })
 	if a := j.instance(); a != nil {
 		state.Running, state.Wanted = new(h.instanceOf(a)), true

@@ -145,6 +145,11 @@ func (h *Host) Owed() (n int) {
 	return n
 }
 
+// OwesService reports whether some service is running here, or its home has yet to get its state.
+func (h *Host) OwesService() bool {
+	return slices.ContainsFunc(h.claims, func(c *claim) bool { return c.job.Service.Enabled() && (c.running != nil || len(c.outcomes) > 0) })
+}
+
 func (h *Host) emit(e Effect) { h.out = append(h.out, e) }
 
 func (h *Host) byLease(leaseID model.Serial) *claim {

@@ -48,6 +48,8 @@ type View struct {
 	origin Origin
 	cache  *cas.Cache
 	live   bool
+	// Recorded, unless nil, is told of each new record. It must be set before the first query, and must not block.
+	Recorded func(*filespb.FixedRecord)
 
 	mu      sync.Mutex
 	journal journal
@@ -91,8 +93,11 @@ func (v *View) Close() {
 
 // record takes in something that the job has now seen. It needs mu.
 func (v *View) record(r *filespb.FixedRecord) {
-	if v.take(r) && !v.closed {
-		v.journal.add(r)
+	if !v.take(r) || v.closed {
+		return
+	}
+	if v.journal.add(r); v.Recorded != nil {
+		v.Recorded(r)
 	}
 }
 

@@ -2,6 +2,9 @@ package fixed
 
 import (
 	"bufio"
+	"errors"
+	"io/fs"
+	"iter"
 	"os"
 	"path/filepath"
 
@@ -23,21 +26,13 @@ type journal struct {
 // open gives each record that is whole to take.
 func (j *journal) open(path string, take func(*filespb.FixedRecord) bool) {
 	j.path = path
-	f, err := os.OpenFile(path, os.O_RDWR, 0)
-	if err != nil { // there is none yet
-		return
-	}
-	defer f.Close()
 	var whole int64
-	for from := bufio.NewReader(f); ; {
-		var r filespb.FixedRecord
-		if (protodelim.UnmarshalOptions{MaxSize: viewrpc.MaxAnswer}).UnmarshalFrom(from, &r) != nil {
-			break
-		}
-		whole += int64(protowire.SizeBytes(proto.Size(&r)))
-		take(&r)
+	for r := range Records(path) {
+		whole += int64(protowire.SizeBytes(proto.Size(r)))
+		take(r)
 	}
-	j.damaged = f.Truncate(whole) != nil
+	err := os.Truncate(path, whole)
+	j.damaged = err != nil && !errors.Is(err, fs.ErrNotExist)
 }
 
 func (j *journal) add(r *filespb.FixedRecord) {
@@ -52,3 +47,29 @@ func (j *journal) add(r *filespb.FixedRecord) {
 }
 
 func (j *journal) remove() { os.Remove(j.path) }
+
+// Records returns those of a journal that are whole.
+func Records(path string) iter.Seq[*filespb.FixedRecord] {
+	return func(yield func(*filespb.FixedRecord) bool) {
+		f, err := os.Open(path)
+		if err != nil { // there is none yet
+			return
+		}
+		defer f.Close()
+		for from := bufio.NewReader(f); ; {
+			var r filespb.FixedRecord
+			if (protodelim.UnmarshalOptions{MaxSize: viewrpc.MaxAnswer}).UnmarshalFrom(from, &r) != nil || !yield(&r) {
+				return
+			}
+		}
+	}
+}
+
+// Restore writes the journal of a job that has come from another home.
+func Restore(path string, records iter.Seq[*filespb.FixedRecord]) {
+	j := journal{path: path}
+	j.remove()
+	for r := range records {
+		j.add(r)
+	}
+}

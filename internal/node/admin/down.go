@@ -6,13 +6,15 @@ import (
 	"time"
 
 	"github.com/lullpool/lull/internal/core/model"
+	"github.com/lullpool/lull/internal/node/standby"
 	"github.com/lullpool/lull/internal/wire/pb"
 )
 
 // Down implements pb.AdminServer.
-func (s *Service) Down(ctx context.Context, r *pb.DownRequest) (*pb.Empty, error) {
+func (s *Service) Down(ctx context.Context, r *pb.DownRequest) (*pb.DownReply, error) {
+	reply := &pb.DownReply{}
 	if r.GetIfOnDemand() {
-		return &pb.Empty{}, s.handOver(ctx)
+		return reply, s.handOver(ctx)
 	}
 	if r.GetDrain() {
 		err := s.Host.Drain(ctx)
@@ -24,8 +26,11 @@ func (s *Service) Down(ctx context.Context, r *pb.DownRequest) (*pb.Empty, error
 			return nil, err
 		}
 	}
+	if !r.GetKeepJobs() {
+		reply.Notices = s.Standbys.HandOver(standby.StopPatience)
+	}
 	s.State.Stop()
-	return &pb.Empty{}, nil
+	return reply, nil
 }
 
 // Leave implements pb.AdminServer.

@@ -20,6 +20,7 @@ import (
 	"github.com/lullpool/lull/internal/node/origin"
 	"github.com/lullpool/lull/internal/node/overflow"
 	"github.com/lullpool/lull/internal/node/owner"
+	"github.com/lullpool/lull/internal/node/standby"
 	"github.com/lullpool/lull/internal/node/upkeep"
 	"github.com/lullpool/lull/internal/statedir"
 	"github.com/lullpool/lull/internal/wire/pb"
@@ -38,6 +39,7 @@ type Parts struct {
 	Directory *nodes.Directory
 	Manager   *manager.Service
 	Host      *host.Service
+	Standbys  *standby.Service
 	Home      *home.Service
 	Jobs      *jobs.Queue
 	Origin    *origin.Origin

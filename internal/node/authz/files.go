@@ -34,6 +34,9 @@ type Files struct {
 	Deliveries interface {
 		Retake(home model.NodeID, job model.JobID, path string) cas.Source
 	}
+	Standbys interface {
+		Contents(standby model.NodeID, job model.JobID) cas.Source
+	}
 	Jobs interface {
 		Outputs(ctx context.Context, ref *pb.JobRef) cas.Source
 	}
@@ -56,6 +59,8 @@ func (f *Files) Open(ctx context.Context, scope string) (source cas.Source, prog
 		source = f.Host.Results(caller, leaseID)
 	} else if job, ok := strings.CutPrefix(scope, wire.SubmitScope); ok {
 		source, progress = f.Origin.Offered(caller, model.JobID(job))
+	} else if job, ok := strings.CutPrefix(scope, wire.CopyScope); ok {
+		source = f.Standbys.Contents(caller, model.JobID(job))
 	} else if ref, ok := wire.ParseOutputScope(scope); ok {
 		source = f.Jobs.Outputs(ctx, ref)
 	}

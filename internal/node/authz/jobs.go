@@ -16,12 +16,13 @@ func MayUseSubmission(user local.User, submitter uint32) bool {
 }
 
 // MayUseJob is the home's check, where ref says for whom the calling node speaks. A job's user
-// may use it from any node of the same owner. Only its origin and its home may speak for root.
-func MayUseJob(home model.NodeID, caller model.Peer, ref *pb.JobRef, j *store.Job) bool {
+// may use it from any node of the same owner. Only its origin and its home may speak for root,
+// and not a home of another owner that the user never chose.
+func MayUseJob(home, caller model.Peer, ref *pb.JobRef, j *store.Job) bool {
 	if caller.ID == j.Origin {
 		return ref.GetRoot() || ref.GetUser() == j.User
 	}
-	return caller.ID == home && ref.GetRoot() || ref.GetUser() == j.User && caller.Owner == j.Owner
+	return caller.ID == home.ID && ref.GetRoot() && (j.Succession == nil || home.Owner == j.Owner) || ref.GetUser() == j.User && caller.Owner == j.Owner
 }
 
 // MayUseGrant keeps a grant to the user who asked for it, and to root.

@@ -73,6 +73,12 @@ var nodeCalls = map[string]nodeRule{
 
 	pb.Origin_Receipts_FullMethodName: members,
 
+	pb.Standby_Follow_FullMethodName: members,
+	pb.Standby_Copy_FullMethodName:   members,
+	pb.Standby_End_FullMethodName:    members,
+	pb.Standby_Vote_FullMethodName:   members, // the standby checks that the caller is the term's other one
+	pb.Standby_Moved_FullMethodName:  members, // what it says is signed
+
 	pb.Services_Wake_FullMethodName:  members,
 	pb.Services_Steer_FullMethodName: members,
 

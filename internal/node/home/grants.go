@@ -86,6 +86,7 @@ func (s *Service) Grant(ctx context.Context, job *model.Job) (*pb.Granted, error
 		s.Step(corehome.Cancelled{Job: job.ID})
 		return nil, ctx.Err()
 	case o := <-g.answer:
+		defer s.storeGrants()
 		s.mu.Lock()
 		defer s.mu.Unlock()
 		g.expires = sensor.Now().Add(s.core.Left(job.ID))
@@ -158,7 +159,7 @@ func (s *Service) held(id model.JobID, name string, root bool) (*grant, error) {
 	const again = "; ask for a new one with `lull grant`"
 	switch g := s.grants[id]; {
 	case g == nil:
-		return nil, fmt.Errorf("this node has no grant %.70q: a grant is good only on the node that gave it, until that restarts"+again, id)
+		return nil, fmt.Errorf("this node has no grant %.70q: a grant is good only on the node that gave it"+again, id)
 	case !authz.MayUseGrant(name, root, g.job):
 		return nil, fmt.Errorf("grant %s belongs to another user, who alone may use it", id)
 	case g.fate != "":
@@ -201,6 +202,7 @@ func (s *Service) Release(ctx context.Context, ref *pb.JobRef) (*pb.Empty, error
 	if err != nil {
 		return nil, err
 	}
+	defer s.storeGrants()
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	id := model.JobID(ref.GetId())

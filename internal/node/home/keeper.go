@@ -42,6 +42,10 @@ func (s *Service) Keep(id model.JobID, keeper Keeper) error {
 
 // Submit hands a job that has a keeper to the core. past is nil unless it may have run before.
 func (s *Service) Submit(job *model.Job, past *corehome.Past) error {
+	if job.Gang.From != "" {
+		s.awaitGrant(job.Gang.From)
+		defer s.storeGrants()
+	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if err := s.redeem(job); err != nil {
@@ -68,4 +72,19 @@ func (s *Service) Forget(id model.JobID) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	delete(s.jobs, id)
+}
+
+// Keeps reports whether a job has a keeper.
+func (s *Service) Keeps(id model.JobID) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.jobs[id] != nil
+}
+
+// Replace forgets a job that has a new home.
+func (s *Service) Replace(by *model.Succession) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.apply(corehome.Replaced{Succession: by})
+	delete(s.jobs, by.Job)
 }

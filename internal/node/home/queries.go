@@ -118,3 +118,10 @@ func (s *Service) SentAhead(job model.JobID) bool {
 	defer s.mu.Unlock()
 	return s.core.SentAhead(job)
 }
+
+// MayCopy reports whether a node may be a job's standby.
+func (s *Service) MayCopy(job *model.Job, node model.NodeID, trusted bool) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.core.MayCopy(job, node, trusted)
+}

@@ -16,11 +16,13 @@ import (
 	"github.com/lullpool/lull/internal/node/link"
 	"github.com/lullpool/lull/internal/sensor"
 	"github.com/lullpool/lull/internal/starmap"
+	"github.com/lullpool/lull/internal/statedir"
 )
 
 // Parts is what a Service is built from.
 type Parts struct {
 	Starts   uint32
+	Dir      statedir.Dir
 	Pool     *mesh.Node
 	Link     *link.Link
 	Cache    *cas.Cache
@@ -41,6 +43,7 @@ type Service struct {
 	ctx     context.Context
 	alarm   *alarm.Alarm
 	scripts starmap.Pool
+	storing sync.Mutex // of grants; before mu
 
 	mu      sync.Mutex
 	core    *corehome.Home

@@ -14,6 +14,7 @@ import (
 
 	corehome "github.com/lullpool/lull/internal/core/home"
 	"github.com/lullpool/lull/internal/core/model"
+	"github.com/lullpool/lull/internal/core/standby"
 	"github.com/lullpool/lull/internal/wire"
 )
 
@@ -83,6 +84,10 @@ func (w *startWait) failure(state corehome.ServiceState) error {
 			text += fmt.Sprintf("; it may be tried again in %s", model.Brief(state.Resting))
 		}
 		return errors.New(text + logEnd(last.Stdout.Data))
+	}
+	if state.Suspended && time.Since(w.began) > standby.Silence {
+		why, _ := w.core.Why(w.spec.ID)
+		return fmt.Errorf("%s can't be started: %s", w.spec.Name, why.Summary)
 	}
 	if !state.Seeking || time.Since(w.lookedAt) < whyInterval {
 		return nil

@@ -53,7 +53,7 @@ func (c *claim) attach(index int, task *sandbox.Task) (*streams, error) {
 
 func (c *claim) callHome(ctx context.Context, index int) (call pb.Node_AttachClient, hangUp context.CancelFunc, err error) {
 	ctx, hangUp = context.WithCancel(metadata.AppendToOutgoingContext(ctx, wire.JobHeader, string(c.Job.ID), wire.TaskHeader, strconv.Itoa(index)))
-	if call, err = pb.NewNodeClient(c.s.Pool.Conn(c.Claim.Home, rpc.Bulk)).Attach(ctx); err != nil {
+	if call, err = pb.NewNodeClient(c.s.Pool.Conn(c.home(), rpc.Bulk)).Attach(ctx); err != nil {
 		hangUp()
 	}
 	return call, hangUp, err

@@ -75,7 +75,7 @@ func (k *carrier) stream(ctx context.Context, task int, queue <-chan []byte) err
 	}
 	to := list.Members[list.Find(task)]
 	if model.Via(to.Name) != model.Via(list.Members[list.Find(k.task)].Name) {
-		to.Node = c.Claim.Home
+		to.Node = c.home()
 	}
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
@@ -143,7 +143,7 @@ func (s *Service) carrierFor(route *pb.Route, caller model.NodeID) *carrier {
 			continue
 		}
 		list := k.list.Load()
-		if from := list.Find(int(route.GetFrom())); from >= 0 && (caller == list.Members[from].Node || caller == c.Claim.Home) {
+		if from := list.Find(int(route.GetFrom())); from >= 0 && (caller == list.Members[from].Node || caller == c.home()) {
 			return k
 		}
 	}

@@ -27,7 +27,8 @@ type claim struct {
 	s      *Service
 	ctx    context.Context
 	cancel context.CancelFunc
-	tasks  chan model.Assignment // the core starts one at a time
+	tasks  chan model.Assignment        // the core starts one at a time
+	heir   atomic.Pointer[model.NodeID] // its home, if that is no longer the one that asked for it
 
 	regrouped chan struct{} // the host list has changed since the task's list was written
 
@@ -100,6 +101,8 @@ func (s *Service) newClaim(p corehost.Prepare) *claim {
 	go c.serve()
 	return c
 }
+
+func (c *claim) home() model.NodeID { return *cmp.Or(c.heir.Load(), &c.Claim.Home) }
 
 func (s *Service) environment(p corehost.Prepare) []string {
 	cpus := strconv.Itoa(max(p.Size.CPUs, 1))

@@ -43,7 +43,7 @@ func (s *Service) enter(ctx context.Context, leaseID, attempt uint64) (in inside
 		s.mu.Lock()
 		c := s.claims[model.Serial(leaseID)]
 		s.mu.Unlock()
-		if c == nil || c.Claim.Home != rpc.Caller(ctx).ID {
+		if c == nil || c.home() != rpc.Caller(ctx).ID {
 			return in, nil, errNotRunning
 		}
 		c.mu.Lock()
@@ -80,6 +80,9 @@ func (s *Service) Exec(call pb.Node_ExecServer) error {
 		return err
 	}
 	defer leave()
+	if in.heir.Load() != nil { // a standby could else take a job over to get at what its user lets this host see
+		return status.Error(codes.FailedPrecondition, "the task was started by the job's last home, and only that could enter it; `lull logs` and `lull fetch --to` still work")
+	}
 	if in.frozen {
 		return status.Errorf(codes.FailedPrecondition, "the task is frozen, as the owner of %s needs the machine; try again when `lull tasks` shows that it goes on", s.Pool.Self().Name)
 	}

@@ -199,8 +199,8 @@ func (s *Service) Purge(ctx context.Context) error {
 	others := slices.DeleteFunc(slices.Collect(maps.Keys(s.serving)), func(c *claim) bool { return c.own && s.expelled.Err() == nil })
 	s.mu.Unlock()
 	for _, c := range others {
-		if c.Claim.Home != self {
-			s.Expel(c.Claim.Home, "no longer shares a pool with the job's home", 0)
+		if c.home() != self {
+			s.Expel(c.home(), "no longer shares a pool with the job's home", 0)
 		}
 	}
 	s.mu.Lock()

@@ -79,7 +79,7 @@ func (s *Service) Peek(home model.NodeID, leaseID model.Serial, attempt uint64, 
 	s.mu.Lock()
 	c := s.claims[leaseID]
 	s.mu.Unlock()
-	if c == nil || c.Claim.Home != home || attempt == 0 {
+	if c == nil || c.home() != home || attempt == 0 {
 		return p, nil
 	}
 	tail = min(tail, wire.Chunk)

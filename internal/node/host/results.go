@@ -18,7 +18,7 @@ func (s *Service) keep(c *claim, n uint64, release func()) {
 	defer s.mu.Unlock()
 	r := s.results[c.LeaseID]
 	if r == nil {
-		r = &results{home: c.Claim.Home, pins: map[uint64][]func(){}}
+		r = &results{home: c.home(), pins: map[uint64][]func(){}}
 		s.results[c.LeaseID] = r
 	}
 	r.pins[n] = append(r.pins[n], release)
@@ -45,7 +45,7 @@ func (s *Service) Results(home model.NodeID, leaseID string) cas.Source {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	r, c := s.results[model.Serial(serial)], s.claims[model.Serial(serial)]
-	if r != nil && r.home == home || c != nil && c.Claim.Home == home && c.Job.Command.Checkpoint.Enabled() {
+	if r != nil && r.home == home || c != nil && c.home() == home && c.Job.Command.Checkpoint.Enabled() {
 		if home == s.terms.Offer.Node {
 			return s.Cache
 		}

@@ -5,6 +5,8 @@ package host
 import (
 	"context"
 	"log/slog"
+	"maps"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -146,6 +148,20 @@ func (s *Service) Expel(home model.NodeID, why string, grace time.Duration) {
 	}
 }
 
+// StopServices sends the state of the services that run here to their homes, if that can be done in time.
+func (s *Service) StopServices(patience time.Duration) {
+	ctx, cancel := context.WithTimeout(s.ctx, patience)
+	defer cancel()
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, c := range slices.Collect(maps.Values(s.claims)) {
+		if c.Job.Service.Enabled() {
+			s.apply(corehost.Expelled{Job: c.Job.ID, Refusal: model.Refusal{Reason: model.Draining, Text: "went to sleep"}, Grace: patience / 2})
+		}
+	}
+	_ = s.await(ctx, func() bool { return !s.core.OwesService() }) // they are lost as in a crash
+}
+
 // Drain starts no more tasks, and returns when those that are running have
 // ended and their homes have their results.
 func (s *Service) Drain(ctx context.Context) error {
@@ -234,6 +250,13 @@ func (s *Service) apply(event corehost.Event) {
 			s.Presence.Returned(s.claims[e.LeaseID].GPUs)
 			delete(s.claims, e.LeaseID)
 			s.nudge()
+		case corehost.Rehome:
+			if c := s.claims[e.LeaseID]; c != nil {
+				c.heir.Store(&e.Home)
+			}
+			if r := s.results[e.LeaseID]; r != nil {
+				r.home = e.Home
+			}
 		case corehost.Discard:
 			s.discard(e.LeaseID, e.N)
 		}

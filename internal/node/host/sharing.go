@@ -18,7 +18,7 @@ var errNotSharing = errors.New("this host's owner comes first")
 
 // locator returns how the claim finds the job's other hosts, or nil if it gains nothing by them.
 func (c *claim) locator(view bool) cas.Locator {
-	if c.Job.Tasks == 1 && !c.Job.Gang.Enabled() || c.Claim.Home == c.s.Pool.Self().ID || c.Job.Home.Via() != "" {
+	if c.Job.Tasks == 1 && !c.Job.Gang.Enabled() || c.home() == c.s.Pool.Self().ID || c.Job.Home.Via() != "" {
 		return nil
 	}
 	return func(ctx context.Context, blobs []model.Blob, failed model.NodeID) []cas.Holder {
@@ -29,13 +29,13 @@ func (c *claim) locator(view bool) cas.Locator {
 			if id == "" {
 				return cas.Holder{}
 			}
-			return cas.Holder{ID: id, Conn: c.s.Pool.Conn(id, rpc.Bulk), Scope: wire.SharedScope(c.Claim.Home, c.Job.ID)}
+			return cas.Holder{ID: id, Conn: c.s.Pool.Conn(id, rpc.Bulk), Scope: wire.SharedScope(c.home(), c.Job.ID)}
 		})
 	}
 }
 
 func (c *claim) sharing() filespb.SharingClient {
-	return filespb.NewSharingClient(c.s.Pool.Conn(c.Claim.Home, rpc.Bulk))
+	return filespb.NewSharingClient(c.s.Pool.Conn(c.home(), rpc.Bulk))
 }
 
 func hashesOf(blobs []model.Blob) [][]byte {
@@ -47,7 +47,7 @@ func (s *Service) Shared(ctx context.Context, reader, home model.NodeID, job mod
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for _, c := range s.claims {
-		if c.Claim.Home == home && c.Job.ID == job && c.Job.Home.Via() == "" {
+		if c.home() == home && c.Job.ID == job && c.Job.Home.Via() == "" {
 			return cas.Paced(shared{c, ctx, reader}, c.mayShare)
 		}
 	}

@@ -178,7 +178,7 @@ func (c *claim) fetch(ctx context.Context, b cas.Bundle) (m model.Manifest, rele
 		received.Add(int64(bytes))
 		return c.pace(ctx, bytes, true)
 	}
-	m, _, release, err = c.s.Cache.FetchBundle(ctx, c.s.Pool.Conn(c.Claim.Home, rpc.Bulk), wire.InputScope+string(c.Job.ID), b)
+	m, _, release, err = c.s.Cache.FetchBundle(ctx, c.s.Pool.Conn(c.home(), rpc.Bulk), wire.InputScope+string(c.Job.ID), b)
 	if received.Load() > 0 {
 		_, _, _ = c.s.lookAtDisk()
 	}

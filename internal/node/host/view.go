@@ -33,7 +33,7 @@ func (s *Service) shows(job *model.Job) bool {
 // Ask implements mirror.Home.
 func (c *claim) Ask(ctx context.Context, q *filespb.ViewQuery) (*filespb.ViewAnswer, error) {
 	q.Job = string(c.Job.ID)
-	return viewrpc.Ask(ctx, c.s.Pool.Conn(c.Claim.Home, rpc.Bulk), q)
+	return viewrpc.Ask(ctx, c.s.Pool.Conn(c.home(), rpc.Bulk), q)
 }
 
 // Fetch implements mirror.Home. A task that waits for a block can't be frozen, so only fetching ahead stands still with the claim.
@@ -43,7 +43,7 @@ func (c *claim) Fetch(ctx context.Context, blobs []model.Blob, ahead bool) error
 		moved.Bytes += model.Bytes(bytes)
 		return c.pace(ctx, bytes, ahead)
 	}
-	_, _, release, err := c.s.Cache.FetchBundle(ctx, c.s.Pool.Conn(c.Claim.Home, rpc.Bulk), wire.ViewScope+string(c.Job.ID), cas.Bundle{Beside: blobs, Pace: pace, Locate: c.locator(true)})
+	_, _, release, err := c.s.Cache.FetchBundle(ctx, c.s.Pool.Conn(c.home(), rpc.Bulk), wire.ViewScope+string(c.Job.ID), cas.Bundle{Beside: blobs, Pace: pace, Locate: c.locator(true)})
 	release()
 	moved.Took = time.Since(began)
 	if largest := c.fetched.Load(); largest == nil || largest.Bytes < moved.Bytes {

@@ -63,7 +63,7 @@ func (s *Service) compare(rival model.Peer) error {
 		s.mu.Lock()
 		loses := s.tree.Loses(self, rival.ID, corenames.Held{Name: n.GetName(), Since: n.GetSince()})
 		s.mu.Unlock()
-		if !loses {
+		if !loses || s.Batches.Has(model.JobID(n.GetJob())) { // then it is the same service, and one of the two has been replaced
 			return nil
 		}
 		if _, err := s.Batches.Services.Yield(n.GetName(), rival.Name); !errors.Is(err, store.ErrNotFound) {

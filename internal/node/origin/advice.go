@@ -2,6 +2,7 @@ package origin
 
 import (
 	"context"
+	"strings"
 	"time"
 
 	"github.com/lullpool/lull/internal/core/model"
@@ -16,9 +17,7 @@ func (s *submission) advise(ctx context.Context) {
 	if s.Batch.GetFinally() {
 		return
 	}
-	if s.home == s.Pool.Self().ID && sensor.OnBattery() {
-		s.client.Notice("this machine is on its battery, and no new task starts while it sleeps; --home NODE hands a job to one that stays on")
-	}
+	s.adviseOnLeaving(ctx)
 	if why := s.prospects(ctx); (why.Hopeless() || why.TooFew) && s.Pool.CutOff() != nil {
 		s.client.Notice("the job is queued, but it needs other hosts")
 	} else if why.Hopeless() && why.Service {
@@ -35,6 +34,34 @@ func (s *submission) advise(ctx context.Context) {
 			return
 		}
 	}
+}
+
+// adviseOnLeaving says whether this machine can be switched off.
+func (s *submission) adviseOnLeaving(ctx context.Context) {
+	st, _ := s.Forwarder.jobsOn(s.home).Status(ctx, &pb.JobRef{Id: s.GetRequest().GetId(), User: s.user.Name}) // advice can be done without
+	ws, here, copies := s.Batch.GetJob().GetWorkspace(), s.home == s.Pool.Self().ID, strings.Join(st.GetStandbys(), " and ")
+	var line string
+	switch {
+	case st == nil || model.State(st.GetState()).Final():
+		return
+	case ws.GetLive():
+		line = "keep this machine on: the job reads its files as they are"
+	case here && copies == "" && sensor.OnBattery():
+		s.client.Notice("this machine is on its battery, and no new task starts while it sleeps: %s", st.GetUncopied())
+		return
+	case here && copies == "":
+		line = "keep this machine on for now: " + st.GetUncopied()
+	case here && st.GetWitnessed():
+		line = "this machine can be switched off: " + copies + " can take over"
+	case here:
+		line = "this machine can be shut down or put to sleep, but not unplugged: it hands over to " + copies + " first"
+	default:
+		line = "this machine can be switched off: the job's home is " + st.GetHome()
+	}
+	if ws.GetOnDemand() && !ws.GetLive() && (copies != "" || !here) {
+		line += "; a task that needs more of its files than the directory and those named waits for it"
+	}
+	s.client.Send(&pb.RunOutput{Body: &pb.RunOutput_Aside{Aside: wire.Text(line)}})
 }
 
 // prospects gives a search of other clusters a moment to end, if the job depends on it.

@@ -52,6 +52,16 @@ func (s *Origin) reachOf(uid uint32, node model.Peer) model.Reach {
 	return model.ProjectReach
 }
 
+// reachThrough returns the reach that a job's homes, past and present, leave it, and the one that decides.
+func (s *Origin) reachThrough(uid uint32, id model.JobID, home model.Peer) (model.Peer, model.Reach) {
+	if job := s.Deliveries.Find(id); job != nil && s.reachOf(uid, home) == model.FullReach {
+		if former, is := job.Untrusted(); is {
+			home = former
+		}
+	}
+	return home, s.reachOf(uid, home)
+}
+
 // denial says why a task may not go on, and what would allow it.
 func denial(path string, untrusted model.Peer) string {
 	return wire.Text(fmt.Sprintf("the task needs %s, which is beyond the job's reach, as you have not trusted %s; add %s, or run `lull trust %[2]s`",
@@ -118,7 +128,7 @@ func (s *Origin) closeExport(id model.JobID) {
 // Relayed implements jobs.Exports. A host has no more reach than the home that passes its files on.
 func (s *Origin) Relayed(ctx context.Context, home model.Peer, q *filespb.ViewQuery) (*filespb.ViewAnswer, error) {
 	id := model.JobID(q.GetJob())
-	if job := s.Deliveries.Find(id); job != nil && job.Home == home.ID {
+	if job := s.Deliveries.Find(id); job != nil && job.Home() == home.ID {
 		if err := job.CatchUp(ctx, q.GetBegin()); err != nil {
 			return &filespb.ViewAnswer{Away: wire.Text(err.Error())}, ctx.Err()
 		}
@@ -127,7 +137,7 @@ func (s *Origin) Relayed(ctx context.Context, home model.Peer, q *filespb.ViewQu
 	if err != nil {
 		return nil, err
 	}
-	untrusted, level := home, s.reachOf(e.uid, home)
+	untrusted, level := s.reachThrough(e.uid, id, home)
 	if h := q.GetHost(); level == model.FullReach {
 		untrusted = model.Peer{ID: model.NodeID(h.GetId()), Name: h.GetName(), Owner: h.GetOwner(), OwnerKnown: h.GetOwnerKnown()}
 		level = s.reachOf(e.uid, untrusted)
@@ -148,7 +158,8 @@ func (s *Origin) Exported(home model.Peer, job model.JobID, level model.Reach) c
 	if err != nil {
 		return nil
 	}
-	return e.Contents(min(level, s.reachOf(e.uid, home)))
+	_, most := s.reachThrough(e.uid, job, home)
+	return e.Contents(min(level, most))
 }
 
 func scopeOf(s *pb.Scope) view.Scope {

@@ -50,7 +50,7 @@ func (f *Forwarder) targetOf(user local.User, id model.JobID, home model.NodeID,
 			st := t.delivery.Status()
 			return t, wire.NotYours(id, st.GetName(), st.GetService())
 		}
-		t.ref.User, t.home = t.delivery.User, t.delivery.Home
+		t.ref.User, t.home = t.delivery.User, t.delivery.Home()
 	}
 	return t, nil
 }

@@ -84,22 +84,22 @@ func (f *Forwarder) List(_ *pb.JobRef, stream pb.Jobs_ListServer) error {
 	mine, homes := map[string]*delivery.Job{}, map[model.NodeID]error{f.pool.Self().ID: nil}
 	for _, job := range f.deliveries.Jobs() {
 		if authz.MayUseSubmission(user, job.Actor.UID) {
-			mine[string(job.ID)], homes[job.Home] = job, nil
+			mine[string(job.ID)], homes[job.Home()] = job, nil
 		}
 	}
 	list := map[string]*pb.JobStatus{}
 	for home := range homes {
 		from, err := f.jobsOn(home).List(stream.Context(), &pb.JobRef{User: user.Name, Root: authz.IsRoot(user)})
 		homes[home] = f.deliveries.Explain(home, wire.Receive(from, err, func(st *pb.JobStatus) error {
-			if job := mine[st.GetId()]; job != nil && job.Home == home || job == nil && home == f.pool.Self().ID {
+			if job := mine[st.GetId()]; job != nil && job.Home() == home || job == nil && home == f.pool.Self().ID {
 				list[st.GetId()] = f.deliveries.Describe(job, st, nil)
 			}
 			return nil
 		}))
 	}
 	for id, job := range mine {
-		if list[id] == nil && homes[job.Home] != nil {
-			list[id] = f.deliveries.Describe(job, nil, homes[job.Home])
+		if list[id] == nil && homes[job.Home()] != nil {
+			list[id] = f.deliveries.Describe(job, nil, homes[job.Home()])
 		}
 	}
 	for _, st := range slices.SortedFunc(maps.Values(list), func(a, b *pb.JobStatus) int { return cmp.Compare(a.GetSubmitted(), b.GetSubmitted()) }) {

@@ -52,7 +52,7 @@ func (f *Forwarder) remove(ctx context.Context, t target) error {
 // safeToForget reports whether a job has ended, or its home has left the pool. Then
 // forgetting it leaves nothing running that its user could still stop.
 func (f *Forwarder) safeToForget(job *delivery.Job) bool {
-	_, member := f.pool.Member(job.Home)
+	_, member := f.pool.Member(job.Home())
 	return model.State(job.Status().GetState()).Final() || !member && f.pool.CutOff() == nil
 }
 
@@ -61,7 +61,7 @@ func (f *Forwarder) Expire(ctx context.Context, age time.Duration) {
 	for _, job := range f.deliveries.Jobs() {
 		if st := job.Status(); st.GetDelivered() && time.Since(time.Unix(0, st.GetEnded())) > age {
 			// One that a dependent still needs, or whose home is away, goes another time.
-			_ = f.remove(ctx, target{ref: &pb.JobRef{Id: string(job.ID), User: job.User}, home: job.Home, delivery: job})
+			_ = f.remove(ctx, target{ref: &pb.JobRef{Id: string(job.ID), User: job.User}, home: job.Home(), delivery: job})
 		}
 	}
 }

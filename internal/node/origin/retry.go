@@ -112,7 +112,7 @@ func (v *revision) find(ctx context.Context, id model.JobID, amended []*pb.Batch
 	if err != nil {
 		return err
 	}
-	if v.job = v.Deliveries.Find(id); v.job == nil || v.job.Home != v.home || !authz.MayUseSubmission(caller, v.job.Actor.UID) {
+	if v.job = v.Deliveries.Find(id); v.job == nil || v.job.Home() != v.home || !authz.MayUseSubmission(caller, v.job.Actor.UID) {
 		if !v.same {
 			v.notices = append(v.notices, fmt.Sprintf("job %s keeps its old files, as it was submitted on another node; retry it there to use them as they are now", id))
 		}

@@ -2,6 +2,8 @@ package origin
 
 import (
 	"context"
+	"crypto/ed25519"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"io"
@@ -272,7 +274,9 @@ func (s *submission) complete(job *model.Job, snapshot *view.Snapshot) *pb.Submi
 	b.Tasks = max(b.GetTasks(), uint32(job.Tasks))
 	b.Job.Name, b.Steering = b.GetName(), wire.FromSteering(&job.Steering)
 	record := s.recordOf(b, s.user, s.home, snapshot.Since)
-	record.Scope = fromScope(&snapshot.Scope)
+	b.Secret = make([]byte, ed25519.SeedSize)
+	rand.Read(b.Secret)
+	record.Scope, record.Key = fromScope(&snapshot.Scope), wire.JobKey(b.Secret)
 	return record
 }
 
@@ -282,7 +286,7 @@ func (s *submission) requested(job *model.Job) *pb.BatchRequest {
 		return nil
 	}
 	r := proto.CloneOf(s.BatchRequest)
-	r.Batch.Job, r.Batch.Revision, r.Request.Command.Ulimits = nil, nil, job.Command.Ulimits
+	r.Batch.Job, r.Batch.Revision, r.Batch.Secret, r.Request.Command.Ulimits = nil, nil, nil, job.Command.Ulimits
 	return r
 }
 

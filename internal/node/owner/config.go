@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/lullpool/lull/internal/core/model"
+	"github.com/lullpool/lull/internal/files/cas"
 	"github.com/lullpool/lull/internal/node/local"
 	"github.com/lullpool/lull/internal/sandbox"
 	"github.com/lullpool/lull/internal/settings"
@@ -52,6 +53,17 @@ func (s *Service) Err() error {
 func (s *Service) CacheLimit() model.Bytes {
 	return cmp.Or(s.Config().Lend.CacheSize.Value, defaultCache)
 }
+
+// StandbyDisk returns how much the node may keep of other homes' jobs.
+func (s *Service) StandbyDisk() model.Bytes {
+	if set := s.Config().Lend.StandbyDisk; set != nil {
+		return set.Value
+	}
+	return min(model.Bytes(cas.DiskSize(string(s.Dir))/20), 20*model.GiB)
+}
+
+// MostStandbys returns how many its own jobs may have.
+func (s *Service) MostStandbys() int { return s.Config().Jobs.MostStandbys() }
 
 func (s *Service) configStamp() (stamp fileStamp) {
 	if info, err := os.Stat(s.Dir.Path(settings.ConfigFile)); err == nil {

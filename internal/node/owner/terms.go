@@ -69,6 +69,11 @@ func (s *Service) offer(config *loadedConfig) model.Offer {
 		Lent:   model.Resources{CPUs: s.flags.CPUs.Or(lend.CPUs.Value, cores), Memory: s.flags.Memory.Or(lend.Memory.Value, s.Machine.Meter.Memory)},
 		Labels: stored.MergeLabels(config.Labels, s.flags.Labels),
 	}
+	if s.State.IsUp() && config.good && s.StandbyDisk() > 0 {
+		if offer.Standby = model.StaysOn; sensor.HasBattery() {
+			offer.Standby = model.MaySleep
+		}
+	}
 	offer.OwnOnly = !s.State.IsUp() && s.Pool.IsMember()
 	// keep_cpus and keep_memory are subtracted from the machine's size, or from the amount lent if that is larger.
 	offer.Lent.CPUs = max(min(offer.Lent.CPUs, max(cores, offer.Lent.CPUs)-lend.KeepCPUs.Value), 0)

@@ -13,17 +13,19 @@ import (
 // NeedFor records the contents of a task's checkpoint, already on disk. They stay
 // until a later checkpoint, or the task's success, is committed.
 func (s *Store) NeedFor(key Key, task int, c *model.Checkpoint, contents []model.Blob) error {
-	return s.write(func(tx *sql.Tx) error {
-		for _, b := range contents {
-			if b.Inline() {
-				continue
-			}
-			if _, err := tx.Exec(`INSERT OR IGNORE INTO checkpoint_contents VALUES (?, ?, ?, ?, ?)`, key, task, c.Try, int64(c.Ran), b.Hash[:]); err != nil {
-				return err
-			}
+	return s.write(func(tx *sql.Tx) error { return needFor(tx, key, task, c, contents) })
+}
+
+func needFor(tx *sql.Tx, key Key, task int, c *model.Checkpoint, contents []model.Blob) error {
+	for _, b := range contents {
+		if b.Inline() {
+			continue
 		}
-		return nil
-	})
+		if _, err := tx.Exec(`INSERT OR IGNORE INTO checkpoint_contents VALUES (?, ?, ?, ?, ?)`, key, task, c.Try, int64(c.Ran), b.Hash[:]); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // Supersedes reports whether the change may leave a checkpoint's contents with no use.

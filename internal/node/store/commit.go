@@ -26,6 +26,9 @@ type Change struct {
 	Checkpoints bool
 	// Service says that the task is a service.
 	Service bool
+
+	serial uint64 // of its result, once that is committed
+	number uint64 // the same on the job's last home
 }
 
 // End is how a job ended.
@@ -52,8 +55,8 @@ const upsertTask = `INSERT INTO tasks (job, task, state, tries, failures, losses
 		at = excluded.at, outcome = coalesce(excluded.outcome, outcome), earlier = coalesce(excluded.earlier, earlier)
 	WHERE state < 2`
 
-const insertResult = `INSERT INTO results (job, task, result, earlier)
-	SELECT ?1, ?2, ?3, (SELECT earlier FROM tasks WHERE job = ?1 AND task = ?2)
+const insertResult = `INSERT INTO results (job, task, result, earlier, number)
+	SELECT ?1, ?2, ?3, (SELECT earlier FROM tasks WHERE job = ?1 AND task = ?2), nullif(?4, 0)
 	WHERE NOT EXISTS (SELECT 1 FROM tasks WHERE job = ?1 AND task = ?2 AND state >= 2)`
 
 type tally struct {
@@ -65,13 +68,19 @@ type tally struct {
 
 // Commit stores changes, all or none, at the price of one sync.
 func (s *Store) Commit(changes []Change) error {
-	return s.write(func(tx *sql.Tx) error {
-		stored, err := s.stillStored(tx, changes)
-		if err != nil {
+	s.ordering.Lock()
+	defer s.ordering.Unlock()
+	var stored []Change
+	err := s.write(func(tx *sql.Tx) (err error) {
+		if stored, err = s.stillStored(tx, changes); err != nil {
 			return err
 		}
 		return commit(tx, stored)
 	})
+	if err == nil {
+		s.committed(stored)
+	}
+	return err
 }
 
 func commit(tx *sql.Tx, changes []Change) error {
@@ -140,9 +149,12 @@ func commitTask(tasks, results *sql.Stmt, c *Change, t *tally) (err error) {
 		if err != nil {
 			return err
 		}
-		if _, err := results.Exec(int64(c.Key), int64(r.Task), result); err != nil {
+		added, err := results.Exec(int64(c.Key), int64(r.Task), result, int64(c.number))
+		if err != nil {
 			return err
 		}
+		serial, _ := added.LastInsertId() // if none was added here, none is in a copy
+		c.serial = uint64(serial)
 		if r.State != model.Succeeded || c.Repeats {
 			if earlier, err = (proto.MarshalOptions{}).MarshalAppend([]byte{}, changes); err != nil {
 				return err

@@ -13,7 +13,7 @@ import (
 // commitHeldWrites follows the insertion of the result that has these writes.
 func commitHeldWrites(tx *sql.Tx, key Key, held []model.HeldWrite) error {
 	for _, w := range held {
-		if _, err := tx.Exec(`INSERT OR REPLACE INTO held_writes VALUES (?1, ?2, ?3, (SELECT max(serial) FROM results WHERE job = ?1))`,
+		if _, err := tx.Exec(`INSERT OR REPLACE INTO held_writes VALUES (?1, ?2, ?3, (SELECT max(`+resultNumber+`) FROM results WHERE job = ?1))`,
 			key, w.Hidden, []byte(w.Path)); err != nil {
 			return err
 		}
@@ -50,7 +50,7 @@ func (s *Store) HeldWrites(key Key) (*pb.HeldWrites, error) {
 // Take forgets the held writes at and below some paths, in the results up to
 // one. Naming a directory above a hidden path doesn't take that.
 func (s *Store) Take(key Key, paths []string, through uint64) error {
-	return s.write(func(tx *sql.Tx) error {
+	return s.alter(func(tx *sql.Tx) error {
 		for _, p := range paths {
 			below := strings.TrimSuffix(p, "/") + "/"
 			if _, err := tx.Exec(`DELETE FROM held_writes WHERE job = ?1 AND result <= ?2 AND (path = ?3 OR NOT hidden AND substr(path, 1, ?4) = ?5)`,
@@ -59,7 +59,7 @@ func (s *Store) Take(key Key, paths []string, through uint64) error {
 			}
 		}
 		return nil
-	})
+	}, key)
 }
 
 // HasHeldWrites reports whether removing a job might lose writes that its user has yet to take.

@@ -1,6 +1,7 @@
 package store
 
 import (
+	"cmp"
 	"database/sql"
 	"encoding/json"
 	"strings"
@@ -31,6 +32,9 @@ type Job struct {
 	Service     bool
 	Run         bool // it was a `lull run`
 
+	Secret     []byte         // the seed of its key
+	Succession *pb.Succession // nil unless it has come from another home
+
 	Tasks, Succeeded, Failed int
 	State                    model.State
 	Reason                   string
@@ -46,13 +50,19 @@ type Job struct {
 }
 
 const selectJob = `SELECT key, id, origin, owner, user, name, title, dir, priority, after, tasks, succeeded, failed,
-	state, reason, cause, round, submitted, started, ended, facts, held, service, cut_logs, unvouched, run, resumed, done_before FROM jobs `
+	state, reason, cause, round, submitted, started, ended, facts, held, service, cut_logs, unvouched, run, resumed, done_before,
+	secret, (SELECT succession FROM successions WHERE id = jobs.id) FROM jobs `
 
 func scanJob(row scanner) (j Job, err error) {
 	var after, facts string
+	var succession []byte
 	err = row.Scan(&j.Key, &j.ID, &j.Origin, &j.Owner, &j.User, &j.Name, &j.Title, &j.Dir, &j.Priority, &after, &j.Tasks, &j.Succeeded, &j.Failed,
 		&j.State, &j.Reason, &j.Cause, &j.Round, &j.Submitted, &j.Started, &j.Ended, &facts, &j.OnHold, &j.Service, &j.CutLogs, &j.Unvouched,
-		&j.Run, &j.Resumed, &j.DoneBefore)
+		&j.Run, &j.Resumed, &j.DoneBefore, &j.Secret, &succession)
+	if err == nil && succession != nil {
+		j.Succession = new(pb.Succession)
+		err = proto.Unmarshal(succession, j.Succession)
+	}
 	if err == nil && facts != "null" {
 		err = json.Unmarshal([]byte(facts), &j.Facts)
 	}
@@ -64,13 +74,18 @@ func scanJob(row scanner) (j Job, err error) {
 type New struct {
 	Batch     *pb.Batch
 	Submitted time.Time
+	Secret    []byte
 	Contents  []model.Blob
 	Changes   []Change // of one that has already run
 }
 
 // Add stores a new job.
 func (s *Store) Add(origin model.Peer, n New) error {
-	return s.write(func(tx *sql.Tx) error { return add(tx, origin, n) })
+	added := make([]Key, 1)
+	return s.alter(func(tx *sql.Tx) (err error) {
+		added[0], err = add(tx, origin, n)
+		return err
+	}, added...)
 }
 
 // KeptRuns is how many of each user's runs are kept only for the record.
@@ -82,7 +97,7 @@ func (s *Store) AddRuns(self model.Peer, runs []New) error {
 		users := map[string]bool{}
 		for _, n := range runs {
 			users[n.Batch.GetJob().GetUser()] = true
-			if err := add(tx, self, n); err != nil {
+			if _, err := add(tx, self, n); err != nil {
 				return err
 			}
 		}
@@ -96,30 +111,29 @@ func (s *Store) AddRuns(self model.Peer, runs []New) error {
 	})
 }
 
-func add(tx *sql.Tx, origin model.Peer, n New) error {
+func add(tx *sql.Tx, origin model.Peer, n New) (key Key, err error) {
 	b, job := n.Batch, n.Batch.GetJob()
 	spec, err := proto.Marshal(b)
 	if err != nil {
-		return err
+		return 0, err
 	}
-	var key Key
-	if err := tx.QueryRow(`INSERT INTO jobs (id, origin, owner, user, name, title, dir, priority, after, tasks, submitted, facts, held, service, run)
-		VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?) RETURNING key`,
+	if err := tx.QueryRow(`INSERT INTO jobs (id, origin, owner, user, name, title, dir, priority, after, tasks, submitted, facts, held, service, run, secret)
+		VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?) RETURNING key`,
 		job.GetId(), origin.ID, origin.Owner, job.GetUser(), wire.Text(b.GetName()), wire.Text(b.GetTitle()), wire.Text(string(job.GetWorkspace().GetDir())),
 		job.GetPriority(), strings.Join(b.GetAfter(), " "), b.GetTasks(), n.Submitted.UnixNano(),
-		encodeFacts(wire.Texts(job.GetFacts())), b.GetHold(), job.GetService() != nil, job.GetAttached()).Scan(&key); err != nil {
-		return err
+		encodeFacts(wire.Texts(job.GetFacts())), b.GetHold(), job.GetService() != nil, job.GetAttached(), n.Secret).Scan(&key); err != nil {
+		return 0, err
 	}
 	if _, err := tx.Exec(`INSERT INTO specs (job, batch) VALUES (?, ?)`, key, spec); err != nil {
-		return err
+		return 0, err
 	}
 	for i := range n.Changes {
 		n.Changes[i].Key = key
 	}
 	if err := commit(tx, n.Changes); err != nil {
-		return err
+		return 0, err
 	}
-	return need(tx, key, n.Contents)
+	return key, need(tx, key, n.Contents)
 }
 
 func encodeFacts(facts map[string]string) string {
@@ -129,10 +143,10 @@ func encodeFacts(facts map[string]string) string {
 
 // SetHold stops a job from starting tasks, or lets it go on.
 func (s *Store) SetHold(key Key, on bool) error {
-	return s.write(func(tx *sql.Tx) error {
+	return s.alter(func(tx *sql.Tx) error {
 		_, err := tx.Exec(`UPDATE jobs SET held = ?, resumed = ?, done_before = succeeded + failed WHERE key = ?`, on, time.Now().UnixNano(), key)
 		return err
-	})
+	}, key)
 }
 
 // Hosts returns where a job's tasks last ran.
@@ -145,25 +159,34 @@ func (s *Store) Job(id model.JobID) (Job, error) {
 	return one(s.reader, scanJob, selectJob+`WHERE id = ?`, id)
 }
 
+// JobAt returns the job with a key.
+func (s *Store) JobAt(key Key) (Job, error) {
+	return one(s.reader, scanJob, selectJob+`WHERE key = ?`, key)
+}
+
 // Jobs returns all jobs, oldest first.
 func (s *Store) Jobs() ([]Job, error) { return all(s.reader, scanJob, selectJob+`ORDER BY key`) }
 
+const selectSpec = `SELECT batch, released FROM specs WHERE job = ?`
+
+func scanSpec(row scanner) (b *pb.Batch, released *pb.Job, err error) {
+	var spec, job []byte
+	if err := row.Scan(&spec, &job); err != nil {
+		return nil, nil, err
+	}
+	if b = new(pb.Batch); job != nil {
+		released = new(pb.Job)
+		err = proto.Unmarshal(job, released)
+	}
+	return b, released, cmp.Or(err, proto.Unmarshal(spec, b))
+}
+
 // Spec returns a job as it was submitted, and as Release left it, if it has.
 func (s *Store) Spec(key Key) (b *pb.Batch, released *pb.Job, err error) {
-	_, err = one(s.reader, func(row scanner) (struct{}, error) {
-		var spec, job []byte
-		if err := row.Scan(&spec, &job); err != nil {
-			return struct{}{}, err
-		}
-		b = new(pb.Batch)
-		if job != nil {
-			released = new(pb.Job)
-			if err := proto.Unmarshal(job, released); err != nil {
-				return struct{}{}, err
-			}
-		}
-		return struct{}{}, proto.Unmarshal(spec, b)
-	}, `SELECT batch, released FROM specs WHERE job = ?`, key)
+	_, err = one(s.reader, func(row scanner) (_ struct{}, err error) {
+		b, released, err = scanSpec(row)
+		return struct{}{}, err
+	}, selectSpec, key)
 	return b, released, err
 }
 
@@ -173,19 +196,19 @@ func (s *Store) Release(key Key, job *pb.Job, contents []model.Blob) error {
 	if err != nil {
 		return err
 	}
-	return s.write(func(tx *sql.Tx) error {
+	return s.alter(func(tx *sql.Tx) error {
 		if _, err := tx.Exec(`UPDATE specs SET released = ? WHERE job = ?`, spec, key); err != nil {
 			return err
 		}
 		return need(tx, key, contents)
-	})
+	}, key)
 }
 
 // Reopen begins another round of jobs that have ended: their failed and
 // cancelled tasks are queued again. So are all tasks of the jobs in afresh,
 // which will also be released again.
 func (s *Store) Reopen(keys, afresh []Key) error {
-	return s.write(func(tx *sql.Tx) error {
+	return s.alter(func(tx *sql.Tx) error {
 		for _, key := range afresh {
 			if _, err := tx.Exec(`UPDATE tasks SET state = ?2 WHERE job = ?1; UPDATE jobs SET succeeded = 0, cut_logs = 0 WHERE key = ?1;
 				UPDATE specs SET released = NULL WHERE job = ?1`, key, model.Failed); err != nil {
@@ -201,12 +224,12 @@ func (s *Store) Reopen(keys, afresh []Key) error {
 			}
 		}
 		return nil
-	})
+	}, keys...)
 }
 
 // Remove deletes a job and all that belongs to it, and gives the space back.
 func (s *Store) Remove(key Key) error {
-	if err := s.delete(`DELETE FROM jobs WHERE key = ?`, key); err != nil || isFull(s.dir) { // shrinking takes room first
+	if err := s.telling(func() error { return s.delete(`DELETE FROM jobs WHERE key = ?`, key) }, []Key{key}); err != nil || isFull(s.dir) { // shrinking takes room first
 		return err
 	}
 	// The pragma frees a page for each row that is read of it.

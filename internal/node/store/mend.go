@@ -217,7 +217,7 @@ func (o outcome) report(f fault) string {
 
 // stillStored drops the changes that a daemon goes on making to a job which a rebuild has lost or ended.
 func (s *Store) stillStored(tx *sql.Tx, changes []Change) ([]Change, error) {
-	if s.rebuilt.Load() == 0 {
+	if s.rebuilt.Load() == 0 && !s.gaveUp.Load() {
 		return changes, nil
 	}
 	var kept []Change

@@ -33,7 +33,7 @@ func (s *Store) Revise(key Key, r Revision) error {
 	if err != nil {
 		return err
 	}
-	return s.write(func(tx *sql.Tx) error {
+	return s.alter(func(tx *sql.Tx) error {
 		job := r.Batch.GetJob()
 		if _, err := tx.Exec(`UPDATE specs SET batch = ?2, released = ?3 WHERE job = ?1;
 			UPDATE jobs SET facts = json_patch(facts, ?6) WHERE key = ?1 AND ?6 != 'null';
@@ -53,7 +53,7 @@ func (s *Store) Revise(key Key, r Revision) error {
 			}
 		}
 		return need(tx, key, t.contents)
-	})
+	}, key)
 }
 
 type trimmer struct {

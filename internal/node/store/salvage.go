@@ -218,7 +218,7 @@ func (v *salvage) lostResults() (*gaps, error) {
 		}
 		unknown.row(Key(job))
 		var saved bool
-		if err := v.tx.QueryRow(`SELECT EXISTS (SELECT 1 FROM results WHERE serial = ?)`, row.Values[1]).Scan(&saved); err != nil {
+		if err := v.tx.QueryRow(`SELECT EXISTS (SELECT 1 FROM results WHERE serial = ?)`, row.Values[len(row.Values)-1]).Scan(&saved); err != nil {
 			return nil, err
 		}
 		if !saved {

@@ -141,7 +141,24 @@ CREATE TABLE requests (
 	id      TEXT PRIMARY KEY,
 	request BLOB NOT NULL  -- pb.BatchRequest
 );
+`, `
+ALTER TABLE jobs ADD COLUMN secret BLOB;  -- the seed of its key
+UPDATE jobs SET secret = randomblob(32) WHERE NOT run;
+
+ALTER TABLE results ADD COLUMN number INTEGER;  -- its serial on the home that accepted it, if that was another
+DROP INDEX results_by_job;
+CREATE INDEX results_by_job ON results (job, coalesce(number, serial));
+
+-- The home of each job that has come from another, or has gone to one.
+CREATE TABLE successions (
+	id         TEXT PRIMARY KEY,
+	at         INTEGER NOT NULL,
+	succession BLOB NOT NULL  -- pb.Succession
+);
 `}
+
+// resultNumber is what origins know a result by.
+const resultNumber = `coalesce(number, serial)`
 
 func (s *Store) migrate(steps []string) error {
 	var version int

@@ -23,10 +23,10 @@ type Instance struct {
 
 // Rename gives a service another name, and says why.
 func (s *Store) Rename(key Key, name, why string) error {
-	return s.write(func(tx *sql.Tx) error {
+	return s.alter(func(tx *sql.Tx) error {
 		_, err := tx.Exec(`UPDATE jobs SET name = ?, reason = ? WHERE key = ?`, name, why, key)
 		return err
-	})
+	}, key)
 }
 
 // Instances returns a service's ended instances from one try on, in order.
@@ -44,7 +44,7 @@ func (s *Store) Instances(key Key, from int) ([]Instance, error) {
 
 // Publish makes a result of a service's latest files, to take the place of those that it last published.
 func (s *Store) Publish(key Key, heldOf func(changes model.Blob) []model.HeldWrite) error {
-	return s.write(func(tx *sql.Tx) error {
+	return s.alter(func(tx *sql.Tx) error {
 		var encoded, earlier []byte
 		err := tx.QueryRow(`SELECT checkpoint, earlier FROM checkpoints JOIN tasks USING (job, task) WHERE job = ?`, key).Scan(&encoded, &earlier)
 		if errors.Is(err, sql.ErrNoRows) { // it has never run, or has been removed
@@ -64,7 +64,7 @@ func (s *Store) Publish(key Key, heldOf func(changes model.Blob) []model.HeldWri
 		if err != nil {
 			return err
 		}
-		if _, err := tx.Exec(insertResult, key, 0, result); err != nil {
+		if _, err := tx.Exec(insertResult, key, 0, result, 0); err != nil {
 			return err
 		}
 		if err := commitHeldWrites(tx, key, heldOf(wire.Blob(saved.GetChanges()))); err != nil {
@@ -74,7 +74,7 @@ func (s *Store) Publish(key Key, heldOf func(changes model.Blob) []model.HeldWri
 			return err
 		}
 		return keepCheckpoint(tx, key, 0)
-	})
+	}, key)
 }
 
 // commitService keeps an instance that has ended. A service's last state is its job's

@@ -42,6 +42,12 @@ type Store struct {
 	options        Options
 	writer, reader *conns
 	rebuilt        atomic.Uint32 // how often
+	gaveUp         atomic.Bool   // some job has gone to another home, though its changes may be under way
+	tables         atomic.Pointer[[]table]
+
+	ordering  sync.Mutex // held from a change to a job until the follower has heard of it
+	committed func([]Change)
+	altered   func(Key)
 
 	swapping  sync.RWMutex // guards the connections, and the rest
 	file, log *os.File     // the database and its log, to be read even if they are deleted
@@ -55,7 +61,7 @@ func Open(dir string, options Options) (*Store, error) {
 	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return nil, err
 	}
-	s := &Store{dir: dir, options: options}
+	s := &Store{dir: dir, options: options, committed: func([]Change) {}, altered: func(Key) {}}
 	s.room.log, s.room.link = s.path()+"-wal", filepath.Join(dir, "room")
 	s.writer, s.reader = &conns{store: s}, &conns{store: s}
 	if err := s.open(); err != nil && !errors.Is(err, ErrDamaged) {

@@ -42,7 +42,7 @@ func result(j Job, task int, state model.State, changes string) Change {
 
 func TestCommitsAreSynced(t *testing.T) {
 	s, _ := withJob(t)
-	for pragma, want := range map[string]string{"journal_mode": "wal", "synchronous": "2", "user_version": "5", "auto_vacuum": "2"} {
+	for pragma, want := range map[string]string{"journal_mode": "wal", "synchronous": "2", "user_version": "6", "auto_vacuum": "2"} {
 		if got := must(one(s.writer, column[string], "PRAGMA "+pragma)); got != want {
 			t.Errorf("%s is %s, want %s", pragma, got, want)
 		}

@@ -31,7 +31,7 @@ var messages = map[string]proto.Message{
 	"results.result": (*pb.Result)(nil), "results.earlier": (*pb.Content)(nil),
 	"submissions.submission": (*pb.Submission)(nil), "requests.request": (*pb.BatchRequest)(nil),
 	"checkpoints.checkpoint": (*pb.Checkpoint)(nil),
-	"instances.outcome":      (*pb.Outcome)(nil),
+	"instances.outcome":      (*pb.Outcome)(nil), "successions.succession": (*pb.Succession)(nil),
 }
 
 // tablesOf lists a database's tables in the order of their making, so that jobs comes first.

@@ -34,6 +34,9 @@ func scanTask(row scanner) (t Task, err error) {
 	}
 	err = proto.Unmarshal(encoded, &outcome)
 	t.Attempt.Claim.Serial, t.LeaseID, t.Attempt.N = model.Serial(claim), model.Serial(leaseID), uint64(attempt)
+	if claim == 0 { // it was another home's
+		t.Attempt.Claim.Serial = model.Inherited(t.Host, t.LeaseID)
+	}
 	t.Outcome, t.Ended = wire.Outcome(&outcome), encoded != nil
 	return t, err
 }
@@ -127,7 +130,7 @@ func (s *Store) Results(key Key, after, through uint64) (results []*pb.Result, e
 		results = append(results, &r)
 		size += 1024 + len(result) + len(earlier)
 		return size < pageBytes, proto.Unmarshal(earlier, r.Earlier)
-	}, `SELECT serial, task, result, earlier FROM results WHERE job = ?1 AND serial > ?2 AND (?3 = 0 OR serial <= ?3) ORDER BY serial`,
+	}, `SELECT `+resultNumber+` AS n, task, result, earlier FROM results WHERE job = ?1 AND n > ?2 AND (?3 = 0 OR n <= ?3) ORDER BY n`,
 		key, int64(after), int64(through))
 	return results, err
 }

@@ -45,5 +45,5 @@ func (s *Store) EachLog(key Key, visit func(model.Blob)) error {
 
 // LastResult returns the serial of a job's latest result, or 0.
 func (s *Store) LastResult(key Key) (uint64, error) {
-	return one(s.reader, column[uint64], `SELECT coalesce(max(serial), 0) FROM results WHERE job = ?`, key)
+	return one(s.reader, column[uint64], `SELECT coalesce(max(`+resultNumber+`), 0) FROM results WHERE job = ?`, key)
 }

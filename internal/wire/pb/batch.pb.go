@@ -344,6 +344,7 @@ type Batch struct {
 	Withheld      []string  `protobuf:"bytes,40,rep,name=withheld,proto3" json:"withheld,omitempty"`                          // the names of the variables that were kept from it as secrets
 	CommandLine   []byte    `protobuf:"bytes,19,opt,name=command_line,json=commandLine,proto3" json:"command_line,omitempty"` // that would submit it again
 	Revision      *Revision `protobuf:"bytes,20,opt,name=revision,proto3" json:"revision,omitempty"`                          // only in Accept
+	Secret        []byte    `protobuf:"bytes,21,opt,name=secret,proto3" json:"secret,omitempty"`                              // likewise: the private side of the job's key
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -525,6 +526,13 @@ func (x *Batch) GetRevision() *Revision {
 	return nil
 }
 
+func (x *Batch) GetSecret() []byte {
+	if x != nil {
+		return x.Secret
+	}
+	return nil
+}
+
 type JobRef struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Id    string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
@@ -634,7 +642,10 @@ type JobStatus struct {
 	DoneBefore uint32   `protobuf:"varint,55,opt,name=done_before,json=doneBefore,proto3" json:"done_before,omitempty"` // with so many tasks done
 	// Only from Status and Why.
 	CommandLine   []byte   `protobuf:"bytes,56,opt,name=command_line,json=commandLine,proto3" json:"command_line,omitempty"`
-	Requires      []string `protobuf:"bytes,57,rep,name=requires,proto3" json:"requires,omitempty"` // as flags
+	Requires      []string `protobuf:"bytes,57,rep,name=requires,proto3" json:"requires,omitempty"`    // as flags
+	Standbys      []string `protobuf:"bytes,58,rep,name=standbys,proto3" json:"standbys,omitempty"`    // that have whole copies
+	Uncopied      string   `protobuf:"bytes,59,opt,name=uncopied,proto3" json:"uncopied,omitempty"`    // why there are none, if there should be
+	Witnessed     bool     `protobuf:"varint,60,opt,name=witnessed,proto3" json:"witnessed,omitempty"` // its home has two standbys, so it is replaced even if it fails
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -926,6 +937,27 @@ func (x *JobStatus) GetRequires() []string {
 		return x.Requires
 	}
 	return nil
+}
+
+func (x *JobStatus) GetStandbys() []string {
+	if x != nil {
+		return x.Standbys
+	}
+	return nil
+}
+
+func (x *JobStatus) GetUncopied() string {
+	if x != nil {
+		return x.Uncopied
+	}
+	return ""
+}
+
+func (x *JobStatus) GetWitnessed() bool {
+	if x != nil {
+		return x.Witnessed
+	}
+	return false
 }
 
 // HeldWrites names some of the paths that a job's tasks wrote but may not deliver.
@@ -2000,6 +2032,8 @@ type ResultsRequest struct {
 	After         uint64                 `protobuf:"varint,2,opt,name=after,proto3" json:"after,omitempty"`
 	Through       uint64                 `protobuf:"varint,3,opt,name=through,proto3" json:"through,omitempty"`   // 0 for no bound
 	Describe      bool                   `protobuf:"varint,4,opt,name=describe,proto3" json:"describe,omitempty"` // the job even if there are no results
+	Follow        bool                   `protobuf:"varint,5,opt,name=follow,proto3" json:"follow,omitempty"`     // the job to its new home, if it has one
+	NeedsKey      bool                   `protobuf:"varint,6,opt,name=needs_key,json=needsKey,proto3" json:"needs_key,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2062,6 +2096,20 @@ func (x *ResultsRequest) GetDescribe() bool {
 	return false
 }
 
+func (x *ResultsRequest) GetFollow() bool {
+	if x != nil {
+		return x.Follow
+	}
+	return false
+}
+
+func (x *ResultsRequest) GetNeedsKey() bool {
+	if x != nil {
+		return x.NeedsKey
+	}
+	return false
+}
+
 type ResultPage struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Results       []*Result              `protobuf:"bytes,1,rep,name=results,proto3" json:"results,omitempty"`      // none when the origin has caught up
@@ -2070,6 +2118,9 @@ type ResultPage struct {
 	Workspace     *Workspace             `protobuf:"bytes,10,opt,name=workspace,proto3" json:"workspace,omitempty"` // without its inputs
 	Merges        bool                   `protobuf:"varint,11,opt,name=merges,proto3" json:"merges,omitempty"`      // as in Batch
 	Notices       []string               `protobuf:"bytes,12,rep,name=notices,proto3" json:"notices,omitempty"`     // from Snapshots
+	Key           []byte                 `protobuf:"bytes,13,opt,name=key,proto3" json:"key,omitempty"`             // the job's
+	Alone         bool                   `protobuf:"varint,14,opt,name=alone,proto3" json:"alone,omitempty"`        // the home may have been replaced by one that lacks these results
+	Moved         *Succession            `protobuf:"bytes,15,opt,name=moved,proto3" json:"moved,omitempty"`         // in place of all else
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2142,6 +2193,27 @@ func (x *ResultPage) GetMerges() bool {
 func (x *ResultPage) GetNotices() []string {
 	if x != nil {
 		return x.Notices
+	}
+	return nil
+}
+
+func (x *ResultPage) GetKey() []byte {
+	if x != nil {
+		return x.Key
+	}
+	return nil
+}
+
+func (x *ResultPage) GetAlone() bool {
+	if x != nil {
+		return x.Alone
+	}
+	return false
+}
+
+func (x *ResultPage) GetMoved() *Succession {
+	if x != nil {
+		return x.Moved
 	}
 	return nil
 }
@@ -2257,6 +2329,11 @@ type Submission struct {
 	Skipped        bool                   `protobuf:"varint,30,opt,name=skipped,proto3" json:"skipped,omitempty"`                      // some result before the cursor was not delivered, so the home must keep its copies
 	Lost           string                 `protobuf:"bytes,31,opt,name=lost,proto3" json:"lost,omitempty"`                             // about the first output that the home had lost
 	Scope          *Scope                 `protobuf:"bytes,32,opt,name=scope,proto3" json:"scope,omitempty"`
+	Key            []byte                 `protobuf:"bytes,33,opt,name=key,proto3" json:"key,omitempty"`
+	Epoch          uint32                 `protobuf:"varint,34,opt,name=epoch,proto3" json:"epoch,omitempty"`
+	Former         []*FormerHome          `protobuf:"bytes,35,rep,name=former,proto3" json:"former,omitempty"` // homes, and the nodes that told of a new one
+	Unsure         *ResultList            `protobuf:"bytes,36,opt,name=unsure,proto3" json:"unsure,omitempty"` // results that came from a home that was alone
+	Had            *ResultList            `protobuf:"bytes,37,opt,name=had,proto3" json:"had,omitempty"`       // those of them that the next home lacked, and so makes again
 	unknownFields  protoimpl.UnknownFields
 	sizeCache      protoimpl.SizeCache
 }
@@ -2459,6 +2536,101 @@ func (x *Submission) GetScope() *Scope {
 	return nil
 }
 
+func (x *Submission) GetKey() []byte {
+	if x != nil {
+		return x.Key
+	}
+	return nil
+}
+
+func (x *Submission) GetEpoch() uint32 {
+	if x != nil {
+		return x.Epoch
+	}
+	return 0
+}
+
+func (x *Submission) GetFormer() []*FormerHome {
+	if x != nil {
+		return x.Former
+	}
+	return nil
+}
+
+func (x *Submission) GetUnsure() *ResultList {
+	if x != nil {
+		return x.Unsure
+	}
+	return nil
+}
+
+func (x *Submission) GetHad() *ResultList {
+	if x != nil {
+		return x.Had
+	}
+	return nil
+}
+
+type ResultList struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Serials       []uint64               `protobuf:"varint,1,rep,packed,name=serials,proto3" json:"serials,omitempty"`
+	Indexes       []int64                `protobuf:"varint,2,rep,packed,name=indexes,proto3" json:"indexes,omitempty"`
+	Succeeded     []bool                 `protobuf:"varint,3,rep,packed,name=succeeded,proto3" json:"succeeded,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ResultList) Reset() {
+	*x = ResultList{}
+	mi := &file_batch_proto_msgTypes[25]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ResultList) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ResultList) ProtoMessage() {}
+
+func (x *ResultList) ProtoReflect() protoreflect.Message {
+	mi := &file_batch_proto_msgTypes[25]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ResultList.ProtoReflect.Descriptor instead.
+func (*ResultList) Descriptor() ([]byte, []int) {
+	return file_batch_proto_rawDescGZIP(), []int{25}
+}
+
+func (x *ResultList) GetSerials() []uint64 {
+	if x != nil {
+		return x.Serials
+	}
+	return nil
+}
+
+func (x *ResultList) GetIndexes() []int64 {
+	if x != nil {
+		return x.Indexes
+	}
+	return nil
+}
+
+func (x *ResultList) GetSucceeded() []bool {
+	if x != nil {
+		return x.Succeeded
+	}
+	return nil
+}
+
 // A Scope is a view.Scope.
 type Scope struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -2476,7 +2648,7 @@ type Scope struct {
 
 func (x *Scope) Reset() {
 	*x = Scope{}
-	mi := &file_batch_proto_msgTypes[25]
+	mi := &file_batch_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2488,7 +2660,7 @@ func (x *Scope) String() string {
 func (*Scope) ProtoMessage() {}
 
 func (x *Scope) ProtoReflect() protoreflect.Message {
-	mi := &file_batch_proto_msgTypes[25]
+	mi := &file_batch_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2501,7 +2673,7 @@ func (x *Scope) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Scope.ProtoReflect.Descriptor instead.
 func (*Scope) Descriptor() ([]byte, []int) {
-	return file_batch_proto_rawDescGZIP(), []int{25}
+	return file_batch_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *Scope) GetGiven() [][]byte {
@@ -2571,7 +2743,7 @@ type FileNote struct {
 
 func (x *FileNote) Reset() {
 	*x = FileNote{}
-	mi := &file_batch_proto_msgTypes[26]
+	mi := &file_batch_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2583,7 +2755,7 @@ func (x *FileNote) String() string {
 func (*FileNote) ProtoMessage() {}
 
 func (x *FileNote) ProtoReflect() protoreflect.Message {
-	mi := &file_batch_proto_msgTypes[26]
+	mi := &file_batch_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2596,7 +2768,7 @@ func (x *FileNote) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FileNote.ProtoReflect.Descriptor instead.
 func (*FileNote) Descriptor() ([]byte, []int) {
-	return file_batch_proto_rawDescGZIP(), []int{26}
+	return file_batch_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *FileNote) GetPath() []byte {
@@ -2628,7 +2800,7 @@ type AppendingFile struct {
 
 func (x *AppendingFile) Reset() {
 	*x = AppendingFile{}
-	mi := &file_batch_proto_msgTypes[27]
+	mi := &file_batch_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2640,7 +2812,7 @@ func (x *AppendingFile) String() string {
 func (*AppendingFile) ProtoMessage() {}
 
 func (x *AppendingFile) ProtoReflect() protoreflect.Message {
-	mi := &file_batch_proto_msgTypes[27]
+	mi := &file_batch_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2653,7 +2825,7 @@ func (x *AppendingFile) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AppendingFile.ProtoReflect.Descriptor instead.
 func (*AppendingFile) Descriptor() ([]byte, []int) {
-	return file_batch_proto_rawDescGZIP(), []int{27}
+	return file_batch_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *AppendingFile) GetPath() []byte {
@@ -2713,7 +2885,7 @@ type Appending struct {
 
 func (x *Appending) Reset() {
 	*x = Appending{}
-	mi := &file_batch_proto_msgTypes[28]
+	mi := &file_batch_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2725,7 +2897,7 @@ func (x *Appending) String() string {
 func (*Appending) ProtoMessage() {}
 
 func (x *Appending) ProtoReflect() protoreflect.Message {
-	mi := &file_batch_proto_msgTypes[28]
+	mi := &file_batch_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2738,7 +2910,7 @@ func (x *Appending) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Appending.ProtoReflect.Descriptor instead.
 func (*Appending) Descriptor() ([]byte, []int) {
-	return file_batch_proto_rawDescGZIP(), []int{28}
+	return file_batch_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *Appending) GetThrough() uint64 {
@@ -2788,7 +2960,7 @@ type Revision struct {
 
 func (x *Revision) Reset() {
 	*x = Revision{}
-	mi := &file_batch_proto_msgTypes[29]
+	mi := &file_batch_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2800,7 +2972,7 @@ func (x *Revision) String() string {
 func (*Revision) ProtoMessage() {}
 
 func (x *Revision) ProtoReflect() protoreflect.Message {
-	mi := &file_batch_proto_msgTypes[29]
+	mi := &file_batch_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2813,7 +2985,7 @@ func (x *Revision) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Revision.ProtoReflect.Descriptor instead.
 func (*Revision) Descriptor() ([]byte, []int) {
-	return file_batch_proto_rawDescGZIP(), []int{29}
+	return file_batch_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *Revision) GetSameFiles() bool {
@@ -2840,7 +3012,7 @@ type Revival struct {
 
 func (x *Revival) Reset() {
 	*x = Revival{}
-	mi := &file_batch_proto_msgTypes[30]
+	mi := &file_batch_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2852,7 +3024,7 @@ func (x *Revival) String() string {
 func (*Revival) ProtoMessage() {}
 
 func (x *Revival) ProtoReflect() protoreflect.Message {
-	mi := &file_batch_proto_msgTypes[30]
+	mi := &file_batch_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2865,7 +3037,7 @@ func (x *Revival) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Revival.ProtoReflect.Descriptor instead.
 func (*Revival) Descriptor() ([]byte, []int) {
-	return file_batch_proto_rawDescGZIP(), []int{30}
+	return file_batch_proto_rawDescGZIP(), []int{31}
 }
 
 func (x *Revival) GetJob() *JobRef {
@@ -2914,7 +3086,7 @@ const file_batch_proto_rawDesc = "" +
 	"\aPlanned\x12\x10\n" +
 	"\x03job\x18\x01 \x01(\tR\x03job\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x14\n" +
-	"\x05hosts\x18\x03 \x03(\tR\x05hosts\"\xa0\x06\n" +
+	"\x05hosts\x18\x03 \x03(\tR\x05hosts\"\xb8\x06\n" +
 	"\x05Batch\x12\x1e\n" +
 	"\x03job\x18\x01 \x01(\v2\f.lull.v1.JobR\x03job\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x14\n" +
@@ -2937,7 +3109,8 @@ const file_batch_proto_rawDesc = "" +
 	"\x06merges\x18\x12 \x01(\bR\x06merges\x12\x1a\n" +
 	"\bwithheld\x18( \x03(\tR\bwithheld\x12!\n" +
 	"\fcommand_line\x18\x13 \x01(\fR\vcommandLine\x12-\n" +
-	"\brevision\x18\x14 \x01(\v2\x11.lull.v1.RevisionR\brevision\x1a;\n" +
+	"\brevision\x18\x14 \x01(\v2\x11.lull.v1.RevisionR\brevision\x12\x16\n" +
+	"\x06secret\x18\x15 \x01(\fR\x06secret\x1a;\n" +
 	"\rAppendedEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\x04R\x05value:\x028\x01\x1a<\n" +
@@ -2948,7 +3121,7 @@ const file_batch_proto_rawDesc = "" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
 	"\x04user\x18\x02 \x01(\tR\x04user\x12\x12\n" +
 	"\x04root\x18\x03 \x01(\bR\x04root\x12\x14\n" +
-	"\x05force\x18\x04 \x01(\bR\x05force\"\x87\b\n" +
+	"\x05force\x18\x04 \x01(\bR\x05force\"\xdd\b\n" +
 	"\tJobStatus\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x12\n" +
@@ -2989,7 +3162,10 @@ const file_batch_proto_rawDesc = "" +
 	"\vdone_before\x187 \x01(\rR\n" +
 	"doneBefore\x12!\n" +
 	"\fcommand_line\x188 \x01(\fR\vcommandLine\x12\x1a\n" +
-	"\brequires\x189 \x03(\tR\brequires\x1a8\n" +
+	"\brequires\x189 \x03(\tR\brequires\x12\x1a\n" +
+	"\bstandbys\x18: \x03(\tR\bstandbys\x12\x1a\n" +
+	"\buncopied\x18; \x01(\tR\buncopied\x12\x1c\n" +
+	"\twitnessed\x18< \x01(\bR\twitnessed\x1a8\n" +
 	"\n" +
 	"FactsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
@@ -3085,12 +3261,14 @@ const file_batch_proto_rawDesc = "" +
 	"\fmore_changed\x18\x04 \x01(\rR\vmoreChanged\x12\x18\n" +
 	"\anotices\x18\x05 \x03(\tR\anotices\"\x1a\n" +
 	"\x04News\x12\x12\n" +
-	"\x04jobs\x18\x01 \x03(\tR\x04jobs\"\x7f\n" +
+	"\x04jobs\x18\x01 \x03(\tR\x04jobs\"\xb4\x01\n" +
 	"\x0eResultsRequest\x12!\n" +
 	"\x03job\x18\x01 \x01(\v2\x0f.lull.v1.JobRefR\x03job\x12\x14\n" +
 	"\x05after\x18\x02 \x01(\x04R\x05after\x12\x18\n" +
 	"\athrough\x18\x03 \x01(\x04R\athrough\x12\x1a\n" +
-	"\bdescribe\x18\x04 \x01(\bR\bdescribe\"\xf1\x01\n" +
+	"\bdescribe\x18\x04 \x01(\bR\bdescribe\x12\x16\n" +
+	"\x06follow\x18\x05 \x01(\bR\x06follow\x12\x1b\n" +
+	"\tneeds_key\x18\x06 \x01(\bR\bneedsKey\"\xc4\x02\n" +
 	"\n" +
 	"ResultPage\x12)\n" +
 	"\aresults\x18\x01 \x03(\v2\x0f.lull.v1.ResultR\aresults\x12*\n" +
@@ -3099,14 +3277,17 @@ const file_batch_proto_rawDesc = "" +
 	"\tworkspace\x18\n" +
 	" \x01(\v2\x12.lull.v1.WorkspaceR\tworkspace\x12\x16\n" +
 	"\x06merges\x18\v \x01(\bR\x06merges\x12\x18\n" +
-	"\anotices\x18\f \x03(\tR\anotices\"\xc8\x01\n" +
+	"\anotices\x18\f \x03(\tR\anotices\x12\x10\n" +
+	"\x03key\x18\r \x01(\fR\x03key\x12\x14\n" +
+	"\x05alone\x18\x0e \x01(\bR\x05alone\x12)\n" +
+	"\x05moved\x18\x0f \x01(\v2\x13.lull.v1.SuccessionR\x05moved\"\xc8\x01\n" +
 	"\x06Result\x12\x16\n" +
 	"\x06serial\x18\x01 \x01(\x04R\x06serial\x12\x14\n" +
 	"\x05index\x18\x02 \x01(\x03R\x05index\x12\x1c\n" +
 	"\tsucceeded\x18\x03 \x01(\bR\tsucceeded\x12*\n" +
 	"\achanges\x18\x04 \x01(\v2\x10.lull.v1.ContentR\achanges\x12*\n" +
 	"\aearlier\x18\x05 \x01(\v2\x10.lull.v1.ContentR\aearlier\x12\x14\n" +
-	"\x05ended\x18\a \x01(\x03R\x05endedJ\x04\b\x06\x10\a\"\xa6\x05\n" +
+	"\x05ended\x18\a \x01(\x03R\x05endedJ\x04\b\x06\x10\a\"\xcf\x06\n" +
 	"\n" +
 	"Submission\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
@@ -3134,7 +3315,17 @@ const file_batch_proto_rawDesc = "" +
 	"\x06unseen\x18\x15 \x01(\bR\x06unseen\x12\x18\n" +
 	"\askipped\x18\x1e \x01(\bR\askipped\x12\x12\n" +
 	"\x04lost\x18\x1f \x01(\tR\x04lost\x12$\n" +
-	"\x05scope\x18  \x01(\v2\x0e.lull.v1.ScopeR\x05scope\"\xc3\x01\n" +
+	"\x05scope\x18  \x01(\v2\x0e.lull.v1.ScopeR\x05scope\x12\x10\n" +
+	"\x03key\x18! \x01(\fR\x03key\x12\x14\n" +
+	"\x05epoch\x18\" \x01(\rR\x05epoch\x12+\n" +
+	"\x06former\x18# \x03(\v2\x13.lull.v1.FormerHomeR\x06former\x12+\n" +
+	"\x06unsure\x18$ \x01(\v2\x13.lull.v1.ResultListR\x06unsure\x12%\n" +
+	"\x03had\x18% \x01(\v2\x13.lull.v1.ResultListR\x03had\"^\n" +
+	"\n" +
+	"ResultList\x12\x18\n" +
+	"\aserials\x18\x01 \x03(\x04R\aserials\x12\x18\n" +
+	"\aindexes\x18\x02 \x03(\x03R\aindexes\x12\x1c\n" +
+	"\tsucceeded\x18\x03 \x03(\bR\tsucceeded\"\xc3\x01\n" +
 	"\x05Scope\x12\x14\n" +
 	"\x05given\x18\x01 \x03(\fR\x05given\x12\x14\n" +
 	"\x05named\x18\x02 \x03(\fR\x05named\x12\x1a\n" +
@@ -3206,7 +3397,7 @@ func file_batch_proto_rawDescGZIP() []byte {
 	return file_batch_proto_rawDescData
 }
 
-var file_batch_proto_msgTypes = make([]protoimpl.MessageInfo, 34)
+var file_batch_proto_msgTypes = make([]protoimpl.MessageInfo, 35)
 var file_batch_proto_goTypes = []any{
 	(*Placement)(nil),       // 0: lull.v1.Placement
 	(*Candidate)(nil),       // 1: lull.v1.Candidate
@@ -3233,41 +3424,44 @@ var file_batch_proto_goTypes = []any{
 	(*ResultPage)(nil),      // 22: lull.v1.ResultPage
 	(*Result)(nil),          // 23: lull.v1.Result
 	(*Submission)(nil),      // 24: lull.v1.Submission
-	(*Scope)(nil),           // 25: lull.v1.Scope
-	(*FileNote)(nil),        // 26: lull.v1.FileNote
-	(*AppendingFile)(nil),   // 27: lull.v1.AppendingFile
-	(*Appending)(nil),       // 28: lull.v1.Appending
-	(*Revision)(nil),        // 29: lull.v1.Revision
-	(*Revival)(nil),         // 30: lull.v1.Revival
-	nil,                     // 31: lull.v1.Batch.AppendedEntry
-	nil,                     // 32: lull.v1.Batch.DeliveredEntry
-	nil,                     // 33: lull.v1.JobStatus.FactsEntry
-	(*Job)(nil),             // 34: lull.v1.Job
-	(*NodeInfo)(nil),        // 35: lull.v1.NodeInfo
-	(*Refusal)(nil),         // 36: lull.v1.Refusal
-	(*Content)(nil),         // 37: lull.v1.Content
-	(*Steering)(nil),        // 38: lull.v1.Steering
-	(*Outcome)(nil),         // 39: lull.v1.Outcome
-	(*Headway)(nil),         // 40: lull.v1.Headway
-	(*Workspace)(nil),       // 41: lull.v1.Workspace
-	(*Empty)(nil),           // 42: lull.v1.Empty
-	(*Frame)(nil),           // 43: lull.v1.Frame
-	(*Text)(nil),            // 44: lull.v1.Text
-	(*HostList)(nil),        // 45: lull.v1.HostList
+	(*ResultList)(nil),      // 25: lull.v1.ResultList
+	(*Scope)(nil),           // 26: lull.v1.Scope
+	(*FileNote)(nil),        // 27: lull.v1.FileNote
+	(*AppendingFile)(nil),   // 28: lull.v1.AppendingFile
+	(*Appending)(nil),       // 29: lull.v1.Appending
+	(*Revision)(nil),        // 30: lull.v1.Revision
+	(*Revival)(nil),         // 31: lull.v1.Revival
+	nil,                     // 32: lull.v1.Batch.AppendedEntry
+	nil,                     // 33: lull.v1.Batch.DeliveredEntry
+	nil,                     // 34: lull.v1.JobStatus.FactsEntry
+	(*Job)(nil),             // 35: lull.v1.Job
+	(*NodeInfo)(nil),        // 36: lull.v1.NodeInfo
+	(*Refusal)(nil),         // 37: lull.v1.Refusal
+	(*Content)(nil),         // 38: lull.v1.Content
+	(*Steering)(nil),        // 39: lull.v1.Steering
+	(*Outcome)(nil),         // 40: lull.v1.Outcome
+	(*Headway)(nil),         // 41: lull.v1.Headway
+	(*Workspace)(nil),       // 42: lull.v1.Workspace
+	(*Succession)(nil),      // 43: lull.v1.Succession
+	(*FormerHome)(nil),      // 44: lull.v1.FormerHome
+	(*Empty)(nil),           // 45: lull.v1.Empty
+	(*Frame)(nil),           // 46: lull.v1.Frame
+	(*Text)(nil),            // 47: lull.v1.Text
+	(*HostList)(nil),        // 48: lull.v1.HostList
 }
 var file_batch_proto_depIdxs = []int32{
 	1,  // 0: lull.v1.Placement.hosts:type_name -> lull.v1.Candidate
 	2,  // 1: lull.v1.Placement.others:type_name -> lull.v1.Planned
-	34, // 2: lull.v1.Placement.job:type_name -> lull.v1.Job
-	35, // 3: lull.v1.Candidate.node:type_name -> lull.v1.NodeInfo
-	36, // 4: lull.v1.Candidate.refusal:type_name -> lull.v1.Refusal
-	34, // 5: lull.v1.Batch.job:type_name -> lull.v1.Job
-	37, // 6: lull.v1.Batch.items:type_name -> lull.v1.Content
-	31, // 7: lull.v1.Batch.appended:type_name -> lull.v1.Batch.AppendedEntry
-	38, // 8: lull.v1.Batch.steering:type_name -> lull.v1.Steering
-	32, // 9: lull.v1.Batch.delivered:type_name -> lull.v1.Batch.DeliveredEntry
-	29, // 10: lull.v1.Batch.revision:type_name -> lull.v1.Revision
-	33, // 11: lull.v1.JobStatus.facts:type_name -> lull.v1.JobStatus.FactsEntry
+	35, // 2: lull.v1.Placement.job:type_name -> lull.v1.Job
+	36, // 3: lull.v1.Candidate.node:type_name -> lull.v1.NodeInfo
+	37, // 4: lull.v1.Candidate.refusal:type_name -> lull.v1.Refusal
+	35, // 5: lull.v1.Batch.job:type_name -> lull.v1.Job
+	38, // 6: lull.v1.Batch.items:type_name -> lull.v1.Content
+	32, // 7: lull.v1.Batch.appended:type_name -> lull.v1.Batch.AppendedEntry
+	39, // 8: lull.v1.Batch.steering:type_name -> lull.v1.Steering
+	33, // 9: lull.v1.Batch.delivered:type_name -> lull.v1.Batch.DeliveredEntry
+	30, // 10: lull.v1.Batch.revision:type_name -> lull.v1.Revision
+	34, // 11: lull.v1.JobStatus.facts:type_name -> lull.v1.JobStatus.FactsEntry
 	6,  // 12: lull.v1.JobStatus.held_writes:type_name -> lull.v1.HeldWrites
 	4,  // 13: lull.v1.Taken.job:type_name -> lull.v1.JobRef
 	4,  // 14: lull.v1.TasksRequest.job:type_name -> lull.v1.JobRef
@@ -3276,71 +3470,75 @@ var file_batch_proto_depIdxs = []int32{
 	4,  // 17: lull.v1.TimelineRequest.job:type_name -> lull.v1.JobRef
 	13, // 18: lull.v1.Lanes.lanes:type_name -> lull.v1.Lane
 	14, // 19: lull.v1.Lane.spans:type_name -> lull.v1.Span
-	39, // 20: lull.v1.TaskInfo.outcome:type_name -> lull.v1.Outcome
-	40, // 21: lull.v1.TaskInfo.headway:type_name -> lull.v1.Headway
+	40, // 20: lull.v1.TaskInfo.outcome:type_name -> lull.v1.Outcome
+	41, // 21: lull.v1.TaskInfo.headway:type_name -> lull.v1.Headway
 	4,  // 22: lull.v1.LogsRequest.job:type_name -> lull.v1.JobRef
 	18, // 23: lull.v1.WhyReply.hosts:type_name -> lull.v1.HostReason
 	5,  // 24: lull.v1.WhyReply.status:type_name -> lull.v1.JobStatus
-	36, // 25: lull.v1.HostReason.refusal:type_name -> lull.v1.Refusal
+	37, // 25: lull.v1.HostReason.refusal:type_name -> lull.v1.Refusal
 	4,  // 26: lull.v1.ResultsRequest.job:type_name -> lull.v1.JobRef
 	23, // 27: lull.v1.ResultPage.results:type_name -> lull.v1.Result
 	5,  // 28: lull.v1.ResultPage.status:type_name -> lull.v1.JobStatus
-	37, // 29: lull.v1.ResultPage.inputs:type_name -> lull.v1.Content
-	41, // 30: lull.v1.ResultPage.workspace:type_name -> lull.v1.Workspace
-	37, // 31: lull.v1.Result.changes:type_name -> lull.v1.Content
-	37, // 32: lull.v1.Result.earlier:type_name -> lull.v1.Content
-	34, // 33: lull.v1.Submission.job:type_name -> lull.v1.Job
-	5,  // 34: lull.v1.Submission.status:type_name -> lull.v1.JobStatus
-	28, // 35: lull.v1.Submission.appending:type_name -> lull.v1.Appending
-	26, // 36: lull.v1.Submission.kept:type_name -> lull.v1.FileNote
-	25, // 37: lull.v1.Submission.scope:type_name -> lull.v1.Scope
-	27, // 38: lull.v1.Appending.files:type_name -> lull.v1.AppendingFile
-	4,  // 39: lull.v1.Revival.job:type_name -> lull.v1.JobRef
-	4,  // 40: lull.v1.Jobs.Status:input_type -> lull.v1.JobRef
-	4,  // 41: lull.v1.Jobs.List:input_type -> lull.v1.JobRef
-	8,  // 42: lull.v1.Jobs.Tasks:input_type -> lull.v1.TasksRequest
-	10, // 43: lull.v1.Jobs.Browse:input_type -> lull.v1.BrowseRequest
-	11, // 44: lull.v1.Jobs.Timeline:input_type -> lull.v1.TimelineRequest
-	16, // 45: lull.v1.Jobs.Logs:input_type -> lull.v1.LogsRequest
-	4,  // 46: lull.v1.Jobs.Members:input_type -> lull.v1.JobRef
-	4,  // 47: lull.v1.Jobs.Why:input_type -> lull.v1.JobRef
-	4,  // 48: lull.v1.Jobs.Cancel:input_type -> lull.v1.JobRef
-	4,  // 49: lull.v1.Jobs.Hold:input_type -> lull.v1.JobRef
-	4,  // 50: lull.v1.Jobs.Start:input_type -> lull.v1.JobRef
-	4,  // 51: lull.v1.Jobs.Remove:input_type -> lull.v1.JobRef
-	3,  // 52: lull.v1.Home.Accept:input_type -> lull.v1.Batch
-	42, // 53: lull.v1.Home.Watch:input_type -> lull.v1.Empty
-	21, // 54: lull.v1.Home.Results:input_type -> lull.v1.ResultsRequest
-	7,  // 55: lull.v1.Home.Take:input_type -> lull.v1.Taken
-	4,  // 56: lull.v1.Home.Place:input_type -> lull.v1.JobRef
-	30, // 57: lull.v1.Home.Retry:input_type -> lull.v1.Revival
-	43, // 58: lull.v1.Home.Exec:input_type -> lull.v1.Frame
-	4,  // 59: lull.v1.Home.Snapshots:input_type -> lull.v1.JobRef
-	5,  // 60: lull.v1.Jobs.Status:output_type -> lull.v1.JobStatus
-	5,  // 61: lull.v1.Jobs.List:output_type -> lull.v1.JobStatus
-	9,  // 62: lull.v1.Jobs.Tasks:output_type -> lull.v1.TaskPage
-	9,  // 63: lull.v1.Jobs.Browse:output_type -> lull.v1.TaskPage
-	12, // 64: lull.v1.Jobs.Timeline:output_type -> lull.v1.Lanes
-	44, // 65: lull.v1.Jobs.Logs:output_type -> lull.v1.Text
-	45, // 66: lull.v1.Jobs.Members:output_type -> lull.v1.HostList
-	17, // 67: lull.v1.Jobs.Why:output_type -> lull.v1.WhyReply
-	5,  // 68: lull.v1.Jobs.Cancel:output_type -> lull.v1.JobStatus
-	5,  // 69: lull.v1.Jobs.Hold:output_type -> lull.v1.JobStatus
-	5,  // 70: lull.v1.Jobs.Start:output_type -> lull.v1.JobStatus
-	42, // 71: lull.v1.Jobs.Remove:output_type -> lull.v1.Empty
-	42, // 72: lull.v1.Home.Accept:output_type -> lull.v1.Empty
-	20, // 73: lull.v1.Home.Watch:output_type -> lull.v1.News
-	22, // 74: lull.v1.Home.Results:output_type -> lull.v1.ResultPage
-	5,  // 75: lull.v1.Home.Take:output_type -> lull.v1.JobStatus
-	0,  // 76: lull.v1.Home.Place:output_type -> lull.v1.Placement
-	19, // 77: lull.v1.Home.Retry:output_type -> lull.v1.Retried
-	43, // 78: lull.v1.Home.Exec:output_type -> lull.v1.Frame
-	22, // 79: lull.v1.Home.Snapshots:output_type -> lull.v1.ResultPage
-	60, // [60:80] is the sub-list for method output_type
-	40, // [40:60] is the sub-list for method input_type
-	40, // [40:40] is the sub-list for extension type_name
-	40, // [40:40] is the sub-list for extension extendee
-	0,  // [0:40] is the sub-list for field type_name
+	38, // 29: lull.v1.ResultPage.inputs:type_name -> lull.v1.Content
+	42, // 30: lull.v1.ResultPage.workspace:type_name -> lull.v1.Workspace
+	43, // 31: lull.v1.ResultPage.moved:type_name -> lull.v1.Succession
+	38, // 32: lull.v1.Result.changes:type_name -> lull.v1.Content
+	38, // 33: lull.v1.Result.earlier:type_name -> lull.v1.Content
+	35, // 34: lull.v1.Submission.job:type_name -> lull.v1.Job
+	5,  // 35: lull.v1.Submission.status:type_name -> lull.v1.JobStatus
+	29, // 36: lull.v1.Submission.appending:type_name -> lull.v1.Appending
+	27, // 37: lull.v1.Submission.kept:type_name -> lull.v1.FileNote
+	26, // 38: lull.v1.Submission.scope:type_name -> lull.v1.Scope
+	44, // 39: lull.v1.Submission.former:type_name -> lull.v1.FormerHome
+	25, // 40: lull.v1.Submission.unsure:type_name -> lull.v1.ResultList
+	25, // 41: lull.v1.Submission.had:type_name -> lull.v1.ResultList
+	28, // 42: lull.v1.Appending.files:type_name -> lull.v1.AppendingFile
+	4,  // 43: lull.v1.Revival.job:type_name -> lull.v1.JobRef
+	4,  // 44: lull.v1.Jobs.Status:input_type -> lull.v1.JobRef
+	4,  // 45: lull.v1.Jobs.List:input_type -> lull.v1.JobRef
+	8,  // 46: lull.v1.Jobs.Tasks:input_type -> lull.v1.TasksRequest
+	10, // 47: lull.v1.Jobs.Browse:input_type -> lull.v1.BrowseRequest
+	11, // 48: lull.v1.Jobs.Timeline:input_type -> lull.v1.TimelineRequest
+	16, // 49: lull.v1.Jobs.Logs:input_type -> lull.v1.LogsRequest
+	4,  // 50: lull.v1.Jobs.Members:input_type -> lull.v1.JobRef
+	4,  // 51: lull.v1.Jobs.Why:input_type -> lull.v1.JobRef
+	4,  // 52: lull.v1.Jobs.Cancel:input_type -> lull.v1.JobRef
+	4,  // 53: lull.v1.Jobs.Hold:input_type -> lull.v1.JobRef
+	4,  // 54: lull.v1.Jobs.Start:input_type -> lull.v1.JobRef
+	4,  // 55: lull.v1.Jobs.Remove:input_type -> lull.v1.JobRef
+	3,  // 56: lull.v1.Home.Accept:input_type -> lull.v1.Batch
+	45, // 57: lull.v1.Home.Watch:input_type -> lull.v1.Empty
+	21, // 58: lull.v1.Home.Results:input_type -> lull.v1.ResultsRequest
+	7,  // 59: lull.v1.Home.Take:input_type -> lull.v1.Taken
+	4,  // 60: lull.v1.Home.Place:input_type -> lull.v1.JobRef
+	31, // 61: lull.v1.Home.Retry:input_type -> lull.v1.Revival
+	46, // 62: lull.v1.Home.Exec:input_type -> lull.v1.Frame
+	4,  // 63: lull.v1.Home.Snapshots:input_type -> lull.v1.JobRef
+	5,  // 64: lull.v1.Jobs.Status:output_type -> lull.v1.JobStatus
+	5,  // 65: lull.v1.Jobs.List:output_type -> lull.v1.JobStatus
+	9,  // 66: lull.v1.Jobs.Tasks:output_type -> lull.v1.TaskPage
+	9,  // 67: lull.v1.Jobs.Browse:output_type -> lull.v1.TaskPage
+	12, // 68: lull.v1.Jobs.Timeline:output_type -> lull.v1.Lanes
+	47, // 69: lull.v1.Jobs.Logs:output_type -> lull.v1.Text
+	48, // 70: lull.v1.Jobs.Members:output_type -> lull.v1.HostList
+	17, // 71: lull.v1.Jobs.Why:output_type -> lull.v1.WhyReply
+	5,  // 72: lull.v1.Jobs.Cancel:output_type -> lull.v1.JobStatus
+	5,  // 73: lull.v1.Jobs.Hold:output_type -> lull.v1.JobStatus
+	5,  // 74: lull.v1.Jobs.Start:output_type -> lull.v1.JobStatus
+	45, // 75: lull.v1.Jobs.Remove:output_type -> lull.v1.Empty
+	45, // 76: lull.v1.Home.Accept:output_type -> lull.v1.Empty
+	20, // 77: lull.v1.Home.Watch:output_type -> lull.v1.News
+	22, // 78: lull.v1.Home.Results:output_type -> lull.v1.ResultPage
+	5,  // 79: lull.v1.Home.Take:output_type -> lull.v1.JobStatus
+	0,  // 80: lull.v1.Home.Place:output_type -> lull.v1.Placement
+	19, // 81: lull.v1.Home.Retry:output_type -> lull.v1.Retried
+	46, // 82: lull.v1.Home.Exec:output_type -> lull.v1.Frame
+	22, // 83: lull.v1.Home.Snapshots:output_type -> lull.v1.ResultPage
+	64, // [64:84] is the sub-list for method output_type
+	44, // [44:64] is the sub-list for method input_type
+	44, // [44:44] is the sub-list for extension type_name
+	44, // [44:44] is the sub-list for extension extendee
+	0,  // [0:44] is the sub-list for field type_name
 }
 
 func init() { file_batch_proto_init() }
@@ -3353,15 +3551,15 @@ func file_batch_proto_init() {
 	file_batch_proto_msgTypes[9].OneofWrappers = []any{}
 	file_batch_proto_msgTypes[10].OneofWrappers = []any{}
 	file_batch_proto_msgTypes[16].OneofWrappers = []any{}
-	file_batch_proto_msgTypes[27].OneofWrappers = []any{}
 	file_batch_proto_msgTypes[28].OneofWrappers = []any{}
+	file_batch_proto_msgTypes[29].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_batch_proto_rawDesc), len(file_batch_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   34,
+			NumMessages:   35,
 			NumExtensions: 0,
 			NumServices:   2,
 		},

@@ -302,19 +302,64 @@ func (x *UpReply) GetOtherClusters() uint32 {
 	return 0
 }
 
+type DownReply struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Notices       []string               `protobuf:"bytes,1,rep,name=notices,proto3" json:"notices,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *DownReply) Reset() {
+	*x = DownReply{}
+	mi := &file_local_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *DownReply) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*DownReply) ProtoMessage() {}
+
+func (x *DownReply) ProtoReflect() protoreflect.Message {
+	mi := &file_local_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use DownReply.ProtoReflect.Descriptor instead.
+func (*DownReply) Descriptor() ([]byte, []int) {
+	return file_local_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *DownReply) GetNotices() []string {
+	if x != nil {
+		return x.Notices
+	}
+	return nil
+}
+
 type DownRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Drain bool                   `protobuf:"varint,1,opt,name=drain,proto3" json:"drain,omitempty"`
 	// Stop only a node that started on demand, and refuse with FailedPrecondition if it is up.
 	// That waits for the tasks that could not be started again, and evicts the others.
 	IfOnDemand    bool `protobuf:"varint,2,opt,name=if_on_demand,json=ifOnDemand,proto3" json:"if_on_demand,omitempty"`
+	KeepJobs      bool `protobuf:"varint,3,opt,name=keep_jobs,json=keepJobs,proto3" json:"keep_jobs,omitempty"` // it will be back at once, so they don't go to its standbys
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *DownRequest) Reset() {
 	*x = DownRequest{}
-	mi := &file_local_proto_msgTypes[3]
+	mi := &file_local_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -326,7 +371,7 @@ func (x *DownRequest) String() string {
 func (*DownRequest) ProtoMessage() {}
 
 func (x *DownRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_local_proto_msgTypes[3]
+	mi := &file_local_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -339,7 +384,7 @@ func (x *DownRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DownRequest.ProtoReflect.Descriptor instead.
 func (*DownRequest) Descriptor() ([]byte, []int) {
-	return file_local_proto_rawDescGZIP(), []int{3}
+	return file_local_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *DownRequest) GetDrain() bool {
@@ -356,6 +401,13 @@ func (x *DownRequest) GetIfOnDemand() bool {
 	return false
 }
 
+func (x *DownRequest) GetKeepJobs() bool {
+	if x != nil {
+		return x.KeepJobs
+	}
+	return false
+}
+
 type LeaveRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Force         bool                   `protobuf:"varint,1,opt,name=force,proto3" json:"force,omitempty"`
@@ -365,7 +417,7 @@ type LeaveRequest struct {
 
 func (x *LeaveRequest) Reset() {
 	*x = LeaveRequest{}
-	mi := &file_local_proto_msgTypes[4]
+	mi := &file_local_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -377,7 +429,7 @@ func (x *LeaveRequest) String() string {
 func (*LeaveRequest) ProtoMessage() {}
 
 func (x *LeaveRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_local_proto_msgTypes[4]
+	mi := &file_local_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -390,7 +442,7 @@ func (x *LeaveRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LeaveRequest.ProtoReflect.Descriptor instead.
 func (*LeaveRequest) Descriptor() ([]byte, []int) {
-	return file_local_proto_rawDescGZIP(), []int{4}
+	return file_local_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *LeaveRequest) GetForce() bool {
@@ -414,7 +466,7 @@ type InviteRequest struct {
 
 func (x *InviteRequest) Reset() {
 	*x = InviteRequest{}
-	mi := &file_local_proto_msgTypes[5]
+	mi := &file_local_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -426,7 +478,7 @@ func (x *InviteRequest) String() string {
 func (*InviteRequest) ProtoMessage() {}
 
 func (x *InviteRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_local_proto_msgTypes[5]
+	mi := &file_local_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -439,7 +491,7 @@ func (x *InviteRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use InviteRequest.ProtoReflect.Descriptor instead.
 func (*InviteRequest) Descriptor() ([]byte, []int) {
-	return file_local_proto_rawDescGZIP(), []int{5}
+	return file_local_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *InviteRequest) GetUses() int32 {
@@ -493,7 +545,7 @@ type Secret struct {
 
 func (x *Secret) Reset() {
 	*x = Secret{}
-	mi := &file_local_proto_msgTypes[6]
+	mi := &file_local_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -505,7 +557,7 @@ func (x *Secret) String() string {
 func (*Secret) ProtoMessage() {}
 
 func (x *Secret) ProtoReflect() protoreflect.Message {
-	mi := &file_local_proto_msgTypes[6]
+	mi := &file_local_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -518,7 +570,7 @@ func (x *Secret) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Secret.ProtoReflect.Descriptor instead.
 func (*Secret) Descriptor() ([]byte, []int) {
-	return file_local_proto_rawDescGZIP(), []int{6}
+	return file_local_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Secret) GetText() []byte {
@@ -537,7 +589,7 @@ type RevokeRequest struct {
 
 func (x *RevokeRequest) Reset() {
 	*x = RevokeRequest{}
-	mi := &file_local_proto_msgTypes[7]
+	mi := &file_local_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -549,7 +601,7 @@ func (x *RevokeRequest) String() string {
 func (*RevokeRequest) ProtoMessage() {}
 
 func (x *RevokeRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_local_proto_msgTypes[7]
+	mi := &file_local_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -562,7 +614,7 @@ func (x *RevokeRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RevokeRequest.ProtoReflect.Descriptor instead.
 func (*RevokeRequest) Descriptor() ([]byte, []int) {
-	return file_local_proto_rawDescGZIP(), []int{7}
+	return file_local_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *RevokeRequest) GetNode() string {
@@ -583,7 +635,7 @@ type NodeList struct {
 
 func (x *NodeList) Reset() {
 	*x = NodeList{}
-	mi := &file_local_proto_msgTypes[8]
+	mi := &file_local_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -595,7 +647,7 @@ func (x *NodeList) String() string {
 func (*NodeList) ProtoMessage() {}
 
 func (x *NodeList) ProtoReflect() protoreflect.Message {
-	mi := &file_local_proto_msgTypes[8]
+	mi := &file_local_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -608,7 +660,7 @@ func (x *NodeList) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeList.ProtoReflect.Descriptor instead.
 func (*NodeList) Descriptor() ([]byte, []int) {
-	return file_local_proto_rawDescGZIP(), []int{8}
+	return file_local_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *NodeList) GetNodes() []*NodeInfo {
@@ -644,7 +696,7 @@ type TrustRequest struct {
 
 func (x *TrustRequest) Reset() {
 	*x = TrustRequest{}
-	mi := &file_local_proto_msgTypes[9]
+	mi := &file_local_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -656,7 +708,7 @@ func (x *TrustRequest) String() string {
 func (*TrustRequest) ProtoMessage() {}
 
 func (x *TrustRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_local_proto_msgTypes[9]
+	mi := &file_local_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -669,7 +721,7 @@ func (x *TrustRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TrustRequest.ProtoReflect.Descriptor instead.
 func (*TrustRequest) Descriptor() ([]byte, []int) {
-	return file_local_proto_rawDescGZIP(), []int{9}
+	return file_local_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *TrustRequest) GetNames() []string {
@@ -710,7 +762,7 @@ type TrustList struct {
 
 func (x *TrustList) Reset() {
 	*x = TrustList{}
-	mi := &file_local_proto_msgTypes[10]
+	mi := &file_local_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -722,7 +774,7 @@ func (x *TrustList) String() string {
 func (*TrustList) ProtoMessage() {}
 
 func (x *TrustList) ProtoReflect() protoreflect.Message {
-	mi := &file_local_proto_msgTypes[10]
+	mi := &file_local_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -735,7 +787,7 @@ func (x *TrustList) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TrustList.ProtoReflect.Descriptor instead.
 func (*TrustList) Descriptor() ([]byte, []int) {
-	return file_local_proto_rawDescGZIP(), []int{10}
+	return file_local_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *TrustList) GetEntries() []*TrustEntry {
@@ -766,7 +818,7 @@ type TrustEntry struct {
 
 func (x *TrustEntry) Reset() {
 	*x = TrustEntry{}
-	mi := &file_local_proto_msgTypes[11]
+	mi := &file_local_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -778,7 +830,7 @@ func (x *TrustEntry) String() string {
 func (*TrustEntry) ProtoMessage() {}
 
 func (x *TrustEntry) ProtoReflect() protoreflect.Message {
-	mi := &file_local_proto_msgTypes[11]
+	mi := &file_local_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -791,7 +843,7 @@ func (x *TrustEntry) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TrustEntry.ProtoReflect.Descriptor instead.
 func (*TrustEntry) Descriptor() ([]byte, []int) {
-	return file_local_proto_rawDescGZIP(), []int{11}
+	return file_local_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *TrustEntry) GetKind() string {
@@ -845,7 +897,7 @@ type Diagnosis struct {
 
 func (x *Diagnosis) Reset() {
 	*x = Diagnosis{}
-	mi := &file_local_proto_msgTypes[12]
+	mi := &file_local_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -857,7 +909,7 @@ func (x *Diagnosis) String() string {
 func (*Diagnosis) ProtoMessage() {}
 
 func (x *Diagnosis) ProtoReflect() protoreflect.Message {
-	mi := &file_local_proto_msgTypes[12]
+	mi := &file_local_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -870,7 +922,7 @@ func (x *Diagnosis) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Diagnosis.ProtoReflect.Descriptor instead.
 func (*Diagnosis) Descriptor() ([]byte, []int) {
-	return file_local_proto_rawDescGZIP(), []int{12}
+	return file_local_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Diagnosis) GetChecks() []*Check {
@@ -892,7 +944,7 @@ type Check struct {
 
 func (x *Check) Reset() {
 	*x = Check{}
-	mi := &file_local_proto_msgTypes[13]
+	mi := &file_local_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -904,7 +956,7 @@ func (x *Check) String() string {
 func (*Check) ProtoMessage() {}
 
 func (x *Check) ProtoReflect() protoreflect.Message {
-	mi := &file_local_proto_msgTypes[13]
+	mi := &file_local_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -917,7 +969,7 @@ func (x *Check) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Check.ProtoReflect.Descriptor instead.
 func (*Check) Descriptor() ([]byte, []int) {
-	return file_local_proto_rawDescGZIP(), []int{13}
+	return file_local_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Check) GetTopic() string {
@@ -959,7 +1011,7 @@ type FetchRequest struct {
 
 func (x *FetchRequest) Reset() {
 	*x = FetchRequest{}
-	mi := &file_local_proto_msgTypes[14]
+	mi := &file_local_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -971,7 +1023,7 @@ func (x *FetchRequest) String() string {
 func (*FetchRequest) ProtoMessage() {}
 
 func (x *FetchRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_local_proto_msgTypes[14]
+	mi := &file_local_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -984,7 +1036,7 @@ func (x *FetchRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FetchRequest.ProtoReflect.Descriptor instead.
 func (*FetchRequest) Descriptor() ([]byte, []int) {
-	return file_local_proto_rawDescGZIP(), []int{14}
+	return file_local_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *FetchRequest) GetJob() *JobRef {
@@ -1018,7 +1070,7 @@ type FetchPath struct {
 
 func (x *FetchPath) Reset() {
 	*x = FetchPath{}
-	mi := &file_local_proto_msgTypes[15]
+	mi := &file_local_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1030,7 +1082,7 @@ func (x *FetchPath) String() string {
 func (*FetchPath) ProtoMessage() {}
 
 func (x *FetchPath) ProtoReflect() protoreflect.Message {
-	mi := &file_local_proto_msgTypes[15]
+	mi := &file_local_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1043,7 +1095,7 @@ func (x *FetchPath) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FetchPath.ProtoReflect.Descriptor instead.
 func (*FetchPath) Descriptor() ([]byte, []int) {
-	return file_local_proto_rawDescGZIP(), []int{15}
+	return file_local_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *FetchPath) GetPath() []byte {
@@ -1071,7 +1123,7 @@ type Fetched struct {
 
 func (x *Fetched) Reset() {
 	*x = Fetched{}
-	mi := &file_local_proto_msgTypes[16]
+	mi := &file_local_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1083,7 +1135,7 @@ func (x *Fetched) String() string {
 func (*Fetched) ProtoMessage() {}
 
 func (x *Fetched) ProtoReflect() protoreflect.Message {
-	mi := &file_local_proto_msgTypes[16]
+	mi := &file_local_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1096,7 +1148,7 @@ func (x *Fetched) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Fetched.ProtoReflect.Descriptor instead.
 func (*Fetched) Descriptor() ([]byte, []int) {
-	return file_local_proto_rawDescGZIP(), []int{16}
+	return file_local_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *Fetched) GetStatus() *JobStatus {
@@ -1133,7 +1185,7 @@ type Granted struct {
 
 func (x *Granted) Reset() {
 	*x = Granted{}
-	mi := &file_local_proto_msgTypes[17]
+	mi := &file_local_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1145,7 +1197,7 @@ func (x *Granted) String() string {
 func (*Granted) ProtoMessage() {}
 
 func (x *Granted) ProtoReflect() protoreflect.Message {
-	mi := &file_local_proto_msgTypes[17]
+	mi := &file_local_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1158,7 +1210,7 @@ func (x *Granted) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Granted.ProtoReflect.Descriptor instead.
 func (*Granted) Descriptor() ([]byte, []int) {
-	return file_local_proto_rawDescGZIP(), []int{17}
+	return file_local_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *Granted) GetId() string {
@@ -1209,7 +1261,7 @@ type PlaceRequest struct {
 
 func (x *PlaceRequest) Reset() {
 	*x = PlaceRequest{}
-	mi := &file_local_proto_msgTypes[18]
+	mi := &file_local_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1221,7 +1273,7 @@ func (x *PlaceRequest) String() string {
 func (*PlaceRequest) ProtoMessage() {}
 
 func (x *PlaceRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_local_proto_msgTypes[18]
+	mi := &file_local_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1234,7 +1286,7 @@ func (x *PlaceRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PlaceRequest.ProtoReflect.Descriptor instead.
 func (*PlaceRequest) Descriptor() ([]byte, []int) {
-	return file_local_proto_rawDescGZIP(), []int{18}
+	return file_local_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *PlaceRequest) GetWhat() isPlaceRequest_What {
@@ -1315,7 +1367,7 @@ type Request struct {
 
 func (x *Request) Reset() {
 	*x = Request{}
-	mi := &file_local_proto_msgTypes[19]
+	mi := &file_local_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1327,7 +1379,7 @@ func (x *Request) String() string {
 func (*Request) ProtoMessage() {}
 
 func (x *Request) ProtoReflect() protoreflect.Message {
-	mi := &file_local_proto_msgTypes[19]
+	mi := &file_local_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1340,7 +1392,7 @@ func (x *Request) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Request.ProtoReflect.Descriptor instead.
 func (*Request) Descriptor() ([]byte, []int) {
-	return file_local_proto_rawDescGZIP(), []int{19}
+	return file_local_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *Request) GetId() string {
@@ -1551,7 +1603,7 @@ type Image struct {
 
 func (x *Image) Reset() {
 	*x = Image{}
-	mi := &file_local_proto_msgTypes[20]
+	mi := &file_local_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1563,7 +1615,7 @@ func (x *Image) String() string {
 func (*Image) ProtoMessage() {}
 
 func (x *Image) ProtoReflect() protoreflect.Message {
-	mi := &file_local_proto_msgTypes[20]
+	mi := &file_local_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1576,7 +1628,7 @@ func (x *Image) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Image.ProtoReflect.Descriptor instead.
 func (*Image) Descriptor() ([]byte, []int) {
-	return file_local_proto_rawDescGZIP(), []int{20}
+	return file_local_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *Image) GetRoot() []byte {
@@ -1611,7 +1663,7 @@ type Product struct {
 
 func (x *Product) Reset() {
 	*x = Product{}
-	mi := &file_local_proto_msgTypes[21]
+	mi := &file_local_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1623,7 +1675,7 @@ func (x *Product) String() string {
 func (*Product) ProtoMessage() {}
 
 func (x *Product) ProtoReflect() protoreflect.Message {
-	mi := &file_local_proto_msgTypes[21]
+	mi := &file_local_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1636,7 +1688,7 @@ func (x *Product) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Product.ProtoReflect.Descriptor instead.
 func (*Product) Descriptor() ([]byte, []int) {
-	return file_local_proto_rawDescGZIP(), []int{21}
+	return file_local_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *Product) GetPath() []byte {
@@ -1665,7 +1717,7 @@ type Builds struct {
 
 func (x *Builds) Reset() {
 	*x = Builds{}
-	mi := &file_local_proto_msgTypes[22]
+	mi := &file_local_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1677,7 +1729,7 @@ func (x *Builds) String() string {
 func (*Builds) ProtoMessage() {}
 
 func (x *Builds) ProtoReflect() protoreflect.Message {
-	mi := &file_local_proto_msgTypes[22]
+	mi := &file_local_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1690,7 +1742,7 @@ func (x *Builds) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Builds.ProtoReflect.Descriptor instead.
 func (*Builds) Descriptor() ([]byte, []int) {
-	return file_local_proto_rawDescGZIP(), []int{22}
+	return file_local_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *Builds) GetOlder() []string {
@@ -1728,7 +1780,7 @@ type RunInput struct {
 
 func (x *RunInput) Reset() {
 	*x = RunInput{}
-	mi := &file_local_proto_msgTypes[23]
+	mi := &file_local_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1740,7 +1792,7 @@ func (x *RunInput) String() string {
 func (*RunInput) ProtoMessage() {}
 
 func (x *RunInput) ProtoReflect() protoreflect.Message {
-	mi := &file_local_proto_msgTypes[23]
+	mi := &file_local_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1753,7 +1805,7 @@ func (x *RunInput) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RunInput.ProtoReflect.Descriptor instead.
 func (*RunInput) Descriptor() ([]byte, []int) {
-	return file_local_proto_rawDescGZIP(), []int{23}
+	return file_local_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *RunInput) GetBody() isRunInput_Body {
@@ -1823,7 +1875,7 @@ type Question struct {
 
 func (x *Question) Reset() {
 	*x = Question{}
-	mi := &file_local_proto_msgTypes[24]
+	mi := &file_local_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1835,7 +1887,7 @@ func (x *Question) String() string {
 func (*Question) ProtoMessage() {}
 
 func (x *Question) ProtoReflect() protoreflect.Message {
-	mi := &file_local_proto_msgTypes[24]
+	mi := &file_local_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1848,7 +1900,7 @@ func (x *Question) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Question.ProtoReflect.Descriptor instead.
 func (*Question) Descriptor() ([]byte, []int) {
-	return file_local_proto_rawDescGZIP(), []int{24}
+	return file_local_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *Question) GetHost() string {
@@ -1886,7 +1938,7 @@ type RunOutput struct {
 
 func (x *RunOutput) Reset() {
 	*x = RunOutput{}
-	mi := &file_local_proto_msgTypes[25]
+	mi := &file_local_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1898,7 +1950,7 @@ func (x *RunOutput) String() string {
 func (*RunOutput) ProtoMessage() {}
 
 func (x *RunOutput) ProtoReflect() protoreflect.Message {
-	mi := &file_local_proto_msgTypes[25]
+	mi := &file_local_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1911,7 +1963,7 @@ func (x *RunOutput) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RunOutput.ProtoReflect.Descriptor instead.
 func (*RunOutput) Descriptor() ([]byte, []int) {
-	return file_local_proto_rawDescGZIP(), []int{25}
+	return file_local_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *RunOutput) GetBody() isRunOutput_Body {
@@ -2054,7 +2106,7 @@ type Progress struct {
 
 func (x *Progress) Reset() {
 	*x = Progress{}
-	mi := &file_local_proto_msgTypes[26]
+	mi := &file_local_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2066,7 +2118,7 @@ func (x *Progress) String() string {
 func (*Progress) ProtoMessage() {}
 
 func (x *Progress) ProtoReflect() protoreflect.Message {
-	mi := &file_local_proto_msgTypes[26]
+	mi := &file_local_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2079,7 +2131,7 @@ func (x *Progress) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Progress.ProtoReflect.Descriptor instead.
 func (*Progress) Descriptor() ([]byte, []int) {
-	return file_local_proto_rawDescGZIP(), []int{26}
+	return file_local_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *Progress) GetDoing() string {
@@ -2121,7 +2173,7 @@ type BatchRequest struct {
 
 func (x *BatchRequest) Reset() {
 	*x = BatchRequest{}
-	mi := &file_local_proto_msgTypes[27]
+	mi := &file_local_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2133,7 +2185,7 @@ func (x *BatchRequest) String() string {
 func (*BatchRequest) ProtoMessage() {}
 
 func (x *BatchRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_local_proto_msgTypes[27]
+	mi := &file_local_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2146,7 +2198,7 @@ func (x *BatchRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use BatchRequest.ProtoReflect.Descriptor instead.
 func (*BatchRequest) Descriptor() ([]byte, []int) {
-	return file_local_proto_rawDescGZIP(), []int{27}
+	return file_local_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *BatchRequest) GetRequest() *Request {
@@ -2218,7 +2270,7 @@ type SubmitInput struct {
 
 func (x *SubmitInput) Reset() {
 	*x = SubmitInput{}
-	mi := &file_local_proto_msgTypes[28]
+	mi := &file_local_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2230,7 +2282,7 @@ func (x *SubmitInput) String() string {
 func (*SubmitInput) ProtoMessage() {}
 
 func (x *SubmitInput) ProtoReflect() protoreflect.Message {
-	mi := &file_local_proto_msgTypes[28]
+	mi := &file_local_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2243,7 +2295,7 @@ func (x *SubmitInput) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SubmitInput.ProtoReflect.Descriptor instead.
 func (*SubmitInput) Descriptor() ([]byte, []int) {
-	return file_local_proto_rawDescGZIP(), []int{28}
+	return file_local_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *SubmitInput) GetBody() isSubmitInput_Body {
@@ -2297,7 +2349,7 @@ type AwaitRequest struct {
 
 func (x *AwaitRequest) Reset() {
 	*x = AwaitRequest{}
-	mi := &file_local_proto_msgTypes[29]
+	mi := &file_local_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2309,7 +2361,7 @@ func (x *AwaitRequest) String() string {
 func (*AwaitRequest) ProtoMessage() {}
 
 func (x *AwaitRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_local_proto_msgTypes[29]
+	mi := &file_local_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2322,7 +2374,7 @@ func (x *AwaitRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AwaitRequest.ProtoReflect.Descriptor instead.
 func (*AwaitRequest) Descriptor() ([]byte, []int) {
-	return file_local_proto_rawDescGZIP(), []int{29}
+	return file_local_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *AwaitRequest) GetJob() *JobRef {
@@ -2355,7 +2407,7 @@ type Typed struct {
 
 func (x *Typed) Reset() {
 	*x = Typed{}
-	mi := &file_local_proto_msgTypes[30]
+	mi := &file_local_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2367,7 +2419,7 @@ func (x *Typed) String() string {
 func (*Typed) ProtoMessage() {}
 
 func (x *Typed) ProtoReflect() protoreflect.Message {
-	mi := &file_local_proto_msgTypes[30]
+	mi := &file_local_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2380,7 +2432,7 @@ func (x *Typed) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Typed.ProtoReflect.Descriptor instead.
 func (*Typed) Descriptor() ([]byte, []int) {
-	return file_local_proto_rawDescGZIP(), []int{30}
+	return file_local_proto_rawDescGZIP(), []int{31}
 }
 
 func (x *Typed) GetDir() []byte {
@@ -2445,7 +2497,7 @@ type Source struct {
 
 func (x *Source) Reset() {
 	*x = Source{}
-	mi := &file_local_proto_msgTypes[31]
+	mi := &file_local_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2457,7 +2509,7 @@ func (x *Source) String() string {
 func (*Source) ProtoMessage() {}
 
 func (x *Source) ProtoReflect() protoreflect.Message {
-	mi := &file_local_proto_msgTypes[31]
+	mi := &file_local_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2470,7 +2522,7 @@ func (x *Source) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Source.ProtoReflect.Descriptor instead.
 func (*Source) Descriptor() ([]byte, []int) {
-	return file_local_proto_rawDescGZIP(), []int{31}
+	return file_local_proto_rawDescGZIP(), []int{32}
 }
 
 func (x *Source) GetPath() []byte {
@@ -2513,7 +2565,7 @@ type RetryRequest struct {
 
 func (x *RetryRequest) Reset() {
 	*x = RetryRequest{}
-	mi := &file_local_proto_msgTypes[32]
+	mi := &file_local_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2525,7 +2577,7 @@ func (x *RetryRequest) String() string {
 func (*RetryRequest) ProtoMessage() {}
 
 func (x *RetryRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_local_proto_msgTypes[32]
+	mi := &file_local_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2538,7 +2590,7 @@ func (x *RetryRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RetryRequest.ProtoReflect.Descriptor instead.
 func (*RetryRequest) Descriptor() ([]byte, []int) {
-	return file_local_proto_rawDescGZIP(), []int{32}
+	return file_local_proto_rawDescGZIP(), []int{33}
 }
 
 func (x *RetryRequest) GetJob() *JobRef {
@@ -2596,11 +2648,14 @@ const file_local_proto_rawDesc = "" +
 	"\amembers\x18\x02 \x01(\x05R\amembers\x12\x18\n" +
 	"\anotices\x18\x03 \x03(\tR\anotices\x12%\n" +
 	"\x0eother_clusters\x18\n" +
-	" \x01(\rR\rotherClusters\"E\n" +
+	" \x01(\rR\rotherClusters\"%\n" +
+	"\tDownReply\x12\x18\n" +
+	"\anotices\x18\x01 \x03(\tR\anotices\"b\n" +
 	"\vDownRequest\x12\x14\n" +
 	"\x05drain\x18\x01 \x01(\bR\x05drain\x12 \n" +
 	"\fif_on_demand\x18\x02 \x01(\bR\n" +
-	"ifOnDemand\"$\n" +
+	"ifOnDemand\x12\x1b\n" +
+	"\tkeep_jobs\x18\x03 \x01(\bR\bkeepJobs\"$\n" +
 	"\fLeaveRequest\x12\x14\n" +
 	"\x05force\x18\x01 \x01(\bR\x05force\"\x91\x01\n" +
 	"\rInviteRequest\x12\x12\n" +
@@ -2770,10 +2825,10 @@ const file_local_proto_rawDesc = "" +
 	"\x06Answer\x12\b\n" +
 	"\x04NONE\x10\x00\x12\a\n" +
 	"\x03YES\x10\x01\x12\x06\n" +
-	"\x02NO\x10\x022\xa0\x04\n" +
+	"\x02NO\x10\x022\xa4\x04\n" +
 	"\x05Admin\x12*\n" +
-	"\x02Up\x12\x12.lull.v1.UpRequest\x1a\x10.lull.v1.UpReply\x12,\n" +
-	"\x04Down\x12\x14.lull.v1.DownRequest\x1a\x0e.lull.v1.Empty\x12.\n" +
+	"\x02Up\x12\x12.lull.v1.UpRequest\x1a\x10.lull.v1.UpReply\x120\n" +
+	"\x04Down\x12\x14.lull.v1.DownRequest\x1a\x12.lull.v1.DownReply\x12.\n" +
 	"\x05Leave\x12\x15.lull.v1.LeaveRequest\x1a\x0e.lull.v1.Empty\x121\n" +
 	"\x06Invite\x12\x16.lull.v1.InviteRequest\x1a\x0f.lull.v1.Secret\x120\n" +
 	"\x06Revoke\x12\x16.lull.v1.RevokeRequest\x1a\x0e.lull.v1.Empty\x122\n" +
@@ -2807,141 +2862,142 @@ func file_local_proto_rawDescGZIP() []byte {
 }
 
 var file_local_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_local_proto_msgTypes = make([]protoimpl.MessageInfo, 35)
+var file_local_proto_msgTypes = make([]protoimpl.MessageInfo, 36)
 var file_local_proto_goTypes = []any{
 	(Answer)(0),           // 0: lull.v1.Answer
 	(*UpRequest)(nil),     // 1: lull.v1.UpRequest
 	(*Pilot)(nil),         // 2: lull.v1.Pilot
 	(*UpReply)(nil),       // 3: lull.v1.UpReply
-	(*DownRequest)(nil),   // 4: lull.v1.DownRequest
-	(*LeaveRequest)(nil),  // 5: lull.v1.LeaveRequest
-	(*InviteRequest)(nil), // 6: lull.v1.InviteRequest
-	(*Secret)(nil),        // 7: lull.v1.Secret
-	(*RevokeRequest)(nil), // 8: lull.v1.RevokeRequest
-	(*NodeList)(nil),      // 9: lull.v1.NodeList
-	(*TrustRequest)(nil),  // 10: lull.v1.TrustRequest
-	(*TrustList)(nil),     // 11: lull.v1.TrustList
-	(*TrustEntry)(nil),    // 12: lull.v1.TrustEntry
-	(*Diagnosis)(nil),     // 13: lull.v1.Diagnosis
-	(*Check)(nil),         // 14: lull.v1.Check
-	(*FetchRequest)(nil),  // 15: lull.v1.FetchRequest
-	(*FetchPath)(nil),     // 16: lull.v1.FetchPath
-	(*Fetched)(nil),       // 17: lull.v1.Fetched
-	(*Granted)(nil),       // 18: lull.v1.Granted
-	(*PlaceRequest)(nil),  // 19: lull.v1.PlaceRequest
-	(*Request)(nil),       // 20: lull.v1.Request
-	(*Image)(nil),         // 21: lull.v1.Image
-	(*Product)(nil),       // 22: lull.v1.Product
-	(*Builds)(nil),        // 23: lull.v1.Builds
-	(*RunInput)(nil),      // 24: lull.v1.RunInput
-	(*Question)(nil),      // 25: lull.v1.Question
-	(*RunOutput)(nil),     // 26: lull.v1.RunOutput
-	(*Progress)(nil),      // 27: lull.v1.Progress
-	(*BatchRequest)(nil),  // 28: lull.v1.BatchRequest
-	(*SubmitInput)(nil),   // 29: lull.v1.SubmitInput
-	(*AwaitRequest)(nil),  // 30: lull.v1.AwaitRequest
-	(*Typed)(nil),         // 31: lull.v1.Typed
-	(*Source)(nil),        // 32: lull.v1.Source
-	(*RetryRequest)(nil),  // 33: lull.v1.RetryRequest
-	nil,                   // 34: lull.v1.UpRequest.LabelsEntry
-	nil,                   // 35: lull.v1.Request.FactsEntry
-	(*NodeInfo)(nil),      // 36: lull.v1.NodeInfo
-	(*JobRef)(nil),        // 37: lull.v1.JobRef
-	(*JobStatus)(nil),     // 38: lull.v1.JobStatus
-	(*Slot)(nil),          // 39: lull.v1.Slot
-	(*Command)(nil),       // 40: lull.v1.Command
-	(*Needs)(nil),         // 41: lull.v1.Needs
-	(*Mount)(nil),         // 42: lull.v1.Mount
-	(*Steering)(nil),      // 43: lull.v1.Steering
-	(*Gang)(nil),          // 44: lull.v1.Gang
-	(*Service)(nil),       // 45: lull.v1.Service
-	(*Entry)(nil),         // 46: lull.v1.Entry
-	(*Frame)(nil),         // 47: lull.v1.Frame
-	(*Batch)(nil),         // 48: lull.v1.Batch
-	(*Empty)(nil),         // 49: lull.v1.Empty
-	(*UsageRequest)(nil),  // 50: lull.v1.UsageRequest
-	(*UsageList)(nil),     // 51: lull.v1.UsageList
-	(*Placement)(nil),     // 52: lull.v1.Placement
-	(*Retried)(nil),       // 53: lull.v1.Retried
+	(*DownReply)(nil),     // 4: lull.v1.DownReply
+	(*DownRequest)(nil),   // 5: lull.v1.DownRequest
+	(*LeaveRequest)(nil),  // 6: lull.v1.LeaveRequest
+	(*InviteRequest)(nil), // 7: lull.v1.InviteRequest
+	(*Secret)(nil),        // 8: lull.v1.Secret
+	(*RevokeRequest)(nil), // 9: lull.v1.RevokeRequest
+	(*NodeList)(nil),      // 10: lull.v1.NodeList
+	(*TrustRequest)(nil),  // 11: lull.v1.TrustRequest
+	(*TrustList)(nil),     // 12: lull.v1.TrustList
+	(*TrustEntry)(nil),    // 13: lull.v1.TrustEntry
+	(*Diagnosis)(nil),     // 14: lull.v1.Diagnosis
+	(*Check)(nil),         // 15: lull.v1.Check
+	(*FetchRequest)(nil),  // 16: lull.v1.FetchRequest
+	(*FetchPath)(nil),     // 17: lull.v1.FetchPath
+	(*Fetched)(nil),       // 18: lull.v1.Fetched
+	(*Granted)(nil),       // 19: lull.v1.Granted
+	(*PlaceRequest)(nil),  // 20: lull.v1.PlaceRequest
+	(*Request)(nil),       // 21: lull.v1.Request
+	(*Image)(nil),         // 22: lull.v1.Image
+	(*Product)(nil),       // 23: lull.v1.Product
+	(*Builds)(nil),        // 24: lull.v1.Builds
+	(*RunInput)(nil),      // 25: lull.v1.RunInput
+	(*Question)(nil),      // 26: lull.v1.Question
+	(*RunOutput)(nil),     // 27: lull.v1.RunOutput
+	(*Progress)(nil),      // 28: lull.v1.Progress
+	(*BatchRequest)(nil),  // 29: lull.v1.BatchRequest
+	(*SubmitInput)(nil),   // 30: lull.v1.SubmitInput
+	(*AwaitRequest)(nil),  // 31: lull.v1.AwaitRequest
+	(*Typed)(nil),         // 32: lull.v1.Typed
+	(*Source)(nil),        // 33: lull.v1.Source
+	(*RetryRequest)(nil),  // 34: lull.v1.RetryRequest
+	nil,                   // 35: lull.v1.UpRequest.LabelsEntry
+	nil,                   // 36: lull.v1.Request.FactsEntry
+	(*NodeInfo)(nil),      // 37: lull.v1.NodeInfo
+	(*JobRef)(nil),        // 38: lull.v1.JobRef
+	(*JobStatus)(nil),     // 39: lull.v1.JobStatus
+	(*Slot)(nil),          // 40: lull.v1.Slot
+	(*Command)(nil),       // 41: lull.v1.Command
+	(*Needs)(nil),         // 42: lull.v1.Needs
+	(*Mount)(nil),         // 43: lull.v1.Mount
+	(*Steering)(nil),      // 44: lull.v1.Steering
+	(*Gang)(nil),          // 45: lull.v1.Gang
+	(*Service)(nil),       // 46: lull.v1.Service
+	(*Entry)(nil),         // 47: lull.v1.Entry
+	(*Frame)(nil),         // 48: lull.v1.Frame
+	(*Batch)(nil),         // 49: lull.v1.Batch
+	(*Empty)(nil),         // 50: lull.v1.Empty
+	(*UsageRequest)(nil),  // 51: lull.v1.UsageRequest
+	(*UsageList)(nil),     // 52: lull.v1.UsageList
+	(*Placement)(nil),     // 53: lull.v1.Placement
+	(*Retried)(nil),       // 54: lull.v1.Retried
 }
 var file_local_proto_depIdxs = []int32{
-	34, // 0: lull.v1.UpRequest.labels:type_name -> lull.v1.UpRequest.LabelsEntry
+	35, // 0: lull.v1.UpRequest.labels:type_name -> lull.v1.UpRequest.LabelsEntry
 	2,  // 1: lull.v1.UpRequest.pilot:type_name -> lull.v1.Pilot
-	36, // 2: lull.v1.UpReply.self:type_name -> lull.v1.NodeInfo
-	36, // 3: lull.v1.NodeList.nodes:type_name -> lull.v1.NodeInfo
-	12, // 4: lull.v1.TrustList.entries:type_name -> lull.v1.TrustEntry
-	14, // 5: lull.v1.Diagnosis.checks:type_name -> lull.v1.Check
-	37, // 6: lull.v1.FetchRequest.job:type_name -> lull.v1.JobRef
-	16, // 7: lull.v1.FetchRequest.out:type_name -> lull.v1.FetchPath
-	38, // 8: lull.v1.Fetched.status:type_name -> lull.v1.JobStatus
-	39, // 9: lull.v1.Granted.slots:type_name -> lull.v1.Slot
-	28, // 10: lull.v1.PlaceRequest.request:type_name -> lull.v1.BatchRequest
-	37, // 11: lull.v1.PlaceRequest.job:type_name -> lull.v1.JobRef
-	40, // 12: lull.v1.Request.command:type_name -> lull.v1.Command
-	41, // 13: lull.v1.Request.needs:type_name -> lull.v1.Needs
-	42, // 14: lull.v1.Request.mounts:type_name -> lull.v1.Mount
-	43, // 15: lull.v1.Request.steering:type_name -> lull.v1.Steering
-	35, // 16: lull.v1.Request.facts:type_name -> lull.v1.Request.FactsEntry
-	44, // 17: lull.v1.Request.gang:type_name -> lull.v1.Gang
-	45, // 18: lull.v1.Request.service:type_name -> lull.v1.Service
-	22, // 19: lull.v1.Request.product:type_name -> lull.v1.Product
-	23, // 20: lull.v1.Request.builds:type_name -> lull.v1.Builds
-	21, // 21: lull.v1.Request.image:type_name -> lull.v1.Image
-	46, // 22: lull.v1.Request.inside:type_name -> lull.v1.Entry
-	20, // 23: lull.v1.RunInput.request:type_name -> lull.v1.Request
-	47, // 24: lull.v1.RunInput.frame:type_name -> lull.v1.Frame
+	37, // 2: lull.v1.UpReply.self:type_name -> lull.v1.NodeInfo
+	37, // 3: lull.v1.NodeList.nodes:type_name -> lull.v1.NodeInfo
+	13, // 4: lull.v1.TrustList.entries:type_name -> lull.v1.TrustEntry
+	15, // 5: lull.v1.Diagnosis.checks:type_name -> lull.v1.Check
+	38, // 6: lull.v1.FetchRequest.job:type_name -> lull.v1.JobRef
+	17, // 7: lull.v1.FetchRequest.out:type_name -> lull.v1.FetchPath
+	39, // 8: lull.v1.Fetched.status:type_name -> lull.v1.JobStatus
+	40, // 9: lull.v1.Granted.slots:type_name -> lull.v1.Slot
+	29, // 10: lull.v1.PlaceRequest.request:type_name -> lull.v1.BatchRequest
+	38, // 11: lull.v1.PlaceRequest.job:type_name -> lull.v1.JobRef
+	41, // 12: lull.v1.Request.command:type_name -> lull.v1.Command
+	42, // 13: lull.v1.Request.needs:type_name -> lull.v1.Needs
+	43, // 14: lull.v1.Request.mounts:type_name -> lull.v1.Mount
+	44, // 15: lull.v1.Request.steering:type_name -> lull.v1.Steering
+	36, // 16: lull.v1.Request.facts:type_name -> lull.v1.Request.FactsEntry
+	45, // 17: lull.v1.Request.gang:type_name -> lull.v1.Gang
+	46, // 18: lull.v1.Request.service:type_name -> lull.v1.Service
+	23, // 19: lull.v1.Request.product:type_name -> lull.v1.Product
+	24, // 20: lull.v1.Request.builds:type_name -> lull.v1.Builds
+	22, // 21: lull.v1.Request.image:type_name -> lull.v1.Image
+	47, // 22: lull.v1.Request.inside:type_name -> lull.v1.Entry
+	21, // 23: lull.v1.RunInput.request:type_name -> lull.v1.Request
+	48, // 24: lull.v1.RunInput.frame:type_name -> lull.v1.Frame
 	0,  // 25: lull.v1.RunInput.answer:type_name -> lull.v1.Answer
-	47, // 26: lull.v1.RunOutput.frame:type_name -> lull.v1.Frame
-	27, // 27: lull.v1.RunOutput.progress:type_name -> lull.v1.Progress
-	25, // 28: lull.v1.RunOutput.question:type_name -> lull.v1.Question
-	20, // 29: lull.v1.BatchRequest.request:type_name -> lull.v1.Request
-	48, // 30: lull.v1.BatchRequest.batch:type_name -> lull.v1.Batch
-	31, // 31: lull.v1.BatchRequest.typed:type_name -> lull.v1.Typed
-	28, // 32: lull.v1.SubmitInput.request:type_name -> lull.v1.BatchRequest
-	37, // 33: lull.v1.AwaitRequest.job:type_name -> lull.v1.JobRef
-	32, // 34: lull.v1.Typed.source:type_name -> lull.v1.Source
-	37, // 35: lull.v1.RetryRequest.job:type_name -> lull.v1.JobRef
-	28, // 36: lull.v1.RetryRequest.amended:type_name -> lull.v1.BatchRequest
+	48, // 26: lull.v1.RunOutput.frame:type_name -> lull.v1.Frame
+	28, // 27: lull.v1.RunOutput.progress:type_name -> lull.v1.Progress
+	26, // 28: lull.v1.RunOutput.question:type_name -> lull.v1.Question
+	21, // 29: lull.v1.BatchRequest.request:type_name -> lull.v1.Request
+	49, // 30: lull.v1.BatchRequest.batch:type_name -> lull.v1.Batch
+	32, // 31: lull.v1.BatchRequest.typed:type_name -> lull.v1.Typed
+	29, // 32: lull.v1.SubmitInput.request:type_name -> lull.v1.BatchRequest
+	38, // 33: lull.v1.AwaitRequest.job:type_name -> lull.v1.JobRef
+	33, // 34: lull.v1.Typed.source:type_name -> lull.v1.Source
+	38, // 35: lull.v1.RetryRequest.job:type_name -> lull.v1.JobRef
+	29, // 36: lull.v1.RetryRequest.amended:type_name -> lull.v1.BatchRequest
 	1,  // 37: lull.v1.Admin.Up:input_type -> lull.v1.UpRequest
-	4,  // 38: lull.v1.Admin.Down:input_type -> lull.v1.DownRequest
-	5,  // 39: lull.v1.Admin.Leave:input_type -> lull.v1.LeaveRequest
-	6,  // 40: lull.v1.Admin.Invite:input_type -> lull.v1.InviteRequest
-	8,  // 41: lull.v1.Admin.Revoke:input_type -> lull.v1.RevokeRequest
-	49, // 42: lull.v1.Admin.ExportAuthority:input_type -> lull.v1.Empty
-	7,  // 43: lull.v1.Admin.ImportAuthority:input_type -> lull.v1.Secret
-	49, // 44: lull.v1.Admin.Nodes:input_type -> lull.v1.Empty
-	50, // 45: lull.v1.Admin.Usage:input_type -> lull.v1.UsageRequest
-	10, // 46: lull.v1.Admin.Trust:input_type -> lull.v1.TrustRequest
-	49, // 47: lull.v1.Admin.Doctor:input_type -> lull.v1.Empty
-	24, // 48: lull.v1.Work.Run:input_type -> lull.v1.RunInput
-	29, // 49: lull.v1.Work.Submit:input_type -> lull.v1.SubmitInput
-	30, // 50: lull.v1.Work.Await:input_type -> lull.v1.AwaitRequest
-	15, // 51: lull.v1.Work.Fetch:input_type -> lull.v1.FetchRequest
-	19, // 52: lull.v1.Work.Place:input_type -> lull.v1.PlaceRequest
-	20, // 53: lull.v1.Work.Grant:input_type -> lull.v1.Request
-	37, // 54: lull.v1.Work.Release:input_type -> lull.v1.JobRef
-	37, // 55: lull.v1.Work.Requested:input_type -> lull.v1.JobRef
-	33, // 56: lull.v1.Work.Retry:input_type -> lull.v1.RetryRequest
+	5,  // 38: lull.v1.Admin.Down:input_type -> lull.v1.DownRequest
+	6,  // 39: lull.v1.Admin.Leave:input_type -> lull.v1.LeaveRequest
+	7,  // 40: lull.v1.Admin.Invite:input_type -> lull.v1.InviteRequest
+	9,  // 41: lull.v1.Admin.Revoke:input_type -> lull.v1.RevokeRequest
+	50, // 42: lull.v1.Admin.ExportAuthority:input_type -> lull.v1.Empty
+	8,  // 43: lull.v1.Admin.ImportAuthority:input_type -> lull.v1.Secret
+	50, // 44: lull.v1.Admin.Nodes:input_type -> lull.v1.Empty
+	51, // 45: lull.v1.Admin.Usage:input_type -> lull.v1.UsageRequest
+	11, // 46: lull.v1.Admin.Trust:input_type -> lull.v1.TrustRequest
+	50, // 47: lull.v1.Admin.Doctor:input_type -> lull.v1.Empty
+	25, // 48: lull.v1.Work.Run:input_type -> lull.v1.RunInput
+	30, // 49: lull.v1.Work.Submit:input_type -> lull.v1.SubmitInput
+	31, // 50: lull.v1.Work.Await:input_type -> lull.v1.AwaitRequest
+	16, // 51: lull.v1.Work.Fetch:input_type -> lull.v1.FetchRequest
+	20, // 52: lull.v1.Work.Place:input_type -> lull.v1.PlaceRequest
+	21, // 53: lull.v1.Work.Grant:input_type -> lull.v1.Request
+	38, // 54: lull.v1.Work.Release:input_type -> lull.v1.JobRef
+	38, // 55: lull.v1.Work.Requested:input_type -> lull.v1.JobRef
+	34, // 56: lull.v1.Work.Retry:input_type -> lull.v1.RetryRequest
 	3,  // 57: lull.v1.Admin.Up:output_type -> lull.v1.UpReply
-	49, // 58: lull.v1.Admin.Down:output_type -> lull.v1.Empty
-	49, // 59: lull.v1.Admin.Leave:output_type -> lull.v1.Empty
-	7,  // 60: lull.v1.Admin.Invite:output_type -> lull.v1.Secret
-	49, // 61: lull.v1.Admin.Revoke:output_type -> lull.v1.Empty
-	7,  // 62: lull.v1.Admin.ExportAuthority:output_type -> lull.v1.Secret
-	49, // 63: lull.v1.Admin.ImportAuthority:output_type -> lull.v1.Empty
-	9,  // 64: lull.v1.Admin.Nodes:output_type -> lull.v1.NodeList
-	51, // 65: lull.v1.Admin.Usage:output_type -> lull.v1.UsageList
-	11, // 66: lull.v1.Admin.Trust:output_type -> lull.v1.TrustList
-	13, // 67: lull.v1.Admin.Doctor:output_type -> lull.v1.Diagnosis
-	26, // 68: lull.v1.Work.Run:output_type -> lull.v1.RunOutput
-	26, // 69: lull.v1.Work.Submit:output_type -> lull.v1.RunOutput
-	38, // 70: lull.v1.Work.Await:output_type -> lull.v1.JobStatus
-	17, // 71: lull.v1.Work.Fetch:output_type -> lull.v1.Fetched
-	52, // 72: lull.v1.Work.Place:output_type -> lull.v1.Placement
-	18, // 73: lull.v1.Work.Grant:output_type -> lull.v1.Granted
-	49, // 74: lull.v1.Work.Release:output_type -> lull.v1.Empty
-	28, // 75: lull.v1.Work.Requested:output_type -> lull.v1.BatchRequest
-	53, // 76: lull.v1.Work.Retry:output_type -> lull.v1.Retried
+	4,  // 58: lull.v1.Admin.Down:output_type -> lull.v1.DownReply
+	50, // 59: lull.v1.Admin.Leave:output_type -> lull.v1.Empty
+	8,  // 60: lull.v1.Admin.Invite:output_type -> lull.v1.Secret
+	50, // 61: lull.v1.Admin.Revoke:output_type -> lull.v1.Empty
+	8,  // 62: lull.v1.Admin.ExportAuthority:output_type -> lull.v1.Secret
+	50, // 63: lull.v1.Admin.ImportAuthority:output_type -> lull.v1.Empty
+	10, // 64: lull.v1.Admin.Nodes:output_type -> lull.v1.NodeList
+	52, // 65: lull.v1.Admin.Usage:output_type -> lull.v1.UsageList
+	12, // 66: lull.v1.Admin.Trust:output_type -> lull.v1.TrustList
+	14, // 67: lull.v1.Admin.Doctor:output_type -> lull.v1.Diagnosis
+	27, // 68: lull.v1.Work.Run:output_type -> lull.v1.RunOutput
+	27, // 69: lull.v1.Work.Submit:output_type -> lull.v1.RunOutput
+	39, // 70: lull.v1.Work.Await:output_type -> lull.v1.JobStatus
+	18, // 71: lull.v1.Work.Fetch:output_type -> lull.v1.Fetched
+	53, // 72: lull.v1.Work.Place:output_type -> lull.v1.Placement
+	19, // 73: lull.v1.Work.Grant:output_type -> lull.v1.Granted
+	50, // 74: lull.v1.Work.Release:output_type -> lull.v1.Empty
+	29, // 75: lull.v1.Work.Requested:output_type -> lull.v1.BatchRequest
+	54, // 76: lull.v1.Work.Retry:output_type -> lull.v1.Retried
 	57, // [57:77] is the sub-list for method output_type
 	37, // [37:57] is the sub-list for method input_type
 	37, // [37:37] is the sub-list for extension type_name
@@ -2956,16 +3012,16 @@ func file_local_proto_init() {
 	}
 	file_batch_proto_init()
 	file_node_proto_init()
-	file_local_proto_msgTypes[18].OneofWrappers = []any{
+	file_local_proto_msgTypes[19].OneofWrappers = []any{
 		(*PlaceRequest_Request)(nil),
 		(*PlaceRequest_Job)(nil),
 	}
-	file_local_proto_msgTypes[23].OneofWrappers = []any{
+	file_local_proto_msgTypes[24].OneofWrappers = []any{
 		(*RunInput_Request)(nil),
 		(*RunInput_Frame)(nil),
 		(*RunInput_Answer)(nil),
 	}
-	file_local_proto_msgTypes[25].OneofWrappers = []any{
+	file_local_proto_msgTypes[26].OneofWrappers = []any{
 		(*RunOutput_Frame)(nil),
 		(*RunOutput_Notice)(nil),
 		(*RunOutput_Progress)(nil),
@@ -2973,7 +3029,7 @@ func file_local_proto_init() {
 		(*RunOutput_Aside)(nil),
 		(*RunOutput_Question)(nil),
 	}
-	file_local_proto_msgTypes[28].OneofWrappers = []any{
+	file_local_proto_msgTypes[29].OneofWrappers = []any{
 		(*SubmitInput_Request)(nil),
 		(*SubmitInput_Items)(nil),
 	}
@@ -2983,7 +3039,7 @@ func file_local_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_local_proto_rawDesc), len(file_local_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   35,
+			NumMessages:   36,
 			NumExtensions: 0,
 			NumServices:   2,
 		},

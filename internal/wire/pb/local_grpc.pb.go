@@ -43,7 +43,7 @@ const (
 type AdminClient interface {
 	Up(ctx context.Context, in *UpRequest, opts ...grpc.CallOption) (*UpReply, error)
 	// Down returns once the node's guests are gone; the daemon then exits.
-	Down(ctx context.Context, in *DownRequest, opts ...grpc.CallOption) (*Empty, error)
+	Down(ctx context.Context, in *DownRequest, opts ...grpc.CallOption) (*DownReply, error)
 	Leave(ctx context.Context, in *LeaveRequest, opts ...grpc.CallOption) (*Empty, error)
 	Invite(ctx context.Context, in *InviteRequest, opts ...grpc.CallOption) (*Secret, error)
 	Revoke(ctx context.Context, in *RevokeRequest, opts ...grpc.CallOption) (*Empty, error)
@@ -74,9 +74,9 @@ func (c *adminClient) Up(ctx context.Context, in *UpRequest, opts ...grpc.CallOp
 	return out, nil
 }
 
-func (c *adminClient) Down(ctx context.Context, in *DownRequest, opts ...grpc.CallOption) (*Empty, error) {
+func (c *adminClient) Down(ctx context.Context, in *DownRequest, opts ...grpc.CallOption) (*DownReply, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
-	out := new(Empty)
+	out := new(DownReply)
 	err := c.cc.Invoke(ctx, Admin_Down_FullMethodName, in, out, cOpts...)
 	if err != nil {
 		return nil, err
@@ -183,7 +183,7 @@ func (c *adminClient) Doctor(ctx context.Context, in *Empty, opts ...grpc.CallOp
 type AdminServer interface {
 	Up(context.Context, *UpRequest) (*UpReply, error)
 	// Down returns once the node's guests are gone; the daemon then exits.
-	Down(context.Context, *DownRequest) (*Empty, error)
+	Down(context.Context, *DownRequest) (*DownReply, error)
 	Leave(context.Context, *LeaveRequest) (*Empty, error)
 	Invite(context.Context, *InviteRequest) (*Secret, error)
 	Revoke(context.Context, *RevokeRequest) (*Empty, error)
@@ -207,7 +207,7 @@ type UnimplementedAdminServer struct{}
 func (UnimplementedAdminServer) Up(context.Context, *UpRequest) (*UpReply, error) {
 	return nil, status.Error(codes.Unimplemented, "method Up not implemented")
 }
-func (UnimplementedAdminServer) Down(context.Context, *DownRequest) (*Empty, error) {
+func (UnimplementedAdminServer) Down(context.Context, *DownRequest) (*DownReply, error) {
 	return nil, status.Error(codes.Unimplemented, "method Down not implemented")
 }
 func (UnimplementedAdminServer) Leave(context.Context, *LeaveRequest) (*Empty, error) {

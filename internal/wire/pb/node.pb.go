@@ -327,6 +327,7 @@ type Order struct {
 	Worth         float64                `protobuf:"fixed64,13,opt,name=worth,proto3" json:"worth,omitempty"`
 	HostList      *HostList              `protobuf:"bytes,14,opt,name=host_list,json=hostList,proto3" json:"host_list,omitempty"`
 	Stop          bool                   `protobuf:"varint,15,opt,name=stop,proto3" json:"stop,omitempty"`
+	Succession    *Succession            `protobuf:"bytes,16,opt,name=succession,proto3" json:"succession,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -466,6 +467,271 @@ func (x *Order) GetStop() bool {
 	return false
 }
 
+func (x *Order) GetSuccession() *Succession {
+	if x != nil {
+		return x.Succession
+	}
+	return nil
+}
+
+// A Succession says that a job has a new home. It is also stored.
+type Succession struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Lineage       []byte                 `protobuf:"bytes,1,opt,name=lineage,proto3" json:"lineage,omitempty"`     // a Lineage
+	Signature     []byte                 `protobuf:"bytes,2,opt,name=signature,proto3" json:"signature,omitempty"` // of that, with the job's key
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Succession) Reset() {
+	*x = Succession{}
+	mi := &file_node_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Succession) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Succession) ProtoMessage() {}
+
+func (x *Succession) ProtoReflect() protoreflect.Message {
+	mi := &file_node_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Succession.ProtoReflect.Descriptor instead.
+func (*Succession) Descriptor() ([]byte, []int) {
+	return file_node_proto_rawDescGZIP(), []int{6}
+}
+
+func (x *Succession) GetLineage() []byte {
+	if x != nil {
+		return x.Lineage
+	}
+	return nil
+}
+
+func (x *Succession) GetSignature() []byte {
+	if x != nil {
+		return x.Signature
+	}
+	return nil
+}
+
+type Lineage struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Job   string                 `protobuf:"bytes,1,opt,name=job,proto3" json:"job,omitempty"`
+	Key   []byte                 `protobuf:"bytes,2,opt,name=key,proto3" json:"key,omitempty"`
+	Home  string                 `protobuf:"bytes,3,opt,name=home,proto3" json:"home,omitempty"`
+	// For each epoch that is over, the last of its results that the next home had. So its length is the epoch.
+	Kept          []uint64      `protobuf:"varint,4,rep,packed,name=kept,proto3" json:"kept,omitempty"`
+	Former        []*FormerHome `protobuf:"bytes,5,rep,name=former,proto3" json:"former,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Lineage) Reset() {
+	*x = Lineage{}
+	mi := &file_node_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Lineage) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Lineage) ProtoMessage() {}
+
+func (x *Lineage) ProtoReflect() protoreflect.Message {
+	mi := &file_node_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Lineage.ProtoReflect.Descriptor instead.
+func (*Lineage) Descriptor() ([]byte, []int) {
+	return file_node_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *Lineage) GetJob() string {
+	if x != nil {
+		return x.Job
+	}
+	return ""
+}
+
+func (x *Lineage) GetKey() []byte {
+	if x != nil {
+		return x.Key
+	}
+	return nil
+}
+
+func (x *Lineage) GetHome() string {
+	if x != nil {
+		return x.Home
+	}
+	return ""
+}
+
+func (x *Lineage) GetKept() []uint64 {
+	if x != nil {
+		return x.Kept
+	}
+	return nil
+}
+
+func (x *Lineage) GetFormer() []*FormerHome {
+	if x != nil {
+		return x.Former
+	}
+	return nil
+}
+
+type FormerHome struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Id            string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
+	Name          string                 `protobuf:"bytes,2,opt,name=name,proto3" json:"name,omitempty"`
+	Owner         string                 `protobuf:"bytes,3,opt,name=owner,proto3" json:"owner,omitempty"`
+	OwnerKnown    bool                   `protobuf:"varint,4,opt,name=owner_known,json=ownerKnown,proto3" json:"owner_known,omitempty"`
+	Groups        []string               `protobuf:"bytes,5,rep,name=groups,proto3" json:"groups,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *FormerHome) Reset() {
+	*x = FormerHome{}
+	mi := &file_node_proto_msgTypes[8]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *FormerHome) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*FormerHome) ProtoMessage() {}
+
+func (x *FormerHome) ProtoReflect() protoreflect.Message {
+	mi := &file_node_proto_msgTypes[8]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use FormerHome.ProtoReflect.Descriptor instead.
+func (*FormerHome) Descriptor() ([]byte, []int) {
+	return file_node_proto_rawDescGZIP(), []int{8}
+}
+
+func (x *FormerHome) GetId() string {
+	if x != nil {
+		return x.Id
+	}
+	return ""
+}
+
+func (x *FormerHome) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *FormerHome) GetOwner() string {
+	if x != nil {
+		return x.Owner
+	}
+	return ""
+}
+
+func (x *FormerHome) GetOwnerKnown() bool {
+	if x != nil {
+		return x.OwnerKnown
+	}
+	return false
+}
+
+func (x *FormerHome) GetGroups() []string {
+	if x != nil {
+		return x.Groups
+	}
+	return nil
+}
+
+type Relay struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Owner         string                 `protobuf:"bytes,1,opt,name=owner,proto3" json:"owner,omitempty"`
+	Groups        []string               `protobuf:"bytes,2,rep,name=groups,proto3" json:"groups,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Relay) Reset() {
+	*x = Relay{}
+	mi := &file_node_proto_msgTypes[9]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Relay) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Relay) ProtoMessage() {}
+
+func (x *Relay) ProtoReflect() protoreflect.Message {
+	mi := &file_node_proto_msgTypes[9]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Relay.ProtoReflect.Descriptor instead.
+func (*Relay) Descriptor() ([]byte, []int) {
+	return file_node_proto_rawDescGZIP(), []int{9}
+}
+
+func (x *Relay) GetOwner() string {
+	if x != nil {
+		return x.Owner
+	}
+	return ""
+}
+
+func (x *Relay) GetGroups() []string {
+	if x != nil {
+		return x.Groups
+	}
+	return nil
+}
+
 type HostList struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Version       uint64                 `protobuf:"varint,1,opt,name=version,proto3" json:"version,omitempty"`
@@ -477,7 +743,7 @@ type HostList struct {
 
 func (x *HostList) Reset() {
 	*x = HostList{}
-	mi := &file_node_proto_msgTypes[6]
+	mi := &file_node_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -489,7 +755,7 @@ func (x *HostList) String() string {
 func (*HostList) ProtoMessage() {}
 
 func (x *HostList) ProtoReflect() protoreflect.Message {
-	mi := &file_node_proto_msgTypes[6]
+	mi := &file_node_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -502,7 +768,7 @@ func (x *HostList) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use HostList.ProtoReflect.Descriptor instead.
 func (*HostList) Descriptor() ([]byte, []int) {
-	return file_node_proto_rawDescGZIP(), []int{6}
+	return file_node_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *HostList) GetVersion() uint64 {
@@ -543,7 +809,7 @@ type HostListEntry struct {
 
 func (x *HostListEntry) Reset() {
 	*x = HostListEntry{}
-	mi := &file_node_proto_msgTypes[7]
+	mi := &file_node_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -555,7 +821,7 @@ func (x *HostListEntry) String() string {
 func (*HostListEntry) ProtoMessage() {}
 
 func (x *HostListEntry) ProtoReflect() protoreflect.Message {
-	mi := &file_node_proto_msgTypes[7]
+	mi := &file_node_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -568,7 +834,7 @@ func (x *HostListEntry) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use HostListEntry.ProtoReflect.Descriptor instead.
 func (*HostListEntry) Descriptor() ([]byte, []int) {
-	return file_node_proto_rawDescGZIP(), []int{7}
+	return file_node_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *HostListEntry) GetTask() uint32 {
@@ -640,7 +906,7 @@ type Ask struct {
 
 func (x *Ask) Reset() {
 	*x = Ask{}
-	mi := &file_node_proto_msgTypes[8]
+	mi := &file_node_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -652,7 +918,7 @@ func (x *Ask) String() string {
 func (*Ask) ProtoMessage() {}
 
 func (x *Ask) ProtoReflect() protoreflect.Message {
-	mi := &file_node_proto_msgTypes[8]
+	mi := &file_node_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -665,7 +931,7 @@ func (x *Ask) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Ask.ProtoReflect.Descriptor instead.
 func (*Ask) Descriptor() ([]byte, []int) {
-	return file_node_proto_rawDescGZIP(), []int{8}
+	return file_node_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Ask) GetJob() *Job {
@@ -717,7 +983,7 @@ type Assignment struct {
 
 func (x *Assignment) Reset() {
 	*x = Assignment{}
-	mi := &file_node_proto_msgTypes[9]
+	mi := &file_node_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -729,7 +995,7 @@ func (x *Assignment) String() string {
 func (*Assignment) ProtoMessage() {}
 
 func (x *Assignment) ProtoReflect() protoreflect.Message {
-	mi := &file_node_proto_msgTypes[9]
+	mi := &file_node_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -742,7 +1008,7 @@ func (x *Assignment) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Assignment.ProtoReflect.Descriptor instead.
 func (*Assignment) Descriptor() ([]byte, []int) {
-	return file_node_proto_rawDescGZIP(), []int{9}
+	return file_node_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Assignment) GetN() uint64 {
@@ -803,7 +1069,7 @@ type Checkpoint struct {
 
 func (x *Checkpoint) Reset() {
 	*x = Checkpoint{}
-	mi := &file_node_proto_msgTypes[10]
+	mi := &file_node_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -815,7 +1081,7 @@ func (x *Checkpoint) String() string {
 func (*Checkpoint) ProtoMessage() {}
 
 func (x *Checkpoint) ProtoReflect() protoreflect.Message {
-	mi := &file_node_proto_msgTypes[10]
+	mi := &file_node_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -828,7 +1094,7 @@ func (x *Checkpoint) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Checkpoint.ProtoReflect.Descriptor instead.
 func (*Checkpoint) Descriptor() ([]byte, []int) {
-	return file_node_proto_rawDescGZIP(), []int{10}
+	return file_node_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Checkpoint) GetTry() uint32 {
@@ -900,7 +1166,7 @@ type Headway struct {
 
 func (x *Headway) Reset() {
 	*x = Headway{}
-	mi := &file_node_proto_msgTypes[11]
+	mi := &file_node_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -912,7 +1178,7 @@ func (x *Headway) String() string {
 func (*Headway) ProtoMessage() {}
 
 func (x *Headway) ProtoReflect() protoreflect.Message {
-	mi := &file_node_proto_msgTypes[11]
+	mi := &file_node_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -925,7 +1191,7 @@ func (x *Headway) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Headway.ProtoReflect.Descriptor instead.
 func (*Headway) Descriptor() ([]byte, []int) {
-	return file_node_proto_rawDescGZIP(), []int{11}
+	return file_node_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Headway) GetRan() int64 {
@@ -1041,7 +1307,7 @@ type Report struct {
 
 func (x *Report) Reset() {
 	*x = Report{}
-	mi := &file_node_proto_msgTypes[12]
+	mi := &file_node_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1053,7 +1319,7 @@ func (x *Report) String() string {
 func (*Report) ProtoMessage() {}
 
 func (x *Report) ProtoReflect() protoreflect.Message {
-	mi := &file_node_proto_msgTypes[12]
+	mi := &file_node_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1066,7 +1332,7 @@ func (x *Report) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Report.ProtoReflect.Descriptor instead.
 func (*Report) Descriptor() ([]byte, []int) {
-	return file_node_proto_rawDescGZIP(), []int{12}
+	return file_node_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *Report) GetClaim() uint64 {
@@ -1226,7 +1492,7 @@ type Refusal struct {
 
 func (x *Refusal) Reset() {
 	*x = Refusal{}
-	mi := &file_node_proto_msgTypes[13]
+	mi := &file_node_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1238,7 +1504,7 @@ func (x *Refusal) String() string {
 func (*Refusal) ProtoMessage() {}
 
 func (x *Refusal) ProtoReflect() protoreflect.Message {
-	mi := &file_node_proto_msgTypes[13]
+	mi := &file_node_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1251,7 +1517,7 @@ func (x *Refusal) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Refusal.ProtoReflect.Descriptor instead.
 func (*Refusal) Descriptor() ([]byte, []int) {
-	return file_node_proto_rawDescGZIP(), []int{13}
+	return file_node_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *Refusal) GetReason() uint32 {
@@ -1296,7 +1562,7 @@ type Outcome struct {
 
 func (x *Outcome) Reset() {
 	*x = Outcome{}
-	mi := &file_node_proto_msgTypes[14]
+	mi := &file_node_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1308,7 +1574,7 @@ func (x *Outcome) String() string {
 func (*Outcome) ProtoMessage() {}
 
 func (x *Outcome) ProtoReflect() protoreflect.Message {
-	mi := &file_node_proto_msgTypes[14]
+	mi := &file_node_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1321,7 +1587,7 @@ func (x *Outcome) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Outcome.ProtoReflect.Descriptor instead.
 func (*Outcome) Descriptor() ([]byte, []int) {
-	return file_node_proto_rawDescGZIP(), []int{14}
+	return file_node_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *Outcome) GetAssignment() *Assignment {
@@ -1476,7 +1742,7 @@ type Content struct {
 
 func (x *Content) Reset() {
 	*x = Content{}
-	mi := &file_node_proto_msgTypes[15]
+	mi := &file_node_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1488,7 +1754,7 @@ func (x *Content) String() string {
 func (*Content) ProtoMessage() {}
 
 func (x *Content) ProtoReflect() protoreflect.Message {
-	mi := &file_node_proto_msgTypes[15]
+	mi := &file_node_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1501,7 +1767,7 @@ func (x *Content) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Content.ProtoReflect.Descriptor instead.
 func (*Content) Descriptor() ([]byte, []int) {
-	return file_node_proto_rawDescGZIP(), []int{15}
+	return file_node_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *Content) GetHash() []byte {
@@ -1543,13 +1809,15 @@ type Job struct {
 	Facts         map[string]string      `protobuf:"bytes,14,rep,name=facts,proto3" json:"facts,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	Gang          *Gang                  `protobuf:"bytes,15,opt,name=gang,proto3" json:"gang,omitempty"`
 	Service       *Service               `protobuf:"bytes,16,opt,name=service,proto3" json:"service,omitempty"`
+	Key           []byte                 `protobuf:"bytes,17,opt,name=key,proto3" json:"key,omitempty"`
+	Relays        []*Relay               `protobuf:"bytes,18,rep,name=relays,proto3" json:"relays,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Job) Reset() {
 	*x = Job{}
-	mi := &file_node_proto_msgTypes[16]
+	mi := &file_node_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1561,7 +1829,7 @@ func (x *Job) String() string {
 func (*Job) ProtoMessage() {}
 
 func (x *Job) ProtoReflect() protoreflect.Message {
-	mi := &file_node_proto_msgTypes[16]
+	mi := &file_node_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1574,7 +1842,7 @@ func (x *Job) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Job.ProtoReflect.Descriptor instead.
 func (*Job) Descriptor() ([]byte, []int) {
-	return file_node_proto_rawDescGZIP(), []int{16}
+	return file_node_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *Job) GetId() string {
@@ -1689,6 +1957,20 @@ func (x *Job) GetService() *Service {
 	return nil
 }
 
+func (x *Job) GetKey() []byte {
+	if x != nil {
+		return x.Key
+	}
+	return nil
+}
+
+func (x *Job) GetRelays() []*Relay {
+	if x != nil {
+		return x.Relays
+	}
+	return nil
+}
+
 type Service struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Idle          int64                  `protobuf:"varint,1,opt,name=idle,proto3" json:"idle,omitempty"`
@@ -1702,7 +1984,7 @@ type Service struct {
 
 func (x *Service) Reset() {
 	*x = Service{}
-	mi := &file_node_proto_msgTypes[17]
+	mi := &file_node_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1714,7 +1996,7 @@ func (x *Service) String() string {
 func (*Service) ProtoMessage() {}
 
 func (x *Service) ProtoReflect() protoreflect.Message {
-	mi := &file_node_proto_msgTypes[17]
+	mi := &file_node_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1727,7 +2009,7 @@ func (x *Service) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Service.ProtoReflect.Descriptor instead.
 func (*Service) Descriptor() ([]byte, []int) {
-	return file_node_proto_rawDescGZIP(), []int{17}
+	return file_node_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *Service) GetIdle() int64 {
@@ -1778,7 +2060,7 @@ type Opening struct {
 
 func (x *Opening) Reset() {
 	*x = Opening{}
-	mi := &file_node_proto_msgTypes[18]
+	mi := &file_node_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1790,7 +2072,7 @@ func (x *Opening) String() string {
 func (*Opening) ProtoMessage() {}
 
 func (x *Opening) ProtoReflect() protoreflect.Message {
-	mi := &file_node_proto_msgTypes[18]
+	mi := &file_node_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1803,7 +2085,7 @@ func (x *Opening) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Opening.ProtoReflect.Descriptor instead.
 func (*Opening) Descriptor() ([]byte, []int) {
-	return file_node_proto_rawDescGZIP(), []int{18}
+	return file_node_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *Opening) GetJob() string {
@@ -1846,7 +2128,7 @@ type Piece struct {
 
 func (x *Piece) Reset() {
 	*x = Piece{}
-	mi := &file_node_proto_msgTypes[19]
+	mi := &file_node_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1858,7 +2140,7 @@ func (x *Piece) String() string {
 func (*Piece) ProtoMessage() {}
 
 func (x *Piece) ProtoReflect() protoreflect.Message {
-	mi := &file_node_proto_msgTypes[19]
+	mi := &file_node_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1871,7 +2153,7 @@ func (x *Piece) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Piece.ProtoReflect.Descriptor instead.
 func (*Piece) Descriptor() ([]byte, []int) {
-	return file_node_proto_rawDescGZIP(), []int{19}
+	return file_node_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *Piece) GetData() []byte {
@@ -1906,7 +2188,7 @@ type Packet struct {
 
 func (x *Packet) Reset() {
 	*x = Packet{}
-	mi := &file_node_proto_msgTypes[20]
+	mi := &file_node_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1918,7 +2200,7 @@ func (x *Packet) String() string {
 func (*Packet) ProtoMessage() {}
 
 func (x *Packet) ProtoReflect() protoreflect.Message {
-	mi := &file_node_proto_msgTypes[20]
+	mi := &file_node_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1931,7 +2213,7 @@ func (x *Packet) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Packet.ProtoReflect.Descriptor instead.
 func (*Packet) Descriptor() ([]byte, []int) {
-	return file_node_proto_rawDescGZIP(), []int{20}
+	return file_node_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *Packet) GetData() []byte {
@@ -1961,7 +2243,7 @@ type Route struct {
 
 func (x *Route) Reset() {
 	*x = Route{}
-	mi := &file_node_proto_msgTypes[21]
+	mi := &file_node_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1973,7 +2255,7 @@ func (x *Route) String() string {
 func (*Route) ProtoMessage() {}
 
 func (x *Route) ProtoReflect() protoreflect.Message {
-	mi := &file_node_proto_msgTypes[21]
+	mi := &file_node_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1986,7 +2268,7 @@ func (x *Route) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Route.ProtoReflect.Descriptor instead.
 func (*Route) Descriptor() ([]byte, []int) {
-	return file_node_proto_rawDescGZIP(), []int{21}
+	return file_node_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *Route) GetHome() string {
@@ -2037,7 +2319,7 @@ type Gang struct {
 
 func (x *Gang) Reset() {
 	*x = Gang{}
-	mi := &file_node_proto_msgTypes[22]
+	mi := &file_node_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2049,7 +2331,7 @@ func (x *Gang) String() string {
 func (*Gang) ProtoMessage() {}
 
 func (x *Gang) ProtoReflect() protoreflect.Message {
-	mi := &file_node_proto_msgTypes[22]
+	mi := &file_node_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2062,7 +2344,7 @@ func (x *Gang) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Gang.ProtoReflect.Descriptor instead.
 func (*Gang) Descriptor() ([]byte, []int) {
-	return file_node_proto_rawDescGZIP(), []int{22}
+	return file_node_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *Gang) GetLeast() uint32 {
@@ -2160,7 +2442,7 @@ type Slot struct {
 
 func (x *Slot) Reset() {
 	*x = Slot{}
-	mi := &file_node_proto_msgTypes[23]
+	mi := &file_node_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2172,7 +2454,7 @@ func (x *Slot) String() string {
 func (*Slot) ProtoMessage() {}
 
 func (x *Slot) ProtoReflect() protoreflect.Message {
-	mi := &file_node_proto_msgTypes[23]
+	mi := &file_node_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2185,7 +2467,7 @@ func (x *Slot) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Slot.ProtoReflect.Descriptor instead.
 func (*Slot) Descriptor() ([]byte, []int) {
-	return file_node_proto_rawDescGZIP(), []int{23}
+	return file_node_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *Slot) GetName() string {
@@ -2227,7 +2509,7 @@ type Steering struct {
 
 func (x *Steering) Reset() {
 	*x = Steering{}
-	mi := &file_node_proto_msgTypes[24]
+	mi := &file_node_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2239,7 +2521,7 @@ func (x *Steering) String() string {
 func (*Steering) ProtoMessage() {}
 
 func (x *Steering) ProtoReflect() protoreflect.Message {
-	mi := &file_node_proto_msgTypes[24]
+	mi := &file_node_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2252,7 +2534,7 @@ func (x *Steering) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Steering.ProtoReflect.Descriptor instead.
 func (*Steering) Descriptor() ([]byte, []int) {
-	return file_node_proto_rawDescGZIP(), []int{24}
+	return file_node_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *Steering) GetRequire() string {
@@ -2343,7 +2625,7 @@ type Command struct {
 
 func (x *Command) Reset() {
 	*x = Command{}
-	mi := &file_node_proto_msgTypes[25]
+	mi := &file_node_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2355,7 +2637,7 @@ func (x *Command) String() string {
 func (*Command) ProtoMessage() {}
 
 func (x *Command) ProtoReflect() protoreflect.Message {
-	mi := &file_node_proto_msgTypes[25]
+	mi := &file_node_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2368,7 +2650,7 @@ func (x *Command) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Command.ProtoReflect.Descriptor instead.
 func (*Command) Descriptor() ([]byte, []int) {
-	return file_node_proto_rawDescGZIP(), []int{25}
+	return file_node_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *Command) GetArgv() [][]byte {
@@ -2460,7 +2742,7 @@ type Script struct {
 
 func (x *Script) Reset() {
 	*x = Script{}
-	mi := &file_node_proto_msgTypes[26]
+	mi := &file_node_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2472,7 +2754,7 @@ func (x *Script) String() string {
 func (*Script) ProtoMessage() {}
 
 func (x *Script) ProtoReflect() protoreflect.Message {
-	mi := &file_node_proto_msgTypes[26]
+	mi := &file_node_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2485,7 +2767,7 @@ func (x *Script) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Script.ProtoReflect.Descriptor instead.
 func (*Script) Descriptor() ([]byte, []int) {
-	return file_node_proto_rawDescGZIP(), []int{26}
+	return file_node_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *Script) GetText() []byte {
@@ -2576,7 +2858,7 @@ type Checkpointing struct {
 
 func (x *Checkpointing) Reset() {
 	*x = Checkpointing{}
-	mi := &file_node_proto_msgTypes[27]
+	mi := &file_node_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2588,7 +2870,7 @@ func (x *Checkpointing) String() string {
 func (*Checkpointing) ProtoMessage() {}
 
 func (x *Checkpointing) ProtoReflect() protoreflect.Message {
-	mi := &file_node_proto_msgTypes[27]
+	mi := &file_node_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2601,7 +2883,7 @@ func (x *Checkpointing) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Checkpointing.ProtoReflect.Descriptor instead.
 func (*Checkpointing) Descriptor() ([]byte, []int) {
-	return file_node_proto_rawDescGZIP(), []int{27}
+	return file_node_proto_rawDescGZIP(), []int{31}
 }
 
 func (x *Checkpointing) GetPath() []byte {
@@ -2637,7 +2919,7 @@ type Range struct {
 
 func (x *Range) Reset() {
 	*x = Range{}
-	mi := &file_node_proto_msgTypes[28]
+	mi := &file_node_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2649,7 +2931,7 @@ func (x *Range) String() string {
 func (*Range) ProtoMessage() {}
 
 func (x *Range) ProtoReflect() protoreflect.Message {
-	mi := &file_node_proto_msgTypes[28]
+	mi := &file_node_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2662,7 +2944,7 @@ func (x *Range) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Range.ProtoReflect.Descriptor instead.
 func (*Range) Descriptor() ([]byte, []int) {
-	return file_node_proto_rawDescGZIP(), []int{28}
+	return file_node_proto_rawDescGZIP(), []int{32}
 }
 
 func (x *Range) GetFirst() int64 {
@@ -2707,7 +2989,7 @@ type Streams struct {
 
 func (x *Streams) Reset() {
 	*x = Streams{}
-	mi := &file_node_proto_msgTypes[29]
+	mi := &file_node_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2719,7 +3001,7 @@ func (x *Streams) String() string {
 func (*Streams) ProtoMessage() {}
 
 func (x *Streams) ProtoReflect() protoreflect.Message {
-	mi := &file_node_proto_msgTypes[29]
+	mi := &file_node_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2732,7 +3014,7 @@ func (x *Streams) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Streams.ProtoReflect.Descriptor instead.
 func (*Streams) Descriptor() ([]byte, []int) {
-	return file_node_proto_rawDescGZIP(), []int{29}
+	return file_node_proto_rawDescGZIP(), []int{33}
 }
 
 func (x *Streams) GetNoInput() bool {
@@ -2787,7 +3069,7 @@ type Window struct {
 
 func (x *Window) Reset() {
 	*x = Window{}
-	mi := &file_node_proto_msgTypes[30]
+	mi := &file_node_proto_msgTypes[34]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2799,7 +3081,7 @@ func (x *Window) String() string {
 func (*Window) ProtoMessage() {}
 
 func (x *Window) ProtoReflect() protoreflect.Message {
-	mi := &file_node_proto_msgTypes[30]
+	mi := &file_node_proto_msgTypes[34]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2812,7 +3094,7 @@ func (x *Window) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Window.ProtoReflect.Descriptor instead.
 func (*Window) Descriptor() ([]byte, []int) {
-	return file_node_proto_rawDescGZIP(), []int{30}
+	return file_node_proto_rawDescGZIP(), []int{34}
 }
 
 func (x *Window) GetRows() uint32 {
@@ -2861,7 +3143,7 @@ type Workspace struct {
 
 func (x *Workspace) Reset() {
 	*x = Workspace{}
-	mi := &file_node_proto_msgTypes[31]
+	mi := &file_node_proto_msgTypes[35]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2873,7 +3155,7 @@ func (x *Workspace) String() string {
 func (*Workspace) ProtoMessage() {}
 
 func (x *Workspace) ProtoReflect() protoreflect.Message {
-	mi := &file_node_proto_msgTypes[31]
+	mi := &file_node_proto_msgTypes[35]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2886,7 +3168,7 @@ func (x *Workspace) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Workspace.ProtoReflect.Descriptor instead.
 func (*Workspace) Descriptor() ([]byte, []int) {
-	return file_node_proto_rawDescGZIP(), []int{31}
+	return file_node_proto_rawDescGZIP(), []int{35}
 }
 
 func (x *Workspace) GetDir() []byte {
@@ -3067,7 +3349,7 @@ type Mount struct {
 
 func (x *Mount) Reset() {
 	*x = Mount{}
-	mi := &file_node_proto_msgTypes[32]
+	mi := &file_node_proto_msgTypes[36]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3079,7 +3361,7 @@ func (x *Mount) String() string {
 func (*Mount) ProtoMessage() {}
 
 func (x *Mount) ProtoReflect() protoreflect.Message {
-	mi := &file_node_proto_msgTypes[32]
+	mi := &file_node_proto_msgTypes[36]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3092,7 +3374,7 @@ func (x *Mount) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Mount.ProtoReflect.Descriptor instead.
 func (*Mount) Descriptor() ([]byte, []int) {
-	return file_node_proto_rawDescGZIP(), []int{32}
+	return file_node_proto_rawDescGZIP(), []int{36}
 }
 
 func (x *Mount) GetPath() []byte {
@@ -3127,7 +3409,7 @@ type Needs struct {
 
 func (x *Needs) Reset() {
 	*x = Needs{}
-	mi := &file_node_proto_msgTypes[33]
+	mi := &file_node_proto_msgTypes[37]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3139,7 +3421,7 @@ func (x *Needs) String() string {
 func (*Needs) ProtoMessage() {}
 
 func (x *Needs) ProtoReflect() protoreflect.Message {
-	mi := &file_node_proto_msgTypes[33]
+	mi := &file_node_proto_msgTypes[37]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3152,7 +3434,7 @@ func (x *Needs) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Needs.ProtoReflect.Descriptor instead.
 func (*Needs) Descriptor() ([]byte, []int) {
-	return file_node_proto_rawDescGZIP(), []int{33}
+	return file_node_proto_rawDescGZIP(), []int{37}
 }
 
 func (x *Needs) GetCpus() int32 {
@@ -3238,7 +3520,7 @@ type Resources struct {
 
 func (x *Resources) Reset() {
 	*x = Resources{}
-	mi := &file_node_proto_msgTypes[34]
+	mi := &file_node_proto_msgTypes[38]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3250,7 +3532,7 @@ func (x *Resources) String() string {
 func (*Resources) ProtoMessage() {}
 
 func (x *Resources) ProtoReflect() protoreflect.Message {
-	mi := &file_node_proto_msgTypes[34]
+	mi := &file_node_proto_msgTypes[38]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3263,7 +3545,7 @@ func (x *Resources) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Resources.ProtoReflect.Descriptor instead.
 func (*Resources) Descriptor() ([]byte, []int) {
-	return file_node_proto_rawDescGZIP(), []int{34}
+	return file_node_proto_rawDescGZIP(), []int{38}
 }
 
 func (x *Resources) GetCpus() int32 {
@@ -3334,14 +3616,15 @@ type Ad struct {
 	CopyOnly      bool                   `protobuf:"varint,52,opt,name=copy_only,json=copyOnly,proto3" json:"copy_only,omitempty"`
 	Network       uint32                 `protobuf:"varint,53,opt,name=network,proto3" json:"network,omitempty"` // a model.Network
 	NoPrivate     bool                   `protobuf:"varint,54,opt,name=no_private,json=noPrivate,proto3" json:"no_private,omitempty"`
-	Left          int64                  `protobuf:"varint,51,opt,name=left,proto3" json:"left,omitempty"` // of a temporary host's time
+	Left          int64                  `protobuf:"varint,51,opt,name=left,proto3" json:"left,omitempty"`       // of a temporary host's time
+	Standby       uint32                 `protobuf:"varint,60,opt,name=standby,proto3" json:"standby,omitempty"` // a model.Standby
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Ad) Reset() {
 	*x = Ad{}
-	mi := &file_node_proto_msgTypes[35]
+	mi := &file_node_proto_msgTypes[39]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3353,7 +3636,7 @@ func (x *Ad) String() string {
 func (*Ad) ProtoMessage() {}
 
 func (x *Ad) ProtoReflect() protoreflect.Message {
-	mi := &file_node_proto_msgTypes[35]
+	mi := &file_node_proto_msgTypes[39]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3366,7 +3649,7 @@ func (x *Ad) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Ad.ProtoReflect.Descriptor instead.
 func (*Ad) Descriptor() ([]byte, []int) {
-	return file_node_proto_rawDescGZIP(), []int{35}
+	return file_node_proto_rawDescGZIP(), []int{39}
 }
 
 func (x *Ad) GetPlatform() string {
@@ -3586,6 +3869,13 @@ func (x *Ad) GetLeft() int64 {
 	return 0
 }
 
+func (x *Ad) GetStandby() uint32 {
+	if x != nil {
+		return x.Standby
+	}
+	return 0
+}
+
 type Profile struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Os            string                 `protobuf:"bytes,1,opt,name=os,proto3" json:"os,omitempty"`
@@ -3602,7 +3892,7 @@ type Profile struct {
 
 func (x *Profile) Reset() {
 	*x = Profile{}
-	mi := &file_node_proto_msgTypes[36]
+	mi := &file_node_proto_msgTypes[40]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3614,7 +3904,7 @@ func (x *Profile) String() string {
 func (*Profile) ProtoMessage() {}
 
 func (x *Profile) ProtoReflect() protoreflect.Message {
-	mi := &file_node_proto_msgTypes[36]
+	mi := &file_node_proto_msgTypes[40]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3627,7 +3917,7 @@ func (x *Profile) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Profile.ProtoReflect.Descriptor instead.
 func (*Profile) Descriptor() ([]byte, []int) {
-	return file_node_proto_rawDescGZIP(), []int{36}
+	return file_node_proto_rawDescGZIP(), []int{40}
 }
 
 func (x *Profile) GetOs() string {
@@ -3696,7 +3986,7 @@ type Holding struct {
 
 func (x *Holding) Reset() {
 	*x = Holding{}
-	mi := &file_node_proto_msgTypes[37]
+	mi := &file_node_proto_msgTypes[41]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3708,7 +3998,7 @@ func (x *Holding) String() string {
 func (*Holding) ProtoMessage() {}
 
 func (x *Holding) ProtoReflect() protoreflect.Message {
-	mi := &file_node_proto_msgTypes[37]
+	mi := &file_node_proto_msgTypes[41]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3721,7 +4011,7 @@ func (x *Holding) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Holding.ProtoReflect.Descriptor instead.
 func (*Holding) Descriptor() ([]byte, []int) {
-	return file_node_proto_rawDescGZIP(), []int{37}
+	return file_node_proto_rawDescGZIP(), []int{41}
 }
 
 func (x *Holding) GetHome() string {
@@ -3765,7 +4055,7 @@ type Frame struct {
 
 func (x *Frame) Reset() {
 	*x = Frame{}
-	mi := &file_node_proto_msgTypes[38]
+	mi := &file_node_proto_msgTypes[42]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3777,7 +4067,7 @@ func (x *Frame) String() string {
 func (*Frame) ProtoMessage() {}
 
 func (x *Frame) ProtoReflect() protoreflect.Message {
-	mi := &file_node_proto_msgTypes[38]
+	mi := &file_node_proto_msgTypes[42]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3790,7 +4080,7 @@ func (x *Frame) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Frame.ProtoReflect.Descriptor instead.
 func (*Frame) Descriptor() ([]byte, []int) {
-	return file_node_proto_rawDescGZIP(), []int{38}
+	return file_node_proto_rawDescGZIP(), []int{42}
 }
 
 func (x *Frame) GetBody() isFrame_Body {
@@ -4043,7 +4333,7 @@ type NodeInfo struct {
 
 func (x *NodeInfo) Reset() {
 	*x = NodeInfo{}
-	mi := &file_node_proto_msgTypes[39]
+	mi := &file_node_proto_msgTypes[43]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4055,7 +4345,7 @@ func (x *NodeInfo) String() string {
 func (*NodeInfo) ProtoMessage() {}
 
 func (x *NodeInfo) ProtoReflect() protoreflect.Message {
-	mi := &file_node_proto_msgTypes[39]
+	mi := &file_node_proto_msgTypes[43]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4068,7 +4358,7 @@ func (x *NodeInfo) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeInfo.ProtoReflect.Descriptor instead.
 func (*NodeInfo) Descriptor() ([]byte, []int) {
-	return file_node_proto_rawDescGZIP(), []int{39}
+	return file_node_proto_rawDescGZIP(), []int{43}
 }
 
 func (x *NodeInfo) GetId() string {
@@ -4198,7 +4488,7 @@ type Entry struct {
 
 func (x *Entry) Reset() {
 	*x = Entry{}
-	mi := &file_node_proto_msgTypes[40]
+	mi := &file_node_proto_msgTypes[44]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4210,7 +4500,7 @@ func (x *Entry) String() string {
 func (*Entry) ProtoMessage() {}
 
 func (x *Entry) ProtoReflect() protoreflect.Message {
-	mi := &file_node_proto_msgTypes[40]
+	mi := &file_node_proto_msgTypes[44]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4223,7 +4513,7 @@ func (x *Entry) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Entry.ProtoReflect.Descriptor instead.
 func (*Entry) Descriptor() ([]byte, []int) {
-	return file_node_proto_rawDescGZIP(), []int{40}
+	return file_node_proto_rawDescGZIP(), []int{44}
 }
 
 func (x *Entry) GetJob() string {
@@ -4277,7 +4567,7 @@ type UsageRequest struct {
 
 func (x *UsageRequest) Reset() {
 	*x = UsageRequest{}
-	mi := &file_node_proto_msgTypes[41]
+	mi := &file_node_proto_msgTypes[45]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4289,7 +4579,7 @@ func (x *UsageRequest) String() string {
 func (*UsageRequest) ProtoMessage() {}
 
 func (x *UsageRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_node_proto_msgTypes[41]
+	mi := &file_node_proto_msgTypes[45]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4302,7 +4592,7 @@ func (x *UsageRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UsageRequest.ProtoReflect.Descriptor instead.
 func (*UsageRequest) Descriptor() ([]byte, []int) {
-	return file_node_proto_rawDescGZIP(), []int{41}
+	return file_node_proto_rawDescGZIP(), []int{45}
 }
 
 func (x *UsageRequest) GetSince() int64 {
@@ -4323,7 +4613,7 @@ type UsageList struct {
 
 func (x *UsageList) Reset() {
 	*x = UsageList{}
-	mi := &file_node_proto_msgTypes[42]
+	mi := &file_node_proto_msgTypes[46]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4335,7 +4625,7 @@ func (x *UsageList) String() string {
 func (*UsageList) ProtoMessage() {}
 
 func (x *UsageList) ProtoReflect() protoreflect.Message {
-	mi := &file_node_proto_msgTypes[42]
+	mi := &file_node_proto_msgTypes[46]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4348,7 +4638,7 @@ func (x *UsageList) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UsageList.ProtoReflect.Descriptor instead.
 func (*UsageList) Descriptor() ([]byte, []int) {
-	return file_node_proto_rawDescGZIP(), []int{42}
+	return file_node_proto_rawDescGZIP(), []int{46}
 }
 
 func (x *UsageList) GetUsed() []*Used {
@@ -4387,7 +4677,7 @@ type Used struct {
 
 func (x *Used) Reset() {
 	*x = Used{}
-	mi := &file_node_proto_msgTypes[43]
+	mi := &file_node_proto_msgTypes[47]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4399,7 +4689,7 @@ func (x *Used) String() string {
 func (*Used) ProtoMessage() {}
 
 func (x *Used) ProtoReflect() protoreflect.Message {
-	mi := &file_node_proto_msgTypes[43]
+	mi := &file_node_proto_msgTypes[47]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4412,7 +4702,7 @@ func (x *Used) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Used.ProtoReflect.Descriptor instead.
 func (*Used) Descriptor() ([]byte, []int) {
-	return file_node_proto_rawDescGZIP(), []int{43}
+	return file_node_proto_rawDescGZIP(), []int{47}
 }
 
 func (x *Used) GetUser() string {
@@ -4480,7 +4770,7 @@ const file_node_proto_rawDesc = "" +
 	"\x04tail\x18\x05 \x01(\rR\x04tail\"]\n" +
 	"\bEnvelope\x12&\n" +
 	"\x06orders\x18\x01 \x03(\v2\x0e.lull.v1.OrderR\x06orders\x12)\n" +
-	"\areports\x18\x02 \x03(\v2\x0f.lull.v1.ReportR\areports\"\x8d\x03\n" +
+	"\areports\x18\x02 \x03(\v2\x0f.lull.v1.ReportR\areports\"\xc2\x03\n" +
 	"\x05Order\x12\x14\n" +
 	"\x05claim\x18\x01 \x01(\x04R\x05claim\x12\x16\n" +
 	"\x06serial\x18\x02 \x01(\x04R\x06serial\x12\x19\n" +
@@ -4497,7 +4787,31 @@ const file_node_proto_rawDesc = "" +
 	"\x06commit\x18\f \x01(\bR\x06commit\x12\x14\n" +
 	"\x05worth\x18\r \x01(\x01R\x05worth\x12.\n" +
 	"\thost_list\x18\x0e \x01(\v2\x11.lull.v1.HostListR\bhostList\x12\x12\n" +
-	"\x04stop\x18\x0f \x01(\bR\x04stop\"p\n" +
+	"\x04stop\x18\x0f \x01(\bR\x04stop\x123\n" +
+	"\n" +
+	"succession\x18\x10 \x01(\v2\x13.lull.v1.SuccessionR\n" +
+	"succession\"D\n" +
+	"\n" +
+	"Succession\x12\x18\n" +
+	"\alineage\x18\x01 \x01(\fR\alineage\x12\x1c\n" +
+	"\tsignature\x18\x02 \x01(\fR\tsignature\"\x82\x01\n" +
+	"\aLineage\x12\x10\n" +
+	"\x03job\x18\x01 \x01(\tR\x03job\x12\x10\n" +
+	"\x03key\x18\x02 \x01(\fR\x03key\x12\x12\n" +
+	"\x04home\x18\x03 \x01(\tR\x04home\x12\x12\n" +
+	"\x04kept\x18\x04 \x03(\x04R\x04kept\x12+\n" +
+	"\x06former\x18\x05 \x03(\v2\x13.lull.v1.FormerHomeR\x06former\"\x7f\n" +
+	"\n" +
+	"FormerHome\x12\x0e\n" +
+	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
+	"\x04name\x18\x02 \x01(\tR\x04name\x12\x14\n" +
+	"\x05owner\x18\x03 \x01(\tR\x05owner\x12\x1f\n" +
+	"\vowner_known\x18\x04 \x01(\bR\n" +
+	"ownerKnown\x12\x16\n" +
+	"\x06groups\x18\x05 \x03(\tR\x06groups\"5\n" +
+	"\x05Relay\x12\x14\n" +
+	"\x05owner\x18\x01 \x01(\tR\x05owner\x12\x16\n" +
+	"\x06groups\x18\x02 \x03(\tR\x06groups\"p\n" +
 	"\bHostList\x12\x18\n" +
 	"\aversion\x18\x01 \x01(\x04R\aversion\x120\n" +
 	"\amembers\x18\x02 \x03(\v2\x16.lull.v1.HostListEntryR\amembers\x12\x18\n" +
@@ -4616,7 +4930,7 @@ const file_node_proto_rawDesc = "" +
 	"\aContent\x12\x12\n" +
 	"\x04hash\x18\x01 \x01(\fR\x04hash\x12\x12\n" +
 	"\x04size\x18\x02 \x01(\x03R\x04size\x12\x12\n" +
-	"\x04data\x18\x03 \x01(\fR\x04data\"\xb3\x04\n" +
+	"\x04data\x18\x03 \x01(\fR\x04data\"\xed\x04\n" +
 	"\x03Job\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
 	"\x04user\x18\x02 \x01(\tR\x04user\x12*\n" +
@@ -4634,7 +4948,9 @@ const file_node_proto_rawDesc = "" +
 	"\x05class\x18\r \x01(\tR\x05class\x12-\n" +
 	"\x05facts\x18\x0e \x03(\v2\x17.lull.v1.Job.FactsEntryR\x05facts\x12!\n" +
 	"\x04gang\x18\x0f \x01(\v2\r.lull.v1.GangR\x04gang\x12*\n" +
-	"\aservice\x18\x10 \x01(\v2\x10.lull.v1.ServiceR\aservice\x1a8\n" +
+	"\aservice\x18\x10 \x01(\v2\x10.lull.v1.ServiceR\aservice\x12\x10\n" +
+	"\x03key\x18\x11 \x01(\fR\x03key\x12&\n" +
+	"\x06relays\x18\x12 \x03(\v2\x0e.lull.v1.RelayR\x06relays\x1a8\n" +
 	"\n" +
 	"FactsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
@@ -4790,7 +5106,7 @@ const file_node_proto_rawDesc = "" +
 	"\x06memory\x18\x02 \x01(\x03R\x06memory\x12\x12\n" +
 	"\x04gpus\x18\x03 \x01(\x05R\x04gpus\x12\x1c\n" +
 	"\texclusive\x18\x04 \x01(\x05R\texclusive\x12\x18\n" +
-	"\aworkers\x18\x05 \x01(\x05R\aworkers\"\xc5\a\n" +
+	"\aworkers\x18\x05 \x01(\x05R\aworkers\"\xdf\a\n" +
 	"\x02Ad\x12\x1a\n" +
 	"\bplatform\x18\x01 \x01(\tR\bplatform\x12\x14\n" +
 	"\x05power\x18\x02 \x01(\x02R\x05power\x12\x12\n" +
@@ -4825,7 +5141,8 @@ const file_node_proto_rawDesc = "" +
 	"\anetwork\x185 \x01(\rR\anetwork\x12\x1d\n" +
 	"\n" +
 	"no_private\x186 \x01(\bR\tnoPrivate\x12\x12\n" +
-	"\x04left\x183 \x01(\x03R\x04left\x1a9\n" +
+	"\x04left\x183 \x01(\x03R\x04left\x12\x18\n" +
+	"\astandby\x18< \x01(\rR\astandby\x1a9\n" +
 	"\vLabelsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01J\x04\b\f\x10\r\"\xa4\x02\n" +
@@ -4928,7 +5245,7 @@ func file_node_proto_rawDescGZIP() []byte {
 	return file_node_proto_rawDescData
 }
 
-var file_node_proto_msgTypes = make([]protoimpl.MessageInfo, 50)
+var file_node_proto_msgTypes = make([]protoimpl.MessageInfo, 54)
 var file_node_proto_goTypes = []any{
 	(*Empty)(nil),         // 0: lull.v1.Empty
 	(*Text)(nil),          // 1: lull.v1.Text
@@ -4936,135 +5253,142 @@ var file_node_proto_goTypes = []any{
 	(*PeekRequest)(nil),   // 3: lull.v1.PeekRequest
 	(*Envelope)(nil),      // 4: lull.v1.Envelope
 	(*Order)(nil),         // 5: lull.v1.Order
-	(*HostList)(nil),      // 6: lull.v1.HostList
-	(*HostListEntry)(nil), // 7: lull.v1.HostListEntry
-	(*Ask)(nil),           // 8: lull.v1.Ask
-	(*Assignment)(nil),    // 9: lull.v1.Assignment
-	(*Checkpoint)(nil),    // 10: lull.v1.Checkpoint
-	(*Headway)(nil),       // 11: lull.v1.Headway
-	(*Report)(nil),        // 12: lull.v1.Report
-	(*Refusal)(nil),       // 13: lull.v1.Refusal
-	(*Outcome)(nil),       // 14: lull.v1.Outcome
-	(*Content)(nil),       // 15: lull.v1.Content
-	(*Job)(nil),           // 16: lull.v1.Job
-	(*Service)(nil),       // 17: lull.v1.Service
-	(*Opening)(nil),       // 18: lull.v1.Opening
-	(*Piece)(nil),         // 19: lull.v1.Piece
-	(*Packet)(nil),        // 20: lull.v1.Packet
-	(*Route)(nil),         // 21: lull.v1.Route
-	(*Gang)(nil),          // 22: lull.v1.Gang
-	(*Slot)(nil),          // 23: lull.v1.Slot
-	(*Steering)(nil),      // 24: lull.v1.Steering
-	(*Command)(nil),       // 25: lull.v1.Command
-	(*Script)(nil),        // 26: lull.v1.Script
-	(*Checkpointing)(nil), // 27: lull.v1.Checkpointing
-	(*Range)(nil),         // 28: lull.v1.Range
-	(*Streams)(nil),       // 29: lull.v1.Streams
-	(*Window)(nil),        // 30: lull.v1.Window
-	(*Workspace)(nil),     // 31: lull.v1.Workspace
-	(*Mount)(nil),         // 32: lull.v1.Mount
-	(*Needs)(nil),         // 33: lull.v1.Needs
-	(*Resources)(nil),     // 34: lull.v1.Resources
-	(*Ad)(nil),            // 35: lull.v1.Ad
-	(*Profile)(nil),       // 36: lull.v1.Profile
-	(*Holding)(nil),       // 37: lull.v1.Holding
-	(*Frame)(nil),         // 38: lull.v1.Frame
-	(*NodeInfo)(nil),      // 39: lull.v1.NodeInfo
-	(*Entry)(nil),         // 40: lull.v1.Entry
-	(*UsageRequest)(nil),  // 41: lull.v1.UsageRequest
-	(*UsageList)(nil),     // 42: lull.v1.UsageList
-	(*Used)(nil),          // 43: lull.v1.Used
-	nil,                   // 44: lull.v1.Report.FactsEntry
-	nil,                   // 45: lull.v1.Job.FactsEntry
-	nil,                   // 46: lull.v1.Steering.ProgramsEntry
-	nil,                   // 47: lull.v1.Command.UlimitsEntry
-	nil,                   // 48: lull.v1.Ad.LabelsEntry
-	nil,                   // 49: lull.v1.Profile.FactsEntry
+	(*Succession)(nil),    // 6: lull.v1.Succession
+	(*Lineage)(nil),       // 7: lull.v1.Lineage
+	(*FormerHome)(nil),    // 8: lull.v1.FormerHome
+	(*Relay)(nil),         // 9: lull.v1.Relay
+	(*HostList)(nil),      // 10: lull.v1.HostList
+	(*HostListEntry)(nil), // 11: lull.v1.HostListEntry
+	(*Ask)(nil),           // 12: lull.v1.Ask
+	(*Assignment)(nil),    // 13: lull.v1.Assignment
+	(*Checkpoint)(nil),    // 14: lull.v1.Checkpoint
+	(*Headway)(nil),       // 15: lull.v1.Headway
+	(*Report)(nil),        // 16: lull.v1.Report
+	(*Refusal)(nil),       // 17: lull.v1.Refusal
+	(*Outcome)(nil),       // 18: lull.v1.Outcome
+	(*Content)(nil),       // 19: lull.v1.Content
+	(*Job)(nil),           // 20: lull.v1.Job
+	(*Service)(nil),       // 21: lull.v1.Service
+	(*Opening)(nil),       // 22: lull.v1.Opening
+	(*Piece)(nil),         // 23: lull.v1.Piece
+	(*Packet)(nil),        // 24: lull.v1.Packet
+	(*Route)(nil),         // 25: lull.v1.Route
+	(*Gang)(nil),          // 26: lull.v1.Gang
+	(*Slot)(nil),          // 27: lull.v1.Slot
+	(*Steering)(nil),      // 28: lull.v1.Steering
+	(*Command)(nil),       // 29: lull.v1.Command
+	(*Script)(nil),        // 30: lull.v1.Script
+	(*Checkpointing)(nil), // 31: lull.v1.Checkpointing
+	(*Range)(nil),         // 32: lull.v1.Range
+	(*Streams)(nil),       // 33: lull.v1.Streams
+	(*Window)(nil),        // 34: lull.v1.Window
+	(*Workspace)(nil),     // 35: lull.v1.Workspace
+	(*Mount)(nil),         // 36: lull.v1.Mount
+	(*Needs)(nil),         // 37: lull.v1.Needs
+	(*Resources)(nil),     // 38: lull.v1.Resources
+	(*Ad)(nil),            // 39: lull.v1.Ad
+	(*Profile)(nil),       // 40: lull.v1.Profile
+	(*Holding)(nil),       // 41: lull.v1.Holding
+	(*Frame)(nil),         // 42: lull.v1.Frame
+	(*NodeInfo)(nil),      // 43: lull.v1.NodeInfo
+	(*Entry)(nil),         // 44: lull.v1.Entry
+	(*UsageRequest)(nil),  // 45: lull.v1.UsageRequest
+	(*UsageList)(nil),     // 46: lull.v1.UsageList
+	(*Used)(nil),          // 47: lull.v1.Used
+	nil,                   // 48: lull.v1.Report.FactsEntry
+	nil,                   // 49: lull.v1.Job.FactsEntry
+	nil,                   // 50: lull.v1.Steering.ProgramsEntry
+	nil,                   // 51: lull.v1.Command.UlimitsEntry
+	nil,                   // 52: lull.v1.Ad.LabelsEntry
+	nil,                   // 53: lull.v1.Profile.FactsEntry
 }
 var file_node_proto_depIdxs = []int32{
-	35, // 0: lull.v1.HostProbe.ad:type_name -> lull.v1.Ad
-	13, // 1: lull.v1.HostProbe.refusal:type_name -> lull.v1.Refusal
+	39, // 0: lull.v1.HostProbe.ad:type_name -> lull.v1.Ad
+	17, // 1: lull.v1.HostProbe.refusal:type_name -> lull.v1.Refusal
 	5,  // 2: lull.v1.Envelope.orders:type_name -> lull.v1.Order
-	12, // 3: lull.v1.Envelope.reports:type_name -> lull.v1.Report
-	8,  // 4: lull.v1.Order.ask:type_name -> lull.v1.Ask
-	9,  // 5: lull.v1.Order.add:type_name -> lull.v1.Assignment
-	6,  // 6: lull.v1.Order.host_list:type_name -> lull.v1.HostList
-	7,  // 7: lull.v1.HostList.members:type_name -> lull.v1.HostListEntry
-	16, // 8: lull.v1.Ask.job:type_name -> lull.v1.Job
-	10, // 9: lull.v1.Assignment.resume:type_name -> lull.v1.Checkpoint
-	15, // 10: lull.v1.Checkpoint.changes:type_name -> lull.v1.Content
-	15, // 11: lull.v1.Checkpoint.stdout:type_name -> lull.v1.Content
-	15, // 12: lull.v1.Checkpoint.stderr:type_name -> lull.v1.Content
-	13, // 13: lull.v1.Headway.frozen:type_name -> lull.v1.Refusal
-	13, // 14: lull.v1.Report.refusal:type_name -> lull.v1.Refusal
-	35, // 15: lull.v1.Report.correction:type_name -> lull.v1.Ad
-	9,  // 16: lull.v1.Report.running:type_name -> lull.v1.Assignment
-	14, // 17: lull.v1.Report.outcomes:type_name -> lull.v1.Outcome
-	11, // 18: lull.v1.Report.headway:type_name -> lull.v1.Headway
-	14, // 19: lull.v1.Report.checkpoint:type_name -> lull.v1.Outcome
-	44, // 20: lull.v1.Report.facts:type_name -> lull.v1.Report.FactsEntry
-	9,  // 21: lull.v1.Outcome.assignment:type_name -> lull.v1.Assignment
-	15, // 22: lull.v1.Outcome.changes:type_name -> lull.v1.Content
-	15, // 23: lull.v1.Outcome.stdout:type_name -> lull.v1.Content
-	15, // 24: lull.v1.Outcome.stderr:type_name -> lull.v1.Content
-	25, // 25: lull.v1.Job.command:type_name -> lull.v1.Command
-	31, // 26: lull.v1.Job.workspace:type_name -> lull.v1.Workspace
-	33, // 27: lull.v1.Job.needs:type_name -> lull.v1.Needs
-	45, // 28: lull.v1.Job.facts:type_name -> lull.v1.Job.FactsEntry
-	22, // 29: lull.v1.Job.gang:type_name -> lull.v1.Gang
-	17, // 30: lull.v1.Job.service:type_name -> lull.v1.Service
-	34, // 31: lull.v1.Service.wanted:type_name -> lull.v1.Resources
-	18, // 32: lull.v1.Piece.opening:type_name -> lull.v1.Opening
-	21, // 33: lull.v1.Packet.route:type_name -> lull.v1.Route
-	23, // 34: lull.v1.Gang.slots:type_name -> lull.v1.Slot
-	46, // 35: lull.v1.Steering.programs:type_name -> lull.v1.Steering.ProgramsEntry
-	29, // 36: lull.v1.Command.streams:type_name -> lull.v1.Streams
-	28, // 37: lull.v1.Command.array:type_name -> lull.v1.Range
-	27, // 38: lull.v1.Command.checkpoint:type_name -> lull.v1.Checkpointing
-	26, // 39: lull.v1.Command.script:type_name -> lull.v1.Script
-	47, // 40: lull.v1.Command.ulimits:type_name -> lull.v1.Command.UlimitsEntry
-	30, // 41: lull.v1.Streams.window:type_name -> lull.v1.Window
-	15, // 42: lull.v1.Workspace.inputs:type_name -> lull.v1.Content
-	32, // 43: lull.v1.Workspace.mounts:type_name -> lull.v1.Mount
-	34, // 44: lull.v1.Ad.lent:type_name -> lull.v1.Resources
-	48, // 45: lull.v1.Ad.labels:type_name -> lull.v1.Ad.LabelsEntry
-	34, // 46: lull.v1.Ad.claimed:type_name -> lull.v1.Resources
-	37, // 47: lull.v1.Ad.holdings:type_name -> lull.v1.Holding
-	13, // 48: lull.v1.Ad.closed:type_name -> lull.v1.Refusal
-	36, // 49: lull.v1.Ad.profile:type_name -> lull.v1.Profile
-	34, // 50: lull.v1.Ad.yields:type_name -> lull.v1.Resources
-	49, // 51: lull.v1.Profile.facts:type_name -> lull.v1.Profile.FactsEntry
-	34, // 52: lull.v1.Holding.resources:type_name -> lull.v1.Resources
-	0,  // 53: lull.v1.Frame.stdin_end:type_name -> lull.v1.Empty
-	30, // 54: lull.v1.Frame.window:type_name -> lull.v1.Window
-	40, // 55: lull.v1.Frame.entry:type_name -> lull.v1.Entry
-	14, // 56: lull.v1.Frame.exit:type_name -> lull.v1.Outcome
-	35, // 57: lull.v1.NodeInfo.ad:type_name -> lull.v1.Ad
-	25, // 58: lull.v1.Entry.command:type_name -> lull.v1.Command
-	43, // 59: lull.v1.UsageList.used:type_name -> lull.v1.Used
-	4,  // 60: lull.v1.Node.Talk:input_type -> lull.v1.Envelope
-	38, // 61: lull.v1.Node.Attach:input_type -> lull.v1.Frame
-	3,  // 62: lull.v1.Node.Peek:input_type -> lull.v1.PeekRequest
-	16, // 63: lull.v1.Node.Probe:input_type -> lull.v1.Job
-	19, // 64: lull.v1.Node.Tunnel:input_type -> lull.v1.Piece
-	20, // 65: lull.v1.Node.Carry:input_type -> lull.v1.Packet
-	38, // 66: lull.v1.Node.Exec:input_type -> lull.v1.Frame
-	3,  // 67: lull.v1.Node.Snapshot:input_type -> lull.v1.PeekRequest
-	41, // 68: lull.v1.Node.Ledger:input_type -> lull.v1.UsageRequest
-	0,  // 69: lull.v1.Node.Talk:output_type -> lull.v1.Empty
-	38, // 70: lull.v1.Node.Attach:output_type -> lull.v1.Frame
-	1,  // 71: lull.v1.Node.Peek:output_type -> lull.v1.Text
-	2,  // 72: lull.v1.Node.Probe:output_type -> lull.v1.HostProbe
-	19, // 73: lull.v1.Node.Tunnel:output_type -> lull.v1.Piece
-	0,  // 74: lull.v1.Node.Carry:output_type -> lull.v1.Empty
-	38, // 75: lull.v1.Node.Exec:output_type -> lull.v1.Frame
-	14, // 76: lull.v1.Node.Snapshot:output_type -> lull.v1.Outcome
-	42, // 77: lull.v1.Node.Ledger:output_type -> lull.v1.UsageList
-	69, // [69:78] is the sub-list for method output_type
-	60, // [60:69] is the sub-list for method input_type
-	60, // [60:60] is the sub-list for extension type_name
-	60, // [60:60] is the sub-list for extension extendee
-	0,  // [0:60] is the sub-list for field type_name
+	16, // 3: lull.v1.Envelope.reports:type_name -> lull.v1.Report
+	12, // 4: lull.v1.Order.ask:type_name -> lull.v1.Ask
+	13, // 5: lull.v1.Order.add:type_name -> lull.v1.Assignment
+	10, // 6: lull.v1.Order.host_list:type_name -> lull.v1.HostList
+	6,  // 7: lull.v1.Order.succession:type_name -> lull.v1.Succession
+	8,  // 8: lull.v1.Lineage.former:type_name -> lull.v1.FormerHome
+	11, // 9: lull.v1.HostList.members:type_name -> lull.v1.HostListEntry
+	20, // 10: lull.v1.Ask.job:type_name -> lull.v1.Job
+	14, // 11: lull.v1.Assignment.resume:type_name -> lull.v1.Checkpoint
+	19, // 12: lull.v1.Checkpoint.changes:type_name -> lull.v1.Content
+	19, // 13: lull.v1.Checkpoint.stdout:type_name -> lull.v1.Content
+	19, // 14: lull.v1.Checkpoint.stderr:type_name -> lull.v1.Content
+	17, // 15: lull.v1.Headway.frozen:type_name -> lull.v1.Refusal
+	17, // 16: lull.v1.Report.refusal:type_name -> lull.v1.Refusal
+	39, // 17: lull.v1.Report.correction:type_name -> lull.v1.Ad
+	13, // 18: lull.v1.Report.running:type_name -> lull.v1.Assignment
+	18, // 19: lull.v1.Report.outcomes:type_name -> lull.v1.Outcome
+	15, // 20: lull.v1.Report.headway:type_name -> lull.v1.Headway
+	18, // 21: lull.v1.Report.checkpoint:type_name -> lull.v1.Outcome
+	48, // 22: lull.v1.Report.facts:type_name -> lull.v1.Report.FactsEntry
+	13, // 23: lull.v1.Outcome.assignment:type_name -> lull.v1.Assignment
+	19, // 24: lull.v1.Outcome.changes:type_name -> lull.v1.Content
+	19, // 25: lull.v1.Outcome.stdout:type_name -> lull.v1.Content
+	19, // 26: lull.v1.Outcome.stderr:type_name -> lull.v1.Content
+	29, // 27: lull.v1.Job.command:type_name -> lull.v1.Command
+	35, // 28: lull.v1.Job.workspace:type_name -> lull.v1.Workspace
+	37, // 29: lull.v1.Job.needs:type_name -> lull.v1.Needs
+	49, // 30: lull.v1.Job.facts:type_name -> lull.v1.Job.FactsEntry
+	26, // 31: lull.v1.Job.gang:type_name -> lull.v1.Gang
+	21, // 32: lull.v1.Job.service:type_name -> lull.v1.Service
+	9,  // 33: lull.v1.Job.relays:type_name -> lull.v1.Relay
+	38, // 34: lull.v1.Service.wanted:type_name -> lull.v1.Resources
+	22, // 35: lull.v1.Piece.opening:type_name -> lull.v1.Opening
+	25, // 36: lull.v1.Packet.route:type_name -> lull.v1.Route
+	27, // 37: lull.v1.Gang.slots:type_name -> lull.v1.Slot
+	50, // 38: lull.v1.Steering.programs:type_name -> lull.v1.Steering.ProgramsEntry
+	33, // 39: lull.v1.Command.streams:type_name -> lull.v1.Streams
+	32, // 40: lull.v1.Command.array:type_name -> lull.v1.Range
+	31, // 41: lull.v1.Command.checkpoint:type_name -> lull.v1.Checkpointing
+	30, // 42: lull.v1.Command.script:type_name -> lull.v1.Script
+	51, // 43: lull.v1.Command.ulimits:type_name -> lull.v1.Command.UlimitsEntry
+	34, // 44: lull.v1.Streams.window:type_name -> lull.v1.Window
+	19, // 45: lull.v1.Workspace.inputs:type_name -> lull.v1.Content
+	36, // 46: lull.v1.Workspace.mounts:type_name -> lull.v1.Mount
+	38, // 47: lull.v1.Ad.lent:type_name -> lull.v1.Resources
+	52, // 48: lull.v1.Ad.labels:type_name -> lull.v1.Ad.LabelsEntry
+	38, // 49: lull.v1.Ad.claimed:type_name -> lull.v1.Resources
+	41, // 50: lull.v1.Ad.holdings:type_name -> lull.v1.Holding
+	17, // 51: lull.v1.Ad.closed:type_name -> lull.v1.Refusal
+	40, // 52: lull.v1.Ad.profile:type_name -> lull.v1.Profile
+	38, // 53: lull.v1.Ad.yields:type_name -> lull.v1.Resources
+	53, // 54: lull.v1.Profile.facts:type_name -> lull.v1.Profile.FactsEntry
+	38, // 55: lull.v1.Holding.resources:type_name -> lull.v1.Resources
+	0,  // 56: lull.v1.Frame.stdin_end:type_name -> lull.v1.Empty
+	34, // 57: lull.v1.Frame.window:type_name -> lull.v1.Window
+	44, // 58: lull.v1.Frame.entry:type_name -> lull.v1.Entry
+	18, // 59: lull.v1.Frame.exit:type_name -> lull.v1.Outcome
+	39, // 60: lull.v1.NodeInfo.ad:type_name -> lull.v1.Ad
+	29, // 61: lull.v1.Entry.command:type_name -> lull.v1.Command
+	47, // 62: lull.v1.UsageList.used:type_name -> lull.v1.Used
+	4,  // 63: lull.v1.Node.Talk:input_type -> lull.v1.Envelope
+	42, // 64: lull.v1.Node.Attach:input_type -> lull.v1.Frame
+	3,  // 65: lull.v1.Node.Peek:input_type -> lull.v1.PeekRequest
+	20, // 66: lull.v1.Node.Probe:input_type -> lull.v1.Job
+	23, // 67: lull.v1.Node.Tunnel:input_type -> lull.v1.Piece
+	24, // 68: lull.v1.Node.Carry:input_type -> lull.v1.Packet
+	42, // 69: lull.v1.Node.Exec:input_type -> lull.v1.Frame
+	3,  // 70: lull.v1.Node.Snapshot:input_type -> lull.v1.PeekRequest
+	45, // 71: lull.v1.Node.Ledger:input_type -> lull.v1.UsageRequest
+	0,  // 72: lull.v1.Node.Talk:output_type -> lull.v1.Empty
+	42, // 73: lull.v1.Node.Attach:output_type -> lull.v1.Frame
+	1,  // 74: lull.v1.Node.Peek:output_type -> lull.v1.Text
+	2,  // 75: lull.v1.Node.Probe:output_type -> lull.v1.HostProbe
+	23, // 76: lull.v1.Node.Tunnel:output_type -> lull.v1.Piece
+	0,  // 77: lull.v1.Node.Carry:output_type -> lull.v1.Empty
+	42, // 78: lull.v1.Node.Exec:output_type -> lull.v1.Frame
+	18, // 79: lull.v1.Node.Snapshot:output_type -> lull.v1.Outcome
+	46, // 80: lull.v1.Node.Ledger:output_type -> lull.v1.UsageList
+	72, // [72:81] is the sub-list for method output_type
+	63, // [63:72] is the sub-list for method input_type
+	63, // [63:63] is the sub-list for extension type_name
+	63, // [63:63] is the sub-list for extension extendee
+	0,  // [0:63] is the sub-list for field type_name
 }
 
 func init() { file_node_proto_init() }
@@ -5072,7 +5396,7 @@ func file_node_proto_init() {
 	if File_node_proto != nil {
 		return
 	}
-	file_node_proto_msgTypes[38].OneofWrappers = []any{
+	file_node_proto_msgTypes[42].OneofWrappers = []any{
 		(*Frame_Stdin)(nil),
 		(*Frame_StdinEnd)(nil),
 		(*Frame_Signal)(nil),
@@ -5088,14 +5412,14 @@ func file_node_proto_init() {
 		(*Frame_Entry)(nil),
 		(*Frame_Exit)(nil),
 	}
-	file_node_proto_msgTypes[40].OneofWrappers = []any{}
+	file_node_proto_msgTypes[44].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_node_proto_rawDesc), len(file_node_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   50,
+			NumMessages:   54,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

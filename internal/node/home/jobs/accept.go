@@ -27,7 +27,7 @@ func (q *Queue) Accept(ctx context.Context, b *pb.Batch) (*pb.Empty, error) {
 	if b.GetJob() == nil {
 		return nil, errors.New("there is no job")
 	}
-	b.Job.HandedBy, b.Job.HandedGroups, b.Job.Attached = "", nil, false
+	b.Job.HandedBy, b.Job.HandedGroups, b.Job.Attached, b.Job.Relays = "", nil, false, nil
 	if origin.ID != self.ID {
 		b.Job.HandedBy, b.Job.HandedGroups = origin.Owner, origin.Groups
 	}
@@ -42,35 +42,48 @@ func (q *Queue) Accept(ctx context.Context, b *pb.Batch) (*pb.Empty, error) {
 	} else if !errors.Is(err, store.ErrNotFound) {
 		return nil, errors.Join(fmt.Errorf("the ID %s is taken; submit again", spec.ID), err)
 	}
+	if _, err := q.Store.Succession(spec.ID); err == nil {
+		return nil, fmt.Errorf("the ID %s is taken; submit again", spec.ID)
+	}
 	contents, release, err := q.fetchInputs(ctx, origin.ID, spec, wire.Blob(b.GetItems()))
 	defer q.Contents.Unpin(release)
 	if err != nil {
 		return nil, err
 	}
+	key, err := q.add(ctx, spec, b, contents)
+	if err == nil {
+		q.standbys.Settle(ctx, key)
+	}
+	return &pb.Empty{}, err
+}
+
+func (q *Queue) add(ctx context.Context, spec *model.Job, b *pb.Batch, contents []model.Blob) (store.Key, error) {
+	origin, secret := rpc.Caller(ctx), b.GetSecret()
+	b.Secret = nil
 	q.control.Lock()
 	defer q.control.Unlock()
 	if spec.Service.Enabled() && q.Services.find(spec.Name) != nil {
-		return nil, fmt.Errorf("there is a service %s already; choose another name, or run `lull service rm %[1]s`", spec.Name)
+		return 0, fmt.Errorf("there is a service %s already; choose another name, or run `lull service rm %[1]s`", spec.Name)
 	}
 	for _, id := range b.GetAfter() {
 		if _, err := q.authorised(ctx, &pb.JobRef{Id: id, User: spec.User.Name}); err != nil {
-			return nil, fmt.Errorf("--after: %w", err)
+			return 0, fmt.Errorf("--after: %w", err)
 		}
 	}
 	ancestors, err := depend.Lineage(q.dependencies(), wire.IDs(b.GetAfter()))
 	if err != nil {
-		return nil, err
+		return 0, err
 	}
 	b.Ancestors = uint32(len(ancestors))
-	if err := q.Store.Add(origin, store.New{Batch: b, Submitted: time.Now(), Contents: contents}); err != nil {
-		return nil, err
+	if err := q.Store.Add(origin, store.New{Batch: b, Submitted: time.Now(), Secret: secret, Contents: contents}); err != nil {
+		return 0, err
 	}
 	stored, err := q.Store.Job(spec.ID)
 	if err == nil {
 		q.log.Info("job accepted", "job", stored.ID, "name", stored.Name, "user", stored.User, "origin", origin.Name, "tasks", stored.Tasks)
-		q.admit(stored)
+		q.admit(stored, false)
 	}
-	return &pb.Empty{}, err
+	return stored.Key, err
 }
 
 func check(spec *model.Job, b *pb.Batch) error {

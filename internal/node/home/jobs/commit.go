@@ -25,11 +25,12 @@ type change struct {
 
 // pending is the changes that are yet to be committed. It is under the Queue's mu.
 type pending struct {
-	changes []change
-	urgent  bool  // something waits for one of them
-	partial bool  // the last must not be committed without the next
-	trouble error // why the latest commit failed
-	wake    chan struct{}
+	changes    []change
+	urgent     bool  // something waits for one of them
+	partial    bool  // the last must not be committed without the next
+	committing bool  // some have been taken
+	trouble    error // why the latest commit failed
+	wake       chan struct{}
 }
 
 func (p *pending) add(c change) {
@@ -56,7 +57,7 @@ func (p *pending) take(sinceCommit time.Duration) (changes []change, pause time.
 	if pause > 0 {
 		return nil, pause
 	}
-	changes, p.changes, p.urgent = p.changes, nil, false
+	changes, p.changes, p.urgent, p.committing = p.changes, nil, false, len(p.changes) > 0
 	return changes, 0
 }
 
@@ -117,13 +118,20 @@ func (q *Queue) commitLoop() {
 func (q *Queue) commit(changes []change) (ok bool) {
 	rows := make([]store.Change, len(changes))
 	var through uint64
+	var keys []store.Key
 	for i, c := range changes {
 		rows[i], through = c.Change, max(through, c.serial)
+		if i == 0 || c.Key != changes[i-1].Key {
+			keys = append(keys, c.Key)
+		}
 		if c.HasResult() {
 			rows[i].HeldWrites = q.Contents.HeldWrites(&c.job.spec.Workspace, c.Task.Outcome.Changes)
 		}
 	}
 	err := q.Store.Commit(rows)
+	if err == nil {
+		q.standbys.Await(keys...)
+	}
 	q.mu.Lock()
 	if err != nil {
 		if q.pending.trouble == nil && q.ctx.Err() == nil {
@@ -131,14 +139,14 @@ func (q *Queue) commit(changes []change) (ok bool) {
 		}
 		q.pending.changes = slices.Concat(changes, q.pending.changes)
 	}
-	q.pending.trouble = err
+	q.pending.trouble, q.pending.committing = err, false
 	q.mu.Unlock()
-	if err != nil {
+	if err != nil || q.ctx.Err() != nil { // then the standbys may not have it
 		return false
 	}
 	q.home.Step(corehome.Saved{Through: through})
 	for _, c := range changes {
-		if c.Ends() && c.job.kept {
+		if c.Ends() && c.job.kept && q.find(c.job.ID) == c.job {
 			q.home.Forget(c.job.ID)
 		}
 	}
@@ -154,19 +162,11 @@ func (q *Queue) commit(changes []change) (ok bool) {
 func (q *Queue) committed(c *change) {
 	j := c.job
 	switch {
+	case j.replaced:
 	case c.Ends():
 		q.endedJobs[c.End.State]++
 		q.log.Info("job ended", "job", j.ID, "name", j.Name, "user", j.User, "state", c.End.State.String(), "reason", c.End.Reason)
-		delete(q.live, j.ID)
-		j.files.Ended()
-		if j.view != nil {
-			j.view.Close()
-		}
-		close(j.ended)
-		if j.Service {
-			delete(q.Services.named, j.Name)
-			go q.Services.tree.Renamed()
-		}
+		q.retire(j)
 		go q.Review(j.ID)
 	case c.Task != nil && c.Task.State.Final():
 		q.endedTasks[c.Task.State]++
@@ -177,6 +177,20 @@ func (q *Queue) committed(c *change) {
 	}
 	if c.Ends() || c.HasResult() {
 		q.feed.announce(j.Origin, j.ID)
+	}
+}
+
+// retire is for a job that is no longer live. The caller holds mu.
+func (q *Queue) retire(j *job) {
+	delete(q.live, j.ID)
+	j.files.Ended()
+	if j.view != nil {
+		j.view.Close()
+	}
+	close(j.ended)
+	if j.Service {
+		delete(q.Services.named, j.Name)
+		go q.Services.tree.Renamed()
 	}
 }
 

@@ -86,6 +86,8 @@ func (q *Queue) Start(ctx context.Context, ref *pb.JobRef) (*pb.JobStatus, error
 }
 
 func (q *Queue) setHold(ctx context.Context, ref *pb.JobRef, on bool) error {
+	var stored store.Job
+	defer func() { q.standbys.Await(stored.Key) }()
 	q.control.Lock()
 	defer q.control.Unlock()
 	stored, err := q.authorised(ctx, ref)

@@ -44,15 +44,8 @@ func (q *Queue) Disown(ctx context.Context) error {
 }
 
 func (q *Queue) disown(ctx context.Context, stored store.Job) error {
-	const why = "its home is no longer in the pool"
 	if j := q.find(stored.ID); j != nil {
-		q.control.Lock()
-		if j.stage == running {
-			q.home.Step(corehome.Abandoned{Job: j.ID, Reason: why})
-		} else if j.stage != ending {
-			q.end(j, store.End{State: model.Failed, Reason: why})
-		}
-		q.control.Unlock()
+		q.Abandon(j.ID, "its home is no longer in the pool")
 		if err := q.awaitEnd(ctx, j, true); err != nil {
 			return err
 		}
@@ -60,4 +53,15 @@ func (q *Queue) disown(ctx context.Context, stored store.Job) error {
 	q.control.Lock()
 	defer q.control.Unlock()
 	return q.Store.Remove(stored.Key)
+}
+
+// Abandon fails a job at once, unless it has ended.
+func (q *Queue) Abandon(id model.JobID, why string) {
+	q.control.Lock()
+	defer q.control.Unlock()
+	if j := q.find(id); j != nil && j.stage == running {
+		q.home.Step(corehome.Abandoned{Job: id, Reason: why})
+	} else if j != nil && j.stage != ending {
+		q.end(j, store.End{State: model.Failed, Reason: why})
+	}
 }

@@ -38,7 +38,7 @@ func (q *Queue) graph(id model.JobID) (stages []corehome.Stage, err error) {
 		}
 		stage := corehome.Stage{After: j.After, Left: j.Tasks - j.Succeeded - j.Failed}
 		if err == nil {
-			stage.Spec, err = q.specOf(j)
+			stage.Spec, err = q.SpecOf(j)
 		}
 		if err == nil && j.State.Final() {
 			stage.After, stage.Left = nil, 0
@@ -52,8 +52,8 @@ func (q *Queue) graph(id model.JobID) (stages []corehome.Stage, err error) {
 	return stages, nil
 }
 
-// specOf returns a stored job as the core has it, or would.
-func (q *Queue) specOf(j store.Job) (*model.Job, error) {
+// SpecOf returns a stored job as the core has it, or would.
+func (q *Queue) SpecOf(j store.Job) (*model.Job, error) {
 	b, released, err := q.Store.Spec(j.Key)
 	if err != nil {
 		return nil, err
@@ -65,7 +65,9 @@ func (q *Queue) specOf(j store.Job) (*model.Job, error) {
 }
 
 func (q *Queue) decode(j store.Job, b *pb.Batch) *model.Job {
+	q.inherit(j, b.GetJob())
 	spec := wire.Batch(q.pool.Self(), b)
+	spec.Succession = wire.Succession(j.Succession)
 	spec.Name, spec.Tasks = j.Name, j.Tasks // a service may have been renamed since, and an elastic group have had more
 	spec.Facts = j.Facts
 	if spec.Workspace.InputBytes >= model.Bulky {
@@ -103,7 +105,7 @@ func (q *Queue) Place(ctx context.Context, ref *pb.JobRef) (*pb.Placement, error
 	if err != nil {
 		return nil, err
 	}
-	spec, err := q.specOf(j)
+	spec, err := q.SpecOf(j)
 	if err != nil {
 		return nil, err
 	}

@@ -4,6 +4,7 @@ import (
 	corehome "github.com/lullpool/lull/internal/core/home"
 	"github.com/lullpool/lull/internal/files/cas"
 	"github.com/lullpool/lull/internal/node/store"
+	"github.com/lullpool/lull/internal/wire/pb"
 )
 
 // keeper is the home.Keeper and the home.Graph of one stored job.
@@ -43,7 +44,7 @@ func (k keeper) Apply(effect corehome.JobEffect) {
 func (k keeper) Stages() ([]corehome.Stage, error) { return k.q.graph(k.j.ID) }
 
 func (k keeper) collect(e corehome.Collect) {
-	done, stall := k.j.files.Collect(e)
+	done, stall := k.j.files.Collect(e, func(need *pb.StoredNeed) { k.q.standbys.Stage(k.j.Key, need) })
 	k.q.mu.Lock()
 	k.j.stall = stall
 	k.q.mu.Unlock()

@@ -14,8 +14,8 @@ import (
 )
 
 // admit makes a stored job live. The caller holds control.
-func (q *Queue) admit(stored store.Job) {
-	j := &job{Job: stored, onHold: stored.OnHold, ended: make(chan struct{}), files: q.Contents.Track(stored)}
+func (q *Queue) admit(stored store.Job, taken bool) {
+	j := &job{Job: stored, taken: taken, onHold: stored.OnHold, ended: make(chan struct{}), files: q.Contents.Track(stored)}
 	clash := q.home.Keep(j.ID, keeper{q, j})
 	j.kept = clash == nil
 	q.mu.Lock()
@@ -93,17 +93,21 @@ func (q *Queue) tryAdvance(j *job) error {
 	q.mu.Unlock()
 	if released != nil {
 		b.Job = released
+	} else if why := q.lostAncestor(j); why != "" {
+		q.end(j, store.End{State: model.Cancelled, Reason: why})
+		return nil
 	} else if len(j.After) > 0 {
+		j.taken = false // so no host has a task of it
 		return q.awaitAncestors(j, b)
 	}
-	mayHaveRun := j.Round > 1 || j.Key < q.firstNew
+	mayHaveRun := j.Round > 1 || j.Key < q.firstNew || j.taken
 	if j.onHold && !mayHaveRun {
 		return nil
 	}
 	self := q.pool.Self()
 	spec := q.decode(j.Job, b)
 	spec.Held = j.onHold
-	past := &corehome.Past{Succeeded: j.Succeeded, Failed: j.Failed}
+	past := &corehome.Past{Succeeded: j.Succeeded, Failed: j.Failed, Taken: j.taken}
 	if past.Begun, err = q.Store.Progress(j.Key, past.Done.Add); err != nil {
 		return err
 	}

@@ -50,6 +50,7 @@ type Queue struct {
 	feed     feed
 	history  runHistory
 	views    Views
+	standbys Standbys
 
 	// control orders the turns in jobs' lives. Its holder may call the home.
 	control sync.Mutex
@@ -66,6 +67,7 @@ type job struct {
 	store.Job
 	files *contents.Job
 	kept  bool // the Queue is its keeper at the home
+	taken bool // from another home, in this run of the daemon
 	ended chan struct{}
 
 	// Under control.
@@ -78,7 +80,8 @@ type job struct {
 	view    *fixed.View // nil unless its files come on demand
 	finally bool        // it is a closing command
 
-	stall error // under mu: why it can't be started, or its results can't be collected
+	replaced bool  // under mu: it has another home
+	stall    error // under mu: why it can't be started, or its results can't be collected
 }
 
 type stage uint8
@@ -132,7 +135,7 @@ func (q *Queue) Open(directory *nodes.Directory, tree NameTree) error {
 	}
 	for _, stored := range jobs {
 		if !stored.State.Final() {
-			q.admit(stored)
+			q.admit(stored, false)
 		}
 	}
 	q.removeOldViews()

@@ -25,7 +25,7 @@ func (rd *Reader) List(ref *pb.JobRef, stream pb.Jobs_ListServer) error {
 	rd.queue.StoreRuns()
 	jobs, err := rd.queue.Store.Jobs()
 	for _, j := range append(live, jobs...) {
-		if err == nil && authz.MayUseJob(rd.queue.pool.Self().ID, rpc.Caller(stream.Context()), ref, &j) {
+		if err == nil && authz.MayUseJob(rd.queue.pool.Self(), rpc.Caller(stream.Context()), ref, &j) {
 			err = stream.Send(rd.queue.status(j))
 		}
 	}
@@ -97,7 +97,7 @@ func (rd *Reader) DescribeJob(ctx context.Context, ref *pb.JobRef) (*pb.Named, e
 func (rd *Reader) DescribeJobs(ctx context.Context, ref *pb.JobRef) (all []*pb.Named, err error) {
 	jobs, err := rd.queue.Store.Jobs()
 	for _, j := range jobs {
-		if !j.Service && !j.Run && authz.MayUseJob(rd.queue.pool.Self().ID, rpc.Caller(ctx), ref, &j) {
+		if !j.Service && !j.Run && authz.MayUseJob(rd.queue.pool.Self(), rpc.Caller(ctx), ref, &j) {
 			all = append(all, rd.describeJob(j))
 		}
 	}

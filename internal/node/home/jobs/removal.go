@@ -36,6 +36,7 @@ func (q *Queue) Remove(ctx context.Context, ref *pb.JobRef) (*pb.Empty, error) {
 	if err := q.remove(j.ID); err != nil {
 		return nil, err
 	}
+	q.standbys.Await(j.Key)
 	q.Contents.Sweep()
 	return &pb.Empty{}, nil
 }
@@ -68,5 +69,5 @@ func (q *Queue) Expire(keep, last time.Duration) error {
 		}
 	}
 	q.Contents.Sweep()
-	return err
+	return errors.Join(err, q.Store.ExpireSuccessions())
 }

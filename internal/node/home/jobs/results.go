@@ -4,6 +4,9 @@ import (
 	"cmp"
 	"context"
 
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
 	"github.com/lullpool/lull/internal/core/model"
 	"github.com/lullpool/lull/internal/files/cas"
 	"github.com/lullpool/lull/internal/node/store"
@@ -13,6 +16,16 @@ import (
 
 // Results implements pb.HomeServer.
 func (q *Queue) Results(ctx context.Context, r *pb.ResultsRequest) (*pb.ResultPage, error) {
+	page, err := q.results(ctx, r)
+	if status.Code(err) == codes.Unavailable {
+		if s := q.WentTo(model.JobID(r.GetJob().GetId())); s != nil && r.GetFollow() {
+			return &pb.ResultPage{Moved: s}, nil
+		}
+	}
+	return page, err
+}
+
+func (q *Queue) results(ctx context.Context, r *pb.ResultsRequest) (*pb.ResultPage, error) {
 	j, err := q.authorised(ctx, r.GetJob())
 	if err != nil {
 		return nil, err
@@ -20,19 +33,27 @@ func (q *Queue) Results(ctx context.Context, r *pb.ResultsRequest) (*pb.ResultPa
 	if j.State.Final() {
 		q.Contents.ExpectReceipt(j, r.GetAfter())
 	}
-	st := q.status(j)
+	page := &pb.ResultPage{Status: q.status(j)}
 	results, err := q.Store.Results(j.Key, r.GetAfter(), r.GetThrough())
-	if err != nil || len(results) == 0 && !r.GetDescribe() {
-		return &pb.ResultPage{Status: st}, err
+	if err == nil && (len(results) > 0 || r.GetDescribe()) {
+		var array model.Array
+		if page, array, err = q.emptyPage(j, page.GetStatus()); err == nil {
+			for _, result := range results {
+				result.Index, _ = array.At(int(result.Index))
+			}
+			page.Results = results
+		}
 	}
-	page, array, err := q.emptyPage(j, st)
-	if err != nil {
+	// The origin must not have a result that the next home could lack, unless it is told so.
+	alone := q.standbys.Await(j.Key)
+	if s := q.WentTo(j.ID); s != nil {
+		return nil, q.errMoved(s)
+	} else if err != nil {
 		return nil, err
 	}
-	for _, result := range results {
-		result.Index, _ = array.At(int(result.Index))
+	if page.Alone = alone; r.GetNeedsKey() {
+		page.Key = wire.JobKey(j.Secret)
 	}
-	page.Results = results
 	return page, nil
 }
 

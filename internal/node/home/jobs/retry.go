@@ -17,6 +17,8 @@ import (
 
 // Retry implements pb.HomeServer.
 func (q *Queue) Retry(ctx context.Context, r *pb.Revival) (*pb.Retried, error) {
+	var revived []store.Key
+	defer func() { q.standbys.Await(revived...) }()
 	q.control.Lock()
 	defer q.control.Unlock()
 	j, err := q.authorised(ctx, r.GetJob())
@@ -50,8 +52,9 @@ func (q *Queue) Retry(ctx context.Context, r *pb.Revival) (*pb.Retried, error) {
 		if err != nil {
 			return nil, err
 		}
-		q.admit(stored)
+		q.admit(stored, false)
 	}
+	revived = wire.Each(revival.Jobs, keyOf)
 	return retried, nil
 }
 
@@ -68,7 +71,7 @@ func (q *Queue) revise(ctx context.Context, b *pb.Batch) error {
 		return err
 	}
 	how := b.GetRevision()
-	b.Revision, b.Name, b.Tasks, b.Items, b.Merges = nil, old.GetName(), old.GetTasks(), old.GetItems(), old.GetMerges()
+	b.Secret, b.Revision, b.Name, b.Tasks, b.Items, b.Merges = nil, nil, old.GetName(), old.GetTasks(), old.GetItems(), old.GetMerges()
 	b.After, b.AfterAny, b.Finally, b.Ancestors = old.GetAfter(), old.GetAfterAny(), old.GetFinally(), old.GetAncestors()
 	revision := store.Revision{Batch: b}
 	if released != nil {

@@ -23,9 +23,12 @@ import (
 func (q *Queue) authorised(ctx context.Context, ref *pb.JobRef) (store.Job, error) {
 	j, err := q.lookUp(model.JobID(ref.GetId()))
 	if errors.Is(err, store.ErrNotFound) {
+		if s := q.WentTo(model.JobID(ref.GetId())); s != nil {
+			return j, q.errMoved(s)
+		}
 		return j, status.Errorf(codes.NotFound, "%s has no job %q; `lull jobs` lists yours%s", q.pool.Self().Name, ref.GetId(), q.Store.DamageNote())
 	}
-	if err == nil && !authz.MayUseJob(q.pool.Self().ID, rpc.Caller(ctx), ref, &j) {
+	if err == nil && !authz.MayUseJob(q.pool.Self(), rpc.Caller(ctx), ref, &j) {
 		return j, wire.NotYours(j.ID, j.Name, j.Service)
 	}
 	return j, err
@@ -47,6 +50,7 @@ func (q *Queue) status(j store.Job) *pb.JobStatus {
 		CutLogs: uint32(j.CutLogs), Unvouched: uint32(j.Unvouched), Run: j.Run, Resumed: j.Resumed, DoneBefore: uint32(j.DoneBefore),
 	}
 	st.HeldWrites, _ = q.Store.HeldWrites(j.Key) // the store has just given j
+	q.standbys.Describe(j.Key, st)
 	if j.State.Final() {
 		return st
 	}

@@ -38,7 +38,9 @@ func (q *Queue) openView(j *job, ws *model.Workspace) *fixed.View {
 	if !ws.OnDemand {
 		return nil
 	}
-	return fixed.Open(filepath.Join(q.views.Dir, string(j.ID)), origin{q, j}, q.views.Cache, ws.Live)
+	view := fixed.Open(q.journalOf(j.ID), origin{q, j}, q.views.Cache, ws.Live)
+	view.Recorded = func(r *filespb.FixedRecord) { q.standbys.Seen(j.Key, r) }
+	return view
 }
 
 // removeOldViews deletes the journals of jobs that ended just before a crash.

@@ -28,7 +28,7 @@ func (t *Tracker) Explain(home model.NodeID, err error) error {
 	name := t.Nodes.Name(home)
 	t.mu.Lock()
 	for _, j := range t.jobs {
-		if j.Home == home && name == string(home) {
+		if j.Home() == home && name == string(home) {
 			name = j.sub.GetStatus().GetHome() // the view doesn't have it
 		}
 	}

@@ -43,8 +43,14 @@ func (j *Job) inReach(ws model.Workspace, changes *pb.Content) (model.Manifest, 
 		return m, err
 	}
 	// The home has checked the host's reach, so this checks the home's.
-	if m.Reach > model.ProjectReach && m.Reach > j.tracker.ReachOf(j.Actor.UID, j.Home) {
-		return m, fmt.Errorf("its tasks wrote outside the project, but its home is not trusted; run `lull trust %s`, or `lull fetch %s --to DIR`", j.tracker.Nodes.Name(j.Home), j.ID)
+	if m.Reach > model.ProjectReach {
+		home, untrusted := j.Untrusted()
+		if m.Reach > j.tracker.ReachOf(j.Actor.UID, j.Home()) {
+			home.Name, untrusted = j.tracker.Nodes.Name(j.Home()), true
+		}
+		if untrusted {
+			return m, fmt.Errorf("its tasks wrote outside the project, but its home is not trusted; run `lull trust %s`, or `lull fetch %s --to DIR`", home.Name, j.ID)
+		}
 	}
 	m, _, err = deliver.SplitHeld(ws, m)
 	return m, err

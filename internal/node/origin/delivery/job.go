@@ -17,11 +17,11 @@ import (
 // Job is the delivery of one job. Each pass brings all its results so far.
 type Job struct {
 	ID    model.JobID
-	Home  model.NodeID
 	User  string
 	Actor userfs.Actor
 
 	tracker *Tracker
+	home    atomic.Pointer[model.NodeID]
 
 	// Under the Tracker's mu.
 	sub        *record // never changed, only replaced
@@ -31,7 +31,10 @@ type Job struct {
 	passed     chan struct{} // closed after any pass
 	busy       bool
 	removed    bool
-	dependents []string // the jobs that wait for it
+	dependents []string    // the jobs that wait for it
+	move       *pb.Lineage // to a new home, until that is stored
+	former     []*pb.FormerHome
+	interrupt  context.CancelFunc // ends the wait for a page
 
 	placed placement
 
@@ -119,7 +122,7 @@ func (j *Job) work() {
 				t.Log.Warn("could not record a delivery, so it may be repeated", "job", j.ID, "error", err)
 			}
 		}
-		if after.progress.Delivered() && !before.progress.Delivered() && j.Home != t.Pool.Self().ID {
+		if after.progress.Delivered() && !before.progress.Delivered() && j.Home() != t.Pool.Self().ID {
 			t.Contents.Sweep()
 		}
 		time.Sleep(coredelivery.Pause(before.progress, after.progress))
@@ -138,7 +141,7 @@ func (j *Job) endPass(sub *record, err error) {
 	case next.Forget:
 		go j.Forget()
 	case next.Watch:
-		t.watch(j.Home)
+		t.watch(j.Home())
 	case next.Retry > 0:
 		if next.Warn && t.ctx.Err() == nil {
 			t.Log.Warn("can't deliver a job's outputs yet", "job", j.ID, "error", err)

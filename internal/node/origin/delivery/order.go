@@ -65,7 +65,7 @@ func oldestFirst(jobs map[string]*Job) []*Job {
 }
 
 func (j *Job) eachResult(ctx context.Context, after uint64, visit func(storedResult) error) error {
-	f := fetching{tracker: j.tracker, ref: &pb.JobRef{Id: string(j.ID), User: j.User}, home: j.Home, ctx: ctx, through: after}
+	f := fetching{tracker: j.tracker, ref: &pb.JobRef{Id: string(j.ID), User: j.User}, home: j.Home(), ctx: ctx, through: after}
 	if err := f.eachResult(visit); !errors.Is(err, errEnough) {
 		return err
 	}
@@ -108,7 +108,7 @@ func (j *Job) inTurn(results []result) ([]result, error) {
 				ahead.add(r.GetSerial(), r.earlier)
 				return nil
 			})
-			if errors.Is(j.tracker.Explain(j.Home, err), ErrAway) { // any other trouble is the rival's own
+			if errors.Is(j.tracker.Explain(j.Home(), err), ErrAway) { // any other trouble is the rival's own
 				return nil, err
 			}
 		}

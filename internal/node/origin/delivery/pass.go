@@ -22,20 +22,19 @@ import (
 
 // pass delivers a job's results until there are no more, and records in sub how far it came.
 func (j *Job) pass(sub *record) error {
-	home := pb.NewHomeClient(j.tracker.Pool.Conn(j.Home, rpc.Bulk))
 	for {
-		after, through := sub.progress.NextPage()
-		request := &pb.ResultsRequest{Job: &pb.JobRef{Id: sub.GetId(), User: j.User}, After: after, Through: through}
-		page, err := home.Results(j.tracker.ctx, request)
-		if status.Code(err) == codes.NotFound {
-			return ErrGone
-		} else if err != nil {
-			return j.tracker.Explain(j.Home, err)
+		page, err := j.nextPage(sub)
+		if err != nil {
+			return err
 		}
-		sub.Status = wire.CleanStatus(page.GetStatus())
+		if sub.Status = wire.CleanStatus(page.GetStatus()); len(sub.GetKey()) == 0 { // 0.2 stored none
+			sub.Key = page.GetKey()
+		}
 		if sub.progress.Heard(sub.Status.GetRound(), model.State(sub.Status.GetState()).Final()) {
-			sub.Notes, sub.MoreNotes, sub.Kept, sub.MoreKept, sub.Shared = nil, 0, nil, 0, nil
+			sub.Notes, sub.MoreNotes, sub.Kept, sub.MoreKept, sub.Shared, sub.Had = nil, 0, nil, 0, nil, nil
 		}
+		sub.noteUnsure(page)
+		sub.emptyRepeats(page)
 		if len(page.GetResults()) == 0 {
 			return j.caughtUp(sub)
 		}
@@ -43,7 +42,37 @@ func (j *Job) pass(sub *record) error {
 			return err
 		}
 		if err := j.deliverPage(sub, page); err != nil {
-			return j.tracker.Explain(j.Home, err)
+			return j.tracker.Explain(j.Home(), err)
+		}
+	}
+}
+
+// nextPage reads on from the cursor, on whichever node is the job's home by then.
+func (j *Job) nextPage(sub *record) (*pb.ResultPage, error) {
+	t := j.tracker
+	for {
+		ctx, err := j.follow(sub)
+		if err != nil {
+			return nil, err
+		}
+		home := model.NodeID(sub.GetHome())
+		request := &pb.ResultsRequest{Job: &pb.JobRef{Id: sub.GetId(), User: j.User}, Follow: true, NeedsKey: len(sub.GetKey()) == 0}
+		request.After, request.Through = sub.progress.NextPage()
+		page, err := pb.NewHomeClient(t.Pool.Conn(home, rpc.Bulk)).Results(ctx, request)
+		if page.GetMoved() != nil {
+			teller := t.Pool.Self()
+			if member, _ := t.Pool.Member(home); home != teller.ID {
+				teller = member.Peer
+			}
+			t.Moved(page.GetMoved(), teller)
+			err = status.Error(codes.Unavailable, "") // unless that was believed
+		}
+		switch {
+		case ctx.Err() != nil && t.ctx.Err() == nil:
+		case status.Code(err) == codes.NotFound:
+			return nil, ErrGone
+		default:
+			return page, t.Explain(home, err)
 		}
 	}
 }
@@ -57,7 +86,7 @@ func (j *Job) caughtUp(sub *record) error {
 		return errors.New(sub.GetLost())
 	}
 	if sub.GetContested() && !sub.progress.Delivered() {
-		if err := j.tracker.Explain(j.Home, j.summarize(sub)); errors.Is(err, ErrAway) || j.tracker.ctx.Err() != nil {
+		if err := j.tracker.Explain(j.Home(), j.summarize(sub)); errors.Is(err, ErrAway) || j.tracker.ctx.Err() != nil {
 			return cmp.Or(err, j.tracker.ctx.Err())
 		} else if err != nil {
 			note(sub, "several tasks may have written one file, but they can't be counted: "+Message(err))
@@ -98,7 +127,7 @@ func (j *Job) awaitAncestors(sub *record) error {
 }
 
 func (j *Job) fetch(blobs []model.Blob) error {
-	return j.tracker.Contents.Fetch(j.tracker.ctx, j.tracker.Pool.Conn(j.Home, rpc.Bulk), wire.OutputScope(&pb.JobRef{Id: string(j.ID), User: j.User}), blobs, nil)
+	return j.tracker.Contents.Fetch(j.tracker.ctx, j.tracker.Pool.Conn(j.Home(), rpc.Bulk), wire.OutputScope(&pb.JobRef{Id: string(j.ID), User: j.User}), blobs, nil)
 }
 
 // result is one task's, less its held writes.

@@ -18,7 +18,7 @@ func (t *Tracker) Receipts(ctx context.Context, home model.NodeID) map[string]ui
 	wanted := map[*Job]uint64{}
 	t.mu.Lock()
 	for _, j := range t.jobs {
-		if j.Home != home || j.sub.progress.Skipped {
+		if j.Home() != home || j.sub.progress.Skipped {
 			continue
 		}
 		wanted[j] = j.sub.progress.Cursor

@@ -14,7 +14,7 @@ import (
 func (t *Tracker) Retake(home model.NodeID, id model.JobID, path string) cas.Source {
 	t.mu.Lock()
 	j := t.jobs[id]
-	if j == nil || j.Home != home {
+	if j == nil || j.Home() != home {
 		t.mu.Unlock()
 		return nil
 	}

@@ -23,7 +23,7 @@ type Edits struct {
 
 // EditsSince compares a job's inputs with the user's files as they are now. The job's delivery must be complete.
 func (j *Job) EditsSince(ctx context.Context, now model.Manifest) (Edits, error) {
-	f := &fetching{tracker: j.tracker, ref: &pb.JobRef{Id: string(j.ID), User: j.User}, home: j.Home, ctx: ctx, actor: j.Actor}
+	f := &fetching{tracker: j.tracker, ref: &pb.JobRef{Id: string(j.ID), User: j.User}, home: j.Home(), ctx: ctx, actor: j.Actor}
 	var pinned pins
 	defer pinned.release()
 	page, err := f.homeClient().Results(ctx, &pb.ResultsRequest{Job: f.ref, After: math.MaxInt64, Describe: true})
@@ -40,7 +40,7 @@ func (j *Job) EditsSince(ctx context.Context, now model.Manifest) (Edits, error)
 // TakeBackFailures takes what failed tasks have added out of the files that the user has taken over, and reports whether any changed.
 // A retry's delivery does that for other files, but these are about to become its inputs.
 func (j *Job) TakeBackFailures(ctx context.Context, takenOver []string) (changed bool, err error) {
-	f := &fetching{tracker: j.tracker, ref: &pb.JobRef{Id: string(j.ID), User: j.User}, home: j.Home, ctx: ctx, actor: j.Actor}
+	f := &fetching{tracker: j.tracker, ref: &pb.JobRef{Id: string(j.ID), User: j.User}, home: j.Home(), ctx: ctx, actor: j.Actor}
 	var pinned pins
 	defer pinned.release()
 	failures := map[int64][]deliver.Part{}

@@ -82,9 +82,10 @@ func (t *Tracker) Track(stored *pb.Submission) *Job {
 // track needs mu.
 func (t *Tracker) track(sub *record) *Job {
 	j := &Job{
-		ID: model.JobID(sub.GetId()), Home: model.NodeID(sub.GetHome()), User: sub.GetUser(), Actor: sub.actor(),
+		ID: model.JobID(sub.GetId()), former: sub.GetFormer(), interrupt: func() {}, User: sub.GetUser(), Actor: sub.actor(),
 		tracker: t, sub: sub, passed: make(chan struct{}), saver: coredelivery.Saver{SavedAt: sensor.Now()},
 	}
+	j.home.Store(new(model.NodeID(sub.GetHome())))
 	j.saved.Store(sub.progress.Cursor)
 	j.placed.set(sub.progress)
 	for _, id := range sub.GetStatus().GetAfter() {
@@ -94,7 +95,7 @@ func (t *Tracker) track(sub *record) *Job {
 	}
 	t.jobs[j.ID] = j
 	if !sub.progress.Delivered() {
-		t.watch(j.Home)
+		t.watch(j.Home())
 	}
 	return j
 }

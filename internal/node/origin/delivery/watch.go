@@ -39,7 +39,7 @@ func (t *Tracker) listen(home model.NodeID) {
 		}
 		t.mu.Lock()
 		for _, id := range news.GetJobs() {
-			if j := t.jobs[model.JobID(id)]; j != nil && j.Home == home {
+			if j := t.jobs[model.JobID(id)]; j != nil && j.Home() == home {
 				j.kick()
 			}
 		}
@@ -53,7 +53,7 @@ func (t *Tracker) kickAll(home model.NodeID, listening bool) (some bool) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	for _, j := range t.jobs {
-		if j.Home == home && !j.sub.progress.Delivered() {
+		if j.Home() == home && !j.sub.progress.Delivered() {
 			some = true
 			if listening {
 				j.kick()

@@ -3,6 +3,7 @@ package contents
 import (
 	"errors"
 	"fmt"
+	"slices"
 
 	corehome "github.com/lullpool/lull/internal/core/home"
 	"github.com/lullpool/lull/internal/core/model"
@@ -10,6 +11,8 @@ import (
 	"github.com/lullpool/lull/internal/files/deliver"
 	"github.com/lullpool/lull/internal/node/home"
 	"github.com/lullpool/lull/internal/node/store"
+	"github.com/lullpool/lull/internal/wire"
+	"github.com/lullpool/lull/internal/wire/pb"
 )
 
 // Job is the contents of a job that hasn't ended.
@@ -49,24 +52,30 @@ func (j *Job) Ended() {
 }
 
 // Collect fetches a result's files from its host. Unless those are at fault, a failure
-// costs only time: the host keeps them, and offers them again. stall is why it must.
-func (j *Job) Collect(e corehome.Collect) (done corehome.Collected, stall error) {
+// costs only time: the host keeps them, and offers them again. stall is why it must. recorded is told of them.
+func (j *Job) Collect(e corehome.Collect, recorded func(*pb.StoredNeed)) (done corehome.Collected, stall error) {
 	s := j.store
 	blobs, release, err := s.nodes.Home.Fetch(s.ctx, s.Cache, e, nil)
 	if errors.Is(err, cas.ErrNoSpace) && s.shedLogs(&e.Outcome) {
 		s.Unpin(release)
 		blobs, release, err = s.nodes.Home.Fetch(s.ctx, s.Cache, e, nil)
 	}
+	listed := wire.Each(slices.DeleteFunc(slices.Clone(blobs), model.Blob.Inline), wire.FromBlob)
+	var needs []*pb.StoredNeed
 	if err == nil && e.Outcome.Saved {
 		err = s.db.NeedFor(j.key, e.Outcome.Task, e.Outcome.Checkpoint(), blobs)
+		needs = append(needs, &pb.StoredNeed{Contents: listed, Task: uint32(e.Outcome.Task), Checkpoint: wire.FromCheckpoint(e.Outcome.Checkpoint())})
 	}
 	if err == nil && (!e.Outcome.Saved || e.Outcome.Ending == model.TimedOut) {
-		err = s.db.Need(j.key, blobs)
+		err, needs = s.db.Need(j.key, blobs), append(needs, &pb.StoredNeed{Contents: listed})
 		s.mu.Lock()
 		j.collected[e.Outcome.Task] = append(j.collected[e.Outcome.Task], blobs...)
 		s.mu.Unlock()
 	}
 	s.Unpin(release)
+	for i := 0; i < len(needs) && err == nil; i++ {
+		recorded(needs[i])
+	}
 	done = corehome.Collected{Claim: e.Claim, Outcome: e.Outcome, Interim: e.Interim}
 	if errors.Is(err, deliver.ErrRefused) || errors.Is(err, cas.ErrDamaged) && !e.Interim {
 		done.Outcome = home.Faulted(e.Outcome, err)
