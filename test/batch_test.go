@@ -14,6 +14,8 @@ import (
 
 type jobStatus struct {
 	ID, Name, State, Reason, Home, Trouble string
+	Copies                                 int
+	Uncopied                               string
 	Counts                                 counts
 	Delivered                              bool
 }

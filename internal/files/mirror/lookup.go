@@ -70,7 +70,7 @@ func (m *Mirror) lookup(r request, dir *node, name string) (*node, error) {
 			err = m.queryDir(r, p, q)
 		}
 		if errors.Is(err, errAway) {
-			m.guessAbsent(dir, p, name)
+			m.guess(dir, p, name)
 		} else if err != nil {
 			return nil, m.fail(r, p, err)
 		}
@@ -118,7 +118,7 @@ func (m *Mirror) outdated(d *directory, p string) bool {
 	return m.job.Workspace.Live && time.Since(d.checked) > max(listingLife, 100*m.trip) && !model.InPackages(p)
 }
 
-// mayGuess reports whether a path can be taken for absent while the origin is away. That is
+// mayGuess reports whether a path can be taken for absent, or for a directory, while the origin is away. That is
 // so if it was when the job was submitted, or if it is only where tools keep their own files. It needs mu.
 func (m *Mirror) mayGuess(dir *node, dirPath, p string) bool {
 	ws := &m.job.Workspace
@@ -129,10 +129,15 @@ func (m *Mirror) mayGuess(dir *node, dirPath, p string) bool {
 	if ws.HiddenRoot(p) != "" || view.IsToolCache(path.Base(p)) || view.SecretName(ws, p, false) || path.Base(p) == ".env" || p == "/run" {
 		return true
 	}
-	return !ws.Exact && dir.dir.get(path.Base(p)) == nil && (outlined && !ws.Outline.Has(p) || !outlined && (dirPath == "/tmp" || dirPath == "/var/tmp"))
+	return isOutlinedDir(ws, p) || !ws.Exact && dir.dir.get(path.Base(p)) == nil && (outlined && !ws.Outline.Has(p) || !outlined && (dirPath == "/tmp" || dirPath == "/var/tmp"))
 }
 
-func (m *Mirror) guessAbsent(dir *node, p, name string) {
+// isOutlinedDir is true of $HOME, and of the directories on the way to those of search paths, such as ~/bin.
+func isOutlinedDir(ws *model.Workspace, p string) bool {
+	return !ws.Exact && ws.HiddenRoot(p) == "" && ws.Outline.Has(userfs.Child(p, ""))
+}
+
+func (m *Mirror) guess(dir *node, p, name string) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if n := dir.dir.get(name); n != nil && n.flags&seen != 0 {
@@ -143,8 +148,11 @@ func (m *Mirror) guessAbsent(dir *node, p, name string) {
 		m.withhold(p)
 	}
 	dir.dir.remove(name)
-	m.miss(dir.dir, name, filespb.Access_ABSENT)
-	m.spent = true
+	if m.spent = true; isOutlinedDir(&m.job.Workspace, p) {
+		dir.dir.set(m.newNode(dir, name, model.Dir)).flags = fixed | implied
+	} else {
+		m.miss(dir.dir, name, filespb.Access_ABSENT)
+	}
 }
 
 // list returns a directory's entries. The error is an Errno.

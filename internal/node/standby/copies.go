@@ -136,16 +136,19 @@ func (s *Service) Seen(key store.Key, r *filespb.FixedRecord) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if j := s.jobs[key]; j != nil {
-		for _, c := range j.copies { // it goes with the next change
-			c.unsent.Log = appendSeen(c.unsent.Log, r, c.trusted && !c.term.Closing())
+		for _, c := range j.copies {
+			c.unsent.Log = appendSeen(c.unsent.Log, r, c.trusted)
+			s.push(c)
 		}
 	}
 }
 
 // appendSeen leaves out what only a trusted node may learn of the user's files.
 func appendSeen(log []byte, r *filespb.FixedRecord, trusted bool) []byte {
-	if !trusted && r.GetHost() == "" && model.Reach(r.GetReach()) > model.ProjectReach {
+	if beyond := !trusted && model.Reach(r.GetReach()) > model.ProjectReach; beyond && r.GetHost() == "" {
 		return log
+	} else if beyond { // no host has more reach than its home
+		r = &filespb.FixedRecord{Host: r.GetHost(), Reach: uint32(model.ProjectReach)}
 	}
 	encoded, _ := proto.Marshal(r) // it has been sent before
 	return appendEntry(log, &pb.CopyEntry{Body: &pb.CopyEntry_Seen{Seen: encoded}})
