@@ -24,7 +24,7 @@ type benchmark struct {
 var benchmarks = []benchmark{
 	{"latency", latency}, {"transfer", transfer}, {"stream", stream}, {"idle", idle}, {"peers", beside},
 	{"imports", imports}, {"far", far}, {"ranges", ranges}, {"crowded", crowded}, {"through", through}, {"spread", spread}, {"paths", paths},
-	{"tasks", tasks}, {"outputs", outputs}, {"busy", busy}, {"scale", scale}, {"million", million}, {"queued", queued},
+	{"tasks", tasks}, {"outputs", outputs}, {"busy", busy}, {"scale", scale}, {"million", million}, {"queued", queued}, {"standbys", standbys},
 	{"owner", owner}, {"disk", disk}, {"reclaim", reclaim}, {"share", share}, {"split", split}, {"near", near}, {"graph", graph},
 	{"gang", gang}, {"mpi", mpi}, {"messages", messages}, {"outgoing", outgoing}, {"elastic", elastic}, {"power", power}, {"lockstep", lockstep},
 	{"services", services}, {"lookups", lookups}, {"clusters", clusters}, {"simulated", simulated},

@@ -76,7 +76,7 @@ func TestSoak(t *testing.T) {
 
 // soakEssentials lists what even the shortest soak must count.
 func soakEssentials() []string {
-	all := []string{"faults on a home", "faults on a manager", "faults that began during another", "moves from a checkpoint", "service calls answered", "files read on demand"}
+	all := []string{"faults on a home", "faults on a manager", "faults that began during another", "moves from a checkpoint", "jobs that moved to another home", "service calls answered", "files read on demand"}
 	for _, card := range soakDeck {
 		all = append(all, "faults: "+string(card.kind))
 	}

@@ -70,7 +70,7 @@ func newSoakSample() *soakSample {
 	first, second := s.attempt("s1", soakServiceName, 0, "h2", 10, 20), s.attempt("s2", soakServiceName, 0, "h3", 40, 50)
 	first.resumed, first.writing, first.wrote = soakState{"none", 0}, 5, 5
 	second.resumed, second.writing, second.wrote = soakState{"s1", 5}, 8, 8
-	s.service = soakService{home: "home", answers: []soakState{{"s1", 5}, {"s2", 8}}, removed: true, final: soakState{"s2", 8}}
+	s.service = soakService{homes: []string{"home"}, answers: []soakState{{"s1", 5}, {"s2", 8}}, removed: true, final: soakState{"s2", 8}}
 	s.readings = []*soakReading{{name: "r", way: soakAsBatch, change: "rm $f", versions: []string{"1", "2"}, ended: true, sums: []string{"1", "1"}}}
 	return s
 }

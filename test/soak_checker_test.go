@@ -65,7 +65,7 @@ func judgeSoak(h *soakHistory) *soakVerdict {
 	for _, a := range h.attempts {
 		v.byTask[soakTask{a.job, a.task}] = append(v.byTask[soakTask{a.job, a.task}], a)
 	}
-	jobs := map[string]*soakJob{soakServiceName: {name: soakServiceName, home: h.service.home}}
+	jobs := map[string]*soakJob{soakServiceName: {name: soakServiceName, home: h.service.homes[0], later: h.service.homes[1:]}}
 	for _, j := range h.jobs {
 		jobs[j.name] = j
 		v.judgeJob(j)
@@ -95,7 +95,7 @@ func (v *soakVerdict) judgeGuest(a *soakAttempt, j *soakJob, f *soakFault) {
 		v.check(promiseOwner, i < 0 || saving, "%s ran at %s, in the pause from %s to %s", a, a.signs[max(i, 0)], f.paused.from, f.paused.to)
 	}
 	// What the node was sent before may start until its lease ends.
-	if known, ok := f.known[j.home]; ok {
+	if known, ok := f.known[j.home]; ok && len(j.later) == 0 {
 		v.check(promiseRevoked, j.from < known && a.life().from < known+soakLease+soakLeeway, "%s started, though %s knew at %s", a, j.home, known)
 	}
 }
@@ -167,7 +167,7 @@ func (v *soakVerdict) judgeBatch(j *soakJob) {
 	failed := 0
 	for index, task := range j.listed {
 		finals := slices.DeleteFunc(slices.Clone(j.finals), func(f taskStatus) bool { return f.Index != index })
-		v.check(promiseFinal, task.Index == index && len(finals) == 1, "%s task %d was listed as %+v", j, index, finals)
+		v.check(promiseFinal, task.Index == index && (len(finals) == 1 || v.forked(j)), "%s task %d was listed as %+v", j, index, finals)
 		if task.State != "succeeded" {
 			failed++
 		}
@@ -181,10 +181,17 @@ func (v *soakVerdict) judgeBatch(j *soakJob) {
 	v.judgeOutputs(j, j.listed)
 }
 
+// forked reports whether a job may have gone on at a home that was cut off, and at its next one too. Its outputs must still
+// come once, but its logs and its list of tasks may tell of other attempts.
+func (v *soakVerdict) forked(j *soakJob) bool {
+	alone := j.kind != workOnce && j.kind != workFenced && !j.kind.gang()
+	return alone && len(j.later) > 0 && v.troubled(j.soakSpan, append([]string{j.home}, j.later[:len(j.later)-1]...), faultCut, faultSplit)
+}
+
 // excused reports whether the manual lets a task fail so, though it has no fault of its own.
 func (v *soakVerdict) excused(j *soakJob, task taskStatus) bool {
 	if j.kind == workOnce {
-		return (task.Ending == "lost" || task.Ending == "evicted") && v.troubled(j.soakSpan, []string{j.home, task.Node}) ||
+		return (task.Ending == "lost" || task.Ending == "evicted") && v.troubled(j.soakSpan, append([]string{j.home, task.Node}, j.later...)) ||
 			task.Ending == "faulted" && v.troubled(j.soakSpan, []string{task.Node}, faultFill)
 	}
 	worn := func(task taskStatus) bool {
@@ -209,7 +216,7 @@ func (v *soakVerdict) judgeOutputs(j *soakJob, tasks []taskStatus) {
 		words := append(strings.Fields(files[out].text), "", "", "", "")
 		attempts := v.byTask[soakTask{j.name, index}]
 		i := slices.IndexFunc(attempts, func(a *soakAttempt) bool {
-			return a.id == words[2] && a.done && (task.Node == "" || a.node == task.Node)
+			return a.id == words[2] && a.done && (task.Node == "" || a.node == task.Node || v.forked(j))
 		})
 		if !v.check(promiseResult, i >= 0, "%s: %s has %q, and the task is %+v; the witness saw %s", j, out, files[out].text, task, attempts) {
 			return
@@ -250,10 +257,12 @@ func (v *soakVerdict) judgeOutputs(j *soakJob, tasks []taskStatus) {
 			j, same+1, what, strings.Join(got[same:], ""), strings.Join(lines[same:], ""))
 	}
 	ofFailed := func(line string) bool { task, _, _ := strings.Cut(line, " "); return failed[task] }
-	compare("stdout", j.stdout, stdout, !j.kind.attached(), ofFailed)
-	compare("stderr", j.stderr, results, !j.kind.attached(), func(line string) bool {
-		return ofFailed(line) || j.kind.attached() && strings.HasPrefix(line, "lull: ") // a run says why it waits
-	})
+	if !v.forked(j) {
+		compare("stdout", j.stdout, stdout, !j.kind.attached(), ofFailed)
+		compare("stderr", j.stderr, results, !j.kind.attached(), func(line string) bool {
+			return ofFailed(line) || j.kind.attached() && strings.HasPrefix(line, "lull: ") // a run says why it waits
+		})
+	}
 	if !j.kind.attached() && !j.kind.gang() && !j.kind.checkpoints() {
 		compare("the --append file", files["all"].text, results, false, func(string) bool { return false })
 		delete(files, "all")
@@ -288,7 +297,7 @@ func (v *soakVerdict) judgeService() {
 func (v *soakVerdict) judgeHandover(a *soakAttempt, found soakState, at time.Duration) {
 	had := found == a.resumed || found.writer == a.id && a.resumed.count < found.count && found.count <= a.writing
 	during := soakSpan{a.life().from, at}
-	mayLose := v.troubled(during, []string{a.node}, faultKill, faultStop, faultRevoke) ||
-		v.troubled(during, []string{a.node, v.service.home}, faultCut, faultSplit, faultReaddress)
+	mayLose := v.troubled(during, []string{a.node}, faultKill, faultDestroy, faultStop, faultRevoke) ||
+		v.troubled(during, append([]string{a.node}, v.service.homes...), faultCut, faultSplit, faultReaddress)
 	v.check(promiseState, had && (found.count >= a.wrote || mayLose), "%s went from %v to %d, and at %.1fs the state was %v", a, a.resumed, a.wrote, at.Seconds(), found)
 }

@@ -38,7 +38,7 @@ var soakDeck = []soakCard{
 	{faultCut, roleHost}, {faultCut, roleHome}, {faultCut, roleServer}, {faultSplit, roleManager},
 	{faultDelay, roleHost}, {faultDelay, roleHome}, {faultDelay, roleManager},
 	{faultReaddress, roleHost}, {faultReaddress, roleHome},
-	{faultRevoke, roleHost},
+	{faultRevoke, roleHost}, {faultDestroy, roleHome},
 	{faultPause, roleHost}, {faultPause, roleHost}, {faultPause, roleServer}, {faultEvict, roleHost},
 	{faultFill, roleHost}, {faultFill, roleHost}, {faultFill, roleHome},
 }
@@ -61,7 +61,7 @@ func (k faultKind) parts() soakParts {
 		return partNetwork
 	case faultFill:
 		return partDisk
-	case faultRevoke:
+	case faultRevoke, faultDestroy:
 		return partAll
 	case faultKill, faultRestart, faultPause: // starting a node and pausing it need room to write
 		return partDaemon | partDisk
@@ -91,6 +91,10 @@ func (w *soakWorld) play(card soakCard, random *rand.Rand) {
 	lasts := []time.Duration{1, 4, 10, 16, 20, 25}[random.IntN(6)]*time.Second + time.Duration(random.Int64N(int64(time.Second)))
 	if card.kind == faultRevoke {
 		lasts = max(lasts, 20*time.Second) // time enough to be given work, if it could be
+	}
+	if card.kind == faultDestroy {
+		w.destroyServer()
+		return
 	}
 	parts := card.kind.parts()
 	m := w.pickVictim(card, random)
@@ -129,12 +133,15 @@ func (w *soakWorld) pickVictim(card soakCard, random *rand.Rand) *soakMachine {
 		for _, i := range random.Perm(len(members)) {
 			m := members[i]
 			switch {
-			case ends && m.veteran, card.kind == faultRevoke && m.home, card.kind == faultFill && !m.smallDisk:
+			case ends && m.veteran, card.kind == faultRevoke && (m.home || m == w.server.Load()), card.kind == faultFill && !m.smallDisk:
 			case card.role == roleHome && !m.home:
 			case card.role == roleHost && waited < 5*time.Second && !w.witness.hosts(m.name, ""):
 			case card.role == roleServer && waited < 5*time.Second && !w.witness.hosts(m.name, soakServiceName):
 			case card.role == roleManager && !w.manages(m):
-			case w.take(m, card.kind.parts()):
+			case !w.take(m, card.kind.parts()):
+			case card.kind == faultRevoke && m.metrics()["lull_home_services"]+float64(len(m.storedJobs())) > 0: // its standbys may have faults
+				w.release(m, partAll)
+			default:
 				return m
 			}
 		}
@@ -256,4 +263,81 @@ func (w *soakWorld) revoke(f *soakFault, m *soakMachine) (mend func()) {
 		w.addresses = append(slices.Clip(w.addresses), m.address)
 		w.lan.cut(m.node)
 	}
+}
+
+// storedJob is one as its home lists it.
+type storedJob struct {
+	Standbys []string
+	Run      bool
+}
+
+func (m *soakMachine) storedJobs() []storedJob {
+	return slices.DeleteFunc(decode[[]storedJob](m.lull("jobs", "--json")), func(j storedJob) bool { return j.Run })
+}
+
+// destroyServer kills a home for good, at a moment when the manual says that its jobs survive that: each has two standbys, and those are well.
+func (w *soakWorld) destroyServer() {
+	m := w.server.Load()
+	if m == nil { // the last is still being replaced
+		return
+	}
+	var taken []*soakMachine
+	release := func() {
+		for _, other := range taken {
+			w.release(other, partAll)
+		}
+		taken = nil
+	}
+	defer release()
+	standbys := func() (names []string) {
+		jobs := m.storedJobs()
+		if r := m.lull("resolve", "--json", soakServiceName); r.code == 0 && decode[struct{ Home string }](r).Home == m.name {
+			jobs = append(jobs, decode[storedJob](m.lull("status", "--json", soakServiceName)))
+		}
+		for _, j := range jobs {
+			if names = j.Standbys; len(names) < 2 {
+				return nil
+			}
+		}
+		return names
+	}
+	for began := w.now(); ; time.Sleep(500 * time.Millisecond) {
+		if release(); w.now()-began > 2*patience {
+			w.t.Errorf("%s never had two standbys that were well", m.name)
+			return
+		} else if !w.take(m, partAll) {
+			continue
+		}
+		taken = append(taken, m)
+		names := standbys()
+		for _, other := range w.members() {
+			if slices.Contains(names, other.name) && w.take(other, partAll) {
+				taken = append(taken, other)
+			}
+		}
+		if len(taken) == 3 || len(names) == 0 && len(m.storedJobs()) == 0 && m.metrics()["lull_home_services"] == 0 && w.now()-began > patience {
+			w.server.Store(nil)
+			if time.Sleep(time.Second); slices.Equal(standbys(), names) { // with what was being submitted
+				break
+			}
+			w.server.Store(m)
+		}
+	}
+	f := &soakFault{kind: faultDestroy, nodes: []string{m.name}, home: true, soakSpan: soakSpan{from: w.now()}}
+	w.record(func(h *soakHistory) { h.faults, m.revoked = append(h.faults, f), true })
+	w.note("%s: %s", m.name, f.kind)
+	w.noteCgroups(m)
+	m.kill()
+	must(w.t, os.RemoveAll(filepath.Join(m.state, "jobs")))
+	time.Sleep(15 * time.Second) // the take-over, and the next copies
+	f.to = w.now()
+	release()
+	w.lan.cut(m.node)
+	m.up().lull("down").ok() // only a daemon clears up the last one's cgroups
+	next := &soakMachine{cluster: m.cluster}
+	w.asAdmin(func(admin *soakMachine) {
+		admin.lull("revoke", m.name).ok()
+		w.add(next)
+	})
+	w.server.Store(next)
 }

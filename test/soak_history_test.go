@@ -25,6 +25,7 @@ type faultKind string
 
 const (
 	faultKill      faultKind = "killed"
+	faultDestroy   faultKind = "killed for good, with its disk"
 	faultStop      faultKind = "stopped and continued"
 	faultRestart   faultKind = "shut down"
 	faultCut       faultKind = "cut off"
@@ -68,6 +69,7 @@ func (k workKind) checkpoints() bool { return k == workSaving || k == workPeriod
 type soakJob struct {
 	soakSpan
 	name, origin, home   string
+	later                []string // the homes that it was seen to have after that
 	kind                 workKind
 	tasks, factor, steps int // its tasks are numbered from 0
 
@@ -128,7 +130,7 @@ type soakError struct {
 }
 
 type soakService struct {
-	home     string
+	homes    []string // in turn
 	answers  []soakState
 	failures []string // what `lull connect` said of each call that failed
 	removed  bool
@@ -137,8 +139,8 @@ type soakService struct {
 
 const soakServiceName = "/soak/counter"
 
-// soakAftermath is how long a fault may be felt after it is mended: a lease, and a connection's time-out.
-const soakAftermath = 35 * time.Second
+// soakAftermath is how long a fault may be felt after it is mended: a home gives up on a host 18 s after it last heard from it.
+const soakAftermath = 20 * time.Second
 
 // troubled reports whether one of those nodes had a fault in that time. No kinds means any, as does no nodes.
 func (h *soakHistory) troubled(during soakSpan, nodes []string, kinds ...faultKind) bool {
@@ -167,6 +169,7 @@ func (h *soakHistory) tally() map[string]int {
 	}
 	for _, j := range h.jobs {
 		count("jobs that succeeded: "+string(j.kind), j.succeeded())
+		count("jobs that moved to another home", len(j.later) > 0)
 		count("runs that ended with 125", j.kind.attached() && j.code == 125)
 		for _, task := range j.listed {
 			count("tasks "+task.State, true)

@@ -3,6 +3,7 @@
 package test
 
 import (
+	"encoding/json"
 	"fmt"
 	"math/rand/v2"
 	"net"
@@ -50,14 +51,18 @@ func (w *soakWorld) keepCalling(random *rand.Rand) {
 	owner := w.userAt(home, "service", home.name)
 	owner.write("serve", soakServiceScript)
 	owner.write("data/count", "none 0\n")
-	owner.addService(soakServiceName, "--state", "data", "--save-every", "3s", "--idle", "2s", "./serve")
+	owner.addService(soakServiceName, "--home", w.server.Load().name, "--state", "data", "--save-every", "3s", "--idle", "2s", "./serve")
 	s := &w.history.service
-	s.home = home.name
+	s.homes = []string{w.server.Load().name}
 	for round, well := 0, false; !well && !isClosed(w.overdue); round++ {
 		calm, answered := isClosed(w.calm), len(s.answers)
 		w.userAt(w.homes[random.IntN(len(w.homes))], fmt.Sprint("caller-", round), home.name).call(s, 5+random.IntN(20))
 		well = calm && len(s.answers) > answered
 		owner.awaitDaemon()
+		var named struct{ Home string }
+		if r := owner.await(launch(w.t, owner.lullCommand("resolve", "--json", soakServiceName))); json.Unmarshal([]byte(r.stdout), &named) == nil && named.Home != s.homes[len(s.homes)-1] {
+			s.homes = append(s.homes, named.Home)
+		}
 		switch verb := []string{"move", "stop", ""}[random.IntN(3)]; verb {
 		case "":
 			time.Sleep(3 * time.Second)

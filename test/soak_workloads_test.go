@@ -8,6 +8,7 @@ import (
 	"math/rand/v2"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -88,11 +89,14 @@ func (w *soakWorld) keepBusy(kind workKind, random *rand.Rand) {
 
 // plan sizes a job, and returns its flags and command.
 func (w *soakWorld) plan(j *soakJob, random *rand.Rand) (args []string) {
-	if random.IntN(3) == 0 {
+	// With --cluster it might have no standby, so it doesn't go to the server.
+	if server := w.server.Load(); server != nil && !j.kind.attached() && random.IntN(4) == 0 {
+		j.home, args = server.name, []string{"--home", server.name}
+	} else if random.IntN(3) == 0 {
 		args = append(args, "--cluster", soakClusters[random.IntN(len(soakClusters))])
 	}
 	if !j.kind.attached() {
-		if args = append(args, "--name", j.name, "--retries", "0"); random.IntN(3) == 0 {
+		if args = append(args, "--name", j.name, "--retries", "0"); j.home == j.origin && random.IntN(4) == 0 {
 			j.home = w.homes[random.IntN(len(w.homes))].name
 			args = append(args, "--home", j.home)
 		}
@@ -161,11 +165,17 @@ func (u soakUser) try(args ...string) (r result, ok bool) {
 	return r, r.code == 0
 }
 
+var soakHomeAway = regexp.MustCompile(`home, (n\d+), `)
+
 func (u soakUser) failed(from time.Duration, r result) {
 	text := fmt.Sprintf("%s: exit code %d: %s", r.command[strings.Index(r.command, "/lull ")+1:], r.code, strings.TrimSpace(r.stderr))
 	u.world.note("  on %s, %s", u.name, text)
 	u.world.record(func(h *soakHistory) {
-		h.errors = append(h.errors, soakError{soakSpan{from, u.world.now()}, u.needs, text})
+		needs := u.needs
+		if home := soakHomeAway.FindStringSubmatch(text); home != nil { // it may have moved there
+			needs = append(slices.Clip(needs), home[1])
+		}
+		h.errors = append(h.errors, soakError{soakSpan{from, u.world.now()}, needs, text})
 	})
 }
 
@@ -216,6 +226,9 @@ func (u soakUser) follow(j *soakJob, args []string) {
 		var why soakWhy
 		if !u.insistJSON(&why, "why", id) || !u.listTasks(j, id) {
 			return
+		}
+		if home := why.Job.Home; home != u.needs[len(u.needs)-1] {
+			j.later, u.needs = append(j.later, home), append(slices.Clip(u.needs), home)
 		}
 		if ended = why.Job.State != "queued" && why.Job.State != "running"; !ended && (why.Job.Counts.Queued > 0 || isClosed(u.world.calm)) {
 			j.waits = append(j.waits, why)
@@ -272,7 +285,7 @@ func (u soakUser) outputs() map[string]soakFile {
 
 // removeStrayJobs removes those whose `submit` or `rm` was cut short by a fault.
 func (w *soakWorld) removeStrayJobs() {
-	for _, home := range w.homes {
+	for _, home := range w.members() {
 		for _, stray := range decode[[]jobStatus](home.lull("jobs", "--json")) {
 			w.note("removing %s, which %s lists as %s", stray.Name, home.name, stray.State)
 			if r := home.lull("rm", "--force", stray.ID); r.code != 0 {

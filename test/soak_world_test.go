@@ -40,10 +40,11 @@ type soakWorld struct {
 	t       *testing.T
 	lan     *lan
 	witness *soakWitness
-	mount   string         // which every host lets tasks write
-	homes   []*soakMachine // the first holds the authority
-	calm    chan struct{}  // closed when the last fault is mended
-	overdue chan struct{}  // closed when all work should have ended
+	mount   string                      // which every host lets tasks write
+	homes   []*soakMachine              // the first holds the authority
+	server  atomic.Pointer[soakMachine] // a home with no users, until it is destroyed
+	calm    chan struct{}               // closed when the last fault is mended
+	overdue chan struct{}               // closed when all work should have ended
 
 	wiring sync.Mutex // for the LAN's count
 
@@ -73,6 +74,7 @@ func newSoakWorld(t *testing.T) *soakWorld {
 	for _, home := range w.homes {
 		home.seesAll(soakNodes)
 	}
+	w.server.Store(w.machines[soakHomes])
 	w.note("%d nodes are up", soakNodes)
 	return w
 }

@@ -284,3 +284,24 @@ func TestAGrantOutlastsARestart(t *testing.T) {
 	ada.kill()
 	ada.up().spawn(kept, "true").fails(125, "no grant")
 }
+
+func TestJobsStayInThePoolWhenTheirHomeLeavesIt(t *testing.T) {
+	t.Parallel()
+	ada, hosts := newPool(t, "bob", "cy", "di")
+	bob, cy := hosts[0], hosts[1]
+	left, revoked := ada.submit("--hold", "--home", "bob", "echo", "left"), ada.submit("--hold", "--home", "cy", "echo", "revoked")
+	own := cy.submit("--hold", "true")
+	ada.awaitCopies(left, 3)
+	bob.lull("leave").ok()
+	ada.awaitHome(left, "bob")
+	ada.awaitCopies(revoked, 3)
+	cy.awaitCopies(own, 3)
+	ada.awaitCopies(left, 3)
+	ada.lull("revoke", "cy").ok()
+	ada.awaitHome(revoked, "cy")
+	ada.awaitHome(left, "cy")
+	ada.lull("start", left, revoked).ok()
+	ada.lull("wait", left, revoked).exits(0)
+	equal(t, "their logs", ada.logs(left)+ada.logs(revoked), "left\nrevoked\n")
+	ada.lull("status", own).fails(1, "no job")
+}

@@ -60,3 +60,9 @@ func ReadFacts() Facts {
 
 // AwaitsDisk knows of no such program.
 func AwaitsDisk(func(pid int) bool) bool { return false }
+
+// HasBattery is not supported.
+func HasBattery() bool { return false }
+
+// WatchSleep is not supported.
+func WatchSleep(context.Context, string, func(), func()) error { return notOnMac("sleep") }

@@ -61,10 +61,11 @@ func (s *Seat) Heard(term model.Serial, now model.Time) bool {
 // Woke says that this node has slept or stalled, so the silence is not the home's.
 func (s *Seat) Woke(now model.Time) { s.heard = now }
 
-// Due reports whether the home has been silent for long enough to be replaced.
-func (s *Seat) Due(now model.Time) bool {
-	return !s.ended && s.other != "" && now.Sub(s.heard) >= Silence && !s.Stale(now)
-}
+// Silent reports whether the home has been, for long enough to be replaced.
+func (s *Seat) Silent(now model.Time) bool { return !s.ended && now.Sub(s.heard) >= Silence }
+
+// Due reports whether the standby should vote for that.
+func (s *Seat) Due(now model.Time) bool { return s.Silent(now) && s.other != "" && !s.Stale(now) }
 
 // Stale reports whether it is too late for that.
 func (s *Seat) Stale(now model.Time) bool { return now.Sub(s.since) >= Window }

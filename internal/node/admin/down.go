@@ -37,6 +37,8 @@ func (s *Service) Down(ctx context.Context, r *pb.DownRequest) (*pb.DownReply, e
 func (s *Service) Leave(ctx context.Context, r *pb.LeaveRequest) (*pb.Empty, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	s.Standbys.HandBack()
+	defer s.Standbys.Stay()
 	leave := s.Pool.Leave
 	if r.GetForce() {
 		leave = s.Pool.LeaveAnyway

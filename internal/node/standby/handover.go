@@ -22,11 +22,7 @@ func (s *Service) watchSleep() {
 		began := time.Now()
 		s.HandOver(sleepPatience)
 		s.Host.StopServices(sleepPatience - time.Since(began))
-	}, func() {
-		s.mu.Lock()
-		defer s.mu.Unlock()
-		s.leaving = false
-	})
+	}, s.Stay)
 	if err != nil && s.ctx.Err() == nil {
 		s.Log.Debug("jobs can't be handed over before this machine sleeps", "error", err)
 	}
@@ -34,6 +30,23 @@ func (s *Service) watchSleep() {
 
 // HandOver gives the node's jobs to its standbys, and stops being one. It returns lines for the user.
 func (s *Service) HandOver(patience time.Duration) (notices []string) {
+	return s.handOver(patience, func(*job) bool { return true })
+}
+
+// HandBack is HandOver for only the jobs that were submitted elsewhere, and ends the term. The node is about to leave its pool.
+func (s *Service) HandBack() {
+	s.handOver(StopPatience, func(j *job) bool { return j.origin != s.self().ID })
+	s.Stop()
+}
+
+// Stay is for a node that goes on after all.
+func (s *Service) Stay() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.leaving = false
+}
+
+func (s *Service) handOver(patience time.Duration, which func(*job) bool) (notices []string) {
 	ctx, cancel := context.WithTimeout(s.ctx, patience)
 	defer cancel()
 	copying, cancelCopying := context.WithTimeout(ctx, patience/2)
@@ -65,7 +78,7 @@ func (s *Service) HandOver(patience time.Duration) (notices []string) {
 	s.mu.Unlock()
 	s.resignAll()
 	if giving {
-		notices = s.give(ctx, t)
+		notices = s.give(ctx, t, which)
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -84,7 +97,7 @@ func (s *Service) tracked() (all []*job) {
 	return all
 }
 
-func (s *Service) give(ctx context.Context, t *term) (notices []string) {
+func (s *Service) give(ctx context.Context, t *term, which func(*job) bool) (notices []string) {
 	s.tell()
 	s.queue.Flush(ctx)
 	s.mu.Lock()
@@ -94,7 +107,7 @@ func (s *Service) give(ctx context.Context, t *term) (notices []string) {
 	})
 	answers := map[model.NodeID]bool{}
 	for _, m := range t.members {
-		ids := s.offer(m)
+		ids := s.offer(m, which)
 		if len(ids) == 0 || ctx.Err() != nil {
 			continue
 		}
@@ -141,13 +154,13 @@ func (s *Service) current(j *job) bool {
 }
 
 // offer lists the jobs whose families a member has whole, as they are now. It needs mu.
-func (s *Service) offer(m *member) (ids []model.JobID) {
+func (s *Service) offer(m *member, which func(*job) bool) (ids []model.JobID) {
 	whole := map[*family]bool{}
 	for _, j := range s.jobs {
 		if _, known := whole[j.family]; !known {
 			whole[j.family] = !slices.ContainsFunc(j.family.jobs, func(j *job) bool {
 				c := j.copies[m.id]
-				return c == nil || !c.whole || c.dropped || c.acked < c.queued
+				return !which(j) || c == nil || !c.whole || c.dropped || c.acked < c.queued
 			})
 		}
 		if whole[j.family] {

@@ -207,9 +207,9 @@ func (s *Service) tendSeats(now model.Time, woke bool) (busy bool) {
 		}
 		switch {
 		case len(st.copies) == 0:
-		case st.Stale(now) || s.parted(st.home.ID) || !s.willing() || !s.shelf.fits(int64(s.Settings.StandbyDisk())):
+		case st.Stale(now) || s.out() || !s.willing() || !s.shelf.fits(int64(s.Settings.StandbyDisk())):
 			s.resign(st)
-		case st.Due(now.Add(vetoPatience)) && !st.trying:
+		case st.Silent(now.Add(vetoPatience)) && !st.trying:
 			st.trying = true
 			go s.tryToTakeOver(st)
 		}

@@ -200,8 +200,11 @@ func (s *Service) on(node model.NodeID, lane rpc.Lane) pb.StandbyClient {
 	return pb.NewStandbyClient(s.Nodes.Pool.Conn(node, lane))
 }
 
+// out reports whether this node has left its pool, or was revoked.
+func (s *Service) out() bool { return !s.Nodes.Pool.IsMember() || s.Nodes.Pool.Revoked() }
+
 // parted reports whether this node and another are no longer of one pool.
 func (s *Service) parted(node model.NodeID) bool {
 	_, member := s.Nodes.Pool.Member(node)
-	return !member || s.Nodes.Pool.Revoked()
+	return !member || s.out()
 }

@@ -40,10 +40,10 @@ func (s *Service) cast(st *seat, term model.Serial) bool {
 // Vote implements pb.StandbyServer.
 func (s *Service) Vote(ctx context.Context, b *pb.Ballot) (*pb.Ballot, error) {
 	s.mu.Lock()
-	st := s.seats[model.NodeID(b.GetHome())]
+	st, over := s.seats[model.NodeID(b.GetHome())], s.term == nil || uint64(s.term.N) != b.GetTerm()
 	s.mu.Unlock()
 	if st == nil {
-		return &pb.Ballot{}, nil
+		return &pb.Ballot{Over: over}, nil
 	}
 	st.mu.Lock()
 	defer st.mu.Unlock()
@@ -67,7 +67,10 @@ func (s *Service) tryToTakeOver(st *seat) {
 		reply, err := s.on(node, rpc.Control).Vote(ctx, &pb.Ballot{Home: string(home), Term: uint64(term)})
 		return reply, err
 	}
-	if _, err := ask(home, vetoPatience); err == nil {
+	if reply, err := ask(home, vetoPatience); reply.GetOver() && st.Term() == term {
+		s.resign(st)
+		return
+	} else if err == nil || other == "" {
 		return
 	}
 	// The two come of age at nearly the same moment, and hosts' leases are running out.
@@ -95,7 +98,9 @@ func (s *Service) take(st *seat, ids []model.JobID) {
 	taken, names := map[string]bool{}, s.queue.Services
 	for _, id := range ids {
 		v := st.copies[id].whole
-		if name := v.header.GetService(); slices.ContainsFunc(v.header.GetAfter(), func(a string) bool { return !taken[a] }) || name != "" && names.Describe(name, &model.Caller{}) != nil {
+		if origin := model.NodeID(v.header.GetOrigin()); origin != s.self().ID && s.parted(origin) && origin == st.home.ID { // it has left with its jobs
+			continue
+		} else if name := v.header.GetService(); slices.ContainsFunc(v.header.GetAfter(), func(a string) bool { return !taken[a] }) || name != "" && names.Describe(name, &model.Caller{}) != nil {
 			continue
 		}
 		taken[string(id)] = true

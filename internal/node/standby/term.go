@@ -184,6 +184,16 @@ func (s *Service) tendTerm(now model.Time) {
 		t.rebuilds = s.queue.Store.Rebuilds()
 		s.close(t)
 	}
+	if len(t.exposed) > 0 && s.out() {
+		s.close(t)
+		for _, j := range s.tracked() {
+			if t.exposed[j.id] && j.origin != s.self().ID { // which the standbys will take
+				s.mu.Unlock()
+				s.queue.Abandon(j.id, "its home is no longer in the pool")
+				s.mu.Lock()
+			}
+		}
+	}
 	beat := t.copies > 0 && now >= t.beatAt
 	if beat {
 		t.beatAt = now.Add(core.Beat - tick/2)

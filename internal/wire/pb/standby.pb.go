@@ -183,6 +183,7 @@ type CopyHeader struct {
 	Outline       *Job                   `protobuf:"bytes,4,opt,name=outline,proto3" json:"outline,omitempty"` // for the rules of the standby's owner
 	Succession    *Succession            `protobuf:"bytes,5,opt,name=succession,proto3" json:"succession,omitempty"`
 	Service       string                 `protobuf:"bytes,6,opt,name=service,proto3" json:"service,omitempty"` // its name, if it is one that hasn't ended
+	Origin        string                 `protobuf:"bytes,7,opt,name=origin,proto3" json:"origin,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -255,6 +256,13 @@ func (x *CopyHeader) GetSuccession() *Succession {
 func (x *CopyHeader) GetService() string {
 	if x != nil {
 		return x.Service
+	}
+	return ""
+}
+
+func (x *CopyHeader) GetOrigin() string {
+	if x != nil {
+		return x.Origin
 	}
 	return ""
 }
@@ -1010,6 +1018,7 @@ type Ballot struct {
 	Home          string                 `protobuf:"bytes,1,opt,name=home,proto3" json:"home,omitempty"`
 	Term          uint64                 `protobuf:"varint,2,opt,name=term,proto3" json:"term,omitempty"` // 0 in an answer that doesn't agree
 	Holds         []string               `protobuf:"bytes,3,rep,name=holds,proto3" json:"holds,omitempty"`
+	Over          bool                   `protobuf:"varint,4,opt,name=over,proto3" json:"over,omitempty"` // from the home: that is no longer its term
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1063,6 +1072,13 @@ func (x *Ballot) GetHolds() []string {
 		return x.Holds
 	}
 	return nil
+}
+
+func (x *Ballot) GetOver() bool {
+	if x != nil {
+		return x.Over
+	}
+	return false
 }
 
 type Successions struct {
@@ -1170,7 +1186,7 @@ const file_standby_proto_rawDesc = "" +
 	"\x03log\x18\x04 \x01(\fR\x03log\x12,\n" +
 	"\bcontents\x18\x05 \x03(\v2\x10.lull.v1.ContentR\bcontents\x12\x14\n" +
 	"\x05whole\x18\x06 \x01(\bR\x05whole\x12\x12\n" +
-	"\x04drop\x18\a \x01(\bR\x04drop\"\xc7\x01\n" +
+	"\x04drop\x18\a \x01(\bR\x04drop\"\xdf\x01\n" +
 	"\n" +
 	"CopyHeader\x12\x16\n" +
 	"\x06schema\x18\x01 \x01(\rR\x06schema\x12\x14\n" +
@@ -1180,7 +1196,8 @@ const file_standby_proto_rawDesc = "" +
 	"\n" +
 	"succession\x18\x05 \x01(\v2\x13.lull.v1.SuccessionR\n" +
 	"succession\x12\x18\n" +
-	"\aservice\x18\x06 \x01(\tR\aservice\"'\n" +
+	"\aservice\x18\x06 \x01(\tR\aservice\x12\x16\n" +
+	"\x06origin\x18\a \x01(\tR\x06origin\"'\n" +
 	"\vCopyReceipt\x12\x18\n" +
 	"\arefusal\x18\x01 \x01(\tR\arefusal\"\xad\x01\n" +
 	"\tCopyEntry\x12&\n" +
@@ -1241,11 +1258,12 @@ const file_standby_proto_rawDesc = "" +
 	"\aoffered\x18\x03 \x03(\tR\aoffered\"X\n" +
 	"\tTermEnded\x12\x14\n" +
 	"\x05voted\x18\x01 \x01(\bR\x05voted\x125\n" +
-	"\vsuccessions\x18\x02 \x03(\v2\x13.lull.v1.SuccessionR\vsuccessions\"F\n" +
+	"\vsuccessions\x18\x02 \x03(\v2\x13.lull.v1.SuccessionR\vsuccessions\"Z\n" +
 	"\x06Ballot\x12\x12\n" +
 	"\x04home\x18\x01 \x01(\tR\x04home\x12\x12\n" +
 	"\x04term\x18\x02 \x01(\x04R\x04term\x12\x14\n" +
-	"\x05holds\x18\x03 \x03(\tR\x05holds\"D\n" +
+	"\x05holds\x18\x03 \x03(\tR\x05holds\x12\x12\n" +
+	"\x04over\x18\x04 \x01(\bR\x04over\"D\n" +
 	"\vSuccessions\x125\n" +
 	"\vsuccessions\x18\x01 \x03(\v2\x13.lull.v1.SuccessionR\vsuccessions\"&\n" +
 	"\n" +

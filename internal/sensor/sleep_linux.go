@@ -22,24 +22,23 @@ func WatchSleep(ctx context.Context, why string, before, after func()) error {
 		return err
 	}
 	defer conn.Close()
-	const service, manager = "org.freedesktop.login1", "org.freedesktop.login1.Manager"
 	signals := make(chan *dbus.Signal, 16)
 	conn.Signal(signals)
 	for _, member := range []string{"PrepareForSleep", "PrepareForShutdown"} {
-		if err := conn.AddMatchSignal(dbus.WithMatchSender(service), dbus.WithMatchInterface(manager), dbus.WithMatchMember(member)); err != nil {
+		if err := conn.AddMatchSignal(dbus.WithMatchSender(logindName), dbus.WithMatchInterface(managerInterface), dbus.WithMatchMember(member)); err != nil {
 			return err
 		}
 	}
 	await := func(want bool) {
 		for s := range signals {
-			if s.Path == "/org/freedesktop/login1" && len(s.Body) == 1 && s.Body[0] == want {
+			if s.Path == logindPath && len(s.Body) == 1 && s.Body[0] == want {
 				return
 			}
 		}
 	}
 	for ctx.Err() == nil {
 		var lock dbus.UnixFD
-		if err := conn.Object(service, "/org/freedesktop/login1").Call(manager+".Inhibit", 0, "sleep:shutdown", "Lull", why, "delay").Store(&lock); err != nil {
+		if err := conn.Object(logindName, logindPath).Call(managerInterface+".Inhibit", 0, "sleep:shutdown", "Lull", why, "delay").Store(&lock); err != nil {
 			return err
 		}
 		unix.CloseOnExec(int(lock))
