@@ -116,7 +116,7 @@ func TestHold(t *testing.T) {
 	ada.batch("true") // which has the free slot, and leaves it free again
 
 	eventually(t, "the other has run for a while", func() bool { return time.Since(running[1].Started) > 2*time.Second })
-	ada.lull("down").ok()
+	ada.lull("down", "--keep-jobs").ok()
 	ada.up()
 	ada.awaitRunning(job, 1)
 	equal(t, "its start stays after the home's restart", ada.tasks(job)[running[1].Index-1].Started.Sub(running[1].Started).Abs() < time.Second, true)

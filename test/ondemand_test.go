@@ -78,7 +78,7 @@ func TestAMemberThatIsCutOffSaysSoOnce(t *testing.T) {
 
 	running := bob.submit(append([]string{"--on", "ada", "--once"}, gate.then("echo done")...)...)
 	bob.awaitGate(running, 1)
-	bob.lull("down").ok()
+	bob.lull("down", "--keep-jobs").ok()
 	taken, err := net.Listen("tcp", bob.listen)
 	must(t, err)
 	defer taken.Close()

@@ -246,11 +246,15 @@ func TestWhoGetsACopy(t *testing.T) {
 	})
 	must(t, os.Remove(ada.path("large")))
 
-	contains(t, ada.lull("down").exits(0).stderr, "eve is now the home of 2 jobs", "no standby has taken 2 jobs")
+	running := ada.submit("-c", "echo waiting >&2; sleep 600")
+	ada.awaitGate(running, 1)
+	ada.awaitCopies(running, 2)
+	contains(t, ada.lull("down").exits(0).stderr, "eve is now the home of 3 jobs", "no standby has taken 2 jobs")
 	eve.lull("status", open).fails(1, "another user")
 	equal(t, "what eve's owner is shown", eve.lull("jobs", "--json").ok(), "[]")
 	ada.up().lull("start", open).ok()
 	ada.lull("wait", open).ok()
+	ada.lull("exec", running, "true").fails(125, "another owner's node")
 }
 
 func TestAGangGoesOnThroughAHandOver(t *testing.T) {
@@ -264,7 +268,7 @@ func TestAGangGoesOnThroughAHandOver(t *testing.T) {
 	ada.signal(syscall.SIGTERM) // as at a shutdown
 	bob.awaitHome(job, "ada")
 	eventually(t, "the new home has its logs", func() bool { return strings.Count(bob.lull("logs", "--stderr", job).stdout, "waiting") == 2 })
-	bob.lull("exec", job, "--task", "0", "true").fails(125, "last home")
+	equal(t, "inside a task", bob.lull("exec", job, "--task", "1", "printenv", "LULL_RANK").ok(), "1")
 	g.open()
 	bob.lull("wait", job).exits(0)
 	ada.up().lull("wait", job).exits(0)

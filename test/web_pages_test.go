@@ -180,7 +180,7 @@ func TestWebWhenNodesFail(t *testing.T) {
 	ada.lull("cancel", job).ok()
 
 	job = ada.lull("submit", "--home", "bob", "--cpus", "64", "true").ok()
-	bob.lull("down").ok()
+	bob.lull("down", "--keep-jobs").ok()
 	ada.sees(bob, "down")
 	b.visit("jobs?state=unknown")
 	b.shows("td", job, "unknown", "its home is down")

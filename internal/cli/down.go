@@ -41,7 +41,7 @@ func drainFor(ctx context.Context, c *client.Client, how *pb.DownRequest, limit 
 			notice("waiting up to %s for running tasks to finish; Ctrl-C calls this off", model.Brief(limit))
 		case <-late:
 			notice("tasks still run after %s, so they are evicted", model.Brief(limit))
-			if err := down(ctx, c, &pb.DownRequest{KeepJobs: how.GetKeepJobs() || how.GetIfOnDemand()}); err != nil && <-drained != nil {
+			if err := down(ctx, c, &pb.DownRequest{KeepJobs: how.GetKeepJobs()}); err != nil && <-drained != nil {
 				return err
 			}
 			return c.AwaitExit()

@@ -59,7 +59,7 @@ func restart(ctx context.Context, old *client.Client, limit time.Duration) error
 	if self.GetProtocol() != model.Protocol && self.GetAddress() != "" {
 		err = drainForNewProtocol(ctx, old, self, limit)
 	} else {
-		err = drainFor(ctx, old, &pb.DownRequest{Drain: true, KeepJobs: true}, limit)
+		err = drainFor(ctx, old, &pb.DownRequest{Drain: true, KeepJobs: self.GetProtocol() == model.Protocol}, limit)
 	}
 	if err != nil {
 		return err
@@ -102,7 +102,7 @@ func drainForNewProtocol(ctx context.Context, c *client.Client, self *pb.NodeInf
 	})
 	defer watcher.Wait()
 	defer drained()
-	return drainFor(ctx, c, &pb.DownRequest{Drain: true, KeepJobs: true}, limit)
+	return drainFor(ctx, c, &pb.DownRequest{Drain: true}, limit)
 }
 
 // awaitTasksElsewhere waits, up to the limit, until none of the node's jobs has a task on another host.

@@ -22,6 +22,7 @@ var audiences = map[string][]string{
 	"such a host gets what home.Prober gives, and any other nothing": {"Node.Probe"},
 	"any node gets home.Outline":                                     {"Manager.Search", "SearchRequest.job", "SearchRequest.steering"},
 	"the home that the user chose":                                   {"Home.Accept", "Batch.job", "Batch.steering"},
+	"a standby that the job may run on, or that its user trusts":     {"Standby.Copy", "CopyHeader.outline"},
 	"the job's user, as the home checks": {
 		"Home.Place", "Placement.job", "Home.Results", "Jobs.Status", "Jobs.List", "Jobs.Why", "WhyReply.status", "Jobs.Cancel", "Jobs.Start",
 		"ResultPage.status", "ResultPage.workspace", "Home.Take", "Jobs.Tasks", "Jobs.Browse", "Jobs.Hold", "Home.Exec", "Home.Snapshots",

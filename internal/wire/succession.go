@@ -4,6 +4,8 @@ import (
 	"crypto/ed25519"
 	"slices"
 
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/proto"
 
 	"github.com/lullpool/lull/internal/core/model"
@@ -83,3 +85,7 @@ func FromSuccession(s *model.Succession) *pb.Succession {
 	}
 	return &pb.Succession{Signature: []byte(s.Proof[:ed25519.SignatureSize]), Lineage: []byte(s.Proof[ed25519.SignatureSize:])}
 }
+
+// ErrInherited keeps a standby from taking a job over to get at what its user lets another host see.
+var ErrInherited = status.Error(codes.FailedPrecondition,
+	"the task was started before the job came to another owner's node, so it can't be entered; `lull logs` and `lull fetch --to` still work")

@@ -57,7 +57,7 @@ func TestOutline(t *testing.T) {
 			kept = append(kept, field.Name)
 		}
 	}
-	want := strings.Fields(`User HandedBy HandedGroups Home Priority Attached Tasks Time InputBytes Least Most Elastic Vacant Ranks
+	want := strings.Fields(`User HandedBy HandedGroups Relays Home Priority Attached Tasks Time InputBytes Least Most Elastic Vacant Ranks
 		CPUs Memory GPUs Platform On NotOn Exclusive Role Overflow Clusters NotClusters Programs`)
 	slices.Sort(kept)
 	slices.Sort(want)

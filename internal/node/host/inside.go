@@ -80,8 +80,8 @@ func (s *Service) Exec(call pb.Node_ExecServer) error {
 		return err
 	}
 	defer leave()
-	if in.heir.Load() != nil { // a standby could else take a job over to get at what its user lets this host see
-		return status.Error(codes.FailedPrecondition, "the task was started by the job's last home, and only that could enter it; `lull logs` and `lull fetch --to` still work")
+	if home := rpc.Caller(ctx); in.heir.Load() != nil && (home.Owner != in.Job.Home.Owner || !home.OwnerKnown) {
+		return wire.ErrInherited
 	}
 	if in.frozen {
 		return status.Errorf(codes.FailedPrecondition, "the task is frozen, as the owner of %s needs the machine; try again when `lull tasks` shows that it goes on", s.Pool.Self().Name)

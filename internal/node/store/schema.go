@@ -143,7 +143,6 @@ CREATE TABLE requests (
 );
 `, `
 ALTER TABLE jobs ADD COLUMN secret BLOB;  -- the seed of its key
-UPDATE jobs SET secret = randomblob(32) WHERE NOT run;
 
 ALTER TABLE results ADD COLUMN number INTEGER;  -- its serial on the home that accepted it, if that was another
 DROP INDEX results_by_job;

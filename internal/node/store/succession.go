@@ -168,6 +168,18 @@ func putSuccession(tx *sql.Tx, id model.JobID, s *pb.Succession) error {
 	return err
 }
 
+// KeyOldJobs gives a secret to each job that an earlier version stored.
+func (s *Store) KeyOldJobs() error {
+	const old = ` WHERE secret IS NULL AND NOT run`
+	if some, err := one(s.reader, column[bool], `SELECT EXISTS (SELECT 1 FROM jobs`+old+`)`); !some {
+		return err
+	}
+	return s.write(func(tx *sql.Tx) error {
+		_, err := tx.Exec(`UPDATE jobs SET secret = randomblob(32)` + old)
+		return err
+	})
+}
+
 // Succeeded is a job, and the proof of its new home.
 type Succeeded struct {
 	Job

@@ -89,7 +89,9 @@ function update(element, {attributes, children}, before) {
 // If it can't, because its beginning has been dropped, it stands still and is marked as behind.
 function follow(element, [text]) {
   const selection = getSelection();
-  const reading = element.scrollHeight - element.scrollTop - element.clientHeight > 8 ||
+  // A key starts a scroll that may not have moved yet, and that a jump to the end would cancel.
+  element.onkeydown ??= event => { if (['Home', 'PageUp', 'ArrowUp'].includes(event.key)) element.keyedAt = event.timeStamp; };
+  const reading = element.scrollHeight - element.scrollTop - element.clientHeight > 8 || performance.now() - element.keyedAt < 1000 ||
     !selection.isCollapsed && selection.containsNode(element, true);
   const behind = reading && !text.startsWith(element.textContent);
   element.toggleAttribute('data-behind', behind);

@@ -38,6 +38,9 @@ func (q *Queue) Exec(call pb.Home_ExecServer) error {
 	if err != nil {
 		return err
 	}
+	if at.Adopted && slices.ContainsFunc(wire.Lineage(j.Succession).GetFormer(), func(home *pb.FormerHome) bool { return home.GetOwner() != q.pool.Self().Owner }) {
+		return wire.ErrInherited
+	}
 	entry.LeaseId, entry.Attempt = uint64(at.LeaseID), at.N
 	host, err := pb.NewNodeClient(q.pool.Conn(at.Host, rpc.Tunnels)).Exec(ctx)
 	if err == nil {

@@ -124,6 +124,9 @@ func (q *Queue) Open(directory *nodes.Directory, tree NameTree) error {
 	q.Services.tree = tree
 	q.Contents.Connect(directory)
 	go q.commitLoop()
+	if err := q.Store.KeyOldJobs(); err != nil {
+		q.log.Warn("the jobs of an earlier version can't be taken over until the next start", "error", err)
+	}
 	jobs, err := q.Store.Jobs()
 	if err != nil {
 		return err

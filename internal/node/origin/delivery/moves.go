@@ -23,7 +23,7 @@ func (t *Tracker) Moved(signed *pb.Succession, teller model.Peer) *Job {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	j := t.jobs[model.JobID(l.GetJob())]
-	if j == nil || s == nil || !bytes.Equal(l.GetKey(), j.sub.GetKey()) {
+	if j == nil || s == nil || !bytes.Equal(l.GetKey(), j.sub.GetKey()) && (len(j.sub.GetKey()) > 0 || teller.ID != j.Home()) { // 0.2 stored no key
 		return j
 	}
 	if teller.ID != s.Home { // it may have left itself out
