@@ -185,7 +185,13 @@ func (v *soakVerdict) judgeBatch(j *soakJob) {
 // come once, but its logs and its list of tasks may tell of other attempts.
 func (v *soakVerdict) forked(j *soakJob) bool {
 	alone := j.kind != workOnce && j.kind != workFenced && !j.kind.gang()
-	return alone && len(j.later) > 0 && v.troubled(j.soakSpan, append([]string{j.home}, j.later[:len(j.later)-1]...), faultCut, faultSplit)
+	hosts := []string{j.home} // a home that was alone ran them on its own side
+	for index := range j.tasks {
+		for _, a := range v.byTask[soakTask{j.name, index}] {
+			hosts = append(hosts, a.node)
+		}
+	}
+	return alone && len(j.later) > 0 && v.troubled(j.soakSpan, hosts, faultCut, faultSplit)
 }
 
 // excused reports whether the manual lets a task fail so, though it has no fault of its own.

@@ -334,6 +334,7 @@ func (w *soakWorld) destroyServer() {
 	release()
 	w.lan.cut(m.node)
 	m.up().lull("down").ok() // only a daemon clears up the last one's cgroups
+	must(w.t, os.RemoveAll(filepath.Join(m.state, "jobs")))
 	next := &soakMachine{cluster: m.cluster}
 	w.asAdmin(func(admin *soakMachine) {
 		admin.lull("revoke", m.name).ok()

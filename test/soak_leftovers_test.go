@@ -59,11 +59,8 @@ const (
 )
 
 // excess says what a daemon holds beyond its level of before, and its connections.
-func (l soakLevel) excess(before soakLevel, home bool) (excess []string) {
-	out, in, talks := l.outgoing-before.outgoing, l.incoming-before.incoming, soakHomes
-	if home {
-		talks += soakNodes
-	}
+func (l soakLevel) excess(before soakLevel) (excess []string) {
+	out, in, talks := l.outgoing-before.outgoing, l.incoming-before.incoming, 2*soakNodes // any node may have become a home
 	for _, bound := range []struct {
 		what      string
 		has, most int
@@ -97,7 +94,7 @@ func (w *soakWorld) settle(before map[string]soakLevel) map[string]soakLevel {
 		for ; ; time.Sleep(time.Second) {
 			after[m.name] = m.level()
 			// One spare runner is kept warm.
-			left := append(after[m.name].excess(was, m.home), m.leftovers(1)...)
+			left := append(after[m.name].excess(was), m.leftovers(1)...)
 			if len(left) > 0 && time.Now().After(deadline) {
 				w.t.Errorf("%s is idle, and has %s\nbefore: %+v\nnow:    %+v", m.name, strings.Join(left, "; "), was, after[m.name])
 			} else if len(left) > 0 {

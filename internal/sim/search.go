@@ -41,24 +41,24 @@ func Search(seed uint64, sabotage Sabotage, trace func(line string)) error {
 	for range w.random.IntN(12) {
 		w.After(w.upTo(storm), w.breakSomething)
 	}
-	return w.weather(seed)
+	return w.weather(seed, storm+time.Minute)
 }
 
 // SearchTakeOvers is Search for a small pool whose homes have standbys, with the faults that lead to take-overs. It counts those.
 func SearchTakeOvers(seed uint64, sabotage Sabotage, trace func(line string)) (takeOvers int, err error) {
 	w := New(seed)
-	w.Sabotage, w.Trace, w.Standbys = sabotage, trace, true
+	w.Sabotage, w.Trace, w.Standbys, w.Lean = sabotage, trace, true, seed%8 != 0
 	w.Network = Network{Loss: 0.1 * w.random.Float64(), Repeat: 0.05 * w.random.Float64(), Delay: w.upTo(200 * time.Millisecond), Straggle: 0.02 * float64(w.random.IntN(2))}
 	for i := range 2 + w.random.IntN(3) + w.random.IntN(2) {
 		w.AddNode(fmt.Sprint("node", i), 2, 100, model.LendSpare).AddGPUs("one")
 	}
 	for range 2 + w.random.IntN(3) {
-		w.After(w.upTo(storm/4), w.submitSomething)
+		w.After(w.upTo(20*time.Second), w.submitSomething)
 	}
-	for range 2 + w.random.IntN(8) {
-		w.After(w.upTo(storm), w.breakAHome)
+	for range 2 + w.random.IntN(6) {
+		w.After(w.upTo(50*time.Second), w.breakAHome)
 	}
-	err = w.weather(seed)
+	err = w.weather(seed, 85*time.Second) // by then all are mended
 	return w.TakeOvers, err
 }
 
@@ -71,12 +71,12 @@ func (w *World) breakAHome() {
 	if w.chance(0.2) {
 		n.HandOver()
 	}
-	w.After(w.upTo(time.Second), func() { w.inflict(n, w.upTo(45*time.Second), []int{0, 2, 3, 11, 13, 13}[w.random.IntN(6)]) })
+	w.After(w.upTo(time.Second), func() { w.inflict(n, w.upTo(33*time.Second), []int{0, 2, 3, 11, 13, 13}[w.random.IntN(6)]) })
 }
 
 // weather runs the storm, and then wants all work to end.
-func (w *World) weather(seed uint64) error {
-	err := w.Run(storm+time.Minute, nil)
+func (w *World) weather(seed uint64, lasts time.Duration) error {
+	err := w.Run(lasts, nil)
 	if err == nil {
 		w.Network = Network{Delay: time.Millisecond, Straggle: min(w.Network.Straggle, 1e-12)}
 		for _, n := range w.nodes {
@@ -105,8 +105,10 @@ func (w *World) submitSomething() {
 	}
 	j := &Job{Length: []time.Duration{2 * time.Millisecond, time.Second, 10 * time.Second, time.Minute}[w.random.IntN(4)], Outputs: w.chance(0.3)}
 	j.Tasks, j.Needs.CPUs, j.Priority = 1+w.random.IntN(8), 1+w.random.IntN(2), w.random.IntN(2)
-	if j.Length < time.Second {
+	if j.Length < time.Second && !w.Standbys {
 		j.Tasks *= 20
+	} else if w.Standbys { // so that a million seeds take under an hour
+		j.Length = min(j.Length, 20*time.Second)
 	}
 	if j.Length >= 10*time.Second && w.chance(0.5) {
 		j.Command.Checkpoint = model.Checkpointing{Path: "/state", Signal: []string{"", "SIGUSR1"}[w.random.IntN(2)], Every: w.upTo(2) * 4 * time.Second}
@@ -162,8 +164,12 @@ func (w *World) serve(n *Node, j *Job) {
 	j.Command.Checkpoint = model.Checkpointing{Path: "/state"}
 	j.Service = model.Service{Idle: time.Second + w.upTo(20*time.Second), Patience: 10 * time.Second, Always: w.chance(0.2), Wanted: model.Resources{CPUs: 3 * w.random.IntN(2)}}
 	n.Submit(j)
+	lasts := storm
+	if w.Standbys {
+		lasts = time.Minute
+	}
 	for range 12 {
-		w.After(w.upTo(2*time.Minute), func() {
+		w.After(w.upTo(lasts), func() {
 			if w.chance(0.7) {
 				j.Connect(model.Caller{}, w.upTo(20*time.Second))
 			} else {
@@ -178,7 +184,7 @@ func (w *World) serve(n *Node, j *Job) {
 			w.After(time.Minute, remove)
 		}
 	}
-	w.After(2*time.Minute, remove)
+	w.After(lasts, remove)
 }
 
 func (w *World) makeParallel(j *Job) {

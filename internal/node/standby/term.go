@@ -19,6 +19,10 @@ import (
 // rest is how long a node is passed over after it has failed as a member.
 const rest = 10 * time.Second
 
+// hearsay is how long a home waits when a member has hung up. If that was because the home is revoked, the other must
+// hear of it first: it is to take over, and not to be told to drop its copies.
+const hearsay = 200 * time.Millisecond
+
 // term is the home's present one. It is under the Service's mu.
 type term struct {
 	*core.Home
@@ -28,9 +32,10 @@ type term struct {
 	exposed  map[model.JobID]bool // a standby could take these over
 	copies   int
 	beatAt   model.Time
-	rebuilds uint32 // of the store, when it began
-	giving   bool   // the home runs none of them meanwhile
-	alone    bool   // and the home knows
+	rebuilds uint32     // of the store, when it began
+	giving   bool       // the home runs none of them meanwhile
+	alone    bool       // and the home knows
+	askAt    model.Time // not before then is the end asked for
 }
 
 type member struct {
@@ -108,7 +113,8 @@ func (s *Service) lead(t *term, m *member) {
 // fail closes a term because of a member. It needs mu.
 func (s *Service) fail(t *term, m *member) {
 	if !t.Closing() {
-		s.resting[m.id] = sensor.Now().Add(rest)
+		s.resting[m.id], t.askAt = sensor.Now().Add(rest), sensor.Now().Add(hearsay)
+		time.AfterFunc(hearsay, s.nudge)
 	}
 	s.close(t)
 }
@@ -203,7 +209,7 @@ func (s *Service) tendTerm(now model.Time) {
 		case t.Closing() && !m.asking && s.parted(m.id): // no host heeds it
 			m.asking = true
 			t.Answered(m.id, true, now)
-		case t.Closing() && !m.asking:
+		case t.Closing() && !m.asking && (now >= t.askAt || t.Over() || len(t.exposed) == 0):
 			m.asking = true
 			go s.askToEnd(t, m)
 		case m.unacked != 0 && now.Sub(m.unacked) > core.Patience:
