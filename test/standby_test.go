@@ -155,7 +155,7 @@ func TestAHomeGoesOnWithoutItsStandbys(t *testing.T) {
 	t.Parallel()
 	ada := newNode(t, "ada").up(dedicated...)
 	bob, cy := newNode(t, "bob").join(ada), newNode(t, "cy").join(ada)
-	first, second := ada.submit("--hold", "--once", "--on", "ada", "true"), ada.submit("--hold", "--once", "--on", "ada", "true")
+	first, second := ada.submit("--hold", "--once", "--on", "ada", "true"), ada.submit("--hold", "--once", "--on", "ada", "true") // so only trust lets others have them
 	ada.awaitCopies(second, 3)
 	bob.kill()
 	ada.lull("start", first).ok()

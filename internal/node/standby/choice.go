@@ -23,8 +23,7 @@ type candidate struct {
 // trusts reports whether a job's user is known to trust a node. Only the job's origin has their word.
 func (s *Service) trusts(j *job, node model.NodeID) bool {
 	m, _ := s.Nodes.Pool.Member(node)
-	submitted := s.Deliveries.Find(j.id)
-	return node == j.origin || submitted != nil && s.Deliveries.Consent.Trusts(submitted.Actor.UID, m.Peer)
+	return node == j.origin || j.uid != nil && s.Deliveries.Consent.Trusts(*j.uid, m.Peer)
 }
 
 func (s *Service) mayCopy(j *job, node model.NodeID) bool {

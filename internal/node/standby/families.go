@@ -20,6 +20,7 @@ type job struct {
 	key    store.Key
 	id     model.JobID
 	origin model.NodeID
+	uid    *uint32 // of its user, if it was submitted here
 	spec   atomic.Pointer[model.Job]
 
 	// Under the Service's mu.
@@ -70,6 +71,10 @@ func (s *Service) track(stored store.Job, err error) {
 	if err != nil {
 		return
 	}
+	var uid *uint32
+	if sub, err := s.queue.Store.Submission(stored.ID); err == nil {
+		uid = new(sub.GetUid())
+	}
 	for _, id := range stored.After {
 		s.mu.Lock()
 		known := s.byID[id] != nil
@@ -81,7 +86,7 @@ func (s *Service) track(stored store.Job, err error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if j = s.jobs[stored.Key]; j == nil {
-		j = &job{key: stored.Key, id: stored.ID, origin: stored.Origin, may: map[model.NodeID]bool{}, copies: map[model.NodeID]*jobCopy{}}
+		j = &job{key: stored.Key, id: stored.ID, origin: stored.Origin, uid: uid, may: map[model.NodeID]bool{}, copies: map[model.NodeID]*jobCopy{}}
 		j.family = &family{jobs: []*job{j}, refused: map[model.NodeID]refusal{}}
 		s.jobs[j.key], s.byID[j.id] = j, j
 	}
