@@ -97,6 +97,7 @@ func TestAStandbyTakesOver(t *testing.T) {
 			ada.awaitCopies(job, 3)
 			eventually(t, "two results are delivered", func() bool { return exists(ada.path("out1")) && exists(ada.path("out2")) })
 
+			waiting, following := cy.start("wait", job), bob.start("logs", "-f", "--stderr", "--label", job).await("3: waiting")
 			began, mend := time.Now(), func() { ada.up() }
 			switch pid := ada.pid(); fault {
 			case "killed":
@@ -108,10 +109,14 @@ func TestAStandbyTakesOver(t *testing.T) {
 				must(t, syscall.Kill(pid, syscall.SIGSTOP))
 				mend = func() { must(t, syscall.Kill(pid, syscall.SIGCONT)) }
 			}
+			if r := bob.lull("status", job); r.code != 0 {
+				contains(t, r.stderr, "can't be reached")
+			}
 			t.Log(bob.awaitHome(job, "ada"), "took over after", time.Since(began))
 			cy.awaitCopies(job, 2)
 			g.open()
-			cy.lull("wait", job).exits(0)
+			waiting.wait().exits(0)
+			equal(t, "the log that was followed", strings.ReplaceAll(following.wait().ok(), ": waiting", ""), sequence(10))
 			equal(t, "starts", g.starts(), 10)
 
 			mend()
@@ -249,7 +254,7 @@ func TestWhoGetsACopy(t *testing.T) {
 	running := ada.submit("-c", "echo waiting >&2; sleep 600")
 	ada.awaitGate(running, 1)
 	ada.awaitCopies(running, 2)
-	contains(t, ada.lull("down").exits(0).stderr, "eve is now the home of 3 jobs", "no standby has taken 2 jobs")
+	contains(t, ada.lull("down").exits(0).stderr, "eve is now the home of 3 jobs", "job "+barred+" stays here until `lull up`: no other node", "job "+large+" stays here until `lull up`: eve has no room")
 	eve.lull("status", open).fails(1, "another user")
 	equal(t, "what eve's owner is shown", eve.lull("jobs", "--json").ok(), "[]")
 	ada.up().lull("start", open).ok()

@@ -65,7 +65,7 @@ type Jobs struct {
 	Send     Send
 	Mapper   Mapper
 	Weights  place.Weights
-	Standbys *Count
+	Standbys *Standbys
 
 	Clusters []Cluster
 }
@@ -83,7 +83,7 @@ func (j *Jobs) MostStandbys() int {
 	if j.Standbys == nil {
 		return standby.Most
 	}
-	return min(j.Standbys.Value, standby.Most)
+	return j.Standbys.Value
 }
 
 // Lend is the [lend] table.

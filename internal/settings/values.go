@@ -13,6 +13,7 @@ import (
 	"github.com/lullpool/lull/internal/core/model"
 	"github.com/lullpool/lull/internal/core/policy"
 	"github.com/lullpool/lull/internal/core/rule"
+	"github.com/lullpool/lull/internal/core/standby"
 )
 
 // Each setting checks itself as it is decoded, so that an error has a line.
@@ -32,6 +33,8 @@ type (
 	}
 	// Count is a whole number from 0.
 	Count struct{ Value int }
+	// Standbys is how many a job may have.
+	Standbys struct{ Value int }
 	// Amount is a Size that may be 0.
 	Amount struct{ Value model.Bytes }
 	// Rate is bytes a second.
@@ -229,6 +232,14 @@ func (u *RealUser) UnmarshalText(text []byte) error {
 func (p *Program) UnmarshalText(text []byte) error {
 	if p.Value = strings.TrimSpace(string(text[strings.LastIndexByte(string(text), '/')+1:])); p.Value == "" {
 		return fmt.Errorf("%q names no program; write one like \"blender\"", text)
+	}
+	return nil
+}
+
+// UnmarshalText implements encoding.TextUnmarshaler.
+func (s *Standbys) UnmarshalText(text []byte) (err error) {
+	if s.Value, err = strconv.Atoi(string(text)); err != nil || s.Value < 0 || s.Value > standby.Most {
+		return fmt.Errorf("%q is not a number of standbys; give 0, 1 or 2", text)
 	}
 	return nil
 }

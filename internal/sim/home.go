@@ -112,11 +112,11 @@ func (j *Job) Running() (n int) {
 func pastOf(records map[int]model.TaskRecord) *home.Past {
 	past := &home.Past{}
 	for _, task := range slices.Sorted(maps.Keys(records)) {
-		switch record := records[task]; {
-		case record.State == model.Succeeded:
+		switch record := records[task]; record.State {
+		case model.Succeeded:
 			past.Done.Add(task)
 			past.Succeeded++
-		case record.State == model.Failed:
+		case model.Failed:
 			past.Done.Add(task)
 			past.Failed++
 		default:

@@ -22,6 +22,14 @@ func TestPromisesHoldThroughTakeOvers(t *testing.T) {
 	}
 }
 
+func TestTakeOverSeedsThatFailed(t *testing.T) {
+	for _, seed := range []uint64{40813, 62820, 79448, 557311, 570898} {
+		if _, err := SearchTakeOvers(seed, Sabotage{}, nil); err != nil {
+			t.Error(err)
+		}
+	}
+}
+
 func TestTheSearchCatchesABrokenTakeOver(t *testing.T) {
 	for name, sabotage := range map[string]struct {
 		Sabotage

@@ -26,6 +26,7 @@ type claim struct {
 	phase     model.Phase
 	refusal   model.Refusal // why it is pending
 	report    model.Serial  // the latest
+	renewal   model.Serial  // the latest of those that listed all its attempts
 	stamp     model.Time    // of that report, on the host's clock
 	heard     model.Time
 	sent      model.Time
@@ -53,9 +54,10 @@ type claim struct {
 
 type attempt struct {
 	model.Assignment
-	task  *task
-	claim *claim
-	state attemptState
+	task   *task
+	claim  *claim
+	state  attemptState
+	listed model.Serial // the latest report that had it
 
 	recalled bool
 	recorded bool // stored as running

@@ -43,6 +43,10 @@ func (h *Home) reported(host model.NodeID, r *model.Report) {
 func (h *Home) heard(c *claim, r *model.Report) {
 	j := c.job
 	h.touch(j)
+	if r.Renewal && r.Serial > c.report && c.adopted() {
+		h.loseUnlisted(c)
+		c.renewal = r.Serial
+	}
 	if r.Serial > c.report {
 		h.learn(c, r)
 		h.updateFacts(c, r.Facts)
@@ -61,17 +65,29 @@ func (h *Home) heard(c *claim, r *model.Report) {
 		if c.attemptsListed && outcome.N > known {
 			a = h.adopt(c, outcome.Assignment, outcome.Success())
 		}
+		if a != nil {
+			a.listed = max(a.listed, r.Serial)
+		}
 		if a != nil && a.state == sent && j.wantsOutcomes() {
 			outcome.Assignment = a.Assignment // trust our own record of the assignment, not the host's
 			h.ended(a, outcome)
 		}
 	}
-	if r.Running == nil || j.finished {
+	if r.Running == nil {
 		return
 	}
 	a := c.attempt(r.Running.N)
+	if a != nil {
+		a.listed = max(a.listed, r.Serial)
+	}
+	if j.finished {
+		return
+	}
 	if c.attemptsListed && r.Running.N > known {
 		a = h.adopt(c, *r.Running, false)
+	}
+	if a != nil {
+		a.listed = max(a.listed, r.Serial) // it may have been adopted just now
 	}
 	if a != nil && a == c.head() && r.Serial == c.report {
 		c.headSince = h.now.Add(-r.Headway.Age)

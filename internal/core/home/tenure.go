@@ -76,6 +76,19 @@ func (j *job) unheardOf() bool {
 		!slices.ContainsFunc(j.claims, func(c *claim) bool { return !c.inherited || c.report != 0 })
 }
 
+// adopted reports whether an earlier home asked for the claim.
+func (c *claim) adopted() bool { return c.id.Serial == model.Inherited(c.host, c.leaseID) }
+
+// loseUnlisted gives up the attempts that a claim's last renewal lacked. Its last home went on alone, and had their results.
+// It waits for the next renewal, as one may come in parts.
+func (h *Home) loseUnlisted(c *claim) {
+	for _, a := range slices.Clone(c.attempts) {
+		if a.state == sent && a.listed < c.renewal && a.N <= c.seen && c.job.wantsOutcomes() {
+			h.conclude(a, model.Outcome{Assignment: a.Assignment, Ending: model.Lost, Code: model.CodeLull, Text: "gave its result to the job's last home"})
+		}
+	}
+}
+
 // replaced forgets a job, and tells its hosts where it has gone.
 func (h *Home) replaced(e Replaced) {
 	delete(h.tenure.copied, e.Succession.Job)

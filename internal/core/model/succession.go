@@ -1,7 +1,5 @@
 package model
 
-import "hash/fnv"
-
 // Succession says that a job has a new home. Each begins an epoch, and hosts and origins go by the highest that they have seen.
 type Succession struct {
 	Job   JobID
@@ -20,9 +18,7 @@ type Relay struct {
 
 // Inherited returns a claim's serial under its job's new home. Both sides can work it out, and no home's own serials are as high.
 func Inherited(host NodeID, leaseID Serial) Serial {
-	h := fnv.New64a()
-	h.Write([]byte(host))
-	return Serial(h.Sum64()+uint64(leaseID)) | 1<<63
+	return Serial(PathKey(string(host))+uint64(leaseID)) | 1<<63
 }
 
 // OneHomeOnly reports whether a job would break a promise if two homes ran it at once. For any other, that only repeats work.

@@ -13,6 +13,9 @@ import (
 	"github.com/lullpool/lull/internal/wire/pb"
 )
 
+// secondVoice is how long a job's standby or former home leaves it to the home to reply. It then says where the job is, so that it isn't taken for unknown.
+const secondVoice = 50 * time.Millisecond
+
 // query is another node's, that waits for this one to look at it.
 type query struct {
 	from model.NodeID
@@ -109,12 +112,17 @@ func (s *Service) answer() {
 		case <-s.ctx.Done():
 			return
 		case q := <-s.queries:
-			if s.holds(q.name) {
+			reply := func() {
 				s.mu.Lock()
 				prefix := s.tree.Prefix(q.name)
 				s.mu.Unlock()
 				s.answered.Add(1)
 				s.send([]model.NodeID{q.from}, &pb.NameDatagram{Name: q.name, Prefix: prefix})
+			}
+			if s.holds(q.name) {
+				reply()
+			} else if id, isJob := jobOf(q.name); isJob && s.Batches.Elsewhere(id) != "" {
+				time.AfterFunc(secondVoice, reply)
 			}
 		}
 	}

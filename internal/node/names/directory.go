@@ -21,7 +21,9 @@ type Directory struct {
 
 // Describe implements pb.DirectoryServer.
 func (d Directory) Describe(ctx context.Context, r *pb.NameRequest) (*pb.Named, error) {
-	if id, is := jobOf(r.GetName()); is {
+	if id, is := jobOf(r.GetName()); is && !d.Batches.Stores(id) && d.Batches.Elsewhere(id) != "" {
+		return &pb.Named{Job: string(id), HomeId: string(d.Batches.Elsewhere(id)), Referral: true}, nil
+	} else if is {
 		return d.Batches.Reader.DescribeJob(ctx, &pb.JobRef{Id: string(id), User: r.GetUser(), Root: r.GetRoot()})
 	}
 	if n := d.Batches.Services.Describe(r.GetName(), &model.Caller{Peer: rpc.Caller(ctx), User: r.GetUser()}); n != nil {

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"path"
 	"slices"
 	"sync"
 	"time"
@@ -51,10 +52,24 @@ func (s *Service) Resolve(ctx context.Context, asked *pb.NameRequest) (*pb.Resol
 		return nil, err
 	}
 	var found pb.Resolution
+	var referred model.NodeID
+	defer func() {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		if referred != "" {
+			s.tree.Disowned(referred, r.GetName())
+		}
+	}()
 	found.Cached, err = s.at(ctx, r.GetName(), func(home model.NodeID) error {
 		brief, cancel := context.WithTimeout(ctx, patience)
 		defer cancel()
 		n, err := s.directoryOn(home).Describe(brief, r)
+		if n.GetReferral() {
+			referred, home = home, model.NodeID(n.GetHomeId())
+			if n, err = s.directoryOn(home).Describe(brief, r); n.GetReferral() || status.Code(err) == codes.Unavailable || status.Code(err) == codes.DeadlineExceeded {
+				return fmt.Errorf("job %s %w, as its home, %s, doesn't answer; a standby may be about to take over, so try again in 10 s", path.Base(r.GetName()), ErrAway, s.member(home).Peer.Name)
+			}
+		}
 		if status.Code(err) == codes.DeadlineExceeded && ctx.Err() == nil {
 			return status.Error(codes.Unavailable, errSilent.Error())
 		} else if err == nil {

@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
 
 	"github.com/lullpool/lull/internal/core/model"
 	"github.com/lullpool/lull/internal/mesh"
@@ -57,22 +59,21 @@ func (f *Forwarder) status(ctx context.Context, t target) (*pb.JobStatus, error)
 
 // Await serves `lull wait`.
 func (f *Forwarder) Await(ctx context.Context, r *pb.AwaitRequest) (*pb.JobStatus, error) {
-	t, err := f.find(ctx, r.GetJob())
-	if err != nil {
-		return nil, err
-	}
-	job, patience := t.delivery, time.Duration(r.GetPatience())
-	if job == nil {
-		st, err := f.status(ctx, t)
-		if err == nil && !st.GetDelivered() {
+	var st *pb.JobStatus
+	patience := time.Duration(r.GetPatience())
+	err := f.throughMoves(ctx, r.GetJob(), func(t target, _ func()) (err error) {
+		if t.delivery != nil {
+			if err := t.delivery.Await(ctx, patience); err != nil {
+				return err
+			}
+			t.home = t.delivery.Home()
+		}
+		if st, err = f.status(ctx, t); err == nil && t.delivery == nil && !st.GetDelivered() {
 			time.Sleep(min(patience, 100*time.Millisecond))
 		}
-		return st, err
-	}
-	if err := job.Await(ctx, patience); err != nil {
-		return nil, err
-	}
-	return f.status(ctx, t)
+		return err
+	})
+	return st, err
 }
 
 // List implements pb.JobsServer.
@@ -146,15 +147,48 @@ func (f *Forwarder) Timeline(ctx context.Context, r *pb.TimelineRequest) (*pb.La
 	return lanes, f.deliveries.Explain(t.home, err)
 }
 
+// movePatience is how long a command that follows a job waits for it to have a home again.
+const movePatience = 30 * time.Second
+
+// throughMoves runs a call on a job's home, and again while that is away. The call says when it has heard from the home.
+func (f *Forwarder) throughMoves(ctx context.Context, ref *pb.JobRef, call func(t target, heard func()) error) error {
+	for since, followed := time.Now(), false; ; time.Sleep(200 * time.Millisecond) {
+		t, err := f.find(ctx, ref)
+		if err == nil {
+			ref = &pb.JobRef{Id: t.ref.GetId()} // a name might come to mean another
+			err = f.deliveries.Explain(t.home, call(t, func() { since, followed = time.Now(), true }))
+		}
+		away := errors.Is(err, delivery.ErrAway) || errors.Is(err, names.ErrAway) || followed && status.Code(err) == codes.NotFound && t.home == ""
+		if !away || ctx.Err() != nil || time.Since(since) > movePatience || f.pool.CutOff() != nil {
+			return err
+		}
+	}
+}
+
 // Logs implements pb.JobsServer.
 func (f *Forwarder) Logs(r *pb.LogsRequest, stream pb.Jobs_LogsServer) error {
-	t, err := f.find(stream.Context(), r.GetJob())
-	if err != nil {
+	ctx, unplaced := stream.Context(), 0 // the bytes that were passed on since the last place
+	call := func(t target, heard func()) error {
+		r.Job = t.ref
+		repeated := unplaced
+		from, err := f.jobsOn(t.home).Logs(ctx, r)
+		return wire.Receive(from, err, func(text *pb.Text) error {
+			if heard(); text.GetPlace() != nil {
+				r.From, unplaced, repeated = text.GetPlace(), 0, 0
+				return nil
+			}
+			skip := min(repeated, len(text.GetData()))
+			text.Data, repeated, unplaced = text.GetData()[skip:], repeated-skip, unplaced+len(text.GetData())-skip
+			return stream.Send(text)
+		})
+	}
+	t, err := f.find(ctx, r.GetJob())
+	if r.GetFollow() && (err != nil || !f.isService(t) && (t.afar || t.delivery != nil || t.home == f.pool.Self().ID)) {
+		return f.throughMoves(ctx, r.GetJob(), call)
+	} else if err != nil {
 		return err
 	}
-	r.Job = t.ref
-	from, err := f.jobsOn(t.home).Logs(stream.Context(), r)
-	return f.deliveries.Explain(t.home, wire.Receive(from, err, stream.Send))
+	return f.deliveries.Explain(t.home, call(t, func() {}))
 }
 
 // Members implements pb.JobsServer.

@@ -1,6 +1,7 @@
 package standby
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -16,6 +17,9 @@ const (
 	StopPatience  = 12 * time.Second
 	sleepPatience = 4 * time.Second // logind's own is 5 s
 )
+
+// named is how many of the jobs that stay are.
+const named = 5
 
 func (s *Service) watchSleep() {
 	err := sensor.WatchSleep(s.ctx, "to hand jobs over to another machine", func() {
@@ -69,6 +73,12 @@ func (s *Service) handOver(patience time.Duration, which func(*job) bool) (notic
 		}
 		return len(s.altered) == 0 && !slices.ContainsFunc(s.tracked(), func(j *job) bool { return !s.settled(j) || j.family.unheard() })
 	})
+	reasons := map[*job]string{}
+	for _, j := range s.jobs {
+		if len(j.copies) == 0 || !s.settled(j) {
+			reasons[j] = s.whyUncopied(j)
+		}
+	}
 	t := s.term
 	s.leaving = true
 	giving := t != nil && !t.Closing() && len(t.exposed) > 0
@@ -83,8 +93,15 @@ func (s *Service) handOver(patience time.Duration, which func(*job) bool) (notic
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	left := slices.DeleteFunc(s.tracked(), func(j *job) bool { return j.ended })
-	if len(left) > 0 && len(s.Nodes.Pool.Members()) > 1 {
-		notices = append(notices, fmt.Sprintf("no standby has taken %s, such as %s, which will go on after `lull up`", model.Count(len(left), "job"), left[0].id))
+	if len(s.Nodes.Pool.Members()) == 1 {
+		return notices
+	}
+	slices.SortFunc(left, func(a, b *job) int { return cmp.Compare(a.key, b.key) })
+	for _, j := range left[:min(len(left), named)] {
+		notices = append(notices, fmt.Sprintf("job %s stays here until `lull up`: %s", j.id, cmp.Or(reasons[j], "no standby took it")))
+	}
+	if len(left) > named {
+		notices = append(notices, "so do "+model.Count(len(left)-named, "other job"))
 	}
 	return notices
 }

@@ -218,3 +218,16 @@ func (s *Service) tendSeats(now model.Time, woke bool) (busy bool) {
 	}
 	return busy
 }
+
+// HomeOf implements jobs.Standbys. It doesn't wait for a take-over.
+func (s *Service) HomeOf(id model.JobID) (home model.NodeID) {
+	for _, st := range s.allSeats() {
+		if st.mu.TryLock() {
+			if st.copies[id] != nil {
+				home = st.home.ID
+			}
+			st.mu.Unlock()
+		}
+	}
+	return home
+}

@@ -1699,9 +1699,10 @@ type LogsRequest struct {
 	Stderr bool                   `protobuf:"varint,3,opt,name=stderr,proto3" json:"stderr,omitempty"`
 	Follow bool                   `protobuf:"varint,4,opt,name=follow,proto3" json:"follow,omitempty"`
 	// Without follow: only about so many of the last bytes of a task or a service are wanted. An older node sends more.
-	Tail          uint32  `protobuf:"varint,5,opt,name=tail,proto3" json:"tail,omitempty"`
-	State         *uint32 `protobuf:"varint,6,opt,name=state,proto3,oneof" json:"state,omitempty"`
-	Label         bool    `protobuf:"varint,7,opt,name=label,proto3" json:"label,omitempty"` // each line with its task's index
+	Tail          uint32    `protobuf:"varint,5,opt,name=tail,proto3" json:"tail,omitempty"`
+	State         *uint32   `protobuf:"varint,6,opt,name=state,proto3,oneof" json:"state,omitempty"`
+	Label         bool      `protobuf:"varint,7,opt,name=label,proto3" json:"label,omitempty"` // each line with its task's index
+	From          *LogPlace `protobuf:"bytes,8,opt,name=from,proto3" json:"from,omitempty"`    // where an earlier call had come to
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1783,6 +1784,13 @@ func (x *LogsRequest) GetLabel() bool {
 		return x.Label
 	}
 	return false
+}
+
+func (x *LogsRequest) GetFrom() *LogPlace {
+	if x != nil {
+		return x.From
+	}
+	return nil
 }
 
 type WhyReply struct {
@@ -3234,7 +3242,7 @@ const file_batch_proto_rawDesc = "" +
 	" \x01(\tR\n" +
 	"checkpoint\x12\x1a\n" +
 	"\bprevious\x18\v \x01(\tR\bprevious\x12*\n" +
-	"\aheadway\x18\f \x01(\v2\x10.lull.v1.HeadwayR\aheadway\"\xd4\x01\n" +
+	"\aheadway\x18\f \x01(\v2\x10.lull.v1.HeadwayR\aheadway\"\xfb\x01\n" +
 	"\vLogsRequest\x12!\n" +
 	"\x03job\x18\x01 \x01(\v2\x0f.lull.v1.JobRefR\x03job\x12\x19\n" +
 	"\x05index\x18\x02 \x01(\x03H\x00R\x05index\x88\x01\x01\x12\x16\n" +
@@ -3242,7 +3250,8 @@ const file_batch_proto_rawDesc = "" +
 	"\x06follow\x18\x04 \x01(\bR\x06follow\x12\x12\n" +
 	"\x04tail\x18\x05 \x01(\rR\x04tail\x12\x19\n" +
 	"\x05state\x18\x06 \x01(\rH\x01R\x05state\x88\x01\x01\x12\x14\n" +
-	"\x05label\x18\a \x01(\bR\x05labelB\b\n" +
+	"\x05label\x18\a \x01(\bR\x05label\x12%\n" +
+	"\x04from\x18\b \x01(\v2\x11.lull.v1.LogPlaceR\x04fromB\b\n" +
 	"\x06_indexB\b\n" +
 	"\x06_state\"\x94\x01\n" +
 	"\bWhyReply\x12\x18\n" +
@@ -3441,13 +3450,14 @@ var file_batch_proto_goTypes = []any{
 	(*Steering)(nil),        // 39: lull.v1.Steering
 	(*Outcome)(nil),         // 40: lull.v1.Outcome
 	(*Headway)(nil),         // 41: lull.v1.Headway
-	(*Workspace)(nil),       // 42: lull.v1.Workspace
-	(*Succession)(nil),      // 43: lull.v1.Succession
-	(*FormerHome)(nil),      // 44: lull.v1.FormerHome
-	(*Empty)(nil),           // 45: lull.v1.Empty
-	(*Frame)(nil),           // 46: lull.v1.Frame
-	(*Text)(nil),            // 47: lull.v1.Text
-	(*HostList)(nil),        // 48: lull.v1.HostList
+	(*LogPlace)(nil),        // 42: lull.v1.LogPlace
+	(*Workspace)(nil),       // 43: lull.v1.Workspace
+	(*Succession)(nil),      // 44: lull.v1.Succession
+	(*FormerHome)(nil),      // 45: lull.v1.FormerHome
+	(*Empty)(nil),           // 46: lull.v1.Empty
+	(*Frame)(nil),           // 47: lull.v1.Frame
+	(*Text)(nil),            // 48: lull.v1.Text
+	(*HostList)(nil),        // 49: lull.v1.HostList
 }
 var file_batch_proto_depIdxs = []int32{
 	1,  // 0: lull.v1.Placement.hosts:type_name -> lull.v1.Candidate
@@ -3473,72 +3483,73 @@ var file_batch_proto_depIdxs = []int32{
 	40, // 20: lull.v1.TaskInfo.outcome:type_name -> lull.v1.Outcome
 	41, // 21: lull.v1.TaskInfo.headway:type_name -> lull.v1.Headway
 	4,  // 22: lull.v1.LogsRequest.job:type_name -> lull.v1.JobRef
-	18, // 23: lull.v1.WhyReply.hosts:type_name -> lull.v1.HostReason
-	5,  // 24: lull.v1.WhyReply.status:type_name -> lull.v1.JobStatus
-	37, // 25: lull.v1.HostReason.refusal:type_name -> lull.v1.Refusal
-	4,  // 26: lull.v1.ResultsRequest.job:type_name -> lull.v1.JobRef
-	23, // 27: lull.v1.ResultPage.results:type_name -> lull.v1.Result
-	5,  // 28: lull.v1.ResultPage.status:type_name -> lull.v1.JobStatus
-	38, // 29: lull.v1.ResultPage.inputs:type_name -> lull.v1.Content
-	42, // 30: lull.v1.ResultPage.workspace:type_name -> lull.v1.Workspace
-	43, // 31: lull.v1.ResultPage.moved:type_name -> lull.v1.Succession
-	38, // 32: lull.v1.Result.changes:type_name -> lull.v1.Content
-	38, // 33: lull.v1.Result.earlier:type_name -> lull.v1.Content
-	35, // 34: lull.v1.Submission.job:type_name -> lull.v1.Job
-	5,  // 35: lull.v1.Submission.status:type_name -> lull.v1.JobStatus
-	29, // 36: lull.v1.Submission.appending:type_name -> lull.v1.Appending
-	27, // 37: lull.v1.Submission.kept:type_name -> lull.v1.FileNote
-	26, // 38: lull.v1.Submission.scope:type_name -> lull.v1.Scope
-	44, // 39: lull.v1.Submission.former:type_name -> lull.v1.FormerHome
-	25, // 40: lull.v1.Submission.unsure:type_name -> lull.v1.ResultList
-	25, // 41: lull.v1.Submission.had:type_name -> lull.v1.ResultList
-	28, // 42: lull.v1.Appending.files:type_name -> lull.v1.AppendingFile
-	4,  // 43: lull.v1.Revival.job:type_name -> lull.v1.JobRef
-	4,  // 44: lull.v1.Jobs.Status:input_type -> lull.v1.JobRef
-	4,  // 45: lull.v1.Jobs.List:input_type -> lull.v1.JobRef
-	8,  // 46: lull.v1.Jobs.Tasks:input_type -> lull.v1.TasksRequest
-	10, // 47: lull.v1.Jobs.Browse:input_type -> lull.v1.BrowseRequest
-	11, // 48: lull.v1.Jobs.Timeline:input_type -> lull.v1.TimelineRequest
-	16, // 49: lull.v1.Jobs.Logs:input_type -> lull.v1.LogsRequest
-	4,  // 50: lull.v1.Jobs.Members:input_type -> lull.v1.JobRef
-	4,  // 51: lull.v1.Jobs.Why:input_type -> lull.v1.JobRef
-	4,  // 52: lull.v1.Jobs.Cancel:input_type -> lull.v1.JobRef
-	4,  // 53: lull.v1.Jobs.Hold:input_type -> lull.v1.JobRef
-	4,  // 54: lull.v1.Jobs.Start:input_type -> lull.v1.JobRef
-	4,  // 55: lull.v1.Jobs.Remove:input_type -> lull.v1.JobRef
-	3,  // 56: lull.v1.Home.Accept:input_type -> lull.v1.Batch
-	45, // 57: lull.v1.Home.Watch:input_type -> lull.v1.Empty
-	21, // 58: lull.v1.Home.Results:input_type -> lull.v1.ResultsRequest
-	7,  // 59: lull.v1.Home.Take:input_type -> lull.v1.Taken
-	4,  // 60: lull.v1.Home.Place:input_type -> lull.v1.JobRef
-	31, // 61: lull.v1.Home.Retry:input_type -> lull.v1.Revival
-	46, // 62: lull.v1.Home.Exec:input_type -> lull.v1.Frame
-	4,  // 63: lull.v1.Home.Snapshots:input_type -> lull.v1.JobRef
-	5,  // 64: lull.v1.Jobs.Status:output_type -> lull.v1.JobStatus
-	5,  // 65: lull.v1.Jobs.List:output_type -> lull.v1.JobStatus
-	9,  // 66: lull.v1.Jobs.Tasks:output_type -> lull.v1.TaskPage
-	9,  // 67: lull.v1.Jobs.Browse:output_type -> lull.v1.TaskPage
-	12, // 68: lull.v1.Jobs.Timeline:output_type -> lull.v1.Lanes
-	47, // 69: lull.v1.Jobs.Logs:output_type -> lull.v1.Text
-	48, // 70: lull.v1.Jobs.Members:output_type -> lull.v1.HostList
-	17, // 71: lull.v1.Jobs.Why:output_type -> lull.v1.WhyReply
-	5,  // 72: lull.v1.Jobs.Cancel:output_type -> lull.v1.JobStatus
-	5,  // 73: lull.v1.Jobs.Hold:output_type -> lull.v1.JobStatus
-	5,  // 74: lull.v1.Jobs.Start:output_type -> lull.v1.JobStatus
-	45, // 75: lull.v1.Jobs.Remove:output_type -> lull.v1.Empty
-	45, // 76: lull.v1.Home.Accept:output_type -> lull.v1.Empty
-	20, // 77: lull.v1.Home.Watch:output_type -> lull.v1.News
-	22, // 78: lull.v1.Home.Results:output_type -> lull.v1.ResultPage
-	5,  // 79: lull.v1.Home.Take:output_type -> lull.v1.JobStatus
-	0,  // 80: lull.v1.Home.Place:output_type -> lull.v1.Placement
-	19, // 81: lull.v1.Home.Retry:output_type -> lull.v1.Retried
-	46, // 82: lull.v1.Home.Exec:output_type -> lull.v1.Frame
-	22, // 83: lull.v1.Home.Snapshots:output_type -> lull.v1.ResultPage
-	64, // [64:84] is the sub-list for method output_type
-	44, // [44:64] is the sub-list for method input_type
-	44, // [44:44] is the sub-list for extension type_name
-	44, // [44:44] is the sub-list for extension extendee
-	0,  // [0:44] is the sub-list for field type_name
+	42, // 23: lull.v1.LogsRequest.from:type_name -> lull.v1.LogPlace
+	18, // 24: lull.v1.WhyReply.hosts:type_name -> lull.v1.HostReason
+	5,  // 25: lull.v1.WhyReply.status:type_name -> lull.v1.JobStatus
+	37, // 26: lull.v1.HostReason.refusal:type_name -> lull.v1.Refusal
+	4,  // 27: lull.v1.ResultsRequest.job:type_name -> lull.v1.JobRef
+	23, // 28: lull.v1.ResultPage.results:type_name -> lull.v1.Result
+	5,  // 29: lull.v1.ResultPage.status:type_name -> lull.v1.JobStatus
+	38, // 30: lull.v1.ResultPage.inputs:type_name -> lull.v1.Content
+	43, // 31: lull.v1.ResultPage.workspace:type_name -> lull.v1.Workspace
+	44, // 32: lull.v1.ResultPage.moved:type_name -> lull.v1.Succession
+	38, // 33: lull.v1.Result.changes:type_name -> lull.v1.Content
+	38, // 34: lull.v1.Result.earlier:type_name -> lull.v1.Content
+	35, // 35: lull.v1.Submission.job:type_name -> lull.v1.Job
+	5,  // 36: lull.v1.Submission.status:type_name -> lull.v1.JobStatus
+	29, // 37: lull.v1.Submission.appending:type_name -> lull.v1.Appending
+	27, // 38: lull.v1.Submission.kept:type_name -> lull.v1.FileNote
+	26, // 39: lull.v1.Submission.scope:type_name -> lull.v1.Scope
+	45, // 40: lull.v1.Submission.former:type_name -> lull.v1.FormerHome
+	25, // 41: lull.v1.Submission.unsure:type_name -> lull.v1.ResultList
+	25, // 42: lull.v1.Submission.had:type_name -> lull.v1.ResultList
+	28, // 43: lull.v1.Appending.files:type_name -> lull.v1.AppendingFile
+	4,  // 44: lull.v1.Revival.job:type_name -> lull.v1.JobRef
+	4,  // 45: lull.v1.Jobs.Status:input_type -> lull.v1.JobRef
+	4,  // 46: lull.v1.Jobs.List:input_type -> lull.v1.JobRef
+	8,  // 47: lull.v1.Jobs.Tasks:input_type -> lull.v1.TasksRequest
+	10, // 48: lull.v1.Jobs.Browse:input_type -> lull.v1.BrowseRequest
+	11, // 49: lull.v1.Jobs.Timeline:input_type -> lull.v1.TimelineRequest
+	16, // 50: lull.v1.Jobs.Logs:input_type -> lull.v1.LogsRequest
+	4,  // 51: lull.v1.Jobs.Members:input_type -> lull.v1.JobRef
+	4,  // 52: lull.v1.Jobs.Why:input_type -> lull.v1.JobRef
+	4,  // 53: lull.v1.Jobs.Cancel:input_type -> lull.v1.JobRef
+	4,  // 54: lull.v1.Jobs.Hold:input_type -> lull.v1.JobRef
+	4,  // 55: lull.v1.Jobs.Start:input_type -> lull.v1.JobRef
+	4,  // 56: lull.v1.Jobs.Remove:input_type -> lull.v1.JobRef
+	3,  // 57: lull.v1.Home.Accept:input_type -> lull.v1.Batch
+	46, // 58: lull.v1.Home.Watch:input_type -> lull.v1.Empty
+	21, // 59: lull.v1.Home.Results:input_type -> lull.v1.ResultsRequest
+	7,  // 60: lull.v1.Home.Take:input_type -> lull.v1.Taken
+	4,  // 61: lull.v1.Home.Place:input_type -> lull.v1.JobRef
+	31, // 62: lull.v1.Home.Retry:input_type -> lull.v1.Revival
+	47, // 63: lull.v1.Home.Exec:input_type -> lull.v1.Frame
+	4,  // 64: lull.v1.Home.Snapshots:input_type -> lull.v1.JobRef
+	5,  // 65: lull.v1.Jobs.Status:output_type -> lull.v1.JobStatus
+	5,  // 66: lull.v1.Jobs.List:output_type -> lull.v1.JobStatus
+	9,  // 67: lull.v1.Jobs.Tasks:output_type -> lull.v1.TaskPage
+	9,  // 68: lull.v1.Jobs.Browse:output_type -> lull.v1.TaskPage
+	12, // 69: lull.v1.Jobs.Timeline:output_type -> lull.v1.Lanes
+	48, // 70: lull.v1.Jobs.Logs:output_type -> lull.v1.Text
+	49, // 71: lull.v1.Jobs.Members:output_type -> lull.v1.HostList
+	17, // 72: lull.v1.Jobs.Why:output_type -> lull.v1.WhyReply
+	5,  // 73: lull.v1.Jobs.Cancel:output_type -> lull.v1.JobStatus
+	5,  // 74: lull.v1.Jobs.Hold:output_type -> lull.v1.JobStatus
+	5,  // 75: lull.v1.Jobs.Start:output_type -> lull.v1.JobStatus
+	46, // 76: lull.v1.Jobs.Remove:output_type -> lull.v1.Empty
+	46, // 77: lull.v1.Home.Accept:output_type -> lull.v1.Empty
+	20, // 78: lull.v1.Home.Watch:output_type -> lull.v1.News
+	22, // 79: lull.v1.Home.Results:output_type -> lull.v1.ResultPage
+	5,  // 80: lull.v1.Home.Take:output_type -> lull.v1.JobStatus
+	0,  // 81: lull.v1.Home.Place:output_type -> lull.v1.Placement
+	19, // 82: lull.v1.Home.Retry:output_type -> lull.v1.Retried
+	47, // 83: lull.v1.Home.Exec:output_type -> lull.v1.Frame
+	22, // 84: lull.v1.Home.Snapshots:output_type -> lull.v1.ResultPage
+	65, // [65:85] is the sub-list for method output_type
+	45, // [45:65] is the sub-list for method input_type
+	45, // [45:45] is the sub-list for extension type_name
+	45, // [45:45] is the sub-list for extension extendee
+	0,  // [0:45] is the sub-list for field type_name
 }
 
 func init() { file_batch_proto_init() }

@@ -67,6 +67,7 @@ type Text struct {
 	Data          []byte                 `protobuf:"bytes,1,opt,name=data,proto3" json:"data,omitempty"`
 	Skipped       int64                  `protobuf:"varint,2,opt,name=skipped,proto3" json:"skipped,omitempty"` // for Peek: bytes before it that are no longer kept
 	Cut           string                 `protobuf:"bytes,3,opt,name=cut,proto3" json:"cut,omitempty"`          // why a log is not whole, once that is known
+	Place         *LogPlace              `protobuf:"bytes,4,opt,name=place,proto3" json:"place,omitempty"`      // with follow: how far all that has been sent goes
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -122,6 +123,73 @@ func (x *Text) GetCut() string {
 	return ""
 }
 
+func (x *Text) GetPlace() *LogPlace {
+	if x != nil {
+		return x.Place
+	}
+	return nil
+}
+
+type LogPlace struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Task          uint32                 `protobuf:"varint,1,opt,name=task,proto3" json:"task,omitempty"`
+	Try           uint32                 `protobuf:"varint,2,opt,name=try,proto3" json:"try,omitempty"`
+	Offset        int64                  `protobuf:"varint,3,opt,name=offset,proto3" json:"offset,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *LogPlace) Reset() {
+	*x = LogPlace{}
+	mi := &file_node_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *LogPlace) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*LogPlace) ProtoMessage() {}
+
+func (x *LogPlace) ProtoReflect() protoreflect.Message {
+	mi := &file_node_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use LogPlace.ProtoReflect.Descriptor instead.
+func (*LogPlace) Descriptor() ([]byte, []int) {
+	return file_node_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *LogPlace) GetTask() uint32 {
+	if x != nil {
+		return x.Task
+	}
+	return 0
+}
+
+func (x *LogPlace) GetTry() uint32 {
+	if x != nil {
+		return x.Try
+	}
+	return 0
+}
+
+func (x *LogPlace) GetOffset() int64 {
+	if x != nil {
+		return x.Offset
+	}
+	return 0
+}
+
 type HostProbe struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Ad            *Ad                    `protobuf:"bytes,1,opt,name=ad,proto3" json:"ad,omitempty"`
@@ -133,7 +201,7 @@ type HostProbe struct {
 
 func (x *HostProbe) Reset() {
 	*x = HostProbe{}
-	mi := &file_node_proto_msgTypes[2]
+	mi := &file_node_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -145,7 +213,7 @@ func (x *HostProbe) String() string {
 func (*HostProbe) ProtoMessage() {}
 
 func (x *HostProbe) ProtoReflect() protoreflect.Message {
-	mi := &file_node_proto_msgTypes[2]
+	mi := &file_node_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -158,7 +226,7 @@ func (x *HostProbe) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use HostProbe.ProtoReflect.Descriptor instead.
 func (*HostProbe) Descriptor() ([]byte, []int) {
-	return file_node_proto_rawDescGZIP(), []int{2}
+	return file_node_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *HostProbe) GetAd() *Ad {
@@ -195,7 +263,7 @@ type PeekRequest struct {
 
 func (x *PeekRequest) Reset() {
 	*x = PeekRequest{}
-	mi := &file_node_proto_msgTypes[3]
+	mi := &file_node_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -207,7 +275,7 @@ func (x *PeekRequest) String() string {
 func (*PeekRequest) ProtoMessage() {}
 
 func (x *PeekRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_node_proto_msgTypes[3]
+	mi := &file_node_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -220,7 +288,7 @@ func (x *PeekRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PeekRequest.ProtoReflect.Descriptor instead.
 func (*PeekRequest) Descriptor() ([]byte, []int) {
-	return file_node_proto_rawDescGZIP(), []int{3}
+	return file_node_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *PeekRequest) GetLeaseId() uint64 {
@@ -268,7 +336,7 @@ type Envelope struct {
 
 func (x *Envelope) Reset() {
 	*x = Envelope{}
-	mi := &file_node_proto_msgTypes[4]
+	mi := &file_node_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -280,7 +348,7 @@ func (x *Envelope) String() string {
 func (*Envelope) ProtoMessage() {}
 
 func (x *Envelope) ProtoReflect() protoreflect.Message {
-	mi := &file_node_proto_msgTypes[4]
+	mi := &file_node_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -293,7 +361,7 @@ func (x *Envelope) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Envelope.ProtoReflect.Descriptor instead.
 func (*Envelope) Descriptor() ([]byte, []int) {
-	return file_node_proto_rawDescGZIP(), []int{4}
+	return file_node_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *Envelope) GetOrders() []*Order {
@@ -334,7 +402,7 @@ type Order struct {
 
 func (x *Order) Reset() {
 	*x = Order{}
-	mi := &file_node_proto_msgTypes[5]
+	mi := &file_node_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -346,7 +414,7 @@ func (x *Order) String() string {
 func (*Order) ProtoMessage() {}
 
 func (x *Order) ProtoReflect() protoreflect.Message {
-	mi := &file_node_proto_msgTypes[5]
+	mi := &file_node_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -359,7 +427,7 @@ func (x *Order) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Order.ProtoReflect.Descriptor instead.
 func (*Order) Descriptor() ([]byte, []int) {
-	return file_node_proto_rawDescGZIP(), []int{5}
+	return file_node_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Order) GetClaim() uint64 {
@@ -485,7 +553,7 @@ type Succession struct {
 
 func (x *Succession) Reset() {
 	*x = Succession{}
-	mi := &file_node_proto_msgTypes[6]
+	mi := &file_node_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -497,7 +565,7 @@ func (x *Succession) String() string {
 func (*Succession) ProtoMessage() {}
 
 func (x *Succession) ProtoReflect() protoreflect.Message {
-	mi := &file_node_proto_msgTypes[6]
+	mi := &file_node_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -510,7 +578,7 @@ func (x *Succession) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Succession.ProtoReflect.Descriptor instead.
 func (*Succession) Descriptor() ([]byte, []int) {
-	return file_node_proto_rawDescGZIP(), []int{6}
+	return file_node_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Succession) GetLineage() []byte {
@@ -541,7 +609,7 @@ type Lineage struct {
 
 func (x *Lineage) Reset() {
 	*x = Lineage{}
-	mi := &file_node_proto_msgTypes[7]
+	mi := &file_node_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -553,7 +621,7 @@ func (x *Lineage) String() string {
 func (*Lineage) ProtoMessage() {}
 
 func (x *Lineage) ProtoReflect() protoreflect.Message {
-	mi := &file_node_proto_msgTypes[7]
+	mi := &file_node_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -566,7 +634,7 @@ func (x *Lineage) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Lineage.ProtoReflect.Descriptor instead.
 func (*Lineage) Descriptor() ([]byte, []int) {
-	return file_node_proto_rawDescGZIP(), []int{7}
+	return file_node_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Lineage) GetJob() string {
@@ -617,7 +685,7 @@ type FormerHome struct {
 
 func (x *FormerHome) Reset() {
 	*x = FormerHome{}
-	mi := &file_node_proto_msgTypes[8]
+	mi := &file_node_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -629,7 +697,7 @@ func (x *FormerHome) String() string {
 func (*FormerHome) ProtoMessage() {}
 
 func (x *FormerHome) ProtoReflect() protoreflect.Message {
-	mi := &file_node_proto_msgTypes[8]
+	mi := &file_node_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -642,7 +710,7 @@ func (x *FormerHome) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FormerHome.ProtoReflect.Descriptor instead.
 func (*FormerHome) Descriptor() ([]byte, []int) {
-	return file_node_proto_rawDescGZIP(), []int{8}
+	return file_node_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *FormerHome) GetId() string {
@@ -690,7 +758,7 @@ type Relay struct {
 
 func (x *Relay) Reset() {
 	*x = Relay{}
-	mi := &file_node_proto_msgTypes[9]
+	mi := &file_node_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -702,7 +770,7 @@ func (x *Relay) String() string {
 func (*Relay) ProtoMessage() {}
 
 func (x *Relay) ProtoReflect() protoreflect.Message {
-	mi := &file_node_proto_msgTypes[9]
+	mi := &file_node_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -715,7 +783,7 @@ func (x *Relay) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Relay.ProtoReflect.Descriptor instead.
 func (*Relay) Descriptor() ([]byte, []int) {
-	return file_node_proto_rawDescGZIP(), []int{9}
+	return file_node_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Relay) GetOwner() string {
@@ -743,7 +811,7 @@ type HostList struct {
 
 func (x *HostList) Reset() {
 	*x = HostList{}
-	mi := &file_node_proto_msgTypes[10]
+	mi := &file_node_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -755,7 +823,7 @@ func (x *HostList) String() string {
 func (*HostList) ProtoMessage() {}
 
 func (x *HostList) ProtoReflect() protoreflect.Message {
-	mi := &file_node_proto_msgTypes[10]
+	mi := &file_node_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -768,7 +836,7 @@ func (x *HostList) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use HostList.ProtoReflect.Descriptor instead.
 func (*HostList) Descriptor() ([]byte, []int) {
-	return file_node_proto_rawDescGZIP(), []int{10}
+	return file_node_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *HostList) GetVersion() uint64 {
@@ -809,7 +877,7 @@ type HostListEntry struct {
 
 func (x *HostListEntry) Reset() {
 	*x = HostListEntry{}
-	mi := &file_node_proto_msgTypes[11]
+	mi := &file_node_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -821,7 +889,7 @@ func (x *HostListEntry) String() string {
 func (*HostListEntry) ProtoMessage() {}
 
 func (x *HostListEntry) ProtoReflect() protoreflect.Message {
-	mi := &file_node_proto_msgTypes[11]
+	mi := &file_node_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -834,7 +902,7 @@ func (x *HostListEntry) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use HostListEntry.ProtoReflect.Descriptor instead.
 func (*HostListEntry) Descriptor() ([]byte, []int) {
-	return file_node_proto_rawDescGZIP(), []int{11}
+	return file_node_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *HostListEntry) GetTask() uint32 {
@@ -906,7 +974,7 @@ type Ask struct {
 
 func (x *Ask) Reset() {
 	*x = Ask{}
-	mi := &file_node_proto_msgTypes[12]
+	mi := &file_node_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -918,7 +986,7 @@ func (x *Ask) String() string {
 func (*Ask) ProtoMessage() {}
 
 func (x *Ask) ProtoReflect() protoreflect.Message {
-	mi := &file_node_proto_msgTypes[12]
+	mi := &file_node_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -931,7 +999,7 @@ func (x *Ask) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Ask.ProtoReflect.Descriptor instead.
 func (*Ask) Descriptor() ([]byte, []int) {
-	return file_node_proto_rawDescGZIP(), []int{12}
+	return file_node_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Ask) GetJob() *Job {
@@ -983,7 +1051,7 @@ type Assignment struct {
 
 func (x *Assignment) Reset() {
 	*x = Assignment{}
-	mi := &file_node_proto_msgTypes[13]
+	mi := &file_node_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -995,7 +1063,7 @@ func (x *Assignment) String() string {
 func (*Assignment) ProtoMessage() {}
 
 func (x *Assignment) ProtoReflect() protoreflect.Message {
-	mi := &file_node_proto_msgTypes[13]
+	mi := &file_node_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1008,7 +1076,7 @@ func (x *Assignment) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Assignment.ProtoReflect.Descriptor instead.
 func (*Assignment) Descriptor() ([]byte, []int) {
-	return file_node_proto_rawDescGZIP(), []int{13}
+	return file_node_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Assignment) GetN() uint64 {
@@ -1069,7 +1137,7 @@ type Checkpoint struct {
 
 func (x *Checkpoint) Reset() {
 	*x = Checkpoint{}
-	mi := &file_node_proto_msgTypes[14]
+	mi := &file_node_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1081,7 +1149,7 @@ func (x *Checkpoint) String() string {
 func (*Checkpoint) ProtoMessage() {}
 
 func (x *Checkpoint) ProtoReflect() protoreflect.Message {
-	mi := &file_node_proto_msgTypes[14]
+	mi := &file_node_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1094,7 +1162,7 @@ func (x *Checkpoint) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Checkpoint.ProtoReflect.Descriptor instead.
 func (*Checkpoint) Descriptor() ([]byte, []int) {
-	return file_node_proto_rawDescGZIP(), []int{14}
+	return file_node_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Checkpoint) GetTry() uint32 {
@@ -1166,7 +1234,7 @@ type Headway struct {
 
 func (x *Headway) Reset() {
 	*x = Headway{}
-	mi := &file_node_proto_msgTypes[15]
+	mi := &file_node_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1178,7 +1246,7 @@ func (x *Headway) String() string {
 func (*Headway) ProtoMessage() {}
 
 func (x *Headway) ProtoReflect() protoreflect.Message {
-	mi := &file_node_proto_msgTypes[15]
+	mi := &file_node_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1191,7 +1259,7 @@ func (x *Headway) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Headway.ProtoReflect.Descriptor instead.
 func (*Headway) Descriptor() ([]byte, []int) {
-	return file_node_proto_rawDescGZIP(), []int{15}
+	return file_node_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *Headway) GetRan() int64 {
@@ -1307,7 +1375,7 @@ type Report struct {
 
 func (x *Report) Reset() {
 	*x = Report{}
-	mi := &file_node_proto_msgTypes[16]
+	mi := &file_node_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1319,7 +1387,7 @@ func (x *Report) String() string {
 func (*Report) ProtoMessage() {}
 
 func (x *Report) ProtoReflect() protoreflect.Message {
-	mi := &file_node_proto_msgTypes[16]
+	mi := &file_node_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1332,7 +1400,7 @@ func (x *Report) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Report.ProtoReflect.Descriptor instead.
 func (*Report) Descriptor() ([]byte, []int) {
-	return file_node_proto_rawDescGZIP(), []int{16}
+	return file_node_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *Report) GetClaim() uint64 {
@@ -1492,7 +1560,7 @@ type Refusal struct {
 
 func (x *Refusal) Reset() {
 	*x = Refusal{}
-	mi := &file_node_proto_msgTypes[17]
+	mi := &file_node_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1504,7 +1572,7 @@ func (x *Refusal) String() string {
 func (*Refusal) ProtoMessage() {}
 
 func (x *Refusal) ProtoReflect() protoreflect.Message {
-	mi := &file_node_proto_msgTypes[17]
+	mi := &file_node_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1517,7 +1585,7 @@ func (x *Refusal) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Refusal.ProtoReflect.Descriptor instead.
 func (*Refusal) Descriptor() ([]byte, []int) {
-	return file_node_proto_rawDescGZIP(), []int{17}
+	return file_node_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *Refusal) GetReason() uint32 {
@@ -1562,7 +1630,7 @@ type Outcome struct {
 
 func (x *Outcome) Reset() {
 	*x = Outcome{}
-	mi := &file_node_proto_msgTypes[18]
+	mi := &file_node_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1574,7 +1642,7 @@ func (x *Outcome) String() string {
 func (*Outcome) ProtoMessage() {}
 
 func (x *Outcome) ProtoReflect() protoreflect.Message {
-	mi := &file_node_proto_msgTypes[18]
+	mi := &file_node_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1587,7 +1655,7 @@ func (x *Outcome) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Outcome.ProtoReflect.Descriptor instead.
 func (*Outcome) Descriptor() ([]byte, []int) {
-	return file_node_proto_rawDescGZIP(), []int{18}
+	return file_node_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *Outcome) GetAssignment() *Assignment {
@@ -1742,7 +1810,7 @@ type Content struct {
 
 func (x *Content) Reset() {
 	*x = Content{}
-	mi := &file_node_proto_msgTypes[19]
+	mi := &file_node_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1754,7 +1822,7 @@ func (x *Content) String() string {
 func (*Content) ProtoMessage() {}
 
 func (x *Content) ProtoReflect() protoreflect.Message {
-	mi := &file_node_proto_msgTypes[19]
+	mi := &file_node_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1767,7 +1835,7 @@ func (x *Content) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Content.ProtoReflect.Descriptor instead.
 func (*Content) Descriptor() ([]byte, []int) {
-	return file_node_proto_rawDescGZIP(), []int{19}
+	return file_node_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *Content) GetHash() []byte {
@@ -1817,7 +1885,7 @@ type Job struct {
 
 func (x *Job) Reset() {
 	*x = Job{}
-	mi := &file_node_proto_msgTypes[20]
+	mi := &file_node_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1829,7 +1897,7 @@ func (x *Job) String() string {
 func (*Job) ProtoMessage() {}
 
 func (x *Job) ProtoReflect() protoreflect.Message {
-	mi := &file_node_proto_msgTypes[20]
+	mi := &file_node_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1842,7 +1910,7 @@ func (x *Job) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Job.ProtoReflect.Descriptor instead.
 func (*Job) Descriptor() ([]byte, []int) {
-	return file_node_proto_rawDescGZIP(), []int{20}
+	return file_node_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *Job) GetId() string {
@@ -1984,7 +2052,7 @@ type Service struct {
 
 func (x *Service) Reset() {
 	*x = Service{}
-	mi := &file_node_proto_msgTypes[21]
+	mi := &file_node_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1996,7 +2064,7 @@ func (x *Service) String() string {
 func (*Service) ProtoMessage() {}
 
 func (x *Service) ProtoReflect() protoreflect.Message {
-	mi := &file_node_proto_msgTypes[21]
+	mi := &file_node_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2009,7 +2077,7 @@ func (x *Service) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Service.ProtoReflect.Descriptor instead.
 func (*Service) Descriptor() ([]byte, []int) {
-	return file_node_proto_rawDescGZIP(), []int{21}
+	return file_node_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *Service) GetIdle() int64 {
@@ -2060,7 +2128,7 @@ type Opening struct {
 
 func (x *Opening) Reset() {
 	*x = Opening{}
-	mi := &file_node_proto_msgTypes[22]
+	mi := &file_node_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2072,7 +2140,7 @@ func (x *Opening) String() string {
 func (*Opening) ProtoMessage() {}
 
 func (x *Opening) ProtoReflect() protoreflect.Message {
-	mi := &file_node_proto_msgTypes[22]
+	mi := &file_node_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2085,7 +2153,7 @@ func (x *Opening) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Opening.ProtoReflect.Descriptor instead.
 func (*Opening) Descriptor() ([]byte, []int) {
-	return file_node_proto_rawDescGZIP(), []int{22}
+	return file_node_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *Opening) GetJob() string {
@@ -2128,7 +2196,7 @@ type Piece struct {
 
 func (x *Piece) Reset() {
 	*x = Piece{}
-	mi := &file_node_proto_msgTypes[23]
+	mi := &file_node_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2140,7 +2208,7 @@ func (x *Piece) String() string {
 func (*Piece) ProtoMessage() {}
 
 func (x *Piece) ProtoReflect() protoreflect.Message {
-	mi := &file_node_proto_msgTypes[23]
+	mi := &file_node_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2153,7 +2221,7 @@ func (x *Piece) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Piece.ProtoReflect.Descriptor instead.
 func (*Piece) Descriptor() ([]byte, []int) {
-	return file_node_proto_rawDescGZIP(), []int{23}
+	return file_node_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *Piece) GetData() []byte {
@@ -2188,7 +2256,7 @@ type Packet struct {
 
 func (x *Packet) Reset() {
 	*x = Packet{}
-	mi := &file_node_proto_msgTypes[24]
+	mi := &file_node_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2200,7 +2268,7 @@ func (x *Packet) String() string {
 func (*Packet) ProtoMessage() {}
 
 func (x *Packet) ProtoReflect() protoreflect.Message {
-	mi := &file_node_proto_msgTypes[24]
+	mi := &file_node_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2213,7 +2281,7 @@ func (x *Packet) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Packet.ProtoReflect.Descriptor instead.
 func (*Packet) Descriptor() ([]byte, []int) {
-	return file_node_proto_rawDescGZIP(), []int{24}
+	return file_node_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *Packet) GetData() []byte {
@@ -2243,7 +2311,7 @@ type Route struct {
 
 func (x *Route) Reset() {
 	*x = Route{}
-	mi := &file_node_proto_msgTypes[25]
+	mi := &file_node_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2255,7 +2323,7 @@ func (x *Route) String() string {
 func (*Route) ProtoMessage() {}
 
 func (x *Route) ProtoReflect() protoreflect.Message {
-	mi := &file_node_proto_msgTypes[25]
+	mi := &file_node_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2268,7 +2336,7 @@ func (x *Route) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Route.ProtoReflect.Descriptor instead.
 func (*Route) Descriptor() ([]byte, []int) {
-	return file_node_proto_rawDescGZIP(), []int{25}
+	return file_node_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *Route) GetHome() string {
@@ -2319,7 +2387,7 @@ type Gang struct {
 
 func (x *Gang) Reset() {
 	*x = Gang{}
-	mi := &file_node_proto_msgTypes[26]
+	mi := &file_node_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2331,7 +2399,7 @@ func (x *Gang) String() string {
 func (*Gang) ProtoMessage() {}
 
 func (x *Gang) ProtoReflect() protoreflect.Message {
-	mi := &file_node_proto_msgTypes[26]
+	mi := &file_node_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2344,7 +2412,7 @@ func (x *Gang) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Gang.ProtoReflect.Descriptor instead.
 func (*Gang) Descriptor() ([]byte, []int) {
-	return file_node_proto_rawDescGZIP(), []int{26}
+	return file_node_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *Gang) GetLeast() uint32 {
@@ -2442,7 +2510,7 @@ type Slot struct {
 
 func (x *Slot) Reset() {
 	*x = Slot{}
-	mi := &file_node_proto_msgTypes[27]
+	mi := &file_node_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2454,7 +2522,7 @@ func (x *Slot) String() string {
 func (*Slot) ProtoMessage() {}
 
 func (x *Slot) ProtoReflect() protoreflect.Message {
-	mi := &file_node_proto_msgTypes[27]
+	mi := &file_node_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2467,7 +2535,7 @@ func (x *Slot) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Slot.ProtoReflect.Descriptor instead.
 func (*Slot) Descriptor() ([]byte, []int) {
-	return file_node_proto_rawDescGZIP(), []int{27}
+	return file_node_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *Slot) GetName() string {
@@ -2509,7 +2577,7 @@ type Steering struct {
 
 func (x *Steering) Reset() {
 	*x = Steering{}
-	mi := &file_node_proto_msgTypes[28]
+	mi := &file_node_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2521,7 +2589,7 @@ func (x *Steering) String() string {
 func (*Steering) ProtoMessage() {}
 
 func (x *Steering) ProtoReflect() protoreflect.Message {
-	mi := &file_node_proto_msgTypes[28]
+	mi := &file_node_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2534,7 +2602,7 @@ func (x *Steering) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Steering.ProtoReflect.Descriptor instead.
 func (*Steering) Descriptor() ([]byte, []int) {
-	return file_node_proto_rawDescGZIP(), []int{28}
+	return file_node_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *Steering) GetRequire() string {
@@ -2625,7 +2693,7 @@ type Command struct {
 
 func (x *Command) Reset() {
 	*x = Command{}
-	mi := &file_node_proto_msgTypes[29]
+	mi := &file_node_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2637,7 +2705,7 @@ func (x *Command) String() string {
 func (*Command) ProtoMessage() {}
 
 func (x *Command) ProtoReflect() protoreflect.Message {
-	mi := &file_node_proto_msgTypes[29]
+	mi := &file_node_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2650,7 +2718,7 @@ func (x *Command) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Command.ProtoReflect.Descriptor instead.
 func (*Command) Descriptor() ([]byte, []int) {
-	return file_node_proto_rawDescGZIP(), []int{29}
+	return file_node_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *Command) GetArgv() [][]byte {
@@ -2742,7 +2810,7 @@ type Script struct {
 
 func (x *Script) Reset() {
 	*x = Script{}
-	mi := &file_node_proto_msgTypes[30]
+	mi := &file_node_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2754,7 +2822,7 @@ func (x *Script) String() string {
 func (*Script) ProtoMessage() {}
 
 func (x *Script) ProtoReflect() protoreflect.Message {
-	mi := &file_node_proto_msgTypes[30]
+	mi := &file_node_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2767,7 +2835,7 @@ func (x *Script) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Script.ProtoReflect.Descriptor instead.
 func (*Script) Descriptor() ([]byte, []int) {
-	return file_node_proto_rawDescGZIP(), []int{30}
+	return file_node_proto_rawDescGZIP(), []int{31}
 }
 
 func (x *Script) GetText() []byte {
@@ -2858,7 +2926,7 @@ type Checkpointing struct {
 
 func (x *Checkpointing) Reset() {
 	*x = Checkpointing{}
-	mi := &file_node_proto_msgTypes[31]
+	mi := &file_node_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2870,7 +2938,7 @@ func (x *Checkpointing) String() string {
 func (*Checkpointing) ProtoMessage() {}
 
 func (x *Checkpointing) ProtoReflect() protoreflect.Message {
-	mi := &file_node_proto_msgTypes[31]
+	mi := &file_node_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2883,7 +2951,7 @@ func (x *Checkpointing) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Checkpointing.ProtoReflect.Descriptor instead.
 func (*Checkpointing) Descriptor() ([]byte, []int) {
-	return file_node_proto_rawDescGZIP(), []int{31}
+	return file_node_proto_rawDescGZIP(), []int{32}
 }
 
 func (x *Checkpointing) GetPath() []byte {
@@ -2919,7 +2987,7 @@ type Range struct {
 
 func (x *Range) Reset() {
 	*x = Range{}
-	mi := &file_node_proto_msgTypes[32]
+	mi := &file_node_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2931,7 +2999,7 @@ func (x *Range) String() string {
 func (*Range) ProtoMessage() {}
 
 func (x *Range) ProtoReflect() protoreflect.Message {
-	mi := &file_node_proto_msgTypes[32]
+	mi := &file_node_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2944,7 +3012,7 @@ func (x *Range) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Range.ProtoReflect.Descriptor instead.
 func (*Range) Descriptor() ([]byte, []int) {
-	return file_node_proto_rawDescGZIP(), []int{32}
+	return file_node_proto_rawDescGZIP(), []int{33}
 }
 
 func (x *Range) GetFirst() int64 {
@@ -2989,7 +3057,7 @@ type Streams struct {
 
 func (x *Streams) Reset() {
 	*x = Streams{}
-	mi := &file_node_proto_msgTypes[33]
+	mi := &file_node_proto_msgTypes[34]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3001,7 +3069,7 @@ func (x *Streams) String() string {
 func (*Streams) ProtoMessage() {}
 
 func (x *Streams) ProtoReflect() protoreflect.Message {
-	mi := &file_node_proto_msgTypes[33]
+	mi := &file_node_proto_msgTypes[34]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3014,7 +3082,7 @@ func (x *Streams) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Streams.ProtoReflect.Descriptor instead.
 func (*Streams) Descriptor() ([]byte, []int) {
-	return file_node_proto_rawDescGZIP(), []int{33}
+	return file_node_proto_rawDescGZIP(), []int{34}
 }
 
 func (x *Streams) GetNoInput() bool {
@@ -3069,7 +3137,7 @@ type Window struct {
 
 func (x *Window) Reset() {
 	*x = Window{}
-	mi := &file_node_proto_msgTypes[34]
+	mi := &file_node_proto_msgTypes[35]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3081,7 +3149,7 @@ func (x *Window) String() string {
 func (*Window) ProtoMessage() {}
 
 func (x *Window) ProtoReflect() protoreflect.Message {
-	mi := &file_node_proto_msgTypes[34]
+	mi := &file_node_proto_msgTypes[35]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3094,7 +3162,7 @@ func (x *Window) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Window.ProtoReflect.Descriptor instead.
 func (*Window) Descriptor() ([]byte, []int) {
-	return file_node_proto_rawDescGZIP(), []int{34}
+	return file_node_proto_rawDescGZIP(), []int{35}
 }
 
 func (x *Window) GetRows() uint32 {
@@ -3143,7 +3211,7 @@ type Workspace struct {
 
 func (x *Workspace) Reset() {
 	*x = Workspace{}
-	mi := &file_node_proto_msgTypes[35]
+	mi := &file_node_proto_msgTypes[36]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3155,7 +3223,7 @@ func (x *Workspace) String() string {
 func (*Workspace) ProtoMessage() {}
 
 func (x *Workspace) ProtoReflect() protoreflect.Message {
-	mi := &file_node_proto_msgTypes[35]
+	mi := &file_node_proto_msgTypes[36]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3168,7 +3236,7 @@ func (x *Workspace) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Workspace.ProtoReflect.Descriptor instead.
 func (*Workspace) Descriptor() ([]byte, []int) {
-	return file_node_proto_rawDescGZIP(), []int{35}
+	return file_node_proto_rawDescGZIP(), []int{36}
 }
 
 func (x *Workspace) GetDir() []byte {
@@ -3349,7 +3417,7 @@ type Mount struct {
 
 func (x *Mount) Reset() {
 	*x = Mount{}
-	mi := &file_node_proto_msgTypes[36]
+	mi := &file_node_proto_msgTypes[37]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3361,7 +3429,7 @@ func (x *Mount) String() string {
 func (*Mount) ProtoMessage() {}
 
 func (x *Mount) ProtoReflect() protoreflect.Message {
-	mi := &file_node_proto_msgTypes[36]
+	mi := &file_node_proto_msgTypes[37]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3374,7 +3442,7 @@ func (x *Mount) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Mount.ProtoReflect.Descriptor instead.
 func (*Mount) Descriptor() ([]byte, []int) {
-	return file_node_proto_rawDescGZIP(), []int{36}
+	return file_node_proto_rawDescGZIP(), []int{37}
 }
 
 func (x *Mount) GetPath() []byte {
@@ -3409,7 +3477,7 @@ type Needs struct {
 
 func (x *Needs) Reset() {
 	*x = Needs{}
-	mi := &file_node_proto_msgTypes[37]
+	mi := &file_node_proto_msgTypes[38]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3421,7 +3489,7 @@ func (x *Needs) String() string {
 func (*Needs) ProtoMessage() {}
 
 func (x *Needs) ProtoReflect() protoreflect.Message {
-	mi := &file_node_proto_msgTypes[37]
+	mi := &file_node_proto_msgTypes[38]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3434,7 +3502,7 @@ func (x *Needs) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Needs.ProtoReflect.Descriptor instead.
 func (*Needs) Descriptor() ([]byte, []int) {
-	return file_node_proto_rawDescGZIP(), []int{37}
+	return file_node_proto_rawDescGZIP(), []int{38}
 }
 
 func (x *Needs) GetCpus() int32 {
@@ -3520,7 +3588,7 @@ type Resources struct {
 
 func (x *Resources) Reset() {
 	*x = Resources{}
-	mi := &file_node_proto_msgTypes[38]
+	mi := &file_node_proto_msgTypes[39]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3532,7 +3600,7 @@ func (x *Resources) String() string {
 func (*Resources) ProtoMessage() {}
 
 func (x *Resources) ProtoReflect() protoreflect.Message {
-	mi := &file_node_proto_msgTypes[38]
+	mi := &file_node_proto_msgTypes[39]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3545,7 +3613,7 @@ func (x *Resources) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Resources.ProtoReflect.Descriptor instead.
 func (*Resources) Descriptor() ([]byte, []int) {
-	return file_node_proto_rawDescGZIP(), []int{38}
+	return file_node_proto_rawDescGZIP(), []int{39}
 }
 
 func (x *Resources) GetCpus() int32 {
@@ -3624,7 +3692,7 @@ type Ad struct {
 
 func (x *Ad) Reset() {
 	*x = Ad{}
-	mi := &file_node_proto_msgTypes[39]
+	mi := &file_node_proto_msgTypes[40]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3636,7 +3704,7 @@ func (x *Ad) String() string {
 func (*Ad) ProtoMessage() {}
 
 func (x *Ad) ProtoReflect() protoreflect.Message {
-	mi := &file_node_proto_msgTypes[39]
+	mi := &file_node_proto_msgTypes[40]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3649,7 +3717,7 @@ func (x *Ad) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Ad.ProtoReflect.Descriptor instead.
 func (*Ad) Descriptor() ([]byte, []int) {
-	return file_node_proto_rawDescGZIP(), []int{39}
+	return file_node_proto_rawDescGZIP(), []int{40}
 }
 
 func (x *Ad) GetPlatform() string {
@@ -3892,7 +3960,7 @@ type Profile struct {
 
 func (x *Profile) Reset() {
 	*x = Profile{}
-	mi := &file_node_proto_msgTypes[40]
+	mi := &file_node_proto_msgTypes[41]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3904,7 +3972,7 @@ func (x *Profile) String() string {
 func (*Profile) ProtoMessage() {}
 
 func (x *Profile) ProtoReflect() protoreflect.Message {
-	mi := &file_node_proto_msgTypes[40]
+	mi := &file_node_proto_msgTypes[41]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3917,7 +3985,7 @@ func (x *Profile) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Profile.ProtoReflect.Descriptor instead.
 func (*Profile) Descriptor() ([]byte, []int) {
-	return file_node_proto_rawDescGZIP(), []int{40}
+	return file_node_proto_rawDescGZIP(), []int{41}
 }
 
 func (x *Profile) GetOs() string {
@@ -3986,7 +4054,7 @@ type Holding struct {
 
 func (x *Holding) Reset() {
 	*x = Holding{}
-	mi := &file_node_proto_msgTypes[41]
+	mi := &file_node_proto_msgTypes[42]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3998,7 +4066,7 @@ func (x *Holding) String() string {
 func (*Holding) ProtoMessage() {}
 
 func (x *Holding) ProtoReflect() protoreflect.Message {
-	mi := &file_node_proto_msgTypes[41]
+	mi := &file_node_proto_msgTypes[42]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4011,7 +4079,7 @@ func (x *Holding) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Holding.ProtoReflect.Descriptor instead.
 func (*Holding) Descriptor() ([]byte, []int) {
-	return file_node_proto_rawDescGZIP(), []int{41}
+	return file_node_proto_rawDescGZIP(), []int{42}
 }
 
 func (x *Holding) GetHome() string {
@@ -4055,7 +4123,7 @@ type Frame struct {
 
 func (x *Frame) Reset() {
 	*x = Frame{}
-	mi := &file_node_proto_msgTypes[42]
+	mi := &file_node_proto_msgTypes[43]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4067,7 +4135,7 @@ func (x *Frame) String() string {
 func (*Frame) ProtoMessage() {}
 
 func (x *Frame) ProtoReflect() protoreflect.Message {
-	mi := &file_node_proto_msgTypes[42]
+	mi := &file_node_proto_msgTypes[43]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4080,7 +4148,7 @@ func (x *Frame) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Frame.ProtoReflect.Descriptor instead.
 func (*Frame) Descriptor() ([]byte, []int) {
-	return file_node_proto_rawDescGZIP(), []int{42}
+	return file_node_proto_rawDescGZIP(), []int{43}
 }
 
 func (x *Frame) GetBody() isFrame_Body {
@@ -4333,7 +4401,7 @@ type NodeInfo struct {
 
 func (x *NodeInfo) Reset() {
 	*x = NodeInfo{}
-	mi := &file_node_proto_msgTypes[43]
+	mi := &file_node_proto_msgTypes[44]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4345,7 +4413,7 @@ func (x *NodeInfo) String() string {
 func (*NodeInfo) ProtoMessage() {}
 
 func (x *NodeInfo) ProtoReflect() protoreflect.Message {
-	mi := &file_node_proto_msgTypes[43]
+	mi := &file_node_proto_msgTypes[44]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4358,7 +4426,7 @@ func (x *NodeInfo) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeInfo.ProtoReflect.Descriptor instead.
 func (*NodeInfo) Descriptor() ([]byte, []int) {
-	return file_node_proto_rawDescGZIP(), []int{43}
+	return file_node_proto_rawDescGZIP(), []int{44}
 }
 
 func (x *NodeInfo) GetId() string {
@@ -4488,7 +4556,7 @@ type Entry struct {
 
 func (x *Entry) Reset() {
 	*x = Entry{}
-	mi := &file_node_proto_msgTypes[44]
+	mi := &file_node_proto_msgTypes[45]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4500,7 +4568,7 @@ func (x *Entry) String() string {
 func (*Entry) ProtoMessage() {}
 
 func (x *Entry) ProtoReflect() protoreflect.Message {
-	mi := &file_node_proto_msgTypes[44]
+	mi := &file_node_proto_msgTypes[45]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4513,7 +4581,7 @@ func (x *Entry) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Entry.ProtoReflect.Descriptor instead.
 func (*Entry) Descriptor() ([]byte, []int) {
-	return file_node_proto_rawDescGZIP(), []int{44}
+	return file_node_proto_rawDescGZIP(), []int{45}
 }
 
 func (x *Entry) GetJob() string {
@@ -4567,7 +4635,7 @@ type UsageRequest struct {
 
 func (x *UsageRequest) Reset() {
 	*x = UsageRequest{}
-	mi := &file_node_proto_msgTypes[45]
+	mi := &file_node_proto_msgTypes[46]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4579,7 +4647,7 @@ func (x *UsageRequest) String() string {
 func (*UsageRequest) ProtoMessage() {}
 
 func (x *UsageRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_node_proto_msgTypes[45]
+	mi := &file_node_proto_msgTypes[46]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4592,7 +4660,7 @@ func (x *UsageRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UsageRequest.ProtoReflect.Descriptor instead.
 func (*UsageRequest) Descriptor() ([]byte, []int) {
-	return file_node_proto_rawDescGZIP(), []int{45}
+	return file_node_proto_rawDescGZIP(), []int{46}
 }
 
 func (x *UsageRequest) GetSince() int64 {
@@ -4613,7 +4681,7 @@ type UsageList struct {
 
 func (x *UsageList) Reset() {
 	*x = UsageList{}
-	mi := &file_node_proto_msgTypes[46]
+	mi := &file_node_proto_msgTypes[47]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4625,7 +4693,7 @@ func (x *UsageList) String() string {
 func (*UsageList) ProtoMessage() {}
 
 func (x *UsageList) ProtoReflect() protoreflect.Message {
-	mi := &file_node_proto_msgTypes[46]
+	mi := &file_node_proto_msgTypes[47]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4638,7 +4706,7 @@ func (x *UsageList) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UsageList.ProtoReflect.Descriptor instead.
 func (*UsageList) Descriptor() ([]byte, []int) {
-	return file_node_proto_rawDescGZIP(), []int{46}
+	return file_node_proto_rawDescGZIP(), []int{47}
 }
 
 func (x *UsageList) GetUsed() []*Used {
@@ -4677,7 +4745,7 @@ type Used struct {
 
 func (x *Used) Reset() {
 	*x = Used{}
-	mi := &file_node_proto_msgTypes[47]
+	mi := &file_node_proto_msgTypes[48]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4689,7 +4757,7 @@ func (x *Used) String() string {
 func (*Used) ProtoMessage() {}
 
 func (x *Used) ProtoReflect() protoreflect.Message {
-	mi := &file_node_proto_msgTypes[47]
+	mi := &file_node_proto_msgTypes[48]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4702,7 +4770,7 @@ func (x *Used) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Used.ProtoReflect.Descriptor instead.
 func (*Used) Descriptor() ([]byte, []int) {
-	return file_node_proto_rawDescGZIP(), []int{47}
+	return file_node_proto_rawDescGZIP(), []int{48}
 }
 
 func (x *Used) GetUser() string {
@@ -4753,11 +4821,16 @@ const file_node_proto_rawDesc = "" +
 	"\n" +
 	"\n" +
 	"node.proto\x12\alull.v1\"\a\n" +
-	"\x05Empty\"F\n" +
+	"\x05Empty\"o\n" +
 	"\x04Text\x12\x12\n" +
 	"\x04data\x18\x01 \x01(\fR\x04data\x12\x18\n" +
 	"\askipped\x18\x02 \x01(\x03R\askipped\x12\x10\n" +
-	"\x03cut\x18\x03 \x01(\tR\x03cut\"p\n" +
+	"\x03cut\x18\x03 \x01(\tR\x03cut\x12'\n" +
+	"\x05place\x18\x04 \x01(\v2\x11.lull.v1.LogPlaceR\x05place\"H\n" +
+	"\bLogPlace\x12\x12\n" +
+	"\x04task\x18\x01 \x01(\rR\x04task\x12\x10\n" +
+	"\x03try\x18\x02 \x01(\rR\x03try\x12\x16\n" +
+	"\x06offset\x18\x03 \x01(\x03R\x06offset\"p\n" +
 	"\tHostProbe\x12\x1b\n" +
 	"\x02ad\x18\x01 \x01(\v2\v.lull.v1.AdR\x02ad\x12\x1a\n" +
 	"\bpriority\x18\x02 \x01(\x01R\bpriority\x12*\n" +
@@ -5245,150 +5318,152 @@ func file_node_proto_rawDescGZIP() []byte {
 	return file_node_proto_rawDescData
 }
 
-var file_node_proto_msgTypes = make([]protoimpl.MessageInfo, 54)
+var file_node_proto_msgTypes = make([]protoimpl.MessageInfo, 55)
 var file_node_proto_goTypes = []any{
 	(*Empty)(nil),         // 0: lull.v1.Empty
 	(*Text)(nil),          // 1: lull.v1.Text
-	(*HostProbe)(nil),     // 2: lull.v1.HostProbe
-	(*PeekRequest)(nil),   // 3: lull.v1.PeekRequest
-	(*Envelope)(nil),      // 4: lull.v1.Envelope
-	(*Order)(nil),         // 5: lull.v1.Order
-	(*Succession)(nil),    // 6: lull.v1.Succession
-	(*Lineage)(nil),       // 7: lull.v1.Lineage
-	(*FormerHome)(nil),    // 8: lull.v1.FormerHome
-	(*Relay)(nil),         // 9: lull.v1.Relay
-	(*HostList)(nil),      // 10: lull.v1.HostList
-	(*HostListEntry)(nil), // 11: lull.v1.HostListEntry
-	(*Ask)(nil),           // 12: lull.v1.Ask
-	(*Assignment)(nil),    // 13: lull.v1.Assignment
-	(*Checkpoint)(nil),    // 14: lull.v1.Checkpoint
-	(*Headway)(nil),       // 15: lull.v1.Headway
-	(*Report)(nil),        // 16: lull.v1.Report
-	(*Refusal)(nil),       // 17: lull.v1.Refusal
-	(*Outcome)(nil),       // 18: lull.v1.Outcome
-	(*Content)(nil),       // 19: lull.v1.Content
-	(*Job)(nil),           // 20: lull.v1.Job
-	(*Service)(nil),       // 21: lull.v1.Service
-	(*Opening)(nil),       // 22: lull.v1.Opening
-	(*Piece)(nil),         // 23: lull.v1.Piece
-	(*Packet)(nil),        // 24: lull.v1.Packet
-	(*Route)(nil),         // 25: lull.v1.Route
-	(*Gang)(nil),          // 26: lull.v1.Gang
-	(*Slot)(nil),          // 27: lull.v1.Slot
-	(*Steering)(nil),      // 28: lull.v1.Steering
-	(*Command)(nil),       // 29: lull.v1.Command
-	(*Script)(nil),        // 30: lull.v1.Script
-	(*Checkpointing)(nil), // 31: lull.v1.Checkpointing
-	(*Range)(nil),         // 32: lull.v1.Range
-	(*Streams)(nil),       // 33: lull.v1.Streams
-	(*Window)(nil),        // 34: lull.v1.Window
-	(*Workspace)(nil),     // 35: lull.v1.Workspace
-	(*Mount)(nil),         // 36: lull.v1.Mount
-	(*Needs)(nil),         // 37: lull.v1.Needs
-	(*Resources)(nil),     // 38: lull.v1.Resources
-	(*Ad)(nil),            // 39: lull.v1.Ad
-	(*Profile)(nil),       // 40: lull.v1.Profile
-	(*Holding)(nil),       // 41: lull.v1.Holding
-	(*Frame)(nil),         // 42: lull.v1.Frame
-	(*NodeInfo)(nil),      // 43: lull.v1.NodeInfo
-	(*Entry)(nil),         // 44: lull.v1.Entry
-	(*UsageRequest)(nil),  // 45: lull.v1.UsageRequest
-	(*UsageList)(nil),     // 46: lull.v1.UsageList
-	(*Used)(nil),          // 47: lull.v1.Used
-	nil,                   // 48: lull.v1.Report.FactsEntry
-	nil,                   // 49: lull.v1.Job.FactsEntry
-	nil,                   // 50: lull.v1.Steering.ProgramsEntry
-	nil,                   // 51: lull.v1.Command.UlimitsEntry
-	nil,                   // 52: lull.v1.Ad.LabelsEntry
-	nil,                   // 53: lull.v1.Profile.FactsEntry
+	(*LogPlace)(nil),      // 2: lull.v1.LogPlace
+	(*HostProbe)(nil),     // 3: lull.v1.HostProbe
+	(*PeekRequest)(nil),   // 4: lull.v1.PeekRequest
+	(*Envelope)(nil),      // 5: lull.v1.Envelope
+	(*Order)(nil),         // 6: lull.v1.Order
+	(*Succession)(nil),    // 7: lull.v1.Succession
+	(*Lineage)(nil),       // 8: lull.v1.Lineage
+	(*FormerHome)(nil),    // 9: lull.v1.FormerHome
+	(*Relay)(nil),         // 10: lull.v1.Relay
+	(*HostList)(nil),      // 11: lull.v1.HostList
+	(*HostListEntry)(nil), // 12: lull.v1.HostListEntry
+	(*Ask)(nil),           // 13: lull.v1.Ask
+	(*Assignment)(nil),    // 14: lull.v1.Assignment
+	(*Checkpoint)(nil),    // 15: lull.v1.Checkpoint
+	(*Headway)(nil),       // 16: lull.v1.Headway
+	(*Report)(nil),        // 17: lull.v1.Report
+	(*Refusal)(nil),       // 18: lull.v1.Refusal
+	(*Outcome)(nil),       // 19: lull.v1.Outcome
+	(*Content)(nil),       // 20: lull.v1.Content
+	(*Job)(nil),           // 21: lull.v1.Job
+	(*Service)(nil),       // 22: lull.v1.Service
+	(*Opening)(nil),       // 23: lull.v1.Opening
+	(*Piece)(nil),         // 24: lull.v1.Piece
+	(*Packet)(nil),        // 25: lull.v1.Packet
+	(*Route)(nil),         // 26: lull.v1.Route
+	(*Gang)(nil),          // 27: lull.v1.Gang
+	(*Slot)(nil),          // 28: lull.v1.Slot
+	(*Steering)(nil),      // 29: lull.v1.Steering
+	(*Command)(nil),       // 30: lull.v1.Command
+	(*Script)(nil),        // 31: lull.v1.Script
+	(*Checkpointing)(nil), // 32: lull.v1.Checkpointing
+	(*Range)(nil),         // 33: lull.v1.Range
+	(*Streams)(nil),       // 34: lull.v1.Streams
+	(*Window)(nil),        // 35: lull.v1.Window
+	(*Workspace)(nil),     // 36: lull.v1.Workspace
+	(*Mount)(nil),         // 37: lull.v1.Mount
+	(*Needs)(nil),         // 38: lull.v1.Needs
+	(*Resources)(nil),     // 39: lull.v1.Resources
+	(*Ad)(nil),            // 40: lull.v1.Ad
+	(*Profile)(nil),       // 41: lull.v1.Profile
+	(*Holding)(nil),       // 42: lull.v1.Holding
+	(*Frame)(nil),         // 43: lull.v1.Frame
+	(*NodeInfo)(nil),      // 44: lull.v1.NodeInfo
+	(*Entry)(nil),         // 45: lull.v1.Entry
+	(*UsageRequest)(nil),  // 46: lull.v1.UsageRequest
+	(*UsageList)(nil),     // 47: lull.v1.UsageList
+	(*Used)(nil),          // 48: lull.v1.Used
+	nil,                   // 49: lull.v1.Report.FactsEntry
+	nil,                   // 50: lull.v1.Job.FactsEntry
+	nil,                   // 51: lull.v1.Steering.ProgramsEntry
+	nil,                   // 52: lull.v1.Command.UlimitsEntry
+	nil,                   // 53: lull.v1.Ad.LabelsEntry
+	nil,                   // 54: lull.v1.Profile.FactsEntry
 }
 var file_node_proto_depIdxs = []int32{
-	39, // 0: lull.v1.HostProbe.ad:type_name -> lull.v1.Ad
-	17, // 1: lull.v1.HostProbe.refusal:type_name -> lull.v1.Refusal
-	5,  // 2: lull.v1.Envelope.orders:type_name -> lull.v1.Order
-	16, // 3: lull.v1.Envelope.reports:type_name -> lull.v1.Report
-	12, // 4: lull.v1.Order.ask:type_name -> lull.v1.Ask
-	13, // 5: lull.v1.Order.add:type_name -> lull.v1.Assignment
-	10, // 6: lull.v1.Order.host_list:type_name -> lull.v1.HostList
-	6,  // 7: lull.v1.Order.succession:type_name -> lull.v1.Succession
-	8,  // 8: lull.v1.Lineage.former:type_name -> lull.v1.FormerHome
-	11, // 9: lull.v1.HostList.members:type_name -> lull.v1.HostListEntry
-	20, // 10: lull.v1.Ask.job:type_name -> lull.v1.Job
-	14, // 11: lull.v1.Assignment.resume:type_name -> lull.v1.Checkpoint
-	19, // 12: lull.v1.Checkpoint.changes:type_name -> lull.v1.Content
-	19, // 13: lull.v1.Checkpoint.stdout:type_name -> lull.v1.Content
-	19, // 14: lull.v1.Checkpoint.stderr:type_name -> lull.v1.Content
-	17, // 15: lull.v1.Headway.frozen:type_name -> lull.v1.Refusal
-	17, // 16: lull.v1.Report.refusal:type_name -> lull.v1.Refusal
-	39, // 17: lull.v1.Report.correction:type_name -> lull.v1.Ad
-	13, // 18: lull.v1.Report.running:type_name -> lull.v1.Assignment
-	18, // 19: lull.v1.Report.outcomes:type_name -> lull.v1.Outcome
-	15, // 20: lull.v1.Report.headway:type_name -> lull.v1.Headway
-	18, // 21: lull.v1.Report.checkpoint:type_name -> lull.v1.Outcome
-	48, // 22: lull.v1.Report.facts:type_name -> lull.v1.Report.FactsEntry
-	13, // 23: lull.v1.Outcome.assignment:type_name -> lull.v1.Assignment
-	19, // 24: lull.v1.Outcome.changes:type_name -> lull.v1.Content
-	19, // 25: lull.v1.Outcome.stdout:type_name -> lull.v1.Content
-	19, // 26: lull.v1.Outcome.stderr:type_name -> lull.v1.Content
-	29, // 27: lull.v1.Job.command:type_name -> lull.v1.Command
-	35, // 28: lull.v1.Job.workspace:type_name -> lull.v1.Workspace
-	37, // 29: lull.v1.Job.needs:type_name -> lull.v1.Needs
-	49, // 30: lull.v1.Job.facts:type_name -> lull.v1.Job.FactsEntry
-	26, // 31: lull.v1.Job.gang:type_name -> lull.v1.Gang
-	21, // 32: lull.v1.Job.service:type_name -> lull.v1.Service
-	9,  // 33: lull.v1.Job.relays:type_name -> lull.v1.Relay
-	38, // 34: lull.v1.Service.wanted:type_name -> lull.v1.Resources
-	22, // 35: lull.v1.Piece.opening:type_name -> lull.v1.Opening
-	25, // 36: lull.v1.Packet.route:type_name -> lull.v1.Route
-	27, // 37: lull.v1.Gang.slots:type_name -> lull.v1.Slot
-	50, // 38: lull.v1.Steering.programs:type_name -> lull.v1.Steering.ProgramsEntry
-	33, // 39: lull.v1.Command.streams:type_name -> lull.v1.Streams
-	32, // 40: lull.v1.Command.array:type_name -> lull.v1.Range
-	31, // 41: lull.v1.Command.checkpoint:type_name -> lull.v1.Checkpointing
-	30, // 42: lull.v1.Command.script:type_name -> lull.v1.Script
-	51, // 43: lull.v1.Command.ulimits:type_name -> lull.v1.Command.UlimitsEntry
-	34, // 44: lull.v1.Streams.window:type_name -> lull.v1.Window
-	19, // 45: lull.v1.Workspace.inputs:type_name -> lull.v1.Content
-	36, // 46: lull.v1.Workspace.mounts:type_name -> lull.v1.Mount
-	38, // 47: lull.v1.Ad.lent:type_name -> lull.v1.Resources
-	52, // 48: lull.v1.Ad.labels:type_name -> lull.v1.Ad.LabelsEntry
-	38, // 49: lull.v1.Ad.claimed:type_name -> lull.v1.Resources
-	41, // 50: lull.v1.Ad.holdings:type_name -> lull.v1.Holding
-	17, // 51: lull.v1.Ad.closed:type_name -> lull.v1.Refusal
-	40, // 52: lull.v1.Ad.profile:type_name -> lull.v1.Profile
-	38, // 53: lull.v1.Ad.yields:type_name -> lull.v1.Resources
-	53, // 54: lull.v1.Profile.facts:type_name -> lull.v1.Profile.FactsEntry
-	38, // 55: lull.v1.Holding.resources:type_name -> lull.v1.Resources
-	0,  // 56: lull.v1.Frame.stdin_end:type_name -> lull.v1.Empty
-	34, // 57: lull.v1.Frame.window:type_name -> lull.v1.Window
-	44, // 58: lull.v1.Frame.entry:type_name -> lull.v1.Entry
-	18, // 59: lull.v1.Frame.exit:type_name -> lull.v1.Outcome
-	39, // 60: lull.v1.NodeInfo.ad:type_name -> lull.v1.Ad
-	29, // 61: lull.v1.Entry.command:type_name -> lull.v1.Command
-	47, // 62: lull.v1.UsageList.used:type_name -> lull.v1.Used
-	4,  // 63: lull.v1.Node.Talk:input_type -> lull.v1.Envelope
-	42, // 64: lull.v1.Node.Attach:input_type -> lull.v1.Frame
-	3,  // 65: lull.v1.Node.Peek:input_type -> lull.v1.PeekRequest
-	20, // 66: lull.v1.Node.Probe:input_type -> lull.v1.Job
-	23, // 67: lull.v1.Node.Tunnel:input_type -> lull.v1.Piece
-	24, // 68: lull.v1.Node.Carry:input_type -> lull.v1.Packet
-	42, // 69: lull.v1.Node.Exec:input_type -> lull.v1.Frame
-	3,  // 70: lull.v1.Node.Snapshot:input_type -> lull.v1.PeekRequest
-	45, // 71: lull.v1.Node.Ledger:input_type -> lull.v1.UsageRequest
-	0,  // 72: lull.v1.Node.Talk:output_type -> lull.v1.Empty
-	42, // 73: lull.v1.Node.Attach:output_type -> lull.v1.Frame
-	1,  // 74: lull.v1.Node.Peek:output_type -> lull.v1.Text
-	2,  // 75: lull.v1.Node.Probe:output_type -> lull.v1.HostProbe
-	23, // 76: lull.v1.Node.Tunnel:output_type -> lull.v1.Piece
-	0,  // 77: lull.v1.Node.Carry:output_type -> lull.v1.Empty
-	42, // 78: lull.v1.Node.Exec:output_type -> lull.v1.Frame
-	18, // 79: lull.v1.Node.Snapshot:output_type -> lull.v1.Outcome
-	46, // 80: lull.v1.Node.Ledger:output_type -> lull.v1.UsageList
-	72, // [72:81] is the sub-list for method output_type
-	63, // [63:72] is the sub-list for method input_type
-	63, // [63:63] is the sub-list for extension type_name
-	63, // [63:63] is the sub-list for extension extendee
-	0,  // [0:63] is the sub-list for field type_name
+	2,  // 0: lull.v1.Text.place:type_name -> lull.v1.LogPlace
+	40, // 1: lull.v1.HostProbe.ad:type_name -> lull.v1.Ad
+	18, // 2: lull.v1.HostProbe.refusal:type_name -> lull.v1.Refusal
+	6,  // 3: lull.v1.Envelope.orders:type_name -> lull.v1.Order
+	17, // 4: lull.v1.Envelope.reports:type_name -> lull.v1.Report
+	13, // 5: lull.v1.Order.ask:type_name -> lull.v1.Ask
+	14, // 6: lull.v1.Order.add:type_name -> lull.v1.Assignment
+	11, // 7: lull.v1.Order.host_list:type_name -> lull.v1.HostList
+	7,  // 8: lull.v1.Order.succession:type_name -> lull.v1.Succession
+	9,  // 9: lull.v1.Lineage.former:type_name -> lull.v1.FormerHome
+	12, // 10: lull.v1.HostList.members:type_name -> lull.v1.HostListEntry
+	21, // 11: lull.v1.Ask.job:type_name -> lull.v1.Job
+	15, // 12: lull.v1.Assignment.resume:type_name -> lull.v1.Checkpoint
+	20, // 13: lull.v1.Checkpoint.changes:type_name -> lull.v1.Content
+	20, // 14: lull.v1.Checkpoint.stdout:type_name -> lull.v1.Content
+	20, // 15: lull.v1.Checkpoint.stderr:type_name -> lull.v1.Content
+	18, // 16: lull.v1.Headway.frozen:type_name -> lull.v1.Refusal
+	18, // 17: lull.v1.Report.refusal:type_name -> lull.v1.Refusal
+	40, // 18: lull.v1.Report.correction:type_name -> lull.v1.Ad
+	14, // 19: lull.v1.Report.running:type_name -> lull.v1.Assignment
+	19, // 20: lull.v1.Report.outcomes:type_name -> lull.v1.Outcome
+	16, // 21: lull.v1.Report.headway:type_name -> lull.v1.Headway
+	19, // 22: lull.v1.Report.checkpoint:type_name -> lull.v1.Outcome
+	49, // 23: lull.v1.Report.facts:type_name -> lull.v1.Report.FactsEntry
+	14, // 24: lull.v1.Outcome.assignment:type_name -> lull.v1.Assignment
+	20, // 25: lull.v1.Outcome.changes:type_name -> lull.v1.Content
+	20, // 26: lull.v1.Outcome.stdout:type_name -> lull.v1.Content
+	20, // 27: lull.v1.Outcome.stderr:type_name -> lull.v1.Content
+	30, // 28: lull.v1.Job.command:type_name -> lull.v1.Command
+	36, // 29: lull.v1.Job.workspace:type_name -> lull.v1.Workspace
+	38, // 30: lull.v1.Job.needs:type_name -> lull.v1.Needs
+	50, // 31: lull.v1.Job.facts:type_name -> lull.v1.Job.FactsEntry
+	27, // 32: lull.v1.Job.gang:type_name -> lull.v1.Gang
+	22, // 33: lull.v1.Job.service:type_name -> lull.v1.Service
+	10, // 34: lull.v1.Job.relays:type_name -> lull.v1.Relay
+	39, // 35: lull.v1.Service.wanted:type_name -> lull.v1.Resources
+	23, // 36: lull.v1.Piece.opening:type_name -> lull.v1.Opening
+	26, // 37: lull.v1.Packet.route:type_name -> lull.v1.Route
+	28, // 38: lull.v1.Gang.slots:type_name -> lull.v1.Slot
+	51, // 39: lull.v1.Steering.programs:type_name -> lull.v1.Steering.ProgramsEntry
+	34, // 40: lull.v1.Command.streams:type_name -> lull.v1.Streams
+	33, // 41: lull.v1.Command.array:type_name -> lull.v1.Range
+	32, // 42: lull.v1.Command.checkpoint:type_name -> lull.v1.Checkpointing
+	31, // 43: lull.v1.Command.script:type_name -> lull.v1.Script
+	52, // 44: lull.v1.Command.ulimits:type_name -> lull.v1.Command.UlimitsEntry
+	35, // 45: lull.v1.Streams.window:type_name -> lull.v1.Window
+	20, // 46: lull.v1.Workspace.inputs:type_name -> lull.v1.Content
+	37, // 47: lull.v1.Workspace.mounts:type_name -> lull.v1.Mount
+	39, // 48: lull.v1.Ad.lent:type_name -> lull.v1.Resources
+	53, // 49: lull.v1.Ad.labels:type_name -> lull.v1.Ad.LabelsEntry
+	39, // 50: lull.v1.Ad.claimed:type_name -> lull.v1.Resources
+	42, // 51: lull.v1.Ad.holdings:type_name -> lull.v1.Holding
+	18, // 52: lull.v1.Ad.closed:type_name -> lull.v1.Refusal
+	41, // 53: lull.v1.Ad.profile:type_name -> lull.v1.Profile
+	39, // 54: lull.v1.Ad.yields:type_name -> lull.v1.Resources
+	54, // 55: lull.v1.Profile.facts:type_name -> lull.v1.Profile.FactsEntry
+	39, // 56: lull.v1.Holding.resources:type_name -> lull.v1.Resources
+	0,  // 57: lull.v1.Frame.stdin_end:type_name -> lull.v1.Empty
+	35, // 58: lull.v1.Frame.window:type_name -> lull.v1.Window
+	45, // 59: lull.v1.Frame.entry:type_name -> lull.v1.Entry
+	19, // 60: lull.v1.Frame.exit:type_name -> lull.v1.Outcome
+	40, // 61: lull.v1.NodeInfo.ad:type_name -> lull.v1.Ad
+	30, // 62: lull.v1.Entry.command:type_name -> lull.v1.Command
+	48, // 63: lull.v1.UsageList.used:type_name -> lull.v1.Used
+	5,  // 64: lull.v1.Node.Talk:input_type -> lull.v1.Envelope
+	43, // 65: lull.v1.Node.Attach:input_type -> lull.v1.Frame
+	4,  // 66: lull.v1.Node.Peek:input_type -> lull.v1.PeekRequest
+	21, // 67: lull.v1.Node.Probe:input_type -> lull.v1.Job
+	24, // 68: lull.v1.Node.Tunnel:input_type -> lull.v1.Piece
+	25, // 69: lull.v1.Node.Carry:input_type -> lull.v1.Packet
+	43, // 70: lull.v1.Node.Exec:input_type -> lull.v1.Frame
+	4,  // 71: lull.v1.Node.Snapshot:input_type -> lull.v1.PeekRequest
+	46, // 72: lull.v1.Node.Ledger:input_type -> lull.v1.UsageRequest
+	0,  // 73: lull.v1.Node.Talk:output_type -> lull.v1.Empty
+	43, // 74: lull.v1.Node.Attach:output_type -> lull.v1.Frame
+	1,  // 75: lull.v1.Node.Peek:output_type -> lull.v1.Text
+	3,  // 76: lull.v1.Node.Probe:output_type -> lull.v1.HostProbe
+	24, // 77: lull.v1.Node.Tunnel:output_type -> lull.v1.Piece
+	0,  // 78: lull.v1.Node.Carry:output_type -> lull.v1.Empty
+	43, // 79: lull.v1.Node.Exec:output_type -> lull.v1.Frame
+	19, // 80: lull.v1.Node.Snapshot:output_type -> lull.v1.Outcome
+	47, // 81: lull.v1.Node.Ledger:output_type -> lull.v1.UsageList
+	73, // [73:82] is the sub-list for method output_type
+	64, // [64:73] is the sub-list for method input_type
+	64, // [64:64] is the sub-list for extension type_name
+	64, // [64:64] is the sub-list for extension extendee
+	0,  // [0:64] is the sub-list for field type_name
 }
 
 func init() { file_node_proto_init() }
@@ -5396,7 +5471,7 @@ func file_node_proto_init() {
 	if File_node_proto != nil {
 		return
 	}
-	file_node_proto_msgTypes[42].OneofWrappers = []any{
+	file_node_proto_msgTypes[43].OneofWrappers = []any{
 		(*Frame_Stdin)(nil),
 		(*Frame_StdinEnd)(nil),
 		(*Frame_Signal)(nil),
@@ -5412,14 +5487,14 @@ func file_node_proto_init() {
 		(*Frame_Entry)(nil),
 		(*Frame_Exit)(nil),
 	}
-	file_node_proto_msgTypes[44].OneofWrappers = []any{}
+	file_node_proto_msgTypes[45].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_node_proto_rawDesc), len(file_node_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   54,
+			NumMessages:   55,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

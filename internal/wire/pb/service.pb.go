@@ -270,8 +270,9 @@ type Named struct {
 	Connections   uint32     `protobuf:"varint,13,opt,name=connections,proto3" json:"connections,omitempty"`
 	Granted       *Resources `protobuf:"bytes,14,opt,name=granted,proto3" json:"granted,omitempty"`
 	Wanted        *Resources `protobuf:"bytes,15,opt,name=wanted,proto3" json:"wanted,omitempty"`
-	Allowed       bool       `protobuf:"varint,16,opt,name=allowed,proto3" json:"allowed,omitempty"` // the one who asks may connect
-	Note          string     `protobuf:"bytes,17,opt,name=note,proto3" json:"note,omitempty"`        // such as that it lost its name, or why it last failed
+	Allowed       bool       `protobuf:"varint,16,opt,name=allowed,proto3" json:"allowed,omitempty"`   // the one who asks may connect
+	Note          string     `protobuf:"bytes,17,opt,name=note,proto3" json:"note,omitempty"`          // such as that it lost its name, or why it last failed
+	Referral      bool       `protobuf:"varint,40,opt,name=referral,proto3" json:"referral,omitempty"` // it has only the job, and its home as a standby or a former home knows that
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -425,6 +426,13 @@ func (x *Named) GetNote() string {
 	return ""
 }
 
+func (x *Named) GetReferral() bool {
+	if x != nil {
+		return x.Referral
+	}
+	return false
+}
+
 var File_service_proto protoreflect.FileDescriptor
 
 const file_service_proto_rawDesc = "" +
@@ -453,7 +461,7 @@ const file_service_proto_rawDesc = "" +
 	"\fSteerRequest\x12!\n" +
 	"\x03job\x18\x01 \x01(\v2\x0f.lull.v1.JobRefR\x03job\x12\x12\n" +
 	"\x04move\x18\x02 \x01(\bR\x04move\x12\x0e\n" +
-	"\x02to\x18\x03 \x01(\tR\x02to\"\x8a\x04\n" +
+	"\x02to\x18\x03 \x01(\tR\x02to\"\xa6\x04\n" +
 	"\x05Named\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x10\n" +
 	"\x03job\x18\x02 \x01(\tR\x03job\x12\x12\n" +
@@ -472,7 +480,8 @@ const file_service_proto_rawDesc = "" +
 	"\agranted\x18\x0e \x01(\v2\x12.lull.v1.ResourcesR\agranted\x12*\n" +
 	"\x06wanted\x18\x0f \x01(\v2\x12.lull.v1.ResourcesR\x06wanted\x12\x18\n" +
 	"\aallowed\x18\x10 \x01(\bR\aallowed\x12\x12\n" +
-	"\x04note\x18\x11 \x01(\tR\x04note\x1a8\n" +
+	"\x04note\x18\x11 \x01(\tR\x04note\x12\x1a\n" +
+	"\breferral\x18( \x01(\bR\breferral\x1a8\n" +
 	"\n" +
 	"FactsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +

@@ -65,6 +65,9 @@ func (rd *Reader) Logs(r *pb.LogsRequest, stream pb.Jobs_LogsServer) error {
 		end = first + 1
 	}
 	w := &logWriter{labeller: labeller{Writer: bufio.NewWriterSize(textStream{stream}, wire.Chunk)}, q: rd.queue, stderr: r.GetStderr(), resume: command.Checkpoint.Enabled()}
+	if from := r.GetFrom(); from != nil {
+		first, w.try, w.offset = max(first, int(from.GetTask())), int(from.GetTry()), max(from.GetOffset(), 0)
+	}
 	for first < end {
 		tasks, err := rd.tasks(j, first, end)
 		if err != nil {
@@ -102,7 +105,7 @@ func (rd *Reader) Logs(r *pb.LogsRequest, stream pb.Jobs_LogsServer) error {
 			w.next(index)
 		}
 		if len(tasks) > 0 {
-			if err := w.Flush(); err != nil {
+			if err := cmp.Or(w.Flush(), stream.Send(&pb.Text{Place: &pb.LogPlace{Task: uint32(first), Try: uint32(w.try), Offset: w.offset}})); err != nil {
 				return err
 			}
 			select {
@@ -110,7 +113,7 @@ func (rd *Reader) Logs(r *pb.LogsRequest, stream pb.Jobs_LogsServer) error {
 				return ctx.Err()
 			case <-time.After(followInterval):
 			}
-			if j, err = rd.queue.Store.Job(j.ID); err != nil {
+			if j, err = rd.queue.authorised(ctx, r.GetJob()); err != nil {
 				return err
 			} else if r.Index == nil {
 				end = j.Tasks // an elastic group may have grown

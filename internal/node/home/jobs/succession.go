@@ -32,6 +32,8 @@ type Standbys interface {
 	Stage(key store.Key, need *pb.StoredNeed)
 	// Seen copies a record of a job's view. It doesn't block.
 	Seen(key store.Key, r *filespb.FixedRecord)
+	// HomeOf returns the home of a job that this node has a copy of, or nothing.
+	HomeOf(model.JobID) model.NodeID
 	// Describe adds a job's copies to its status.
 	Describe(key store.Key, st *pb.JobStatus)
 }
@@ -147,6 +149,17 @@ func (q *Queue) WentTo(id model.JobID) *pb.Succession {
 		return s
 	}
 	return nil
+}
+
+// Elsewhere returns the home of a job that is not here, if this node is its standby or was its home.
+func (q *Queue) Elsewhere(id model.JobID) model.NodeID {
+	return cmp.Or(q.standbys.HomeOf(id), model.NodeID(wire.Lineage(q.WentTo(id)).GetHome()))
+}
+
+// Stores reports whether this node is a job's home.
+func (q *Queue) Stores(id model.JobID) bool {
+	_, err := q.lookUp(id)
+	return err == nil
 }
 
 // errMoved is not NotFound, for which an origin would forget the job.

@@ -67,6 +67,7 @@ func (j *Job) follow(sub *record) (context.Context, error) {
 	if sub.Former = former; int(sub.GetEpoch()) < len(move.GetKept()) {
 		sub.rewind(move.GetKept()[sub.GetEpoch()])
 		sub.Home, sub.Epoch, sub.Status.Home = move.GetHome(), uint32(len(move.GetKept())), t.Nodes.Name(model.NodeID(move.GetHome()))
+		sub.Status.Standbys = nil
 		j.placed.Lock()
 		j.placed.set(sub.progress)
 		j.placed.Unlock()
