@@ -3,7 +3,9 @@
 package test
 
 import (
+	"errors"
 	"fmt"
+	"io"
 	"os"
 	"path/filepath"
 	"slices"
@@ -11,6 +13,8 @@ import (
 	"syscall"
 	"testing"
 	"time"
+
+	"github.com/godbus/dbus/v5"
 )
 
 func (n *node) awaitCopies(job string, copies int) {
@@ -313,4 +317,53 @@ func TestJobsStayInThePoolWhenTheirHomeLeavesIt(t *testing.T) {
 	ada.lull("wait", left, revoked).exits(0)
 	equal(t, "their logs", ada.logs(left)+ada.logs(revoked), "left\nrevoked\n")
 	ada.lull("status", own).fails(1, "no job")
+}
+
+// sleepyLogind gives out locks as logind does.
+type sleepyLogind struct{ locks chan [2]*os.File }
+
+func (l sleepyLogind) Inhibit(_, _, _, _ string) (dbus.UnixFD, *dbus.Error) {
+	r, w, err := os.Pipe()
+	if err != nil {
+		return 0, dbus.MakeFailedError(err)
+	}
+	l.locks <- [2]*os.File{r, w}
+	return dbus.UnixFD(w.Fd()), nil
+}
+
+func TestAHomeHandsOverBeforeItSleeps(t *testing.T) {
+	t.Parallel()
+	python, ada := needProgram(t, "python3"), newNode(t, "ada")
+	address := "unix:path=" + tempDir(t) + "/bus"
+	ada.write("../bus.conf", `<busconfig><listen>`+address+`</listen><auth>EXTERNAL</auth><policy context="default">
+		<allow own="*"/><allow send_destination="*"/><allow receive_sender="*"/></policy></busconfig>`)
+	launch(t, ada.command(needProgram(t, "dbus-daemon"), "--nofork", "--print-address", "--config-file", ada.path("../bus.conf"))).await("unix:")
+	bus, err := dbus.Connect(address)
+	must(t, err)
+	defer bus.Close()
+	logind := sleepyLogind{make(chan [2]*os.File, 4)}
+	must(t, bus.Export(logind, "/org/freedesktop/login1", "org.freedesktop.login1.Manager"))
+	_, err = bus.RequestName("org.freedesktop.login1", 0)
+	must(t, err)
+	ada.env = append(ada.env, "DBUS_SYSTEM_BUS_ADDRESS="+address)
+	ada.up(dedicated...)
+	bob := newNode(t, "bob").join(ada)
+
+	ada.write("serve.py", counterService)
+	ada.write("data/count", "")
+	ada.addService("/count", "--state", "data", "--idle", "10m", python, "serve.py")
+	ada.lull("service", "move", "/count", "--to", "ada").exits(0)
+	door, job := bob.connect("/count"), ada.service("/count").Job
+	contains(t, door.ask("+"), "1 ")
+	ada.awaitCopies(job, 2)
+
+	eventually(t, "ada has asked to hear of sleep", func() bool { return len(logind.locks) > 0 })
+	lock := <-logind.locks
+	must(t, bus.Emit("/org/freedesktop/login1", "org.freedesktop.login1.Manager.PrepareForSleep", true))
+	bob.awaitHome(job, "ada")
+	must(t, errors.Join(lock[1].Close(), lock[0].SetReadDeadline(time.Now().Add(patience))))
+	_, err = io.ReadAll(lock[0])
+	must(t, err)
+	ada.kill()
+	contains(t, door.ask("+"), "2 ")
 }

@@ -133,6 +133,11 @@ func opensWhole(t *testing.T, dir string) {
 	}
 	equal(t, "logs", ada.logs("finished")+ada.logs("--stderr", "--task", "2", "finished"), "out 1\nout 2\nout 3\nerr 2\n")
 
+	// Jobs that were stored with no key can move, and their origin follows them.
+	ada.awaitCopies("held", 2)
+	contains(t, ada.lull("down").exits(0).stderr, "bob is now the home of")
+	ada.up().awaitHome("held", "ada")
+
 	bob.lull("resume").ok()
 	ada.lull("start", "held").ok()
 	ada.lull("retry", "failed").ok()

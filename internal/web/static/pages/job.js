@@ -78,6 +78,7 @@ function about(job) {
   return section('Details', null, details([
     ['Command', h('code', null, job.command)], ['Submit again', copyable(job.command_line)], ['Requires', job.requires && h('code', null, job.requires.join(' '))],
     ['ID', h('code', null, job.id)], ['Directory', h('code', null, job.dir)], ['User', job.user], ['Home', job.home],
+    ['Standbys', job.standbys?.join(', ') ?? (job.uncopied && `None: ${job.uncopied}`)],
     ['Priority', job.priority], ['After', jobs(job.after)], ['Finally', job.finally && jobs([job.finally])], ['Facts', tags(pairs(job.facts))],
     ['Submitted', when(job.submitted)], ['Started', when(job.started)], ['Ended', when(job.ended)],
     ['Outputs', job.run ? 'a run writes to its own terminal, and keeps no log' : job.ended && (job.delivered ? 'delivered' : 'not all here yet')],
