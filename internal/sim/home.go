@@ -255,7 +255,7 @@ func (n *Node) commitSoon() {
 	}
 	n.after(n.w.upTo(delay), func() {
 		for _, save := range n.saves {
-			if !n.storeStale(save) {
+			if save != nil && !n.storeStale(save) {
 				n.w.commit(save)
 			}
 		}

@@ -228,6 +228,11 @@ func epochOf(j *model.Job) uint32 {
 func (n *Node) giveWay(j *Job, s *model.Succession) {
 	n.successions[j.ID] = s
 	delete(n.stale, j.ID)
+	for i, save := range n.saves {
+		if save != nil && save.(home.JobEffect).JobID() == j.ID {
+			n.saves[i] = nil // as in the store, where a job that comes back has a new key
+		}
+	}
 	n.jobs = slices.DeleteFunc(n.jobs, func(other *Job) bool { return other == j })
 	n.stepHome(home.Replaced{Succession: s})
 }

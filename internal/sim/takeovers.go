@@ -101,6 +101,7 @@ func (n *Node) take(c *jobCopy) {
 	spec := c.spec // the old home's core still has the last
 	spec.Succession = &model.Succession{Job: j.ID, Key: j.Key, Epoch: epochOf(&c.spec) + 1, Home: n.ID}
 	j.Succession, j.home, j.State, j.Records, j.cancelledIn = spec.Succession, n, c.state, maps.Clone(c.records), min(j.cancelledIn, 1)<<30
+	j.Tasks = spec.Tasks // an elastic job may have grown since
 	for task, r := range j.Records {
 		r.Attempt.Claim = model.ClaimID{Home: n.ID, Serial: model.Inherited(r.Host, r.LeaseID)}
 		j.Records[task] = r

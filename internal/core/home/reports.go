@@ -15,11 +15,14 @@ func (h *Home) reported(host model.NodeID, r *model.Report) {
 	if j := h.jobs[r.Job]; j != nil && j.mute() || c != nil && c.job.mute() {
 		return
 	}
-	if j := h.jobs[r.Job]; c == nil && j != nil && !j.Attached && r.LeaseID != 0 && (r.Running != nil || len(r.Outcomes) > 0) && !h.neverAsked(j, host) {
-		if !r.Renewal {
+	if j := h.jobs[r.Job]; c == nil && j != nil && !j.Attached && r.LeaseID != 0 && !h.neverAsked(j, host) {
+		holds := r.Running != nil || len(r.Outcomes) > 0
+		if !r.Renewal && (holds || r.Phase == model.Ended) {
 			return // only a renewal lists all that the claim holds
 		}
-		c = h.inherit(j, r.Claim, host, r.LeaseID)
+		if holds {
+			c = h.inherit(j, r.Claim, host, r.LeaseID)
+		}
 	}
 	if c != nil && c.host == host && c.leaseID == 0 {
 		c.leaseID = r.LeaseID
