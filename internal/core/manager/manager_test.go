@@ -122,6 +122,9 @@ func TestSummariesTakeOnlyNews(t *testing.T) {
 	if learn(&a, "/y", -2*Life); a.Get("/y") != nil {
 		t.Error("a summary was kept though its successor can't be")
 	}
+	if learn(&b, "/y", 2*Life); b.Get("/y") != nil {
+		t.Error("a summary was kept though its signer's clock has been set back")
+	}
 }
 
 func TestMatch(t *testing.T) {

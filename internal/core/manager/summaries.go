@@ -92,11 +92,11 @@ type Summaries struct {
 // Learn keeps a summary if it is news, and its version is believable at that time.
 func (all *Summaries) Learn(wall time.Time, s *Summary) bool {
 	old := all.byCluster[s.Cluster]
-	if old == nil && len(all.byCluster) >= MaxClusters || old != nil && old.Version >= s.Version {
-		return false
-	} else if wall.Sub(time.Unix(0, s.Version)).Abs() > Life {
-		// One of the two clocks is wrong, so the old summary would never be replaced.
+	if wall.Sub(time.Unix(0, s.Version)).Abs() > Life {
+		// One of the two clocks is wrong, ahead or behind, so the old summary would never be replaced.
 		all.drop(func(other *Summary) bool { return other == old })
+		return false
+	} else if old == nil && len(all.byCluster) >= MaxClusters || old != nil && old.Version >= s.Version {
 		return false
 	}
 	if all.byCluster == nil {
