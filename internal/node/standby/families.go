@@ -292,7 +292,7 @@ func (s *Service) whyUncopied(j *job) string {
 	case s.Settings.MostStandbys() == 0:
 		return "its home has standbys = 0 in its config.toml"
 	case len(j.copies) > 0 || t != nil && (t.Closing() || s.dirty[j.family]):
-		return fmt.Sprintf("it is still being copied, with %s of inputs", j.spec.Load().Workspace.InputBytes)
+		return fmt.Sprintf("it is still being copied, with %s of inputs", model.Bytes(j.spec.Load().Workspace.InputBytes))
 	}
 	for _, node := range slices.Sorted(maps.Keys(j.family.refused)) {
 		return s.nameOf(node) + " " + j.family.refused[node].why
