@@ -10,7 +10,7 @@ func FromOrder(o *model.Order) *pb.Order {
 	out := &pb.Order{
 		Claim: uint64(o.Claim.Serial), Serial: uint64(o.Serial), LeaseId: uint64(o.LeaseID), Renews: int64(o.Renews),
 		Add: Each(o.Add, fromAssignment), Recall: o.Recall, Known: o.Known, Keep: o.Keep, Close: o.Close, Move: o.Move, Stop: o.Stop,
-		Commit: o.Commit, Worth: o.Worth, HostList: FromHostList(o.HostList), Succession: FromSuccession(o.Succession),
+		Commit: o.Commit, Worth: o.Worth, Pace: int64(o.Pace), HostList: FromHostList(o.HostList), Succession: FromSuccession(o.Succession),
 	}
 	if o.Ask != nil {
 		out.Ask = &pb.Ask{Job: FromJob(o.Ask.Job), Believed: o.Ask.Believed, Wait: o.Ask.Wait, Ticket: o.Ask.Ticket, Succeeds: uint64(o.Ask.Succeeds)}
@@ -24,7 +24,7 @@ func Order(from model.Peer, o *pb.Order) model.Order {
 		Claim:  model.ClaimID{Home: from.ID, Serial: model.Serial(o.GetClaim())},
 		Serial: model.Serial(o.GetSerial()), LeaseID: model.Serial(o.GetLeaseId()), Renews: model.Time(o.GetRenews()),
 		Add: Each(few(o.GetAdd()), assignment), Recall: few(o.GetRecall()), Known: o.GetKnown(), Keep: few(o.GetKeep()), Close: o.GetClose(), Move: o.GetMove(), Stop: o.GetStop(),
-		Commit: o.GetCommit(), Worth: worth(o.GetWorth()), HostList: HostList(o.GetHostList()), Succession: Succession(o.GetSuccession()),
+		Pace: duration(o.GetPace()), Commit: o.GetCommit(), Worth: worth(o.GetWorth()), HostList: HostList(o.GetHostList()), Succession: Succession(o.GetSuccession()),
 	}
 	if ask := o.GetAsk(); ask != nil {
 		out.Ask = &model.Ask{

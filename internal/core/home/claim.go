@@ -257,7 +257,7 @@ func (h *Home) sendOrders(j *job) {
 
 func (h *Home) order(c *claim) model.Order {
 	c.changed, c.sent = false, h.now
-	o := model.Order{Claim: c.id, Serial: h.serial.Next(), LeaseID: c.leaseID, Renews: c.stamp, Known: c.issued, Close: c.closed, Commit: c.commit, Worth: c.worth}
+	o := model.Order{Claim: c.id, Serial: h.serial.Next(), LeaseID: c.leaseID, Renews: c.stamp, Known: c.issued, Close: c.closed, Commit: c.commit, Worth: c.worth, Pace: c.job.pace}
 	if r := c.job.hostList; r != nil && r.Version > c.hostList && c.unfinished > 0 {
 		o.HostList = r
 	}

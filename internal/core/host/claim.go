@@ -27,6 +27,8 @@ type claim struct {
 	account  *Account
 	priority float64 // the owner's
 	askedAt  model.Time
+	pace     time.Duration // of its job's tasks so far, or 0
+	fill
 
 	phase   model.Phase
 	refusal model.Refusal

@@ -15,6 +15,11 @@ func (h *Host) displace() (did bool) {
 	if first := h.firstGang(); first != nil {
 		did = h.makeRoom(first, "gave its place to an earlier gang", func(c *claim) bool { return c.gathering() && seniority(first, c) < 0 })
 	}
+	if slices.ContainsFunc(h.claims, func(c *claim) bool { return c.holding && c.filledAt != 0 }) {
+		if head := h.next(); head != nil && h.makeRoom(head, "had let it go ahead of a job that now has room", func(c *claim) bool { return c.yieldsTo(head) }) {
+			return true
+		}
+	}
 	if !slices.ContainsFunc(h.claims, func(w *claim) bool {
 		return w.phase == model.Pending && slices.ContainsFunc(h.claims, func(c *claim) bool { return c.holding && (precedence(w, c) > 0 || c.spare() || h.givesWay(c, w)) })
 	}) {

@@ -42,7 +42,7 @@ func (h *Host) noticeRestart(o *model.Order) {
 
 func (h *Host) asked(o *model.Order, lacks model.Refusal) {
 	c := &claim{
-		id: o.Claim, leaseID: h.serial.Next(), job: o.Ask.Job, order: o.Serial, phase: model.Pending,
+		id: o.Claim, leaseID: h.serial.Next(), job: o.Ask.Job, order: o.Serial, phase: model.Pending, pace: o.Pace,
 		lease: h.now.Add(model.Lease), reportAt: h.now, renewAt: h.now.Add(model.Renewal), askedAt: h.now, taskState: taskState{killAt: model.Never},
 	}
 	c.arrival, c.gangTicket, c.worth, c.committed, h.ticket = c.leaseID, o.Ask.Ticket, o.Worth, o.Commit, max(h.ticket, o.Ask.Ticket)
@@ -91,7 +91,7 @@ func (h *Host) obey(c *claim, o *model.Order) {
 	if o.Serial <= c.order {
 		return
 	}
-	c.order = o.Serial
+	c.order, c.pace = o.Serial, o.Pace
 	h.regroup(c, o)
 	if o.Ask != nil {
 		c.reportAt = h.now // the answer was lost

@@ -43,7 +43,10 @@ func (h *Host) held(c *claim) (user, job int) {
 // next returns the pending claim that goes first, of those that only other
 // guests keep out. The owner's priority comes first. A user's priorities order
 // that user's claims alone; between users, the lightest goes first.
-func (h *Host) next() *claim {
+func (h *Host) next() *claim { return h.first(func(*claim) bool { return true }) }
+
+// first is next among some of them.
+func (h *Host) first(among func(*claim) bool) *claim {
 	type ranked struct {
 		*claim
 		user, job int
@@ -64,7 +67,7 @@ func (h *Host) next() *claim {
 	now, gang := h.shortTerm(), h.firstGang()
 	var firsts []ranked // one for each user
 	for _, c := range h.claims {
-		if c.phase != model.Pending || c.gathering() && c != gang {
+		if c.phase != model.Pending || c.gathering() && c != gang || !among(c) {
 			continue
 		}
 		if reason := now.Refuses(&c.job.Needs, h.own(c)); reason != model.Accepted && reason != model.Full {
@@ -88,8 +91,7 @@ func (h *Host) next() *claim {
 	}).claim
 }
 
-// admit grants pending claims in order. One that doesn't fit holds back those
-// behind it, or small claims would starve it.
+// admit grants pending claims in order. One that doesn't fit has a reservation, or small claims would starve it.
 func (h *Host) admit() {
 	now := h.shortTerm()
 	fits := false
@@ -98,26 +100,53 @@ func (h *Host) admit() {
 			continue
 		}
 		reason := now.Refuses(&c.job.Needs, h.own(c))
-		if reason == model.Accepted {
-			fits, reason = true, model.Full // unless it is admitted below
-		}
-		if !reason.Crowded() {
+		if reason != model.Accepted && !reason.Crowded() {
 			h.end(c, now.Explain(reason, &c.job.Needs))
 		} else if barred := h.barred(c); barred.Reason != model.Accepted {
 			h.end(c, barred)
-		} else if refusal := h.full(&now, reason, c); refusal != c.refusal {
-			c.refusal, c.reportAt = refusal, h.now
+		} else {
+			fits = fits || reason == model.Accepted
 		}
 	}
 	for fits {
 		c := h.next()
-		if c == nil || h.refusal(c).Reason != model.Accepted {
-			return
-		}
-		if barred := h.barred(c); barred.Reason != model.Accepted { // by a claim that was granted just now
+		if c == nil {
+			break
+		} else if h.refusal(c).Reason != model.Accepted {
+			h.backfill(c)
+			break
+		} else if barred := h.barred(c); barred.Reason != model.Accepted { // by a claim that was granted just now
 			h.end(c, barred)
 		} else {
 			h.grant(c, h.offer.Size(&c.job.Needs))
+		}
+	}
+	h.excuse()
+}
+
+// excuse gives each claim that still waits its reason. Only a batch that has waited a while is told of the reservation,
+// which changes with every task in a queue that moves.
+func (h *Host) excuse() {
+	now := h.shortTerm()
+	var r *reservation
+	for _, c := range h.claims {
+		if c.phase != model.Pending {
+			continue
+		}
+		reason := now.Refuses(&c.job.Needs, h.own(c))
+		refusal := h.full(&now, cmp.Or(reason, model.Full), c)
+		if !c.job.Attached && h.now.Sub(c.askedAt) >= Turn && refusal == now.Explain(model.Full, &c.job.Needs) {
+			if r == nil {
+				if r = new(reservation); h.next() != nil {
+					*r = h.reserve(h.next())
+				}
+			}
+			if r.claim != nil && (c == r.claim || reason == model.Accepted) {
+				refusal.Text = cmp.Or(h.explain(c, r), refusal.Text)
+			}
+		}
+		if refusal != c.refusal {
+			c.refusal, c.reportAt = refusal, h.now
 		}
 	}
 }
@@ -182,7 +211,7 @@ func (h *Host) mustLeave(c *claim) model.Refusal {
 	if reason == model.Accepted && c.frozen.Reason != model.Accepted && !c.job.Gang.Vacant {
 		return c.frozen
 	}
-	if reason == model.Accepted && c.started > 0 && h.outranked(c) {
+	if reason == model.Accepted && c.started > 0 && (h.outranked(c) || len(c.queue) > 0 && !h.fillsOn(c)) {
 		h.moveToBack(c.job, h.next())
 		return model.Refusal{Reason: model.Yielded, Text: "gave another job its turn"}
 	}

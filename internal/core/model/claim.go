@@ -83,6 +83,8 @@ type Order struct {
 	// acknowledges a finished one, and cancels any other.
 	Known uint64
 	Keep  []uint64
+	Pace  time.Duration // how long the job's tasks have taken, or 0
+
 	Close bool // start nothing more
 	Move  bool // also evict the running task, which has a better place or whose gang has failed
 	Stop  bool // kill the running task, and bring home what it has written

@@ -396,6 +396,7 @@ type Order struct {
 	HostList      *HostList              `protobuf:"bytes,14,opt,name=host_list,json=hostList,proto3" json:"host_list,omitempty"`
 	Stop          bool                   `protobuf:"varint,15,opt,name=stop,proto3" json:"stop,omitempty"`
 	Succession    *Succession            `protobuf:"bytes,16,opt,name=succession,proto3" json:"succession,omitempty"`
+	Pace          int64                  `protobuf:"varint,17,opt,name=pace,proto3" json:"pace,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -540,6 +541,13 @@ func (x *Order) GetSuccession() *Succession {
 		return x.Succession
 	}
 	return nil
+}
+
+func (x *Order) GetPace() int64 {
+	if x != nil {
+		return x.Pace
+	}
+	return 0
 }
 
 // A Succession says that a job has a new home. It is also stored.
@@ -4843,7 +4851,7 @@ const file_node_proto_rawDesc = "" +
 	"\x04tail\x18\x05 \x01(\rR\x04tail\"]\n" +
 	"\bEnvelope\x12&\n" +
 	"\x06orders\x18\x01 \x03(\v2\x0e.lull.v1.OrderR\x06orders\x12)\n" +
-	"\areports\x18\x02 \x03(\v2\x0f.lull.v1.ReportR\areports\"\xc2\x03\n" +
+	"\areports\x18\x02 \x03(\v2\x0f.lull.v1.ReportR\areports\"\xd6\x03\n" +
 	"\x05Order\x12\x14\n" +
 	"\x05claim\x18\x01 \x01(\x04R\x05claim\x12\x16\n" +
 	"\x06serial\x18\x02 \x01(\x04R\x06serial\x12\x19\n" +
@@ -4863,7 +4871,8 @@ const file_node_proto_rawDesc = "" +
 	"\x04stop\x18\x0f \x01(\bR\x04stop\x123\n" +
 	"\n" +
 	"succession\x18\x10 \x01(\v2\x13.lull.v1.SuccessionR\n" +
-	"succession\"D\n" +
+	"succession\x12\x12\n" +
+	"\x04pace\x18\x11 \x01(\x03R\x04pace\"D\n" +
 	"\n" +
 	"Succession\x12\x18\n" +
 	"\alineage\x18\x01 \x01(\fR\alineage\x12\x1c\n" +
