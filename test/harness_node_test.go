@@ -52,8 +52,7 @@ func (n *node) retire() {
 		_ = unix.Kill(pid, unix.SIGTERM)
 		eventually(n.t, n.name+" exits", func() bool { return processState(pid) == "" })
 	}
-	log, _ := os.ReadFile(statedir.Dir(n.state).Log()) // none if it never ran
-	if text := string(log); strings.Contains(text, "DATA RACE") || strings.Contains(text, "\ngoroutine ") {
+	if text := n.log(); strings.Contains(text, "DATA RACE") || strings.Contains(text, "\ngoroutine ") {
 		n.t.Errorf("%s raced or crashed:\n%s", n.name, text)
 	} else if n.t.Failed() {
 		n.t.Logf("%s's log:\n%s", n.name, text)
@@ -250,4 +249,10 @@ func decode[T any](r result) (value T) {
 		r.t.Fatalf("%s: %v\nstdout: %s\nstderr: %s", r.command, err, r.stdout, r.stderr)
 	}
 	return value
+}
+
+// log is empty if the node never ran.
+func (n *node) log() string {
+	log, _ := os.ReadFile(statedir.Dir(n.state).Log())
+	return string(log)
 }

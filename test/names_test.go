@@ -167,7 +167,13 @@ func TestALargeGroupIsAsked(t *testing.T) {
 	ada, hosts := newLAN(t).pool(5)
 	job := hosts[0].lull("submit", "--hold", "true").ok()
 	equal(t, "home", ada.lookUp("/jobs/"+job).Home, "h1")
-	contains(t, hosts[1].doctor("names"), "queries answered: 0")
+	others := ""
+	for _, n := range hosts[1:] {
+		others += n.doctor("names")
+	}
+	if strings.Count(others, "queries answered: 0") < len(hosts[1:])-2 {
+		t.Error("others than its home and two standbys answered:", others)
+	}
 }
 
 func TestResolveGivesARunningServicesAddress(t *testing.T) {

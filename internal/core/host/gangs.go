@@ -103,6 +103,10 @@ var grantIsOver = model.Refusal{Reason: model.Lapsed, Text: "no longer holds its
 // grantOf returns the vacant claim with that lease ID, if c may have its place.
 func (h *Host) grantOf(c *claim, leaseID model.Serial) *claim {
 	held := h.byLease(leaseID)
+	// A grant gets a new lease with each restart of its home, which may have stored only an earlier one.
+	if i := slices.IndexFunc(h.claims, func(o *claim) bool { return o.job.ID == c.job.ID && o.holding }); i >= 0 && c.job.Gang.Vacant {
+		held = h.claims[i]
+	}
 	if held == nil || !held.job.Gang.Vacant || held.phase == model.Ended || !held.holding || held.id.Home != c.id.Home || held.job.User != c.job.User {
 		return nil
 	}
