@@ -105,7 +105,7 @@ func TestOverflowRunsOnPilots(t *testing.T) {
 	plain, long := ada.submit("true"), ada.submit("--overflow", "--time", "1h", "true")
 	ada.awaitWhy(long, "a pilot lends for 8m")
 	job := ada.submit("--overflow", "--array", "1-2", "--checkpoint", "state", "-c",
-		`test -e state && exec cat state; trap 'echo saved {} >state; exit 85' TERM; echo waits {} >&2; sleep 100 & wait`)
+		`test -e state && exec cat state; trap 'echo saved {} >state; exit 85' TERM; echo waits {} >&2; while :; do sleep 100 & wait; done`) // its sleep may get the signal first
 	ada.awaitLog(job, "waits 1")
 	ada.awaitLog(job, "waits 2")
 	for name, listed := range ada.nodes() {

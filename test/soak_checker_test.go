@@ -167,6 +167,9 @@ func (v *soakVerdict) judgeBatch(j *soakJob) {
 	failed := 0
 	for index, task := range j.listed {
 		finals := slices.DeleteFunc(slices.Clone(j.finals), func(f taskStatus) bool { return f.Index != index })
+		if len(j.later) > 0 { // each home tells the times by its own clock
+			finals = slices.CompactFunc(finals, func(a, b taskStatus) bool { a.Started, a.Ended = b.Started, b.Ended; return a == b })
+		}
 		v.check(promiseFinal, task.Index == index && (len(finals) == 1 || v.forked(j)), "%s task %d was listed as %+v", j, index, finals)
 		if task.State != "succeeded" {
 			failed++

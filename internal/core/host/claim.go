@@ -39,6 +39,7 @@ type claim struct {
 
 	lease  model.Time
 	lapsed bool
+	parted bool // its home has left the pool
 
 	order     model.Serial // the latest applied
 	seen      uint64
@@ -271,7 +272,9 @@ func (h *Host) forget(c *claim) bool {
 		return false
 	}
 	patience := model.Orphaned
-	if c.job.Attached {
+	if c.parted {
+		patience = 2 * model.Lease // a standby has asked by then
+	} else if c.job.Attached {
 		patience = model.Lease + c.job.Outlasts() // its client has given up by then
 	}
 	if h.now.Sub(c.lease) >= patience {

@@ -83,6 +83,7 @@ func (h *Host) Step(now model.Time, event Event) []Effect {
 	case Expelled:
 		for _, c := range h.claims {
 			if (e.Home == "" || e.Home == c.id.Home) && (e.Job == "" || e.Job == c.job.ID) {
+				c.parted = c.parted || e.Home != ""
 				h.evict(c, e.Refusal, e.Grace)
 			}
 		}

@@ -94,7 +94,7 @@ type (
 		Refusal model.Refusal
 		Staged  model.Transfer // in place of that in Prepared, unless it is zero
 	}
-	// Expelled evicts the claims of one home or one job, or all if neither is named.
+	// Expelled evicts the claims of one job or of a home that has left the pool, or all if neither is named.
 	Expelled struct {
 		Home    model.NodeID
 		Job     model.JobID

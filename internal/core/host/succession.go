@@ -13,7 +13,7 @@ func (h *Host) succeed(s *model.Succession) {
 			continue
 		}
 		c.id, c.epoch = model.ClaimID{Home: s.Home, Serial: model.Inherited(h.offer.Node, c.leaseID)}, s.Epoch
-		c.order, c.hostList, c.renewAt = 0, 0, h.now
+		c.order, c.hostList, c.renewAt, c.parted = 0, 0, h.now, false
 		h.end(c, c.refusal)
 		h.emit(Rehome{c.leaseID, s.Home})
 	}

@@ -84,7 +84,11 @@ func (s *Origin) submitted(id model.JobID) *pb.Submission {
 // exportOf returns a job's files for its home, for as long as the job lasts.
 func (s *Origin) exportOf(home model.NodeID, id model.JobID) (*exported, error) {
 	sub := s.submitted(id)
-	if sub == nil || model.NodeID(sub.GetHome()) != home || !sub.GetJob().GetWorkspace().GetOnDemand() {
+	known := model.NodeID(sub.GetHome())
+	if job := s.Deliveries.Find(id); job != nil { // which knows of a move before that is stored
+		known = job.Home()
+	}
+	if sub == nil || known != home || !sub.GetJob().GetWorkspace().GetOnDemand() {
 		return nil, status.Errorf(codes.FailedPrecondition, "%s, where the job was submitted, no longer has it; submit it again", s.Pool.Self().Name)
 	}
 	s.mu.Lock()
@@ -128,7 +132,9 @@ func (s *Origin) closeExport(id model.JobID) {
 // Relayed implements jobs.Exports. A host has no more reach than the home that passes its files on.
 func (s *Origin) Relayed(ctx context.Context, home model.Peer, q *filespb.ViewQuery) (*filespb.ViewAnswer, error) {
 	id := model.JobID(q.GetJob())
-	if job := s.Deliveries.Find(id); job != nil && job.Home() == home.ID {
+	if job := s.Deliveries.Find(id); job != nil && job.Home() != home.ID { // news of a take-over has yet to reach one of the two
+		return &filespb.ViewAnswer{Away: s.Pool.Self().Name + ", where the job was submitted, takes another node for its home"}, nil
+	} else if job != nil {
 		if err := job.CatchUp(ctx, q.GetBegin()); err != nil {
 			return &filespb.ViewAnswer{Away: wire.Text(err.Error())}, ctx.Err()
 		}
