@@ -9,6 +9,9 @@ import (
 	"sync"
 	"time"
 
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
 	coremanager "github.com/lullpool/lull/internal/core/manager"
 	"github.com/lullpool/lull/internal/core/model"
 	"github.com/lullpool/lull/internal/mesh"
@@ -21,6 +24,8 @@ const (
 	// listPatience is how long a listing waits for a manager that is at its bound. A command
 	// that can't go on without one node waits for namePatience.
 	listPatience, namePatience = 3 * time.Second, 15 * time.Second
+	// catchUp is how long a node that starts may take to find the members that are up.
+	catchUp = 5 * time.Second
 	// nobody is no node's name, so asking for it shows only who answers.
 	nobody = "/"
 	// maxListed is how many nodes a listing takes from one cluster.
@@ -30,6 +35,9 @@ const (
 // List implements pb.ManagerServer.
 func (s *Service) List(ctx context.Context, r *pb.ListNodesRequest) (*pb.ListNodesReply, error) {
 	self, caller := s.pool.Self(), rpc.Caller(ctx)
+	if caller.Cluster != self.Cluster && s.catchingUp() {
+		return nil, status.Error(codes.Unavailable, "it has just started, and has yet to hear from its cluster")
+	}
 	s.measure()
 	request := s.begin()
 	defer request.end()
@@ -78,6 +86,13 @@ func (s *Service) List(ctx context.Context, r *pb.ListNodesRequest) (*pb.ListNod
 		}
 	}
 	return list, nil
+}
+
+// catchingUp reports whether the node may not know who has joined its cluster while it was down.
+func (s *Service) catchingUp() bool {
+	self := s.pool.Self()
+	others := slices.DeleteFunc(s.pool.Members(), func(m mesh.Member) bool { return m.Peer.Cluster != self.Cluster || m.Peer.ID == self.ID })
+	return time.Since(s.began) < catchUp && len(others) > 0 && !slices.ContainsFunc(others, func(m mesh.Member) bool { return m.Alive })
 }
 
 // Describe returns a member as `lull nodes` shows it.

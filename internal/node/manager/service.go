@@ -53,6 +53,7 @@ type Service struct {
 	host  Host
 	home  Home
 
+	began       time.Time
 	tendSoon    chan struct{}
 	lastRequest atomic.Uint64
 	polled      atomic.Uint64 // how often its own load was asked for
@@ -76,7 +77,7 @@ type Service struct {
 // New returns a Service that lasts as long as ctx. It only listens until Open.
 func New(ctx context.Context, log *slog.Logger) *Service {
 	return &Service{
-		ctx: ctx, log: log, tendSoon: make(chan struct{}, 1), meter: meter{cpuPerByte: guessedCPUPerByte},
+		ctx: ctx, log: log, began: time.Now(), tendSoon: make(chan struct{}, 1), meter: meter{cpuPerByte: guessedCPUPerByte},
 		core: coremanager.New(sensor.Now(), rand.New(rand.NewPCG(rand.Uint64(), 0))), tickAt: model.Never,
 		requests: map[coremanager.Request]chan<- coremanager.Done{}, calls: map[coremanager.WaitID]context.CancelFunc{},
 	}
