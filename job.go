@@ -85,13 +85,14 @@ type Job struct {
 	Checkpoint Checkpoint
 	Elastic    Elastic // in place of Nodes
 
-	AfterAny    []string // like After, but they may also fail or be cancelled
-	Hold        bool     // it waits for Client.Start
-	Home        string   // a node that stays on, to hand the job to
-	Append      []string // files in which what each task that succeeds adds is merged
-	MaxFailures int      // stops the job when this many tasks have failed
-	Once        bool     // a task never starts again if its host is lost
-	NoMigrate   bool     // a running task is never moved, unless its host evicts it
+	AfterAny    []string  // like After, but they may also fail or be cancelled
+	Hold        bool      // it waits for Client.Start
+	Begin       time.Time // no task starts before it
+	Home        string    // a node that stays on, to hand the job to
+	Append      []string  // files in which what each task that succeeds adds is merged
+	MaxFailures int       // stops the job when this many tasks have failed
+	Once        bool      // a task never starts again if its host is lost
+	NoMigrate   bool      // a running task is never moved, unless its host evicts it
 	// Finally is a shell line to run when all tasks have ended, well or not. It is a job of its own: see Status.Finally.
 	Finally string
 }

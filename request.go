@@ -36,7 +36,7 @@ func (j *Job) parse() (spec.Job, error) {
 	s.Image = j.Image
 	s.MPI, s.Elastic.Min, s.Elastic.Max = j.MPI, j.Elastic.Min, j.Elastic.Max
 	s.Batch = spec.Batch{
-		Name: j.Name, Home: j.Home, Limit: j.Limit, After: j.After, AfterAny: j.AfterAny, Hold: j.Hold, Finally: j.Finally,
+		Name: j.Name, Home: j.Home, Limit: j.Limit, After: j.After, AfterAny: j.AfterAny, Hold: j.Hold, Begin: j.Begin, Finally: j.Finally,
 		Retries: j.Retries, MaxFailures: j.MaxFailures, Once: j.Once, NoMigrate: j.NoMigrate, Append: j.Append,
 		Checkpoint: model.Checkpointing{Path: j.Checkpoint.Path, Every: j.Checkpoint.Every},
 	}

@@ -48,7 +48,7 @@ func (c *Client) Run(ctx context.Context, job Job, streams Streams) (result Resu
 
 func (j *Job) checkAttached() error {
 	if fields := j.given("Name", "Array", "Items", "Limit", "After", "Retries", "Checkpoint", "Elastic",
-		"AfterAny", "Hold", "Home", "Append", "MaxFailures", "Once", "NoMigrate", "Finally"); fields != "" {
+		"AfterAny", "Hold", "Begin", "Home", "Append", "MaxFailures", "Once", "NoMigrate", "Finally"); fields != "" {
 		return fmt.Errorf("a run can't have %s; use Submit", fields)
 	}
 	return nil

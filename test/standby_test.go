@@ -132,6 +132,40 @@ func TestAStandbyTakesOver(t *testing.T) {
 	}
 }
 
+func TestAHomeDiesWhileItsStandbysFetchAResult(t *testing.T) {
+	t.Parallel()
+	ada := newNode(t, "ada").up(dedicated...)
+	bob := newNode(t, "bob").join(ada, "--lend", "never")
+	newNode(t, "cy").join(ada, "--lend", "never")
+	job := ada.submit("--hold", "-c", "head -c 200M /dev/urandom >out")
+	ada.awaitCopies(job, 3)
+	ada.lull("start", job).ok()
+	bob.sh(`until test "$(du -sm $LULL_DIR 2>/dev/null | cut -f1)" -gt 10; do :; done`).ok()
+	ada.kill()
+	bob.awaitHome(job, "ada")
+}
+
+// The new home knows only a few nodes of another cluster, and they don't know it.
+func TestTasksInAnotherClusterAreAdopted(t *testing.T) {
+	t.Parallel()
+	g := newGate(t)
+	ada := newNode(t, "ada").up("--cluster", "/near", "--lend", "never")
+	newNode(t, "bob").configure(g.config()).joinCluster(ada, "/near", dedicated...)
+	newNode(t, "cy").configure(g.config()).joinCluster(ada, "/near", dedicated...)
+	for i := range 6 {
+		newNode(t, fmt.Sprint("far", i)).configure(g.config()).joinCluster(ada, "/far", dedicated...)
+	}
+	origin := newNode(t, "origin").joinCluster(ada, "/far", "--lend", "never")
+	job := origin.submit(g.counted("--home", "ada", "--array", "3-10", "--cpus", "2", "--once")...)
+	ada.awaitGate(job, 8)
+	ada.awaitCopies(job, 3)
+	ada.kill()
+	origin.awaitHome(job, "ada")
+	g.open()
+	origin.lull("wait", job).exits(0)
+	equal(t, "starts", g.starts(), 8)
+}
+
 // Both sides run the job, as neither can know of the other. Its user still gets each task's output once.
 func TestAHomeThatWentOnAloneDeliversNothingTwice(t *testing.T) {
 	t.Parallel()

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"strings"
+	"time"
 
 	"github.com/lullpool/lull/internal/core/model"
 	"github.com/lullpool/lull/internal/wire"
@@ -33,18 +34,19 @@ type draft struct {
 	After     []string  `json:"after"`
 	AfterAny  []string  `json:"after_any,omitempty"`
 
-	Retries          uint32  `json:"retries,omitempty"`
-	MaxFailures      uint32  `json:"max_failures,omitempty"`
-	Priority         int32   `json:"priority,omitempty"`
-	Once             bool    `json:"once,omitempty"`
-	Hold             bool    `json:"hold,omitempty"`
-	Wait             bool    `json:"wait,omitempty"`
-	Finally          string  `json:"finally,omitempty"`
-	Home             string  `json:"home,omitempty"`
-	Checkpoint       string  `json:"checkpoint,omitempty"`
-	CheckpointSignal string  `json:"checkpoint_signal,omitempty"`
-	CheckpointEvery  float64 `json:"checkpoint_every,omitempty"`
-	NoMigrate        bool    `json:"no_migrate,omitempty"`
+	Retries          uint32    `json:"retries,omitempty"`
+	MaxFailures      uint32    `json:"max_failures,omitempty"`
+	Priority         int32     `json:"priority,omitempty"`
+	Once             bool      `json:"once,omitempty"`
+	Hold             bool      `json:"hold,omitempty"`
+	Begin            time.Time `json:"begin,omitzero"`
+	Wait             bool      `json:"wait,omitempty"`
+	Finally          string    `json:"finally,omitempty"`
+	Home             string    `json:"home,omitempty"`
+	Checkpoint       string    `json:"checkpoint,omitempty"`
+	CheckpointSignal string    `json:"checkpoint_signal,omitempty"`
+	CheckpointEvery  float64   `json:"checkpoint_every,omitempty"`
+	NoMigrate        bool      `json:"no_migrate,omitempty"`
 
 	On           []string          `json:"on,omitempty"`
 	NotOn        []string          `json:"not_on,omitempty"`
@@ -121,7 +123,7 @@ func (s *submitFlags) draft(names map[string]string) draft {
 		CPUs: cpuCount(t.Needs.CPUs), Memory: int64(t.Needs.Memory), GPUs: t.Needs.GPUs, Time: t.Time.Seconds(),
 		Nodes: max(t.Nodes, t.Elastic.Min, 1), Ranks: t.TasksPerNode, Serial: t.Elastic.Speedup.Serial, Speeds: t.Elastic.Speedup.Table, MPI: t.MPI, Exclusive: t.Needs.Exclusive,
 		After: named(t.After), AfterAny: named(t.AfterAny),
-		Retries: b.GetRetries(), MaxFailures: b.GetMaxFailures(), Priority: t.Priority, Once: t.Once, Hold: b.GetHold(), Wait: s.wait, Finally: t.Finally, Home: t.Home,
+		Retries: b.GetRetries(), MaxFailures: b.GetMaxFailures(), Priority: t.Priority, Once: t.Once, Hold: b.GetHold(), Begin: t.Begin, Wait: s.wait, Finally: t.Finally, Home: t.Home,
 		Checkpoint: t.Checkpoint.Path, CheckpointSignal: t.Checkpoint.Signal, CheckpointEvery: t.Checkpoint.Every.Seconds(), NoMigrate: b.GetPinned(),
 		On: t.Needs.On, NotOn: t.Needs.NotOn, Require: t.Steering.Require, Rank: t.Steering.Rank, Mapper: t.Steering.Mapper, Class: t.Class, Facts: t.Facts,
 		Clusters: t.Steering.Clusters, NotClusters: t.Steering.NotClusters, Peers: t.Steering.Peers, Overflow: t.Needs.Overflow,

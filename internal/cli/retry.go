@@ -24,7 +24,7 @@ import (
 
 // fixedFlags are those of submit that say what a job's tasks are, or where it stands. A retry can't change them.
 var fixedFlags = []string{
-	"array", "each-line", "each-file", "elastic", "nodes", "after", "after-any", "chdir", "finally", "append", "name", "home", "hold", "live",
+	"array", "each-line", "each-file", "elastic", "nodes", "after", "after-any", "chdir", "finally", "append", "name", "home", "hold", "begin", "live",
 }
 
 func retryCommand() *cobra.Command {

@@ -26,7 +26,7 @@ type Node struct {
 	OwnerLoad  float64           `json:"owner_load"`
 	GuestCPUs  int               `json:"guest_cpus"`
 	Exclusive  bool              `json:"exclusive"` // an exclusive task has it
-	Kept       bool              `json:"kept"`      // it stays free for those
+	Kept       bool              `json:"kept"`      // its free CPUs are reserved for a job that waits
 	Lend       model.Lend        `json:"lend"`
 	Platform   string            `json:"platform"`
 	Tier       string            `json:"tier"`
@@ -61,7 +61,7 @@ func NodeOf(info *pb.NodeInfo) Node {
 	n := Node{
 		Name: ad.Name, State: ad.State(), Cluster: info.GetCluster(), Manager: info.GetManager(), CPUs: ad.Lent.CPUs, FreeCPUs: tenths(ad.FreeCPUs()),
 		Power: tenths(ad.Power), Memory: ad.Lent.Memory, FreeMemory: ad.FreeMemory(), Reason: ad.Closed.Text, GPUs: ad.Lent.GPUs, FreeGPUs: ad.FreeGPUs(),
-		OwnerLoad: tenths(ad.Owner), GuestCPUs: ad.Claimed.CPUs, Exclusive: ad.Claimed.Exclusive > 0, Kept: ad.Kept, Lend: ad.Lend, Platform: ad.Platform, Tier: ad.Tier,
+		OwnerLoad: tenths(ad.Owner), GuestCPUs: ad.Claimed.CPUs, Exclusive: ad.Claimed.Exclusive > 0, Kept: ad.Reserved, Lend: ad.Lend, Platform: ad.Platform, Tier: ad.Tier,
 		Labels: map[string]string{}, Owner: info.GetOwner(), Trusted: info.GetTrusted(), Groups: append([]string{}, info.GetGroups()...),
 		Address: info.GetAddress(), Version: info.GetVersion(), ID: info.GetId(), Self: info.GetSelf(), Down: ad.Down,
 		Facts: map[string]string{}, OS: p.OS, OSVersion: p.OSVersion, Kernel: p.Kernel, CPU: p.CPU, Features: append([]string{}, p.Features...),

@@ -5,6 +5,7 @@ import (
 
 	"google.golang.org/grpc"
 
+	"github.com/lullpool/lull/internal/core/model"
 	"github.com/lullpool/lull/internal/mesh/admission"
 	"github.com/lullpool/lull/internal/mesh/federation"
 	"github.com/lullpool/lull/internal/mesh/membership"
@@ -41,7 +42,8 @@ type Config struct {
 	Services   Services
 	Events     Events
 	Datagrams  Datagrams
-	PeerPolicy PeerPolicy // without one, a peer pool's nodes may call none of the Services
+	PeerPolicy PeerPolicy         // without one, a peer pool's nodes may call none of the Services
+	Seek       func(model.NodeID) // is told of each call to a node that isn't known here, and must not block
 
 	// Tests replace these.
 	protocol    uint32

@@ -89,6 +89,9 @@ func (n *Node) dial(ctx context.Context, id model.NodeID, lane rpc.Lane) (*rpc.L
 	if link, isPeerNode, err := n.DialPeerNode(ctx, id, lane); isPeerNode {
 		return link, err
 	}
+	if _, known := n.Member(id); !known && n.config.Seek != nil {
+		n.config.Seek(id)
+	}
 	return n.DialMember(ctx, id, lane)
 }
 

@@ -1,8 +1,6 @@
 package node
 
 import (
-	"slices"
-
 	"google.golang.org/protobuf/proto"
 
 	corehome "github.com/lullpool/lull/internal/core/home"
@@ -64,9 +62,3 @@ func (n *node) Publish(ad model.Ad) {
 
 // FreeDisk makes room for the host.
 func (n *node) FreeDisk(bytes int64) { n.jobs.Contents.GiveWay(bytes, 0) }
-
-// ClusterAds returns the view of this node's own cluster.
-func (n *node) ClusterAds() []model.Ad {
-	own := n.pool.Self().Cluster
-	return slices.DeleteFunc(n.home.Ads(), func(ad model.Ad) bool { return ad.Cluster != own && ad.Cluster != "" })
-}

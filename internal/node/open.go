@@ -93,7 +93,7 @@ func (n *node) openJobs(ctx context.Context) error {
 func (n *node) openPool() (err error) {
 	n.pool, err = mesh.Open(mesh.Config{
 		Dir: n.dir.Path("pool"), Name: local.DefaultNodeName(), Owner: local.DefaultOwner(), Version: n.version, Log: n.log,
-		Services: n, Events: events{n}, PeerPolicy: authz.Nodes{}, Datagrams: n.names,
+		Services: n, Events: events{n}, PeerPolicy: authz.Nodes{}, Datagrams: n.names, Seek: n.manager.Seek,
 	})
 	if err != nil {
 		return err

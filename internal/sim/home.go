@@ -25,15 +25,18 @@ type Job struct {
 	Boots   time.Duration              // and a service to listen
 	Uses    func(task int) model.Bytes // memory
 
+	Started, Stopped, Ended         func() // are called when a task starts, when one ends but for success, and when a batch's end is stored
 	State                           model.State
 	Records                         map[int]model.TaskRecord
 	Answer                          home.Answer  // if attached
 	Slots                           []model.Slot // if a grant
 	Served                          int64        // connections, if a service
 	SubmittedAt, StartedAt, EndedAt time.Duration
+	LastStartedAt                   time.Duration // of any task
 	Wasted                          time.Duration // work of attempts that neither succeeded nor saved it
 
 	home     *Node
+	onHosts  int // its tasks that have started and not ended, in a world without crashes
 	runs     map[int][]*execution
 	issued   map[model.AttemptID]bool
 	accepted map[int]model.TaskRecord // those that no take-over may lose
@@ -51,10 +54,9 @@ func (n *Node) Submit(j *Job) *Job {
 	j.User.Owner, j.Home = string(n.ID), model.Peer{ID: n.ID, Name: string(n.ID), Owner: string(n.ID), Cluster: n.offer.Cluster}
 	j.Records, j.runs, j.issued = map[int]model.TaskRecord{}, map[int][]*execution{}, map[model.AttemptID]bool{}
 	w.jobs, n.jobs, w.byJob[j.ID], j.SubmittedAt = append(w.jobs, j), append(n.jobs, j), j, w.now
-	if !w.Standbys { // where one that has ended may have a copy
+	if !w.Standbys && len(n.jobs) == cap(n.jobs) { // where one that has ended may have a copy
 		n.jobs = slices.DeleteFunc(n.jobs, (*Job).ended)
 	}
-	w.exclusive = w.exclusive || j.Needs.Exclusive
 	n.stepHome(n.horizon())
 	if !j.waits() {
 		n.stepHome(home.Submitted{Job: new(j.Job)})
@@ -63,6 +65,9 @@ func (n *Node) Submit(j *Job) *Job {
 }
 
 func (j *Job) ended() bool { return j.State.Final() }
+
+// Waits reports whether none of the job's tasks is on a host, and it hasn't ended.
+func (j *Job) Waits() bool { return j.onHosts == 0 && !j.ended() }
 
 // Cancel asks the job's home to end it.
 func (j *Job) Cancel() {

@@ -60,6 +60,9 @@ func (n *Node) stepHost(event host.Event) {
 		if !n.survives() {
 			return
 		}
+		if send, is := effect.(host.Send); !is || !send.Report.Renewal {
+			w.stirredAt = w.now
+		}
 		switch e := traced(n, effect).(type) {
 		case host.Send:
 			to := w.node(e.Report.Claim.Home)
@@ -94,6 +97,9 @@ func (n *Node) stepHost(event host.Event) {
 		case host.Free:
 			if r := n.runners[e.LeaseID]; r.task != nil {
 				w.broke("%s freed a claim while its task was running", n.ID)
+			}
+			if n.runners[e.LeaseID].frozen {
+				w.frozen--
 			}
 			delete(n.runners, e.LeaseID)
 		case host.Discard:
@@ -138,7 +144,10 @@ func (n *Node) start(r *runner, e host.Start) {
 	r.task = task
 	j.runs[e.Task.Task] = append(j.runs[e.Task.Task], task)
 
-	if j.StartedAt == 0 {
+	if j.onHosts++; j.Started != nil {
+		j.Started()
+	}
+	if j.LastStartedAt = w.now; j.StartedAt == 0 {
 		j.StartedAt = w.now
 	}
 	task.result.Remote, task.beganAt, task.doneAt = j.Outputs, w.now, w.now
@@ -194,5 +203,8 @@ func (n *Node) end(r *runner, task *execution, outcome model.Outcome) {
 	}
 	task.kept = task.kept && outcome.Changes.Size > 0
 	task.over, task.success, r.task = true, outcome.Success(), nil
+	if r.job.onHosts--; !task.success && r.job.Stopped != nil {
+		r.job.Stopped()
+	}
 	n.stepHost(host.Finished{LeaseID: r.leaseID, Outcome: outcome})
 }

@@ -60,6 +60,9 @@ type Node struct {
 // AddNode starts a node that lends these CPUs.
 func (w *World) AddNode(name string, cpus int, power float64, lend model.Lend) *Node {
 	n := &Node{ID: model.NodeID(name), w: w, rate: 0.98 + 0.04*w.random.Float64(), epoch: model.Time(time.Hour + w.upTo(1000*time.Hour)), Bounds: manager.Default}
+	if w.Skips { // or a host would be hours out in what it says of a long task
+		n.rate = 1
+	}
 	n.offer = model.Offer{
 		Node: n.ID, Name: name, Cluster: w.Cluster, Platform: "linux/amd64", Power: power, Lend: lend,
 		Lent: model.Resources{CPUs: cpus, Memory: model.Bytes(cpus) * 2 * model.GiB},
@@ -76,6 +79,9 @@ func (w *World) AddNode(name string, cpus int, power float64, lend model.Lend) *
 }
 
 func (n *Node) clock() model.Time {
+	if n.rate == 1 { // a float can't hold years to the nanosecond
+		return n.epoch.Add(n.w.now)
+	}
 	return n.epoch.Add(time.Duration(float64(n.w.now) * n.rate))
 }
 
@@ -89,7 +95,7 @@ func (n *Node) asleep() bool { return n.w.now < n.wakeAt }
 func (n *Node) after(d time.Duration, do func()) {
 	w := n.w
 	w.serial++
-	w.agenda.push(appointment{w.now + max(d, 0), w.serial, n, n.starts, do})
+	w.agenda.push(appointment{w.now - w.skipped + max(d, 0), w.serial, n, n.starts, do})
 }
 
 func (n *Node) every(d time.Duration, do func()) {
@@ -143,10 +149,6 @@ func (n *Node) keepTime() {
 		second++
 		if second%10 == 0 {
 			n.exchange()
-		}
-		if second%5 == 0 && (w.exclusive || !w.Lean) {
-			near := slices.DeleteFunc(n.home.Ads(), func(ad model.Ad) bool { return ad.Cluster != n.offer.Cluster })
-			n.stepHost(host.Surveyed{Ads: near, Chance: w.random.Float64()})
 		}
 	})
 }

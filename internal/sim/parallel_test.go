@@ -7,7 +7,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/lullpool/lull/internal/core/home"
 	"github.com/lullpool/lull/internal/core/host"
 	"github.com/lullpool/lull/internal/core/model"
 )
@@ -50,8 +49,7 @@ func TestGangsThatWantTheSameHostsTakeTurns(t *testing.T) {
 		w, ada, eve, _ := lab(t, seed, equals(5)...)
 		w.Network = Network{Delay: 50 * time.Millisecond, Loss: 0.1 * float64(seed%2)}
 		jobs := []*Job{ada.Submit(gang(4, time.Second)), eve.Submit(gang(4, time.Second)), ada.Submit(gang(3, time.Second)), eve.Submit(gang(5, time.Second))}
-		// Sooner than any hold expires, so it is their order that parts them.
-		within(t, w, home.Hold*time.Duration(1+2*(seed%2))-time.Second, fmt.Sprint("all have ended, with seed ", seed), func() bool {
+		within(t, w, 30*time.Second*time.Duration(1+2*(seed%2))-time.Second, fmt.Sprint("all have ended, with seed ", seed), func() bool {
 			return !slices.ContainsFunc(jobs, func(j *Job) bool { return j.State != model.Succeeded })
 		})
 		for _, j := range jobs {
@@ -83,7 +81,7 @@ func TestWaitingGangsGoByPriorityThenAge(t *testing.T) {
 }
 
 func TestSmallTasksDoNotStarveAGang(t *testing.T) {
-	for name, length := range map[string]time.Duration{"short": time.Second, "longer than a hold": 100 * time.Second} {
+	for name, length := range map[string]time.Duration{"short": time.Second, "long": 100 * time.Second} {
 		for _, sameUser := range []bool{true, false} {
 			w, ada, eve, _ := lab(t, 1, equals(6)...)
 			finish(t, w, ada.Submit(gang(6, time.Hour))) // so that fair share is against it
@@ -116,7 +114,7 @@ func TestAGangHoldsNothingInVain(t *testing.T) {
 	j = ada.Submit(gang(3, time.Second))
 	pass(t, w, time.Second)
 	small := eve.Submit(gang(2, time.Second))
-	within(t, w, home.Hold+5*time.Second, "a hold has expired", func() bool { return small.State == model.Succeeded })
+	within(t, w, host.Overdue+5*time.Second, "a smaller gang has used the gap", func() bool { return small.State == model.Succeeded })
 	if finish(t, w, long, j); j.EndedAt > long.EndedAt+15*time.Second {
 		t.Errorf("the gang ended %v after its last host was free", j.EndedAt-long.EndedAt)
 	}
@@ -262,51 +260,5 @@ func TestSpawnKeepsItsSlotsAndFreesTheRest(t *testing.T) {
 	j := must(g.Spawn(&Job{Length: time.Minute}, slots))
 	if pass(t, w, 5*time.Second); j.Running() != 2 || rivals.Running() != 3 {
 		t.Errorf("the spawn runs on %d hosts, beside %d other tasks", j.Running(), rivals.Running())
-	}
-}
-
-func TestTheKeptSetFollowsDemand(t *testing.T) {
-	for seed := range uint64(6) {
-		w, ada, eve, hosts := lab(t, seed, equals(16)...)
-		w.Network.Loss = 0.1 * float64(seed%2)
-		kept := func() (n int) {
-			for _, h := range hosts {
-				if h.ad.Kept {
-					n++
-				}
-			}
-			return n
-		}
-		if pass(t, w, time.Minute); kept() != 0 {
-			t.Fatalf("seed %d: %d are kept with no demand", seed, kept())
-		}
-		long := eve.Submit(batch(1_000_000, 20*time.Second))
-		for _, size := range []int{2, 8} {
-			var last *Job
-			changes, was := 0, 0
-			for second := range 900 {
-				if second%30 == 0 {
-					last = gang(size, 5*time.Second)
-					last.Needs.Exclusive = true
-					ada.Submit(last)
-				}
-				if pass(t, w, time.Second); second > 600 && kept() != was {
-					changes++
-				}
-				was = kept()
-			}
-			if was < min(size, 4) || was > 4 || changes > 2 {
-				t.Errorf("seed %d: for gangs of %d, %d hosts are kept, after %d late changes", seed, size, was, changes)
-			}
-		}
-		pass(t, w, 30*time.Second)
-		if long.Running() > 2*(len(hosts)-kept()) {
-			t.Errorf("seed %d: %d long tasks run, with %d hosts kept", seed, long.Running(), kept())
-		}
-		short := batch(100_000, time.Second)
-		short.Command.Time = model.ShortLimit
-		eve.Submit(short)
-		within(t, w, time.Minute, "short tasks use the kept hosts", func() bool { return kept() > 0 && long.Running()+short.Running() == 2*len(hosts) })
-		within(t, w, host.Lately+30*time.Second, "the set is empty", func() bool { return kept() == 0 })
 	}
 }

@@ -33,7 +33,11 @@ func (n *Node) proceed(r *runner) {
 	}
 	task.stretch++
 	if stretch := task.stretch; !r.frozen {
-		n.after(time.Duration(float64(r.job.Length-task.done)/n.speed(r.job)), func() {
+		after := n.after
+		if n.w.Skips {
+			after = n.w.Later
+		}
+		after(time.Duration(float64(r.job.Length-task.done)/n.speed(r.job)), func() {
 			if task.stretch == stretch {
 				n.end(r, task, task.result)
 			}
@@ -43,6 +47,7 @@ func (n *Node) proceed(r *runner) {
 
 func (n *Node) freeze(r *runner, frozen bool) {
 	n.catchUp(r)
+	n.w.frozen += map[bool]int{true: 1, false: -1}[frozen]
 	r.frozen = frozen
 	n.proceed(r)
 }

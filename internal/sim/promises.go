@@ -124,6 +124,9 @@ func (w *World) commit(save home.Effect) {
 			w.broke("%s ended twice", j.ID)
 		}
 		j.State, j.EndedAt = s.State, w.now
+		if j.Ended != nil {
+			j.Ended()
+		}
 		if s.Reason == "" {
 			w.checkStopped(j)
 		}

@@ -38,6 +38,10 @@ type World struct {
 	TakeOvers int
 	// Lean leaves out the checks that look at every job or node, which a long run can't afford.
 	Lean bool
+	// Skips has the clocks jump over the times in which nothing happens. It is for a world without faults, and
+	// comes before its nodes. Waiting, if set, reports whether some job wants hosts.
+	Skips   bool
+	Waiting func() bool
 	Counts
 	// Trace, if set, is told of each event and effect of each core.
 	Trace func(line string)
@@ -46,18 +50,18 @@ type World struct {
 	now    time.Duration
 	agenda agenda
 	serial uint64
+	skipping
 
-	nodes     []*Node
-	byID      map[model.NodeID]*Node
-	clusters  []string
-	contacts  []model.Peer // a few of each cluster
-	members   map[string][]*Node
-	jobs      []*Job
-	byJob     map[model.JobID]*Job
-	stages    []*Job // the jobs of pipelines, oldest first
-	results   uint64 // how many of their results are stored
-	exclusive bool   // some job has asked for that
-	fault     error
+	nodes    []*Node
+	byID     map[model.NodeID]*Node
+	clusters []string
+	contacts []model.Peer // a few of each cluster
+	members  map[string][]*Node
+	jobs     []*Job
+	byJob    map[model.JobID]*Job
+	stages   []*Job // the jobs of pipelines, oldest first
+	results  uint64 // how many of their results are stored
+	fault    error
 }
 
 // New returns an empty world with a perfect network.
@@ -85,19 +89,22 @@ var beginning = time.Date(2024, 1, 1, 12, 0, 0, 0, time.UTC)
 // After does something later.
 func (w *World) After(d time.Duration, do func()) {
 	w.serial++
-	w.agenda.push(appointment{at: w.now + max(d, 0), serial: w.serial, do: do})
+	w.agenda.push(appointment{at: w.now - w.skipped + max(d, 0), serial: w.serial, do: do})
 }
 
 // Run lets time pass until done, a broken promise, or for at most d.
 func (w *World) Run(d time.Duration, done func() bool) error {
 	end := w.now + d
 	for w.fault == nil && (done == nil || !done()) {
-		if len(w.agenda) == 0 || w.agenda[0].at > end {
+		if w.Skips && w.skip(w.agenda[0].at+w.skipped, end) {
+			continue
+		}
+		if len(w.agenda) == 0 || w.agenda[0].at+w.skipped > end {
 			w.now = end
 			break
 		}
 		next := w.agenda.pop()
-		w.now = next.at
+		w.now = next.at + w.skipped
 		switch n := next.node; {
 		case n == nil:
 			next.do()

@@ -49,8 +49,9 @@ func replayCommand() *cobra.Command {
 	c.Flags().IntVar(&options.Hosts, "hosts", 0, "`N` hosts (default: from the trace's MaxProcs)")
 	c.Flags().IntVar(&options.CPUs, "cpus", 0, "`N` CPUs in each host (default: from the trace's MaxProcs)")
 	c.Flags().Float64Var(&options.Owners, "owners", 0, "synthetic owners are at their machines for this `SHARE` of the time, such as 0.1")
-	c.Flags().Float64Var(&options.Compress, "compress", 0, "divide the trace's times by `FACTOR` (default: enough to take about a minute)")
-	c.Flags().IntVar(&options.Queue, "queue", 0, "give the scheduler at most `N` waiting jobs at once (default 16)")
+	c.Flags().Float64Var(&options.Compress, "compress", 0, "with a `FACTOR` of 1, simulate every second (default: skip the times in which nothing happens)")
+	c.Flags().BoolVar(&options.NoLimits, "no-limits", false, "give no job a --time, whatever the trace says")
+	c.Flags().IntVar(&options.Queue, "queue", 0, "give the scheduler at most `N` waiting jobs at once (default: all)")
 	c.Flags().Uint32Var(&jobs, "jobs", 0, "read only the first `N` jobs")
 	return c
 }

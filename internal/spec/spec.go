@@ -75,6 +75,7 @@ type Batch struct {
 
 	After, AfterAny []string
 	Hold            bool
+	Begin           time.Time
 	Finally         string // a shell line to run when all tasks have ended
 
 	Retries, MaxFailures int

@@ -45,6 +45,7 @@ func (j *Job) Submission() (*Submission, error) {
 		Batch: &pb.Batch{
 			Name: j.Name, Title: j.title(), Tasks: uint32(j.Tasks()), Limit: uint32(j.limit()), Retries: uint32(j.Retries), MaxFailures: uint32(j.MaxFailures),
 			After: slices.Concat(j.After, j.AfterAny), AfterAny: uint32(len(j.AfterAny)), Pinned: j.NoMigrate, Hold: j.Hold,
+			Begin: max(j.Begin.Unix(), 0),
 		},
 	}}
 	if j.ignoresItems() {

@@ -3,6 +3,7 @@ package starmap
 import (
 	"cmp"
 	"errors"
+	"math"
 	"reflect"
 	"slices"
 	"sync"
@@ -24,7 +25,7 @@ var (
 		return jobTags().with("claims", "hosts", "inputs", "on", "outputs", "runtime", "unfinished")
 	})
 	hostFields = sync.OnceValue(func() []string {
-		return hostTags().with("fetch_time", "held", "priority", "rank", "room", "slots")
+		return hostTags().with("fetch_time", "free_in", "held", "priority", "rank", "room", "slots")
 	})
 )
 
@@ -181,6 +182,11 @@ func ofHost(h *place.Host, secondsPerByte float64, name string) starlark.Value {
 		return starlark.Float(h.Cached)
 	case "room":
 		return starlark.MakeInt(h.Room)
+	case "free_in":
+		if h.FreeIn == model.Forever {
+			return starlark.Float(math.Inf(1))
+		}
+		return starlark.Float(h.FreeIn.Seconds())
 	case "slots":
 		return starlark.MakeInt(h.Capacity)
 	case "held":

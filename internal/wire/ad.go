@@ -18,7 +18,7 @@ func FromAd(a *model.Ad) *pb.Ad {
 		Tier: a.Tier, CopyOnly: a.CopyOnly, Network: uint32(a.Network), NoPrivate: a.NoPrivate, Labels: a.Labels, Draining: a.Draining, Terms: a.Terms,
 		OwnerGpus: uint32(a.OwnerGPUs), Closed: FromRefusal(a.Closed), Profile: fromProfile(a.Profile), Disk: int64(a.Disk), Averages: a.Averages[:],
 		Owner: float32(a.Owner), Spare: int64(a.Spare), Claimed: FromResources(a.Claimed),
-		Worth: float32(a.Worth), Yields: yields, Ticket: a.Ticket, Sought: a.Sought, Kept: a.Kept,
+		Worth: float32(a.Worth), Yields: yields, Ticket: a.Ticket, Outlook: fromOutlook(a.Outlook),
 		Temporary: a.Temporary, Left: int64(a.Left), Standby: uint32(a.Standby),
 		Holdings: Each(a.Holdings, func(h model.Holding) *pb.Holding {
 			return &pb.Holding{Home: string(h.Home), Resources: FromResources(h.Resources)}
@@ -39,7 +39,7 @@ func Ad(from model.Peer, a *pb.Ad) model.Ad {
 		Load: model.Load{
 			Owner: amount(float64(a.GetOwner())), Spare: size(a.GetSpare()), Claimed: Resources(a.GetClaimed()),
 			OwnerGPUs: count(a.GetOwnerGpus()), Closed: Refusal(a.GetClosed()), Disk: size(a.GetDisk()),
-			Worth: worth(float64(a.GetWorth())), Yields: Resources(a.GetYields()), Ticket: ticket(a.GetTicket()), Sought: a.GetSought(), Kept: a.GetKept(),
+			Worth: worth(float64(a.GetWorth())), Yields: Resources(a.GetYields()), Ticket: ticket(a.GetTicket()), Outlook: outlook(a.GetOutlook()),
 		},
 		Holdings: Each(a.GetHoldings(), func(h *pb.Holding) model.Holding {
 			return model.Holding{Home: model.NodeID(h.GetHome()), Resources: Resources(h.GetResources())}

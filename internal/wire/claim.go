@@ -10,10 +10,10 @@ func FromOrder(o *model.Order) *pb.Order {
 	out := &pb.Order{
 		Claim: uint64(o.Claim.Serial), Serial: uint64(o.Serial), LeaseId: uint64(o.LeaseID), Renews: int64(o.Renews),
 		Add: Each(o.Add, fromAssignment), Recall: o.Recall, Known: o.Known, Keep: o.Keep, Close: o.Close, Move: o.Move, Stop: o.Stop,
-		Commit: o.Commit, Worth: o.Worth, Pace: int64(o.Pace), HostList: FromHostList(o.HostList), Succession: FromSuccession(o.Succession),
+		Booking: fromBooking(o.Booking), Worth: o.Worth, Pace: int64(o.Pace), HostList: FromHostList(o.HostList), Succession: FromSuccession(o.Succession),
 	}
 	if o.Ask != nil {
-		out.Ask = &pb.Ask{Job: FromJob(o.Ask.Job), Believed: o.Ask.Believed, Wait: o.Ask.Wait, Ticket: o.Ask.Ticket, Succeeds: uint64(o.Ask.Succeeds)}
+		out.Ask = &pb.Ask{Job: FromJob(o.Ask.Job), Believed: o.Ask.Believed, Wait: o.Ask.Wait, Waited: int64(o.Ask.Waited), Succeeds: uint64(o.Ask.Succeeds)}
 	}
 	return out
 }
@@ -24,11 +24,11 @@ func Order(from model.Peer, o *pb.Order) model.Order {
 		Claim:  model.ClaimID{Home: from.ID, Serial: model.Serial(o.GetClaim())},
 		Serial: model.Serial(o.GetSerial()), LeaseID: model.Serial(o.GetLeaseId()), Renews: model.Time(o.GetRenews()),
 		Add: Each(few(o.GetAdd()), assignment), Recall: few(o.GetRecall()), Known: o.GetKnown(), Keep: few(o.GetKeep()), Close: o.GetClose(), Move: o.GetMove(), Stop: o.GetStop(),
-		Pace: duration(o.GetPace()), Commit: o.GetCommit(), Worth: worth(o.GetWorth()), HostList: HostList(o.GetHostList()), Succession: Succession(o.GetSuccession()),
+		Pace: duration(o.GetPace()), Booking: booking(o.GetBooking()), Worth: worth(o.GetWorth()), HostList: HostList(o.GetHostList()), Succession: Succession(o.GetSuccession()),
 	}
 	if ask := o.GetAsk(); ask != nil {
 		out.Ask = &model.Ask{
-			Job: Job(from, ask.GetJob()), Believed: amount(ask.GetBelieved()), Wait: ask.GetWait(), Ticket: ticket(ask.GetTicket()), Succeeds: model.Serial(ask.GetSucceeds())}
+			Job: Job(from, ask.GetJob()), Believed: amount(ask.GetBelieved()), Wait: ask.GetWait(), Waited: duration(ask.GetWaited()), Succeeds: model.Serial(ask.GetSucceeds())}
 	}
 	return out
 }
@@ -43,7 +43,7 @@ func FromReport(r *model.Report) *pb.Report {
 		Stamp: int64(r.Stamp), Renewal: r.Renewal, Phase: uint32(r.Phase), Seen: r.Seen,
 		Outcomes: Each(r.Outcomes, FromOutcome), Refusal: FromRefusal(r.Refusal),
 		Priority: r.Priority, StagedBytes: int64(r.Staged.Bytes), StagedIn: int64(r.Staged.Took), Facts: r.Facts,
-		Port: uint32(r.Port), Committed: r.Committed, HostList: uint64(r.HostList),
+		Port: uint32(r.Port), Opening: fromOpening(r.Opening), Watching: r.Watching, HostList: uint64(r.HostList),
 	}
 	if r.Checkpoint != nil {
 		out.Checkpoint = FromOutcome(*r.Checkpoint)
@@ -67,7 +67,7 @@ func Report(from model.Peer, home model.NodeID, r *pb.Report) model.Report {
 		Renewal: r.GetRenewal(), Phase: model.Phase(min(r.GetPhase(), uint32(model.Gone))), Refusal: Refusal(r.GetRefusal()),
 		Seen: r.GetSeen(), Outcomes: Each(few(r.GetOutcomes()), Outcome),
 		Priority: Finite(r.GetPriority()), Staged: model.Transfer{Bytes: size(r.GetStagedBytes()), Took: duration(r.GetStagedIn())}, Facts: Texts(r.GetFacts()),
-		Port: port(r.GetPort()), Committed: r.GetCommitted(), HostList: model.Serial(r.GetHostList()),
+		Port: port(r.GetPort()), Opening: opening(r.GetOpening()), Watching: r.GetWatching(), HostList: model.Serial(r.GetHostList()),
 	}
 	if r.GetCorrection() != nil {
 		ad := Ad(from, r.GetCorrection())

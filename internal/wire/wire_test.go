@@ -21,9 +21,9 @@ var (
 	order  = model.Order{
 		Claim: claim, Serial: 8, LeaseID: 9, Renews: 10, Add: []model.Assignment{{N: 1, Task: 2, Try: 3,
 			Resume: &model.Checkpoint{Try: 2, Ran: 5, Changes: blob, Stdout: blob, Stderr: blob}}},
-		Recall: []uint64{4}, Known: 5, Keep: []uint64{6}, Close: true, Move: true, Commit: true, Worth: 0.5,
+		Recall: []uint64{4}, Known: 5, Keep: []uint64{6}, Close: true, Move: true, Booking: model.Booking{Kind: model.Watch, From: opens, Ticket: 4}, Worth: 0.5,
 		HostList: &model.HostList{Version: 3, Members: []model.Member{{Task: 1, Node: "id", Name: "bob", Address: "::1", Port: 2, Ranks: 3, Power: 4, Leaving: true}}},
-		Ask: &model.Ask{Believed: 1.5, Wait: true, Ticket: 4, Succeeds: 5, Job: &model.Job{
+		Ask: &model.Ask{Believed: 1.5, Wait: true, Waited: 4, Succeeds: 5, Job: &model.Job{
 			Service: model.Service{Idle: 1, Patience: 2, Always: true, Allow: []string{"%staff"}, Wanted: model.Resources{CPUs: 8}},
 			Gang: model.Gang{Least: 1, Most: 2, Elastic: true, Vacant: true, Ranks: 3, MPI: "mpich", Speedup: model.Speedup{Serial: 0.1, Table: []float64{1, 2}},
 				Power: 4, TTL: 5, From: "grant", Slots: []model.Slot{{Name: "bob", Ranks: 1, Power: 2}}},
@@ -42,7 +42,7 @@ var (
 	}
 	share  = model.Resources{CPUs: 2, Memory: model.GiB, GPUs: 1, Exclusive: 1, Workers: 1}
 	report = model.Report{
-		Claim: claim, Job: "job", LeaseID: 9, Serial: 11, Stamp: 12, Renewal: true, Phase: model.Ended, Seen: 13, Port: 80, Committed: true, HostList: 3,
+		Claim: claim, Job: "job", LeaseID: 9, Serial: 11, Stamp: 12, Renewal: true, Phase: model.Ended, Seen: 13, Port: 80, Watching: true, Opening: opens, HostList: 3,
 		Priority: -2, Staged: model.Transfer{Bytes: 3, Took: 4}, Facts: map[string]string{"b": "2"},
 		Refusal: model.Refusal{Reason: model.Full, Text: "is full"}, Running: &model.Assignment{N: 2, Try: 1},
 		Headway:    model.Headway{Age: 4, Using: model.Using{CPU: 5, Cores: 1.5, Memory: 6}, Ran: 3, AtRisk: 2, Stalled: 1, Frozen: model.Refusal{Reason: model.Paused, Text: "is paused"}, Leaving: true, Listening: true, Connections: 2},
@@ -52,7 +52,7 @@ var (
 				Tier: "user", Labels: map[string]string{"k": "v"}, Draining: true, Terms: 7,
 				Profile: &model.Profile{Owner: "lab", OS: "debian", OSVersion: "12", Kernel: "6", CPU: "c", Features: []string{"avx2", "sve"}, Devices: []string{"kvm"},
 					GPUMemory: 5, Facts: map[string]string{"a": "1"}}},
-			Load:     model.Load{Owner: 0.5, Spare: model.MiB, Claimed: share, Worth: 0.25, Yields: share, Ticket: 9, Sought: true, Kept: true, OwnerGPUs: 1, Disk: 4, Averages: [3]float32{1, 2, 3}, Closed: model.Refusal{Reason: model.Paused, Text: "is paused"}},
+			Load:     model.Load{Owner: 0.5, Spare: model.MiB, Claimed: share, Worth: 0.25, Yields: share, Ticket: 9, Outlook: model.Outlook{Frees: [4]time.Duration{0, time.Second, time.Hour, model.Forever}, Reserved: true, Beside: 2, Opening: opens}, OwnerGPUs: 1, Disk: 4, Averages: [3]float32{1, 2, 3}, Closed: model.Refusal{Reason: model.Paused, Text: "is paused"}},
 			Holdings: []model.Holding{{Home: "other", Resources: share}},
 		},
 		Outcomes: []model.Outcome{{
@@ -69,6 +69,8 @@ func sample(t testing.TB) []byte {
 	}
 	return data
 }
+
+var opens = model.Opening{Latest: model.Forever, Expected: time.Minute, Stuck: true, Never: true}
 
 func TestRoundTrip(t *testing.T) {
 	var e pb.Envelope

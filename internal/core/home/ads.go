@@ -11,7 +11,7 @@ func (h *Home) advertised(ad model.Ad) {
 }
 
 func (h *Home) putAd(ad model.Ad) {
-	ad.Down, ad.Ends = false, h.now.Add(ad.Left)
+	ad.Down, ad.Ends, ad.Heard = false, h.now.Add(ad.Left), h.now
 	if ad.Node == h.self {
 		h.cluster = ad.Cluster
 	}

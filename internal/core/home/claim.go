@@ -43,13 +43,19 @@ type claim struct {
 	facts          map[string]string // as last reported
 	changed        bool              // an order is due
 
+	// While it waits.
+	booking   model.Booking
+	bookedAt  model.Time
+	opening   model.Opening
+	watching  bool // as its host last said
+	openingAt model.Time
+
 	// Of a parallel job.
-	ranks             int     // if they are not the job's
-	power             float64 // of a vacant claim
-	worth             float64
-	port              int
-	commit, committed bool
-	hostList          model.Serial // the version that its host has
+	ranks    int     // if they are not the job's
+	power    float64 // of a vacant claim
+	worth    float64
+	port     int
+	hostList model.Serial // the version that its host has
 }
 
 type attempt struct {
@@ -211,7 +217,7 @@ func (h *Home) checkSilence(c *claim) {
 	case silence >= model.Lease+model.Margin+h.absence(c), c.job.ending != nil && c.unfinished > 0 && silence >= StopPatience:
 		h.refused(c.job, c.host, noAnswer)
 		h.lose(c, "stopped answering")
-	case (c.report == 0 || silence > model.Renewal+repeat || c.open() && c.commit && !c.committed || c.job.ending != nil && c.unfinished > 0) && h.now.Sub(c.sent) >= repeat:
+	case (c.report == 0 || silence > model.Renewal+repeat || c.open() && c.phase == model.Pending && c.booking.Ticket != 0 && (c.booking.Kind == model.Take || c.booking.Kind == model.Reserve && c.watching) || c.job.ending != nil && c.unfinished > 0) && h.now.Sub(c.sent) >= repeat:
 		c.changed = true
 		h.touch(c.job)
 	}
@@ -257,7 +263,7 @@ func (h *Home) sendOrders(j *job) {
 
 func (h *Home) order(c *claim) model.Order {
 	c.changed, c.sent = false, h.now
-	o := model.Order{Claim: c.id, Serial: h.serial.Next(), LeaseID: c.leaseID, Renews: c.stamp, Known: c.issued, Close: c.closed, Commit: c.commit, Worth: c.worth, Pace: c.job.pace}
+	o := model.Order{Claim: c.id, Serial: h.serial.Next(), LeaseID: c.leaseID, Renews: c.stamp, Known: c.issued, Close: c.closed, Booking: h.booked(c), Worth: c.worth, Pace: c.job.pace}
 	if r := c.job.hostList; r != nil && r.Version > c.hostList && c.unfinished > 0 {
 		o.HostList = r
 	}

@@ -36,16 +36,17 @@ func (h *Home) value(j *job) {
 		switch {
 		case c.unfinished > 0:
 			return 0
-		case c.commit:
-			return 1
 		case c.bidding():
-			return 3
+			return 2 + int(c.booking.Kind)
 		}
-		return 2
+		return 1
 	}
 	claims := j.pick(func(c *claim) bool { return c.member() || c.bidding() })
 	slices.SortStableFunc(claims, func(a, b *claim) int { return cmp.Or(stage(a)-stage(b), cmp.Compare(b.worth, a.worth)) })
 	for i, c := range claims {
+		if j.gathering() && c.bidding() { // it may yet be among the first
+			i = 0
+		}
 		if worth := j.worth(i); worth != c.worth {
 			c.worth, c.changed = worth, true
 		}

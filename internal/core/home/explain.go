@@ -98,8 +98,7 @@ func (h *Home) why(j *job) model.Why {
 		if !hosts {
 			return why
 		}
-		_, _, ever := h.prospects(j)
-		why.TooFew = ever < j.Gang.Least && !j.underWay() && !h.hopeful(j)
+		why.TooFew = h.prospects(j, &survey{ads: h.Ads()}).ever < j.Gang.Least && !j.underWay() && !h.hopeful(j)
 	case short > 0 && (j.waiting() > 0 || len(j.movers) == 0):
 	case j.waiting() > 0 && j.Limit > 0:
 		return model.Why{Summary: fmt.Sprintf("it may run only %s at once", model.Count(j.Limit, "task"))}

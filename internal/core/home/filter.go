@@ -9,7 +9,7 @@ import (
 
 // filter says why a believed host shouldn't be asked for a claim right now.
 func (h *Home) filter(j *job, ad *model.Ad) model.Reason {
-	if j.Gang.Enabled() && h.runs(ad.Node, func(other *job) bool { return other == j }) {
+	if j.Gang.Enabled() && slices.ContainsFunc(j.claims, func(c *claim) bool { return c.host == ad.Node && c.holds() }) {
 		return model.Beside
 	} else if j.Gang.Vacant {
 		ad = ad.Yielded()
@@ -31,7 +31,7 @@ func (h *Home) filter(j *job, ad *model.Ad) model.Reason {
 			return spared
 		}
 	}
-	if len(h.onHost) > 0 && h.runs(ad.Node, func(other *job) bool { return other.Avoids(j.Job) }) {
+	if (h.apart || len(j.Needs.Apart) > 0) && h.runs(ad.Node, func(other *job) bool { return other.Avoids(j.Job) }) {
 		return model.Apart
 	}
 	if sending := h.sending(j, ad); sending != model.Accepted {
@@ -54,6 +54,9 @@ func (h *Home) filter(j *job, ad *model.Ad) model.Reason {
 	}
 	if j.fresh == 0 && len(j.ready) > 0 && j.suiting(ad.Node, j.Needs.Memory, true, h.now) < 0 {
 		return model.FailedHere
+	}
+	if reason == model.Accepted && !h.fitsGap(j, ad) {
+		return model.Full
 	}
 	return reason
 }

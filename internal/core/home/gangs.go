@@ -9,16 +9,12 @@ import (
 	"github.com/lullpool/lull/internal/core/model"
 )
 
-// Hold is how long a gang keeps hosts idle while it waits for the rest. It then gives them back for the same
-// time. Each hold is twice as long as the last, so in the end one outlasts any task in its way.
-const Hold = 30 * time.Second
-
 // gang is the state that only a parallel job has.
 type gang struct {
 	ticket    uint64
-	holdsFrom model.Time // when it got its first idle hold; 0 if it has none
-	rests     int
-	restUntil model.Time
+	awaits    []model.NodeID // if not, those that it could use once earlier gangs have started
+	waitsFrom model.Time
+	books     bool // it may reserve hosts
 	hostList  *model.HostList
 
 	parts       []part     // of a rigid gang: the tasks that have ended, in that order
@@ -82,56 +78,56 @@ func (j *job) gangShort() int {
 	return j.Gang.Most - j.count((*claim).member)
 }
 
-// prospects counts the hosts that a gang has or could have: now, once other guests
-// have left, and ever.
-func (h *Home) prospects(j *job) (now, soon, ever int) {
-	ads := h.view.Ads()
-	for i := range ads {
-		ad := h.believed(&ads[i])
-		switch reason := h.filter(j, &ad); {
+// prospects counts the hosts that a gang has or could have.
+type prospects struct {
+	now        int
+	soon       []model.NodeID // once other guests have left
+	unreserved int            // of those, the ones that this home's earlier gangs leave it
+	ever       int
+}
+
+func (h *Home) prospects(j *job, s *survey) (p prospects) {
+	for i := range s.ads {
+		ad := &s.ads[i]
+		switch reason := h.filter(j, ad); {
 		case reason == model.Accepted || reason == model.Beside:
-			now++
+			p.now++
 			fallthrough
 		case reason == model.Full || reason == model.Stale:
-			soon++
+			if p.soon = append(p.soon, ad.Node); !s.reserved[ad.Node] {
+				p.unreserved++
+			}
 			fallthrough
 		case !reason.Lasting():
-			ever++
+			p.ever++
 		}
 	}
-	return now, soon, ever
+	return p
 }
 
 // gathers reports whether a gang that has yet to start should ask for hosts. One
 // that can't get enough gives back those that it has.
-func (h *Home) gathers(j *job) bool {
+func (h *Home) gathers(j *job, s *survey) bool {
 	if j.Gang.Vacant || j.underWay() {
 		return true
 	}
-	now, soon, ever := h.prospects(j)
-	if h.now < j.restUntil {
-		j.dueAt, soon = min(j.dueAt, j.restUntil), now
+	p := h.prospects(j, s)
+	j.books, j.awaits = p.unreserved >= j.Gang.Least, nil
+	if !j.books && len(p.soon) >= j.Gang.Least {
+		j.awaits = p.soon
 	}
 	switch {
-	case ever < j.Gang.Least && j.Attached && !h.hopeful(j):
+	case p.ever < j.Gang.Least && j.Attached && !h.hopeful(j):
 		h.turnAway(j)
-	case soon < j.Gang.Least:
+	case len(p.soon) < j.Gang.Least, j.Gang.Least > 1 && !j.books && p.now < j.Gang.Least:
 		h.disband(j)
 	default:
-		if j.ticket == 0 {
-			for _, ad := range h.view.Ads() {
-				h.ticket = max(h.ticket, ad.Ticket)
-			}
-			h.ticket++
-			j.ticket = h.ticket
-		}
 		return true
 	}
 	return false
 }
 
 func (h *Home) disband(j *job) {
-	j.holdsFrom = 0
 	for _, c := range j.claims {
 		if c.unfinished == 0 {
 			h.close(c)
@@ -174,38 +170,22 @@ func (h *Home) assemble(j *job) {
 	h.list(j)
 }
 
-// gather starts a gang in two steps: it commits every claim, and then sends the tasks. Until a host has
-// confirmed the commit it may give the place to an earlier gang, and the other tasks would have started in vain.
+// gather starts a gang once enough of its claims are ready.
 func (h *Home) gather(j *job, idle []*claim) {
-	whole := len(idle) >= j.Gang.Least
-	for i, c := range idle {
-		if commit := whole && i < j.Gang.Least || j.Gang.From != ""; commit != c.commit {
-			c.commit, c.committed, c.changed = commit, false, true
+	if len(idle) < j.Gang.Least {
+		if j.gathering() {
+			h.book(j)
+		}
+		return
+	}
+	h.start(j, idle[:min(len(idle), j.Gang.Most)])
+	h.reconsider(j)
+	for _, c := range j.claims {
+		if c.unfinished == 0 && (!j.Gang.Elastic || c.booking.Kind != model.Take) {
+			h.close(c)
 		}
 	}
-	switch hold := Hold << min(j.rests, 12); {
-	case whole && !slices.ContainsFunc(idle[:j.Gang.Least], func(c *claim) bool { return !c.committed }):
-		j.holdsFrom, j.rests, j.restUntil = 0, 0, 0
-		if !j.Gang.Elastic {
-			idle = idle[:j.Gang.Least]
-		}
-		h.start(j, idle[:min(len(idle), j.Gang.Most)])
-		h.reconsider(j)
-		if !j.Gang.Elastic {
-			h.disband(j)
-		}
-	case len(idle) == 0 || j.Gang.From != "" || j.count((*claim).member) >= j.Gang.Least: // the rest are getting their files
-		j.holdsFrom = 0
-	case j.holdsFrom == 0:
-		j.holdsFrom = h.now
-		fallthrough
-	case h.now.Sub(j.holdsFrom) < hold:
-		j.dueAt = min(j.dueAt, j.holdsFrom.Add(hold))
-	default:
-		j.rests, j.restUntil = j.rests+1, h.now.Add(hold)
-		h.disband(j)
-		h.reconsider(j)
-	}
+	j.ticket = 0
 }
 
 // start gives each of those claims a task. Nothing is sent until all of it is on
@@ -301,13 +281,42 @@ func (h *Home) gangWaits(j *job) (summary string, hosts bool) {
 		return "its hosts are getting its files", false
 	}
 	summary = fmt.Sprintf("it needs %s at once, and ", model.Count(least, "host"))
-	switch _, soon, ever := h.prospects(j); {
-	case ever < least:
-		return summary + fmt.Sprintf("%s could ever take it", few(ever)), true
-	case soon < least:
-		return summary + fmt.Sprintf("%s can take it now, so it holds none", few(soon)), true
-	case h.now < j.restUntil:
-		return summary + fmt.Sprintf("has given back those that it held in vain; it gathers again in %s, or when enough are free", model.Brief(j.restUntil.Sub(h.now))), true
+	switch p := h.prospects(j, &survey{ads: h.Ads()}); {
+	case p.ever < least:
+		return summary + fmt.Sprintf("%s could ever take it", few(p.ever)), true
+	case len(p.soon) < least:
+		return summary + fmt.Sprintf("%s can take it now, so it reserves none", few(len(p.soon))), true
+	case !j.books:
+		return summary + h.behindGang(j), true
 	}
-	return summary + fmt.Sprintf("holds %d", has), true
+	if _, from := h.soonest(j); from.Never {
+		return summary + "too few will have room by themselves, so it reserves none", true
+	} else if from.Expected != model.Forever {
+		return summary + "has reserved them; it should start in " + roughly(from.Expected), true
+	}
+	return summary + "has reserved them; nobody can tell when it starts, as a task in its way has no --time", true
+}
+
+// behindGang names the gang of this home whose reservations leave too few hosts for another.
+func (h *Home) behindGang(j *job) string {
+	for _, other := range h.ranked {
+		if other.books && other.gathering() && len(other.claims) > 0 && other.before(j) {
+			name := "another user's job"
+			if other.User == j.User {
+				name = "job " + string(other.ID)
+			}
+			if _, from := h.soonest(other); from.Expected != model.Forever {
+				name += ", which should start in " + roughly(from.Expected)
+			}
+			return "waits for a gap, or for its turn after " + name
+		}
+	}
+	return "is looking for them"
+}
+
+func roughly(d time.Duration) string {
+	if d < time.Minute {
+		return "under a minute"
+	}
+	return "about " + model.Brief(d.Round(time.Minute))
 }

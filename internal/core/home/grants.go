@@ -53,7 +53,7 @@ func (h *Home) reserve(j *job, choices []place.Choice) {
 			continue
 		}
 		one := j.Needs
-		one.Exclusive, one.Role = false, model.Fleeting
+		one.Exclusive, one.Role = false, model.Ordinary
 		each, ranks := ad.Power*float64(ad.Size(&one).CPUs), min(ad.Yielded().Room(&one, j.Own(h.self, ad.Node)), model.MaxRanks)
 		if ranks < j.Gang.Ranks || each == 0 {
 			h.hold(j, ad.Node, model.Refusal{Reason: model.Excluded, Text: fmt.Sprintf("has room for only %s, not %d", model.Count(ranks, "task"), max(j.Gang.Ranks, 1))})
@@ -220,7 +220,7 @@ func (h *Home) fill(j *job) {
 	for _, slot := range j.Gang.Slots {
 		if held, ad := grant.on(slot.Node), h.view.Get(slot.Node); held != nil && ad != nil {
 			c := h.askSlot(j, ad, slot.Ranks)
-			c.ask.Succeeds, c.commit = held.leaseID, true
+			c.ask.Succeeds = held.leaseID
 		}
 	}
 	for _, c := range grant.claims {

@@ -37,10 +37,13 @@ type Home struct {
 	tenure  tenure
 	beyond
 
-	jobs    map[model.JobID]*job
-	ranked  []*job // attached first, then by priority, then oldest first
-	touched []*job // by this step
-	stale   bool   // some job may need placing
+	jobs         map[model.JobID]*job
+	ranked       []*job // attached first, then by priority, then oldest first
+	touched      []*job // by this step
+	gangWaitedAt model.Time
+	surveyed     survey
+	apart        bool // some job has had to stay apart from another
+	stale        bool // some job may need placing
 
 	claims map[model.ClaimID]*claim
 	onHost map[model.NodeID][]*claim
@@ -97,7 +100,11 @@ func (h *Home) Step(now model.Time, event Event) []Effect {
 	case Piloted:
 		h.piloted(e)
 	case Submitted:
-		h.submitted(e.Job, e.Past)
+		h.submitted(e.Job, e.Past, e.BeginsIn)
+	case Skipped:
+		for _, c := range h.claims {
+			c.heard, c.sent = min(c.heard.Add(e.Time), now), c.sent.Add(e.Time)
+		}
 	case Cancelled:
 		if j := h.jobs[e.Job]; j != nil && (e.Discard || j.mute()) {
 			h.finish(j, model.Cancelled, "")
@@ -202,7 +209,7 @@ func (h *Home) settle() {
 			if !j.finished && j.Service.Enabled() {
 				h.tendService(j)
 			}
-			if !j.finished && j.Gang.Enabled() {
+			if h.keepAppointment(j); !j.finished && j.Gang.Enabled() {
 				h.assemble(j)
 			} else if !j.finished {
 				h.reshape(j)
@@ -218,12 +225,17 @@ func (h *Home) settle() {
 	}
 }
 
-func (h *Home) submitted(spec *model.Job, past *Past) {
+func (h *Home) submitted(spec *model.Job, past *Past, beginsIn time.Duration) {
 	if h.jobs[spec.ID] != nil {
 		return
 	}
 	j := newJob(spec)
-	h.jobs[spec.ID] = j
+	h.jobs[spec.ID], j.arrival = j, h.serial.Next()
+	j.submittedAt = h.now
+	h.apart = h.apart || len(spec.Needs.Apart) > 0
+	if beginsIn > 0 {
+		j.begins = h.now.Add(beginsIn)
+	}
 	i, _ := slices.BinarySearchFunc(h.ranked, j, func(a, b *job) int {
 		return cmp.Or(a.compare(b), -1) // behind its equals
 	})

@@ -45,6 +45,9 @@ type job struct {
 	finished          bool    // it starts no more tasks
 	ending            *ending // set while its hosts have yet to return the tasks that were running
 	heldUntil         model.Time
+	begins            model.Time // if it has yet to
+	submittedAt       model.Time
+	arrival           model.Serial
 	onHold            bool          // by its user
 	suspended         bool          // a standby may have taken it over
 	pace              time.Duration // of a task, smoothed; 0 before the first
@@ -79,28 +82,17 @@ type task struct {
 
 func newJob(spec *model.Job) *job {
 	j := &job{Job: spec, steering: steeringOf(spec), named: spec.Needs.Memory, onHold: spec.Held, fresh: spec.Tasks, begun: map[int]*task{}, hosts: map[model.NodeID]*standing{}, dueAt: model.Never}
-	j.setRole()
+	role := model.Ordinary
 	if spec.Gang.Elastic {
-		j.worths = spec.Gang.Worths(spec.Gang.Most, spec.Priority)
+		role, j.worths = model.Worker, spec.Gang.Worths(spec.Gang.Most, spec.Priority)
+	} else if spec.Gang.Enabled() {
+		role = model.Rank
+	}
+	if role != spec.Needs.Role {
+		j.Job = new(*spec)
+		j.Needs.Role = role
 	}
 	return j
-}
-
-// setRole sets the Role of the claims that a job asks for next.
-func (j *job) setRole() {
-	role := model.Ordinary
-	switch limit := j.Command.Time; {
-	case j.Gang.Elastic:
-		role = model.Worker
-	case j.Gang.Enabled():
-		role = model.Rank
-	case limit > 0 && limit <= model.ShortLimit, j.pace > 0 && j.pace <= model.ShortPace:
-		role = model.Fleeting
-	}
-	if role != j.Needs.Role {
-		spec := *j.Job
-		spec.Needs.Role, j.Job = role, &spec
-	}
 }
 
 // compare orders jobs for placing; the lesser goes first.
@@ -112,6 +104,11 @@ func (j *job) compare(other *job) int {
 		return 1
 	}
 	return cmp.Compare(other.Priority, j.Priority)
+}
+
+// before reports whether a job is placed before another.
+func (j *job) before(other *job) bool {
+	return cmp.Or(j.compare(other), cmp.Compare(j.arrival, other.arrival)) < 0
 }
 
 // recordsStarts reports whether no attempt is sent until its start is on disk, and so every result before it.

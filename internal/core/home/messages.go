@@ -43,9 +43,12 @@ type (
 	// Submitted brings a job, which is already stored unless it is attached.
 	// Past is what the store knows of a job that has been here before.
 	Submitted struct {
-		Job  *model.Job
-		Past *Past
+		Job      *model.Job
+		Past     *Past
+		BeginsIn time.Duration // at most Lead
 	}
+	// Skipped is for a simulation. Its clock has just jumped so far, over a time in which tasks ran and leases were renewed.
+	Skipped struct{ Time time.Duration }
 	// Cancelled ends a job. A batch first waits for what its running tasks had written, unless that is to be discarded.
 	Cancelled struct {
 		Job     model.JobID
@@ -177,6 +180,7 @@ func (Horizon) event()     {}
 func (Sighted) event()     {}
 func (Found) event()       {}
 func (Submitted) event()   {}
+func (Skipped) event()     {}
 func (Cancelled) event()   {}
 func (Held) event()        {}
 func (Tenure) event()      {}

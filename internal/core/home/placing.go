@@ -47,16 +47,16 @@ func (h *Home) queued(j *job, host model.NodeID) (own *claim, behind bool) {
 			runs++
 		}
 	}
-	return own, ahead >= maxQueued && !j.Awaited() || runs >= maxQueuedRuns && !piped && !j.Gang.Enabled()
+	return own, ahead >= maxQueued && !j.Awaited() && j.Gang.Least < 2 || runs >= maxQueuedRuns && !piped && !j.Gang.Enabled()
 }
 
 // queues returns at how many more hosts a job should wait.
 func (j *job) queues(short int) int {
 	n := max(short, minQueues)
-	if j.Gang.Elastic { // a bid costs another group its worker
+	if j.gathering() { // with no queues to spare, the slowest hosts would decide how long it waits
+		n = j.Gang.Least + max(j.Gang.Least, minWatched)
+	} else if j.Gang.Elastic { // a bid costs another group its worker
 		n = short
-	} else if j.Gang.Enabled() { // with no queues to spare, the slowest hosts would decide how long it waits
-		n += short
 	}
 	for _, c := range j.claims {
 		if c.open() && c.waiting() {
@@ -73,22 +73,34 @@ func (h *Home) place() {
 		return
 	}
 	var shutOut []model.User
-	for _, j := range h.ranked {
+	var s *survey
+	for i, j := range h.ranked {
+		if s != nil {
+			s.note(h.ranked[i-1])
+		}
 		if !j.stale || j.placing || j.finished || slices.Contains(shutOut, j.User) {
 			continue
 		}
 		j.stale = false
 		short := j.short()
-		if short <= 0 || h.search(j, short) {
+		if short <= 0 {
+			continue
+		} else if s == nil {
+			s = h.survey()
+			for _, earlier := range h.ranked[:i] {
+				s.note(earlier)
+			}
+		}
+		if h.changesNothing(j, s) || h.search(j, s.ads, short) {
 			continue
 		}
-		if j.Gang.Enabled() && !h.gathers(j) {
+		if j.Gang.Enabled() && !h.gathers(j, s) {
 			if j.finished {
 				return
 			}
 			continue
 		}
-		want, hopeless, full := h.want(j, short, j.mapper != place.Default, place.NeedsFacts(j.mapper))
+		want, hopeless, full := h.want(j, s.ads, short, j.mapper != place.Default, place.NeedsFacts(j.mapper))
 		switch {
 		case j.Gang.Vacant && len(want.Hosts) == 0:
 			h.settleGrant(j)
@@ -120,13 +132,16 @@ func (h *Home) placed(e Placed) {
 	if j.mapper != place.Default {
 		j.mapped = append([]place.Choice{}, e.Hosts...)
 		for _, c := range j.claims {
-			if c.open() && c.waiting() && !j.chose(c.host) {
+			if c.open() && c.waiting() && !j.chose(c.host) && !j.gathering() { // a gang's mapper is shown only the hosts that it lacks
 				h.close(c)
 			}
 		}
 	}
 	if j.Gang.Vacant {
 		h.reserve(j, e.Hosts)
+		return
+	} else if j.gathering() {
+		h.gatherAt(j, e.Hosts)
 		return
 	}
 	short := place.Walk(e.Hosts, j.short(), func(node model.NodeID) bool { return h.ask(j, node, false) })
@@ -145,16 +160,22 @@ func (j *job) chose(host model.NodeID) bool {
 	return j.mapped == nil || slices.ContainsFunc(j.mapped, func(c place.Choice) bool { return c.Node == host })
 }
 
-// ask asks a host for a claim, or with wait for a place in its queue, unless a
-// filter says no. So no mapper can place against a constraint.
-func (h *Home) ask(j *job, node model.NodeID, wait bool) (asked bool) {
+// mayAsk reports whether no filter keeps a job from a host, or with wait from its queue. So no mapper can place against a constraint.
+func (h *Home) mayAsk(j *job, node model.NodeID, wait bool) (ad model.Ad, ok bool) {
 	known := h.view.Get(node)
 	if known == nil {
-		return false
+		return ad, false
 	}
-	ad := h.believed(known)
+	ad = h.believed(known)
 	reason := h.filter(j, &ad)
-	if own, behind := h.queued(j, node); own != nil || behind || reason != model.Accepted && (!wait || !reason.Crowded()) {
+	own, behind := h.queued(j, node)
+	return ad, own == nil && !behind && (reason == model.Accepted || wait && reason.Crowded())
+}
+
+// ask asks a host for a claim, or with wait for a place in its queue.
+func (h *Home) ask(j *job, node model.NodeID, wait bool) (asked bool) {
+	ad, ok := h.mayAsk(j, node, wait)
+	if !ok || !wait && h.early(j).Latest > 0 {
 		return false
 	}
 	spec := j.On(ad.Platform)
@@ -162,7 +183,13 @@ func (h *Home) ask(j *job, node model.NodeID, wait bool) (asked bool) {
 		spec = new(*spec)
 		spec.Needs, _ = j.widest(&ad, j.Own(h.self, node))
 	}
-	h.open(j, spec, &ad, wait)
+	if c := h.open(j, spec, &ad, wait); wait && j.gathering() {
+		h.rebook(c, model.Booking{Kind: model.Watch})
+		c.ask.Waited = h.now.Sub(j.waitsFrom)
+	} else if j.ticket != 0 {
+		h.rebook(c, model.Booking{})
+		c.ask.Waited = h.now.Sub(j.waitsFrom)
+	}
 	if j.Needs.Overflow && !wait {
 		h.reconsider(j) // with that room gone, the job may now use pilots
 	}
@@ -174,7 +201,7 @@ func (h *Home) open(j *job, spec *model.Job, ad *model.Ad, wait bool) *claim {
 	spec = spec.In(model.Via(ad.Name))
 	return h.add(&claim{
 		id: model.ClaimID{Home: h.self, Serial: h.serial.Next()}, host: ad.Node, job: j, size: ad.Size(&spec.Needs),
-		ask: model.Ask{Job: spec, Believed: h.view.Get(ad.Node).Without(h.self).Busy(), Wait: wait, Ticket: j.ticket},
+		ask: model.Ask{Job: spec, Believed: h.view.Get(ad.Node).Without(h.self).Busy(), Wait: wait},
 	})
 }
 

@@ -54,8 +54,8 @@ func (h *Home) heard(c *claim, r *model.Report) {
 		h.learn(c, r)
 		h.updateFacts(c, r.Facts)
 		c.report, c.stamp, c.heard, c.seen = r.Serial, r.Stamp, h.now, r.Seen
-		c.headway, c.port, c.committed, c.hostList = r.Headway, r.Port, r.Committed && c.commit, r.HostList
-		c.changed = c.changed || r.Renewal
+		c.headway, c.port, c.hostList, c.opening, c.openingAt = r.Headway, r.Port, r.HostList, r.Opening, h.now
+		c.changed, c.watching = c.changed || r.Renewal, r.Watching
 		c.refusal = r.Refusal
 		if r.Phase != c.phase {
 			h.entered(c, r)

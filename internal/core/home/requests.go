@@ -10,30 +10,26 @@ import (
 	"github.com/lullpool/lull/internal/core/place"
 )
 
-// want lists a job's candidates: every one, or only those that are worth asking
+// want lists a job's candidates among the believed ads: every one, or only those that are worth asking
 // now. It is hopeless if no host could ever do, and full if no host takes any
 // more of this user's jobs.
-func (h *Home) want(j *job, claims int, every, facts bool) (w place.Want, hopeless, full bool) {
-	ads := h.view.Ads()
-	w = place.Want{ID: j.ID, Claims: claims, Tasks: j.Tasks - j.succeeded - j.failed, Hosts: make([]place.Host, 0, len(ads))}
+func (h *Home) want(j *job, ads []model.Ad, claims int, every, facts bool) (w place.Want, hopeless, full bool) {
+	w = place.Want{ID: j.ID, Claims: claims, Tasks: j.Tasks - j.succeeded - j.failed}
 	hopeless, full = true, !j.Awaited()
 	queues := j.queues(claims)
-	var believed model.Ad
 	someCutOff := false
 	for i := range ads {
 		ad := &ads[i]
-		if len(ad.Holdings) > 0 || len(h.onHost) > 0 && h.onHost[ad.Node] != nil {
-			believed = h.believed(ad)
-			ad = &believed
-		}
 		someCutOff = someCutOff || ad.NoPrivate
 		reason := h.filter(j, ad)
+		if hopeless = hopeless && reason.Lasting(); !full && !every && reason != model.Accepted && queues <= 0 {
+			continue
+		}
 		own, behind := h.queued(j, ad.Node)
-		hopeless = hopeless && reason.Lasting()
 		full = full && (behind || ad.Down || ad.Lend == model.LendNever)
 		if queued := own != nil || behind; reason == model.Accepted && !queued {
 			w.Hosts = append(w.Hosts, h.candidate(j, ad, ad.Room(&j.Needs, j.Own(h.self, ad.Node)), facts))
-		} else if (reason == model.Accepted || reason.Crowded()) && (every || !queued && queues > 0) {
+		} else if (reason == model.Accepted || reason.Crowded()) && (every && (own == nil || !j.gathering()) || !queued && queues > 0) {
 			w.Hosts = append(w.Hosts, h.candidate(j, ad, 0, facts))
 		}
 	}
@@ -58,9 +54,6 @@ func (h *Home) want(j *job, claims int, every, facts bool) (w place.Want, hopele
 			// Ranks in lock step gain nothing from a host's other cores.
 			host := &w.Hosts[i]
 			host.Free = min(host.Free, float64(host.CPUs))
-			if h.view.Get(host.Node).Kept {
-				host.Priority++
-			}
 		}
 	}
 	if facts {
@@ -95,6 +88,12 @@ func (h *Home) passOverCutOff(j *job, hosts []place.Host) {
 
 func (h *Home) candidate(j *job, ad *model.Ad, room int, facts bool) place.Host {
 	host := place.Host{Node: ad.Node, Name: ad.Name, Power: ad.Power, Free: ad.FreeCPUs(), CPUs: ad.Size(&j.Needs).CPUs, Room: room}
+	if room == 0 {
+		host.FreeIn = model.Countdown(ad.FreeIn(&j.Needs), h.now.Sub(ad.Heard))
+		if ad.Reserved && host.FreeIn == 0 { // the room that it has is another's
+			host.FreeIn = ad.Opening.After(h.now.Sub(ad.Heard)).Expected
+		}
+	}
 	if ad.Cluster != h.cluster {
 		host.Distance = model.Distance(h.cluster, h.terms.Order, ad.Cluster)
 	}
@@ -123,7 +122,7 @@ func (h *Home) candidate(j *job, ad *model.Ad, room int, facts bool) place.Host 
 // by that many levels.
 func (h *Home) request(j *job, want place.Want, wider int) *place.Request {
 	r := &place.Request{
-		Home: h.self, Turn: h.turn, Weights: h.terms.Weights, Scope: "/", Widest: true,
+		Home: h.self, Turn: h.turn, Weights: h.terms.Weights, Scope: "/", Widest: true, Crowded: !j.Awaited() && h.gangWaitedAt != 0 && h.now.Sub(h.gangWaitedAt) < crowding,
 		Caller: place.Caller{User: j.User.Name, Owner: cmp.Or(j.HandedBy, j.User.Owner), Node: j.Home.Name, Groups: j.Home.Groups},
 	}
 	if j.HandedBy != "" {
@@ -179,7 +178,7 @@ func (h *Home) described(spec *model.Job) (j *job, claims int) {
 // Request returns what a job's mapper would be asked now, with the scope that many levels wider.
 func (h *Home) Request(spec *model.Job, wider int) *place.Request {
 	j, claims := h.described(spec)
-	want, _, _ := h.want(j, claims, true, true)
+	want, _, _ := h.want(j, h.Ads(), claims, true, true)
 	return h.request(j, want, wider)
 }
 

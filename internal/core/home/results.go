@@ -77,7 +77,6 @@ func (h *Home) conclude(a *attempt, outcome model.Outcome) {
 			j.pace = outcome.Ran // pipelining too deep costs more than too shallow
 		}
 		j.pace = max(j.pace, time.Microsecond)
-		j.setRole()
 		h.judge(j, t, host, outcome.Success())
 		t.counted = max(t.counted, a.Try)
 		if !outcome.Success() {

@@ -99,12 +99,12 @@ func (j *job) mayPreferFar() bool {
 
 // search asks the manager for hosts if those that are known have too little room.
 // It reports whether placing must wait for the answer.
-func (h *Home) search(j *job, short int) (wait bool) {
+func (h *Home) search(j *job, ads []model.Ad, short int) (wait bool) {
 	if !h.horizon.Wider && !h.horizon.Blind || j.Gang.From != "" {
 		return false
 	}
 	wait = !j.searched && (h.horizon.Blind || j.mayPreferFar())
-	want, _, full := h.want(j, short, false, false)
+	want, _, full := h.want(j, ads, short, false, false)
 	near, all := 0, 0
 	for _, host := range want.Hosts {
 		if j.Needs.Overflow && h.view.Get(host.Node).Temporary { // every cluster comes before a pilot

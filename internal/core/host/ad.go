@@ -41,16 +41,14 @@ func (h *Host) ad(owner, spare float64) model.Ad {
 	return model.Ad{Offer: h.offered(), Load: model.Load{
 		Owner: owner, Spare: model.Bytes(math.Round(spare)), Claimed: h.claimed, OwnerGPUs: len(h.owner.gpus), Closed: h.owner.verdict.Refusal,
 		Disk: h.owner.latest.Disk, Averages: h.owner.latest.Averages,
-		Worth: worth, Yields: yields, Ticket: h.ticket, Sought: h.sought(), Kept: h.kept.in}}
+		Worth: worth, Yields: yields, Ticket: h.ticket}}
 }
 
 // Ad returns what the host would publish now.
 func (h *Host) Ad() model.Ad {
 	ad := h.longTerm()
-	for _, c := range h.claims {
-		if !c.holding {
-			continue
-		}
+	ad.Outlook = h.outlook.After(h.now.Sub(h.foreseenAt))
+	for _, c := range h.guests {
 		i := slices.IndexFunc(ad.Holdings, func(held model.Holding) bool { return held.Home == c.id.Home })
 		if i < 0 {
 			i, ad.Holdings = len(ad.Holdings), append(ad.Holdings, model.Holding{Home: c.id.Home})
@@ -69,8 +67,10 @@ func (h *Host) adIsStale() bool {
 	}
 	told := &h.published
 	return ad.State() != told.State() || ad.Closed != told.Closed || ad.OwnerGPUs != told.OwnerGPUs || ad.Claimed.GPUs != told.Claimed.GPUs ||
-		ad.Worth != told.Worth || ad.Claimed.Workers != told.Claimed.Workers || ad.Sought != told.Sought || ad.Kept != told.Kept || timeLeftIsStale(told, &ad) ||
-		ad.Ticket != told.Ticket && h.firstGang() != nil || load.Moved(told, ad.Load, h.meter.Claimed.Long, cmp.Or(h.terms.Threshold, load.Threshold))
+		ad.Worth != told.Worth || ad.Claimed.Workers != told.Claimed.Workers || timeLeftIsStale(told, &ad) ||
+		h.outlook.Differs(told.Outlook.After(h.foreseenAt.Sub(h.publishedAt))) ||
+		ad.Ticket != told.Ticket && slices.ContainsFunc(h.claims, func(c *claim) bool { return c.phase == model.Pending && c.booking.Ticket != 0 }) ||
+		load.Moved(told, ad.Load, h.meter.Claimed.Long, cmp.Or(h.terms.Threshold, load.Threshold))
 }
 
 func (h *Host) publish() {

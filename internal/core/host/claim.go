@@ -30,6 +30,16 @@ type claim struct {
 	pace     time.Duration // of its job's tasks so far, or 0
 	fill
 
+	// While it waits.
+	waited   time.Duration
+	booking  model.Booking
+	bookedAt model.Time
+	opens    model.Opening // as its home was told
+	toldAt   model.Time
+	// As of the latest Host.line.
+	userHas, jobHas int  // CPUs here
+	overdue         bool // it goes before the claims that came after a large one which has waited too long
+
 	phase   model.Phase
 	refusal model.Refusal
 	arrival model.Serial // orders the queue
@@ -49,12 +59,9 @@ type claim struct {
 	taskState // of that task
 
 	// Of a parallel job.
-	gangTicket uint64        // its gang's age, the same on all hosts
-	passed     time.Duration // how long it has waited while small claims had the host
-	committed  bool
-	worth      float64
-	hostList   model.Serial
-	port       int
+	worth    float64
+	hostList model.Serial
+	port     int
 
 	staged      model.Transfer
 	facts       map[string]string
@@ -117,6 +124,7 @@ func (h *Host) advance(c *claim) {
 	}
 	if c.phase == model.Ended && c.holding {
 		c.holding, h.claimed = false, h.claimed.Minus(c.size)
+		h.guests = slices.DeleteFunc(h.guests, func(g *claim) bool { return g == c })
 		h.emit(Free{c.leaseID})
 	}
 }
@@ -124,7 +132,7 @@ func (h *Host) advance(c *claim) {
 func (h *Host) start(c *claim) {
 	task := c.queue[0]
 	c.queue, c.running = c.queue[1:], &task
-	c.started++
+	c.started, h.unsettled = c.started+1, true
 	c.startedAt = h.now
 	c.account.Tasks++
 	c.account.unbilled.Tasks++
@@ -164,6 +172,7 @@ func (h *Host) finished(e Finished) {
 		outcome.Remote, outcome.Saved = save.Remote, true
 	}
 	unwanted := c.unwanted
+	h.newsUntil = max(h.newsUntil, h.now.Add(min(c.ran/16, time.Second)))
 	c.taskState = (taskState{killAt: model.Never})
 	if unwanted {
 		h.emit(Discard{c.leaseID, outcome.N})
@@ -249,7 +258,7 @@ func (h *Host) giveBack(c *claim, which func(model.Assignment) bool) {
 // end lets a claim start nothing more. Its running task goes on.
 func (h *Host) end(c *claim, why model.Refusal) {
 	if c.phase != model.Ended {
-		c.phase, c.refusal, c.reportAt = model.Ended, why, h.now
+		c.phase, c.refusal, c.reportAt, h.unsettled = model.Ended, why, h.now, true
 	}
 	h.giveBack(c, func(model.Assignment) bool { return true })
 }
@@ -317,7 +326,7 @@ func (h *Host) report(c *claim) {
 	report := model.Report{
 		Claim: c.id, Job: c.job.ID, LeaseID: c.leaseID, Serial: h.serial.Next(), Stamp: h.now, Renewal: renewal,
 		Phase: c.phase, Refusal: c.refusal, Seen: c.seen, Priority: c.priority, Staged: c.staged,
-		Port: c.port, Committed: c.committed, HostList: c.hostList,
+		Port: c.port, Watching: c.booking.Kind == model.Watch, Opening: c.opens.After(h.now.Sub(c.toldAt)), HostList: c.hostList,
 		Outcomes: slices.Clone(c.outcomes[len(c.outcomes)-c.unsent:]),
 	}
 	for i := range report.Outcomes {

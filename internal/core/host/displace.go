@@ -8,26 +8,18 @@ import (
 )
 
 // displace evicts guests for the claims that go before them. It reports whether it did.
-func (h *Host) displace() (did bool) {
+func (h *Host) displace() bool {
 	if h.waiting() == 0 {
 		return false
 	}
-	if first := h.firstGang(); first != nil {
-		did = h.makeRoom(first, "gave its place to an earlier gang", func(c *claim) bool { return c.gathering() && seniority(first, c) < 0 })
-	}
-	if slices.ContainsFunc(h.claims, func(c *claim) bool { return c.holding && c.filledAt != 0 }) {
-		if head := h.next(); head != nil && h.makeRoom(head, "had let it go ahead of a job that now has room", func(c *claim) bool { return c.yieldsTo(head) }) {
-			return true
-		}
-	}
 	if !slices.ContainsFunc(h.claims, func(w *claim) bool {
-		return w.phase == model.Pending && slices.ContainsFunc(h.claims, func(c *claim) bool { return c.holding && (precedence(w, c) > 0 || c.spare() || h.givesWay(c, w)) })
+		return w.phase == model.Pending && slices.ContainsFunc(h.guests, func(c *claim) bool { return precedence(w, c) > 0 || c.spare() || h.givesWay(c, w) })
 	}) {
-		return did
+		return false
 	}
 	next := h.next()
-	if next == nil {
-		return did
+	if next == nil || next.booking.Kind != model.Take {
+		return false
 	}
 	if next.job.Needs.Role == model.Worker && h.makeRoom(next, "gave its place to a smaller group", func(c *claim) bool {
 		return c.spare() && c.priority <= next.priority && model.Outbids(next.worth, c.worth)
@@ -40,30 +32,33 @@ func (h *Host) displace() (did bool) {
 		return true
 	}
 	if next.job.Gang.Vacant {
-		return h.makeRoom(next, "gave its place to a grant", func(c *claim) bool { return c.spare() && c.priority <= next.priority }) || did
+		return h.makeRoom(next, "gave its place to a grant", func(c *claim) bool { return c.spare() && c.priority <= next.priority })
 	}
 	// A claim first waits a turn or two, in which short tasks end by themselves. Each host waits for a different
 	// time, so a job that is queued at several seldom evicts guests on more than one.
 	if _, here := h.held(next); next.spare() || here == 0 && h.now.Sub(next.askedAt) < Turn/2+Turn*time.Duration(next.id.Serial%4)/2 {
-		return did
+		return false
 	}
-	return h.makeRoom(next, "gave its place to a job of higher priority", func(c *claim) bool {
-		switch {
-		case c.spare() && c.priority <= next.priority:
-			return true
-		case precedence(next, c) <= 0, c.gangTicket != 0 && next.gangTicket != 0 && seniority(next, c) > 0, c.size.Workers > 0 && next.job.Needs.Role == model.Worker:
-			return false
-		}
-		// Users' own priorities never cost them a task that can't be run again.
-		return (c.ran >= Turn/2 || c.job.Gang.Vacant || c.gathering()) && (next.priority > c.priority || !c.job.AtMostOnce())
-	}) || did
+	return h.makeRoom(next, "gave its place to a job of higher priority", func(c *claim) bool { return displaces(next, c) })
+}
+
+// displaces reports whether the first in the queue may have a guest evicted.
+func displaces(next, c *claim) bool {
+	switch {
+	case c.spare() && c.priority <= next.priority:
+		return true
+	case precedence(next, c) <= 0, c.booking.Ticket != 0 && next.booking.Ticket != 0 && seniority(next, c) > 0, c.size.Workers > 0 && next.job.Needs.Role == model.Worker:
+		return false
+	}
+	// Users' own priorities never cost them a task that can't be run again.
+	return (c.ran >= Turn/2 || c.job.Gang.Vacant || c.gathering()) && (next.priority > c.priority || !c.job.AtMostOnce())
 }
 
 // afterEvictions returns the host as it will be when those that are being evicted have gone.
 func (h *Host) afterEvictions() model.Ad {
 	then := h.shortTerm()
-	for _, c := range h.claims {
-		if c.holding && c.evicted != "" {
+	for _, c := range h.guests {
+		if c.evicted != "" {
 			then.Claimed = then.Claimed.Minus(c.size)
 		}
 	}
@@ -72,6 +67,9 @@ func (h *Host) afterEvictions() model.Ad {
 
 // makeRoom evicts as few as it takes of the guests that yield, if that makes room for a claim.
 func (h *Host) makeRoom(next *claim, why string, yields func(*claim) bool) (evicted bool) {
+	if !slices.ContainsFunc(h.guests, yields) {
+		return false
+	}
 	then, needs, own := h.afterEvictions(), &next.job.Needs, h.own(next)
 	var victims []*claim
 	for _, c := range h.evictionOrder() {

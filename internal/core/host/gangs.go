@@ -1,54 +1,26 @@
 package host
 
 import (
-	"cmp"
 	"slices"
 
 	"github.com/lullpool/lull/internal/core/model"
 )
 
-// Overdue is how long smaller work may go ahead of a claim that waits for a whole
-// gang or a whole host. It then goes first, whatever its user's share.
-const Overdue = 5 * Turn
-
 // gathering reports whether a claim is of a gang that may yet fail to get its other hosts.
 func (c *claim) gathering() bool {
-	return c.gangTicket != 0 && !c.spare() && !c.committed && c.started == 0 && len(c.queue) == 0
+	return c.job.Gang.Enabled() && !c.job.Gang.Vacant && !c.spare() && c.started == 0 && len(c.queue) == 0
 }
 
 // spare reports whether a claim is for a worker that its group can do without. Such workers get only the room
 // that no other kind of claim wants.
 func (c *claim) spare() bool { return c.job.Needs.Role == model.Worker && c.worth < model.Vital }
 
-func (c *claim) large() bool { return c.gangTicket != 0 && !c.spare() || c.job.Needs.Exclusive }
-
-func (c *claim) overdue() bool { return c.passed >= Overdue }
-
-// seniority is negative if a's gang goes before b's. It is the same on every host,
-// so gangs can't wait for each other in a circle. That is why neither the owner's
-// priority nor the users' shares have a say in it.
-func seniority(a, b *claim) int {
-	return cmp.Or(cmp.Compare(b.job.Priority, a.job.Priority), cmp.Compare(a.gangTicket, b.gangTicket), cmp.Compare(a.job.ID, b.job.ID))
-}
-
-// firstGang returns the only waiting gang that may be admitted, if there is one.
-func (h *Host) firstGang() (first *claim) {
-	for _, c := range h.claims {
-		if c.phase == model.Pending && c.gathering() && (first == nil || seniority(c, first) < 0) {
-			if reason := h.refusal(c).Reason; reason == model.Accepted || reason == model.Full {
-				first = c
-			}
-		}
-	}
-	return first
-}
-
 // worker returns the claim of the host's one elastic worker, if it has one.
 func (h *Host) worker() *claim {
 	if h.claimed.Workers == 0 {
 		return nil
 	}
-	return h.claims[slices.IndexFunc(h.claims, func(c *claim) bool { return c.holding && c.size.Workers > 0 })]
+	return h.guests[slices.IndexFunc(h.guests, func(c *claim) bool { return c.size.Workers > 0 })]
 }
 
 // worth returns what another group must bid for the worker's place, and what the worker yields to other jobs.
@@ -64,17 +36,14 @@ func (h *Host) worth() (worth float64, yields model.Resources) {
 }
 
 // full returns the refusal for a lack of room, with any cause that the user might not guess.
-func (h *Host) full(now *model.Ad, reason model.Reason, c *claim) model.Refusal {
-	refusal := now.Explain(reason, &c.job.Needs)
-	if reason != model.Full {
-		return refusal
-	}
-	if soon := h.afterEvictions(); soon.Claimed != now.Claimed && soon.Refuses(&c.job.Needs, h.own(c)) == model.Accepted {
+func (h *Host) full(now *model.Ad, c *claim) model.Refusal {
+	refusal := now.Explain(model.Full, &c.job.Needs)
+	if slices.ContainsFunc(h.guests, func(g *claim) bool { return g.evicted != "" }) && now.Room(&c.job.Needs, h.own(c)) == 0 && new(h.afterEvictions()).Room(&c.job.Needs, h.own(c)) > 0 {
 		refusal.Text = "has given a guest notice, and has room once that has left"
-	} else if i := slices.IndexFunc(h.claims, func(o *claim) bool { return o.holding && o.job.Gang.Vacant }); i >= 0 {
+	} else if i := slices.IndexFunc(h.guests, func(o *claim) bool { return o.job.Gang.Vacant }); i >= 0 {
 		refusal.Text = "is reserved by another user's grant"
-		if h.claims[i].job.User == c.job.User {
-			refusal = model.ReservedBy(h.claims[i].job.ID)
+		if h.guests[i].job.User == c.job.User {
+			refusal = model.ReservedBy(h.guests[i].job.ID)
 		}
 	}
 	return refusal
@@ -129,10 +98,11 @@ func (h *Host) vacate(c *claim, leaseID model.Serial) model.Refusal {
 
 // regroup takes what an order says of a claim's gang.
 func (h *Host) regroup(c *claim, o *model.Order) {
-	c.worth = o.Worth
-	if c.committed != o.Commit {
-		c.committed, c.reportAt = o.Commit, h.now
+	h.unsettled = h.unsettled || c.worth != o.Worth || c.phase == model.Pending && (o.Booking.Kind != c.booking.Kind || o.Booking.From.Differs(c.booking.From.After(h.now.Sub(c.bookedAt))))
+	if c.phase == model.Pending && c.booking.Kind == model.Watch && o.Booking.Kind != model.Watch {
+		c.reportAt = h.now
 	}
+	c.worth, c.booking, c.bookedAt, h.ticket = o.Worth, o.Booking, h.now, max(h.ticket, o.Booking.Ticket)
 	if o.HostList != nil && o.HostList.Version > c.hostList && c.holding {
 		c.hostList = o.HostList.Version
 		h.emit(Regroup{c.leaseID, o.HostList})

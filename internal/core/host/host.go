@@ -22,11 +22,16 @@ type Host struct {
 	serial model.Serial
 
 	claims  []*claim // oldest first
+	guests  []*claim // those that hold part of the host
 	claimed model.Resources
 	starts  map[model.NodeID]uint32 // each home's, to notice that it restarted
 
 	ticket uint64 // the highest of any gang
-	kept   kept
+
+	unsettled  bool       // something has happened that bears on the queue
+	newsUntil  model.Time // the end of a task may yet bring gangs' times forward
+	outlook    model.Outlook
+	foreseenAt model.Time
 
 	accounts map[model.User]*Account
 
@@ -45,10 +50,13 @@ func New(starts uint32) *Host {
 
 // Step applies one event. Late and repeated messages are normal.
 func (h *Host) Step(now model.Time, event Event) []Effect {
-	h.charge(now.Sub(h.now))
+	skip, _ := event.(Skipped)
+	h.charge(min(now.Sub(h.now), model.Lease+skip.Time)) // nobody pays for the machine's sleep
+	claimed := h.claimed
 	h.now, h.out = now, nil
 	// Leases first: the machine may have slept since the last step.
 	for _, c := range h.claims {
+		c.lease, c.renewAt = c.lease.Add(skip.Time), c.renewAt.Add(skip.Time)
 		h.checkLease(c)
 	}
 	switch e := event.(type) {
@@ -56,8 +64,6 @@ func (h *Host) Step(now model.Time, event Event) []Effect {
 		h.configured(e)
 	case Sampled:
 		h.sampled(&e)
-	case Surveyed:
-		h.surveyed(e)
 	case Remembered:
 		h.remembered(e)
 	case Checkpointed:
@@ -92,14 +98,19 @@ func (h *Host) Step(now model.Time, event Event) []Effect {
 	for _, c := range h.claims {
 		h.advance(c)
 	}
-	h.admit()
-	h.admitNeighbours()
-	if h.displace() {
-		h.admit()
+	switch event.(type) {
+	case Tick, Ordered: // most are renewals, whose cost must not grow with the queue
+	default:
+		h.unsettled = true
 	}
-	h.turnAway()
-	if h.claimed.Exclusive > 0 {
-		h.kept.soughtAt = now
+	if h.unsettled || h.claimed != claimed {
+		h.admit()
+		h.admitNeighbours()
+		if h.displace() {
+			h.admit()
+		}
+		h.unsettled = false
+		h.turnAway()
 	}
 	h.claims = slices.DeleteFunc(h.claims, h.forget)
 	for _, c := range h.claims {

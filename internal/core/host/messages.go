@@ -40,11 +40,8 @@ type (
 		// Again says that the load is the last sample's, and only the rest is new.
 		Again bool
 	}
-	// Surveyed brings the node's view, every few seconds, and a random number from 0 up to 1.
-	Surveyed struct {
-		Ads    []model.Ad
-		Chance float64
-	}
+	// Skipped is for a simulation. Its clock has just jumped so far, over a time in which tasks ran and leases were renewed.
+	Skipped struct{ Time time.Duration }
 	// Remembered brings the accounts of an earlier run of the daemon, and their age.
 	Remembered struct {
 		Accounts []Account
@@ -112,7 +109,7 @@ type Usage struct {
 }
 
 func (Remembered) event()   {}
-func (Surveyed) event()     {}
+func (Skipped) event()      {}
 func (Used) event()         {}
 func (Unsaved) event()      {}
 func (Checkpointed) event() {}

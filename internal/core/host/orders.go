@@ -43,9 +43,10 @@ func (h *Host) noticeRestart(o *model.Order) {
 func (h *Host) asked(o *model.Order, lacks model.Refusal) {
 	c := &claim{
 		id: o.Claim, leaseID: h.serial.Next(), job: o.Ask.Job, order: o.Serial, phase: model.Pending, pace: o.Pace,
-		lease: h.now.Add(model.Lease), reportAt: h.now, renewAt: h.now.Add(model.Renewal), askedAt: h.now, taskState: taskState{killAt: model.Never},
+		lease: h.now.Add(model.Lease), reportAt: h.now, renewAt: h.now.Add(model.Renewal), askedAt: h.now.Add(-o.Ask.Waited), waited: o.Ask.Waited, taskState: taskState{killAt: model.Never},
 	}
-	c.arrival, c.gangTicket, c.worth, c.committed, h.ticket = c.leaseID, o.Ask.Ticket, o.Worth, o.Commit, max(h.ticket, o.Ask.Ticket)
+	c.arrival, h.unsettled = c.leaseID, true
+	h.regroup(c, o)
 	if s := o.Succession; s != nil && s.Home == c.id.Home && s.Key == c.job.Key {
 		c.epoch = s.Epoch
 	}
@@ -91,6 +92,7 @@ func (h *Host) obey(c *claim, o *model.Order) {
 	if o.Serial <= c.order {
 		return
 	}
+	h.unsettled = h.unsettled || c.phase == model.Pending && c.pace != o.Pace
 	c.order, c.pace = o.Serial, o.Pace
 	h.regroup(c, o)
 	if o.Ask != nil {
@@ -125,7 +127,7 @@ func (h *Host) obey(c *claim, o *model.Order) {
 		h.evict(c, model.Refusal{Reason: model.Moved, Text: "handed it over to another host"}, h.terms.Policy.Grace)
 	}
 	if o.Close && !c.closed {
-		c.closed, c.phase = true, model.Ended // the home knows, so this alone needs no report
+		c.closed, c.phase, h.unsettled = true, model.Ended, true // the home knows, so this alone needs no report
 	}
 	if c.phase == model.Ended {
 		h.end(c, c.refusal)
@@ -143,7 +145,8 @@ func (h *Host) stop(c *claim) {
 func (h *Host) Probe(home model.NodeID, job *model.Job, lacks model.Refusal) (ad model.Ad, priority float64, refusal model.Refusal) {
 	c := &claim{id: model.ClaimID{Home: home}, job: job}
 	ad = h.Ad()
-	ad.Load = h.shortTerm().Load
+	now := h.shortTerm()
+	ad.Owner, ad.Spare = now.Owner, now.Spare
 	priority, unwelcome := h.terms.Policy.Judge(job, &ad, h.own(c))
 	return ad, priority, cmp.Or(unwelcome, lacks, h.barred(c))
 }

@@ -27,74 +27,9 @@ func (h *Host) waiting() (n int) {
 	return n
 }
 
-// held returns the CPUs that c's user and c's job have here.
-func (h *Host) held(c *claim) (user, job int) {
-	for _, other := range h.claims {
-		if other.holding && other.job.User == c.job.User {
-			user += other.size.CPUs
-			if other.job.ID == c.job.ID {
-				job += other.size.CPUs
-			}
-		}
-	}
-	return user, job
-}
-
-// next returns the pending claim that goes first, of those that only other
-// guests keep out. The owner's priority comes first. A user's priorities order
-// that user's claims alone; between users, the lightest goes first.
-func (h *Host) next() *claim { return h.first(func(*claim) bool { return true }) }
-
-// first is next among some of them.
-func (h *Host) first(among func(*claim) bool) *claim {
-	type ranked struct {
-		*claim
-		user, job int
-	}
-	batch := func(r ranked) int {
-		if r.claim.job.Awaited() {
-			return 0
-		}
-		return 1
-	}
-	// Spare workers go last, and an overdue claim first among equal priorities.
-	class := func(a, b ranked) int {
-		if a.spare() && b.spare() {
-			return cmp.Compare(b.worth, a.worth)
-		}
-		return cmp.Or(flag(a.spare())-flag(b.spare()), -precedence(a.claim, b.claim), flag(b.overdue())-flag(a.overdue()))
-	}
-	now, gang := h.shortTerm(), h.firstGang()
-	var firsts []ranked // one for each user
-	for _, c := range h.claims {
-		if c.phase != model.Pending || c.gathering() && c != gang || !among(c) {
-			continue
-		}
-		if reason := now.Refuses(&c.job.Needs, h.own(c)); reason != model.Accepted && reason != model.Full {
-			continue
-		}
-		r := ranked{claim: c}
-		r.user, r.job = h.held(c)
-		i := slices.IndexFunc(firsts, func(first ranked) bool { return first.claim.job.User == c.job.User })
-		if i < 0 {
-			firsts = append(firsts, r)
-		} else if first := firsts[i]; cmp.Or(class(r, first), cmp.Compare(batch(r), batch(first)), cmp.Compare(r.job, first.job), cmp.Compare(c.arrival, first.arrival)) < 0 {
-			firsts[i] = r
-		}
-	}
-	if len(firsts) == 0 {
-		return nil
-	}
-	return slices.MinFunc(firsts, func(a, b ranked) int {
-		return cmp.Or(class(a, b), cmp.Compare(a.weight(a.user), b.weight(b.user)),
-			cmp.Compare(batch(a), batch(b)), cmp.Compare(a.arrival, b.arrival))
-	}).claim
-}
-
-// admit grants pending claims in order. One that doesn't fit has a reservation, or small claims would starve it.
+// admit grants pending claims in order, and gives the rest their reasons.
 func (h *Host) admit() {
 	now := h.shortTerm()
-	fits := false
 	for _, c := range h.claims {
 		if c.phase != model.Pending {
 			continue
@@ -104,57 +39,81 @@ func (h *Host) admit() {
 			h.end(c, now.Explain(reason, &c.job.Needs))
 		} else if barred := h.barred(c); barred.Reason != model.Accepted {
 			h.end(c, barred)
-		} else {
-			fits = fits || reason == model.Accepted
+		} else if reason != model.Accepted && reason != model.Full {
+			h.excuse(c, now.Explain(reason, &c.job.Needs), model.NoOpening)
 		}
 	}
-	for fits {
-		c := h.next()
-		if c == nil {
-			break
-		} else if h.refusal(c).Reason != model.Accepted {
-			h.backfill(c)
-			break
-		} else if barred := h.barred(c); barred.Reason != model.Accepted { // by a claim that was granted just now
-			h.end(c, barred)
-		} else {
-			h.grant(c, h.offer.Size(&c.job.Needs))
-		}
+	for h.admitOne() {
 	}
-	h.excuse()
 }
 
-// excuse gives each claim that still waits its reason. Only a batch that has waited a while is told of the reservation,
-// which changes with every task in a queue that moves.
-func (h *Host) excuse() {
-	now := h.shortTerm()
-	var r *reservation
-	for _, c := range h.claims {
-		if c.phase != model.Pending {
-			continue
+// admitOne goes down the line until it has granted a claim or made room for one, and reports whether it did.
+func (h *Host) admitOne() bool {
+	type stay struct {
+		*claim
+		opens model.Opening
+		by    *reservation // its own, or the one in its way
+	}
+	var ahead []reservation
+	var stays []stay
+	now, blocked := h.shortTerm(), false
+	for _, c := range h.line() {
+		fits, takes := now.Room(&c.job.Needs, h.own(c)) > 0, c.booking.Kind == model.Take
+		s, terms := stay{claim: c}, model.NoFill
+		if gang := c.gathering() && c.job.Gang.Least > 1; fits || gang || !blocked {
+			terms = h.mayFill(c, ahead)
 		}
-		reason := now.Refuses(&c.job.Needs, h.own(c))
-		refusal := h.full(&now, cmp.Or(reason, model.Full), c)
-		if !c.job.Attached && h.now.Sub(c.askedAt) >= Turn && refusal == now.Explain(model.Full, &c.job.Needs) {
-			if r == nil {
-				if r = new(reservation); h.next() != nil {
-					*r = h.reserve(h.next())
-				}
+		if fits && takes && terms != model.NoFill {
+			if barred := h.barred(c); barred.Reason != model.Accepted { // by a claim that was granted just now
+				h.end(c, barred)
+			} else {
+				c.fill = fill{terms, h.now}
+				h.grant(c, h.offer.Size(&c.job.Needs))
 			}
-			if r.claim != nil && (c == r.claim || reason == model.Accepted) {
-				refusal.Text = cmp.Or(h.explain(c, r), refusal.Text)
+			return true
+		}
+		if !takes || !blocked || c.gathering() {
+			r := h.reserve(c, len(ahead) == 0)
+			if takes && (terms < model.Evictable || terms == model.Evictable && c.gathering()) &&
+				h.makeRoom(c, "had let it go ahead of a job that now has room", func(g *claim) bool { return g.passed(c, model.Evictable) }) {
+				return true
+			}
+			s.opens, s.by = h.opening(&r, ahead), &r
+			if r.opens = r.opens.Both(s.opens); !r.opens.Never && c.reserves(blocked) {
+				ahead, blocked = append(ahead, r), blocked || takes
 			}
 		}
-		if refusal != c.refusal {
-			c.refusal, c.reportAt = refusal, h.now
+		if fits && terms == model.NoFill {
+			s.by = &ahead[slices.IndexFunc(ahead, func(r reservation) bool { return h.mayFill(c, []reservation{r}) == model.NoFill })]
 		}
+		stays = append(stays, s)
+	}
+	for _, s := range stays {
+		refusal := h.full(&now, s.claim)
+		// A reservation changes with every task in a queue that moves, so only a claim that has waited a while is told of it.
+		if s.by != nil && s.waited >= Turn && (!s.job.Attached || s.by.patience() != model.Forever) && refusal == now.Explain(model.Full, &s.job.Needs) {
+			refusal.Text = cmp.Or(h.explain(s.claim, s.by), refusal.Text)
+		}
+		h.excuse(s.claim, refusal, s.opens)
+	}
+	h.foresee(ahead)
+	return false
+}
+
+// excuse tells the home of a claim that waits why, and for a gang's how long, if that is news.
+func (h *Host) excuse(c *claim, refusal model.Refusal, opens model.Opening) {
+	if refusal != c.refusal || c.gathering() && opens.Differs(c.opens.After(h.now.Sub(c.toldAt))) {
+		c.reportAt = h.now
+	}
+	if c.reportAt <= h.now || c.renewAt <= h.now {
+		c.refusal, c.opens, c.toldAt = refusal, opens, h.now
 	}
 }
 
 func (h *Host) grant(c *claim, size model.Resources) {
 	c.phase, c.refusal, c.reportAt = model.Staging, model.Refusal{}, h.now
 	c.size, c.holding = size, true
-	h.claimed = h.claimed.Plus(size)
+	h.claimed, h.guests = h.claimed.Plus(size), append(h.guests, c)
 	c.gpus = h.freeGPUs()[:size.GPUs]
 	h.emit(Prepare{LeaseID: c.leaseID, Claim: c.id, Job: c.job, Size: size, GPUs: c.gpus})
 }
@@ -168,7 +127,7 @@ func (h *Host) freeGPUs() []string {
 
 // barred says why a claim can't be granted, though there may be room.
 func (h *Host) barred(c *claim) model.Refusal {
-	if slices.ContainsFunc(h.claims, func(other *claim) bool { return other.holding && other.job.Avoids(c.job) }) {
+	if slices.ContainsFunc(h.guests, func(other *claim) bool { return other.job.Avoids(c.job) }) {
 		return new(model.Ad).Explain(model.Apart, nil)
 	}
 	return cmp.Or(h.rationed(c), h.overruns(c))
@@ -224,7 +183,7 @@ func (h *Host) outranked(c *claim) bool {
 		return false
 	}
 	next := h.next()
-	if next == nil || next.job.ID == c.job.ID || next.spare() || h.refusal(next).Reason != model.Full {
+	if next == nil || next.booking.Kind == model.Reserve || next.job.ID == c.job.ID || next.spare() || h.refusal(next).Reason != model.Full {
 		return false
 	}
 	has, hasJob := h.held(c)
@@ -233,7 +192,7 @@ func (h *Host) outranked(c *claim) bool {
 	switch order := precedence(next, c); {
 	case order != 0:
 		return order > 0
-	case next.overdue():
+	case next.overdue:
 		return true
 	case next.job.User != c.job.User:
 		// Just as next would order the two, once c had left.
@@ -246,8 +205,11 @@ func (h *Host) outranked(c *claim) bool {
 // a claim that it queued earlier.
 func (h *Host) moveToBack(job *model.Job, next *claim) {
 	for _, c := range h.claims {
-		if c.phase == model.Pending && (c.job.ID == job.ID || c.job.User == job.User && next.job.User != job.User) {
+		if c.phase == model.Pending && (c.job.ID == job.ID || c.job.User == job.User && next != nil && next.job.User != job.User) {
 			c.arrival = h.serial.Next()
+			if c.job.ID == job.ID {
+				c.waited = 0
+			}
 		}
 	}
 }

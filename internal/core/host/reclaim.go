@@ -46,7 +46,7 @@ func (h *Host) reclaim() {
 // silent, then by priority, attached ones last among equals, then by the work
 // that would be lost.
 func (h *Host) evictionOrder() []*claim {
-	guests := slices.DeleteFunc(slices.Clone(h.claims), func(c *claim) bool { return !c.holding || c.evicted != "" })
+	guests := slices.DeleteFunc(slices.Clone(h.guests), func(c *claim) bool { return c.evicted != "" })
 	slices.SortFunc(guests, func(a, b *claim) int {
 		return cmp.Or(flag(b.lapsed)-flag(a.lapsed), cmp.Compare(a.priority, b.priority), flag(b.spare())-flag(a.spare()),
 			flag(a.job.Attached)-flag(b.job.Attached), flag(a.job.Once)-flag(b.job.Once),

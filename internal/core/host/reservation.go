@@ -11,125 +11,175 @@ import (
 )
 
 // The first claim in the queue that doesn't fit has a reservation, from when enough of the others should have ended.
-// Until then the host lets in whatever can't delay it: a claim that fits beside it, one whose --time is up by then, and
-// one that can be evicted at no cost but its own work.
+// So has a claim whose home has named a time: one for all the hosts of a gang, or that of --begin. Until then the host
+// lets in whatever can't delay them, on one of the terms of model.Fill.
 
 // reservation is worked out afresh whenever it is needed.
 type reservation struct {
 	*claim
-	latest   model.Time // by the others' time limits; Never if one in its way has none
-	expected model.Time // also by how long their jobs' tasks have taken
-	awaited  *claim     // the last that it is expected to wait for
-	then     model.Ad   // the host at latest, before the claim is admitted
+	here    model.Opening // when this host has room for it
+	opens   model.Opening // and when it starts
+	awaited *claim        // the last that it is expected to wait for
+	then    model.Ad      // the host when it starts, without it
 }
 
-// fill is the terms on which a claim went ahead of a reservation.
+// fill is the terms on which a claim went ahead of reservations.
 type fill struct {
-	filledAt model.Time // 0 if it didn't, or fits beside it
-	promised model.Time // its task is over by then; 0 if it is to be evicted instead
+	terms    model.Fill
+	filledAt model.Time
 }
 
-// ends returns when a claim's task is over at the latest, and when it probably is. One that has yet to start is taken to do so now.
-func (h *Host) ends(c *claim) (latest, expected model.Time) {
-	latest, expected = model.Never, model.Never
-	if limit := c.job.Command.Time; limit > 0 && !c.endless() {
-		latest = h.now.Add(max(limit-c.ran, 0))
+// passed reports whether a claim went ahead of another on those terms.
+func (c *claim) passed(head *claim, terms model.Fill) bool {
+	return c.terms == terms && head.askedAt <= c.filledAt
+}
+
+// ends returns when a claim's task is over. Its first is taken to start now, and any later one has to ask.
+func (c *claim) ends() (latest, expected time.Duration) {
+	if c.running == nil && c.started > 0 && !c.endless() {
+		return 1, 1
 	}
-	if c.pace > c.ran && !c.endless() {
-		expected = h.now.Add(c.pace - c.ran)
-	}
-	return latest, min(latest, expected)
+	return c.job.Lasts(c.pace, c.ran)
 }
 
-// yieldsTo reports whether a claim must leave as soon as that makes room for another.
-func (c *claim) yieldsTo(head *claim) bool {
-	return c.filledAt != 0 && c.promised == 0 && head.askedAt <= c.filledAt
-}
+func latestEnd(c *claim) time.Duration   { latest, _ := c.ends(); return latest }
+func expectedEnd(c *claim) time.Duration { _, expected := c.ends(); return expected }
 
-func (h *Host) reserve(head *claim) reservation {
-	r := reservation{claim: head}
-	soon, others := h.afterEvictions(), slices.DeleteFunc(slices.Clone(h.claims), func(c *claim) bool { return !c.holding || c.evicted != "" })
-	others = slices.DeleteFunc(others, func(c *claim) bool {
-		if c.yieldsTo(head) {
+// reserve works out a claim's reservation. Only the first in the queue may count on displacing guests.
+func (h *Host) reserve(head *claim, first bool) reservation {
+	soon, others := h.afterEvictions(), make([]*claim, 0, len(h.guests))
+	for _, c := range h.guests {
+		if c.evicted == "" && (c.passed(head, model.Evictable) || first && displaces(head, c)) {
 			soon.Claimed = soon.Claimed.Minus(c.size)
+		} else if c.evicted == "" {
+			others = append(others, c)
 		}
-		return c.yieldsTo(head)
-	})
-	// when lets the others go, in the order of some time, until there is room.
-	when := func(end func(*claim) model.Time) (at model.Time, last *claim, then model.Ad) {
+	}
+	// when lets the others go, in the order of some end, until there is room and that much time has passed.
+	when := func(end func(*claim) time.Duration, least time.Duration) (in time.Duration, last *claim, claimed model.Resources) {
 		slices.SortStableFunc(others, func(a, b *claim) int { return cmp.Compare(end(a), end(b)) })
-		at, then = h.now, soon
+		then := soon
 		for _, c := range others {
-			if then.Refuses(&head.job.Needs, h.own(head)) != model.Full {
+			if then.Room(&head.job.Needs, h.own(head)) == 0 {
+				in, last = end(c), c
+			} else if end(c) > least || least == model.Forever {
 				break
 			}
-			at, last, then.Claimed = end(c), c, then.Claimed.Minus(c.size)
+			then.Claimed = then.Claimed.Minus(c.size)
 		}
-		return at, last, then
+		return in, last, then.Claimed
 	}
-	r.latest, _, r.then = when(func(c *claim) model.Time { latest, _ := h.ends(c); return latest })
-	r.expected, r.awaited, _ = when(func(c *claim) model.Time { _, expected := h.ends(c); return expected })
+	r, from := reservation{claim: head, then: soon}, head.booking.From.After(h.now.Sub(head.bookedAt))
+	if head.booking.Ticket != 0 && h.now < h.newsUntil { // the gang's other hosts may have room now too, and its home is yet to say so
+		from = model.Opening{Latest: 1, Expected: 1}
+	}
+	r.here.Latest, _, r.then.Claimed = when(latestEnd, from.Latest)
+	r.here.Expected, r.awaited, _ = when(expectedEnd, 0)
+	// barredBy reports whether some of the others would be in the way, if only they stayed.
+	barredBy := func(stays func(*claim) bool) bool {
+		in, _, _ := when(func(c *claim) time.Duration { return time.Duration(flag(stays(c))) }, 0)
+		return in > 0
+	}
+	if r.here.Latest == model.Forever {
+		r.here.Never = barredBy((*claim).endless)
+		r.here.Stuck = head.waited >= Overdue && barredBy(func(c *claim) bool { return latestEnd(c) == model.Forever && !c.passed(head, model.Passing) })
+	}
+	r.opens = r.here.Both(from)
 	return r
 }
 
-// mayFill says whether a claim may start a task ahead of a reservation, and on what terms.
-func (h *Host) mayFill(c *claim, r *reservation) (terms fill, ok bool) {
-	if c.job.Gang.Enabled() || c.job.Needs.Exclusive || r.job.Gang.Vacant || r.spare() {
-		return terms, false
+// beside reports whether a reservation needs none of what a claim of that size has, or would have.
+func (h *Host) beside(size model.Resources, c *claim, r *reservation) bool {
+	then, wanted := r.then, r.job.Needs
+	if r.here.Latest == model.Forever { // any of the others may end first, so it must need nothing of what this takes
+		if size.GPUs > 0 {
+			return false
+		}
+		then, wanted.GPUs = h.shortTerm(), 0
+		then.Claimed = then.Claimed.Minus(c.size)
 	}
-	size, wanted, beside := h.offer.Size(&c.job.Needs), r.job.Needs, r.then
-	if r.latest == model.Never { // any of the others may end first, so it must need nothing of what this takes
-		beside, wanted.GPUs = h.shortTerm(), 0
-		beside.Claimed = beside.Claimed.Minus(c.size)
-	}
-	beside.Claimed = beside.Claimed.Plus(size)
-	latest, expected := h.ends(c)
-	switch {
-	case beside.Refuses(&wanted, h.own(r.claim)) == model.Accepted && (size.GPUs == 0 || r.latest != model.Never):
-		return terms, true
-	case latest <= r.latest && r.latest != model.Never:
-		return fill{h.now, r.latest}, true
-	case r.gangTicket != 0: // it may not start when it has room here, and evictions would be in vain
-		return terms, false
-	}
-	// A checkpoint would take time, and the rest can't just be run again.
-	evictable := !c.job.AtMostOnce() && !c.job.OneHomeOnly() && !c.job.Command.Checkpoint.Enabled()
-	return fill{filledAt: h.now}, evictable && (expected == model.Never || expected <= r.expected)
+	then.Claimed = then.Claimed.Plus(size)
+	return then.Room(&wanted, h.own(r.claim)) > 0
 }
 
-// backfill admits what may go ahead of the head of the queue, which doesn't fit.
-func (h *Host) backfill(head *claim) {
-	for {
-		now, r, terms := h.shortTerm(), h.reserve(head), map[*claim]fill{}
-		for _, c := range h.claims {
-			if c.phase == model.Pending && now.Refuses(&c.job.Needs, h.own(c)) == model.Accepted && h.barred(c).Reason == model.Accepted {
-				if f, ok := h.mayFill(c, &r); ok {
-					terms[c] = f
-				}
+// mayFill returns the terms on which a claim may start a task ahead of some reservations.
+func (h *Host) mayFill(c *claim, ahead []reservation) (terms model.Fill) {
+	for i := range ahead {
+		switch r := &ahead[i]; {
+		case r.job.Gang.Vacant || r.spare(): // these wait only for guests that are leaving
+			return model.NoFill
+		case !h.beside(h.offer.Size(&c.job.Needs), c, r):
+			terms = max(terms, r.opens.Lets(c.job, c.pace))
+		}
+	}
+	return terms
+}
+
+// opening returns when a claim could start, behind some reservations.
+func (h *Host) opening(r *reservation, ahead []reservation) model.Opening {
+	if r.here.Latest == 0 && h.mayFill(r.claim, ahead) <= model.Evictable {
+		return r.here
+	}
+	plus := func(a, b time.Duration) time.Duration { return min(a, model.Forever-b) + b }
+	opens := r.here
+	for i := range ahead {
+		a := &ahead[i]
+		if inTime := plus(opens.Latest, latestEnd(r.claim)); (inTime > a.opens.Latest || inTime == model.Forever) && !h.beside(h.offer.Size(&r.job.Needs), r.claim, a) {
+			opens = opens.Both(model.Opening{Latest: plus(a.opens.Latest, latestEnd(a.claim)), Expected: plus(a.opens.Expected, expectedEnd(a.claim)), Stuck: a.opens.Stuck})
+		}
+	}
+	return opens.Both(model.Opening{Latest: 1, Expected: 1})
+}
+
+// fillsOn renews the terms on which a claim has its room, for its next task. It reports whether that may start.
+// A claim that passed nobody keeps its turn, except against a gang that is overdue or a job whose time is set.
+func (h *Host) fillsOn(c *claim) bool {
+	filled := c.terms != model.Aside
+	if !filled && !slices.ContainsFunc(h.claims, func(w *claim) bool { return w.phase == model.Pending && w.booking != model.Booking{} }) {
+		return true
+	}
+	c.fill = fill{model.Evictable, h.now} // so that no reservation waits for it
+	var ahead []reservation
+	blocked := false
+	for i, w := range h.line() {
+		if w.job.ID == c.job.ID || !w.reserves(blocked) || !filled && (w.booking == model.Booking{} || w.booking.Ticket != 0 && !w.overdue) {
+			continue
+		} else if r := h.reserve(w, i == 0); !r.opens.Never {
+			ahead, blocked = append(ahead, r), blocked || w.booking.Kind == model.Take
+		}
+	}
+	c.terms = h.mayFill(c, ahead)
+	return c.terms != model.NoFill
+}
+
+// reserves reports whether a claim that waits has a reservation. blocked says that one before it is waiting for room.
+func (c *claim) reserves(blocked bool) bool {
+	return c.booking.Kind == model.Reserve || c.booking.Kind == model.Take && (!blocked || c.booking.Ticket != 0)
+}
+
+// foresee notes what the host's ads say of its future.
+func (h *Host) foresee(reservations []reservation) {
+	o, lent := model.Outlook{}, h.offer.Lent.CPUs
+	free := lent - h.claimed.CPUs
+	if free > 0 && len(reservations) > 0 {
+		o.Reserved, o.Beside, o.Opening = true, free, model.Opening{Latest: model.Forever, Expected: model.Forever, Stuck: true}
+		for i := range reservations {
+			r := &reservations[i]
+			for o.Beside > 0 && !h.beside(h.offer.Size(&model.Needs{CPUs: o.Beside}), &claim{}, r) {
+				o.Beside--
+			}
+			o.Opening = model.Opening{Latest: min(o.Opening.Latest, r.opens.Latest), Expected: min(o.Opening.Expected, r.opens.Expected), Stuck: o.Opening.Stuck && r.opens.Stuck}
+		}
+	}
+	for _, c := range slices.SortedFunc(slices.Values(h.guests), func(a, b *claim) int { return cmp.Compare(expectedEnd(a), expectedEnd(b)) }) {
+		for i := range o.Frees {
+			if 4*free < (i+1)*lent {
+				o.Frees[i] = expectedEnd(c)
 			}
 		}
-		if len(terms) == 0 {
-			return
-		}
-		c := h.first(func(c *claim) bool { _, ok := terms[c]; return ok })
-		c.fill = terms[c]
-		h.grant(c, h.offer.Size(&c.job.Needs))
+		free += c.size.CPUs
 	}
-}
-
-// fillsOn renews the terms of a claim that went ahead, for its next task. It reports whether that may start.
-func (h *Host) fillsOn(c *claim) (ok bool) {
-	if c.filledAt == 0 || c.started == 0 {
-		return true
-	}
-	head := h.next()
-	if c.fill = (fill{}); head == nil || h.refusal(head).Reason != model.Full {
-		return true
-	}
-	c.filledAt = h.now // so that the reservation doesn't wait for it
-	r := h.reserve(head)
-	c.fill, ok = h.mayFill(c, &r)
-	return ok && r.latest > h.now
+	h.outlook, h.foreseenAt = o, h.now
 }
 
 // explain says what keeps a claim in the queue, in words that follow the host's name.
@@ -140,15 +190,25 @@ func (h *Host) explain(c *claim, r *reservation) string {
 		}
 		return "job " + string(other.job.ID)
 	}
-	when := "at a time that nobody can tell, for lack of a --time"
-	if r.expected != model.Never {
-		when = strings.Replace(policy.At(h.wall().Add(r.expected.Sub(h.now)+time.Minute/2), h.wall()), "at ", "at about ", 1)
+	when := func(in time.Duration) string {
+		if in == model.Forever {
+			return "at a time that nobody can tell, for lack of a --time"
+		}
+		return strings.Replace(" "+policy.At(h.wall().Add(in+time.Minute/2), h.wall()), " at ", " at about ", 1)[1:]
 	}
 	switch {
+	case r.here.Never:
+		return "has no room beside its services and workers"
+	case c != r.claim && c.job.Command.Time == 0 && r.opens.Latest != model.Forever:
+		return "keeps its room for " + whose(r.claim) + ", which starts " + when(r.opens.Expected) + "; a task whose --time ends by then may go first"
 	case c != r.claim:
-		return "keeps its room for " + whose(r.claim) + ", which starts " + when
-	case r.awaited == nil:
-		return ""
+		return "keeps its room for " + whose(r.claim) + ", which starts " + when(r.opens.Expected)
+	case r.awaited != nil:
+		return "has no room until " + whose(r.awaited) + " ends, " + when(r.here.Expected)
+	case c.booking.Kind == model.Reserve:
+		return "keeps room for it"
+	case c.booking.Kind == model.Watch:
+		return "could take its part"
 	}
-	return "has no room until " + whose(r.awaited) + " ends, " + when
+	return ""
 }

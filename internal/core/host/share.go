@@ -29,6 +29,7 @@ type Account struct {
 	Tasks  int
 
 	unbilled usage.Totals
+	serial   model.Serial // orders accounts
 }
 
 // weight orders users for the next CPU, the least first. A host is thus split in inverse proportion to what each
@@ -58,21 +59,16 @@ func (h *Host) account(user model.User) *Account {
 		if len(h.accounts) >= maxAccounts {
 			delete(h.accounts, h.Accounts()[len(h.accounts)-1].User)
 		}
-		h.accounts[user] = &Account{User: user}
+		h.accounts[user] = &Account{User: user, serial: h.serial.Next()}
 	}
 	return h.accounts[user]
 }
 
-// charge counts the time since the last step. Nobody pays for being frozen, or
-// for the machine's sleep.
+// charge counts the time since the last step. Nobody pays for being frozen.
 func (h *Host) charge(d time.Duration) {
-	d = min(d, model.Lease)
-	// Count a large claim's wait only while small claims are ahead of it, not while another large one is.
-	passing := slices.ContainsFunc(h.claims, func(c *claim) bool { return c.phase == model.Pending && c.large() }) &&
-		!slices.ContainsFunc(h.claims, func(c *claim) bool { return c.running != nil && c.large() })
 	for _, c := range h.claims {
-		if passing && c.phase == model.Pending && c.large() {
-			c.passed += d
+		if c.phase == model.Pending {
+			c.waited += d
 		}
 		if c.holding && c.frozen.Reason == model.Accepted {
 			held := float64(max(c.size.CPUs, c.size.Exclusive*h.offer.Lent.CPUs)) * d.Seconds()
@@ -94,6 +90,7 @@ func (h *Host) decay(d time.Duration) {
 
 func (h *Host) remembered(e Remembered) {
 	for _, a := range e.Accounts {
+		a.serial = h.account(a.User).serial
 		*h.account(a.User) = a
 	}
 	h.decay(e.Age)

@@ -78,8 +78,7 @@ func (n *Node) advertise(ad *Advertise) {
 func (ad *Advertise) sameButForLoad(other *Advertise) bool {
 	a, b := ad.Member, other.Member
 	return a.Name == b.Name && a.Cluster == b.Cluster && a.Platform == b.Platform && a.Lend == b.Lend && a.Lent == b.Lent &&
-		a.Draining == b.Draining && a.Terms == b.Terms && a.Temporary == b.Temporary &&
-		a.Sought == b.Sought && a.Kept == b.Kept && a.Closed == b.Closed && a.Standing == b.Standing && a.Intake == b.Intake &&
+		a.Draining == b.Draining && a.Terms == b.Terms && a.Temporary == b.Temporary && a.Closed == b.Closed && a.Standing == b.Standing && a.Intake == b.Intake &&
 		maps.Equal(a.Labels, b.Labels) && slices.Equal(a.Rules, b.Rules) && sameProfile(a.Profile, b.Profile) && bytes.Equal(ad.Names, other.Names)
 }
 

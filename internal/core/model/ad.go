@@ -95,8 +95,7 @@ type Load struct {
 	Worth  float64   // of the elastic worker that is here, to its group
 	Yields Resources // what that worker has, if its group can do without it
 	Ticket uint64    // the highest that a gang has shown here
-	Sought bool      // an exclusive claim was here lately
-	Kept   bool      // it is in the set that stays free for exclusive claims
+	Outlook
 }
 
 // Busy returns the cores that are taken, by anyone.
@@ -116,6 +115,7 @@ type Ad struct {
 	// the advertised one. It lists the largest only.
 	Holdings []Holding
 	Down     bool // set by the view, never by the host
+	Heard    Time // likewise
 }
 
 // Without returns the load that one home's claims don't explain.
@@ -145,7 +145,7 @@ func (a *Ad) State() string {
 		return "down"
 	case a.Closed.Reason == Paused:
 		return "paused"
-	case a.Refuses(&Needs{CPUs: 1, Role: Fleeting}, false) != Accepted:
+	case a.Refuses(&Needs{CPUs: 1}, false) != Accepted:
 		return "busy"
 	}
 	return "available"
@@ -211,8 +211,6 @@ func (a *Ad) Refuses(n *Needs, own bool) Reason {
 		return Draining
 	case a.Closed.Reason.Binds(own):
 		return a.Closed.Reason
-	case a.Kept && !own && !n.Exclusive && n.Role == Ordinary:
-		return Reserved
 	case !own && size.CPUs > a.LeftByOwner(), size.GPUs > a.Lent.GPUs-a.OwnerGPUs:
 		return OwnerBusy
 	case a.Room(n, own) == 0:

@@ -89,7 +89,8 @@ type Order struct {
 	Move  bool // also evict the running task, which has a better place or whose gang has failed
 	Stop  bool // kill the running task, and bring home what it has written
 
-	Commit   bool      // the whole gang is ready, so its hold no longer yields to another gang
+	Booking Booking // while it waits
+
 	Worth    float64   // of an elastic worker, to its group
 	HostList *HostList // until the host has confirmed it
 
@@ -100,12 +101,10 @@ type Order struct {
 // Ask requests a claim.
 type Ask struct {
 	Job      *Job
-	Believed float64 // the busy cores that the home counted on, its own claims aside
-	Wait     bool    // queue rather than refuse
-	// Ticket is a gang's age. Hosts advertise the highest that they have seen and a new
-	// gang draws the next, so all hosts agree on an order with no clock in common.
-	Ticket   uint64
-	Succeeds Serial // the lease ID of a vacant claim, whose place this one takes
+	Believed float64       // the busy cores that the home counted on, its own claims aside
+	Wait     bool          // queue rather than refuse
+	Waited   time.Duration // by a gang, at its home or here, which counts toward its place in the queue
+	Succeeds Serial        // the lease ID of a vacant claim, whose place this one takes
 }
 
 // Phase is how far a claim has come on its host. It only goes forward.
@@ -133,6 +132,8 @@ type Report struct {
 
 	Phase      Phase
 	Refusal    Refusal // why it is Pending or Ended
+	Opening    Opening // of a gang's claim that is Pending
+	Watching   bool    // that is the opening of a claim for which no room is kept
 	Correction *Ad     // for a home whose view is far out
 
 	Seen     uint64      // the highest N received
@@ -143,9 +144,8 @@ type Report struct {
 	Staged   Transfer          // of the inputs, once they are here; or the largest on demand
 	Facts    map[string]string // that its tasks have set, when new and with every renewal
 
-	Port      int // that is free for a parallel job's task
-	Committed bool
-	HostList  Serial // the version that it has
+	Port     int    // that is free for a parallel job's task
+	HostList Serial // the version that it has
 
 	Headway    Headway  // of the running task
 	Checkpoint *Outcome // its latest, when new and with every renewal

@@ -213,15 +213,8 @@ type Role uint8
 // The roles. Their numbers are sent.
 const (
 	Ordinary Role = iota
-	Fleeting      // its tasks are known to be short
 	Rank          // of a gang
 	Worker        // of an elastic group
-)
-
-// A job's tasks are short if their --time is at most ShortLimit, or they have been taking at most ShortPace.
-const (
-	ShortLimit = time.Minute
-	ShortPace  = 10 * time.Second
 )
 
 // State is how far a job or a task has come.

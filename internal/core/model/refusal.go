@@ -50,10 +50,9 @@ const (
 	Apart
 	Alone // the job that it goes with is not there
 	NotMapped
-	Reserved // for exclusive claims
-	Beside   // it has one of the job's tasks already
-	Outbid   // what is there is worth more than another worker
-	Unused   // a service has had no connection for its idle time
+	Beside // it has one of the job's tasks already
+	Outbid // what is there is worth more than another worker
+	Unused // a service has had no connection for its idle time
 	OnlyOverflow
 	EndsSoon   // a temporary host, before the task would
 	LastResort // a temporary host, while another has room
@@ -119,8 +118,6 @@ func (a *Ad) Explain(r Reason, n *Needs) Refusal {
 		text = "is a pilot whose time ends before a task would"
 	case LastResort:
 		text = "is a pilot, and not needed while another host has room"
-	case Reserved:
-		text = "is being kept free for exclusive tasks"
 	case Beside:
 		text = "has its part of the job"
 	case Outbid:
@@ -212,8 +209,6 @@ func (r Reason) Remedy() string {
 		return "`lull place` shows the mapper's choice"
 	case SentAway:
 		return "name the host with --on"
-	case Reserved:
-		return "with a --time of at most " + Brief(ShortLimit) + ", a task may run there meanwhile"
 	case Withdrawn:
 		return "`lull doctor` there shows its overhead beside its bounds"
 	case Behind:

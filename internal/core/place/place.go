@@ -16,16 +16,17 @@ import (
 type Host struct {
 	Node     model.NodeID
 	Name     string
-	Power    float64 // of one core
-	Free     float64 // cores
-	CPUs     int     // that one claim takes here
-	Room     int     // claims that fit now; with none, its queue is the only way in
-	Capacity int     // claims that would fit if no guest were there
-	Held     int     // claims that the job already has here
-	Rank     float64 // of --rank, else 0
-	Distance int     // of its cluster; 0 for the home's own
-	Cached   float64 // the share of the job's input bytes that it has
-	Priority float64 // that its owner last gave this user
+	Power    float64       // of one core
+	Free     float64       // cores
+	CPUs     int           // that one claim takes here
+	Room     int           // claims that fit now; with none, its queue is the only way in
+	FreeIn   time.Duration // with no Room, about how long until it has; model.Forever if nobody can tell
+	Capacity int           // claims that would fit if no guest were there
+	Held     int           // claims that the job already has here
+	Rank     float64       // of --rank, else 0
+	Distance int           // of its cluster; 0 for the home's own
+	Cached   float64       // the share of the job's input bytes that it has
+	Priority float64       // that its owner last gave this user
 
 	Facts *rule.Host // nil unless NeedsFacts; an unknown Bandwidth or RTT is 0
 }
@@ -78,6 +79,7 @@ type Request struct {
 	Scope   string // the path of the cluster that the hosts are from
 	Widest  bool   // there is no wider scope
 	Fresh   bool   // the hosts were asked just now
+	Crowded bool   // gangs have had to wait, so hosts that are empty had better stay so
 	Explain bool   // also list the hosts that aren't needed, to show their scores
 	Seed    uint64
 	Turn    int // counts the claims that this home has asked for

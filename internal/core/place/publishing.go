@@ -11,12 +11,15 @@ import (
 const Band = 0.2
 
 // publishing lists a host for each claim while there is room, and then every
-// host, most powerful first, to wait at.
+// host, the soonest free and then the most powerful first, to wait at.
 func publishing(r *Request, w *Want, random *generator) []Choice {
 	var list []Choice
 	taken := make([]int32, len(w.Hosts))
 	for len(list) < w.Claims {
 		i := pick(r, w.Hosts, taken, random)
+		if i >= 0 && r.Crowded {
+			i = fullestLike(i, w.Hosts, taken)
+		}
 		if i < 0 {
 			break
 		}
@@ -31,7 +34,7 @@ func publishing(r *Request, w *Want, random *generator) []Choice {
 		queues[i] = &w.Hosts[i]
 	}
 	slices.SortStableFunc(queues, func(a, b *Host) int {
-		return cmp.Or(cmp.Compare(b.Rank, a.Rank), cmp.Compare(a.Distance, b.Distance), cmp.Compare(b.Power, a.Power))
+		return cmp.Or(cmp.Compare(b.Rank, a.Rank), cmp.Compare(a.Distance, b.Distance), cmp.Compare(a.FreeIn, b.FreeIn), cmp.Compare(b.Power, a.Power))
 	})
 	list = slices.Grow(list, len(queues))
 	for _, h := range queues {
@@ -95,4 +98,16 @@ func querying(r *Request) (Plan, error) {
 		return Plan{Hosts: make([][]Choice, len(r.Wants)), Query: true}, nil
 	}
 	return separately(publishing)(r)
+}
+
+// fullestLike returns the host that has the least room to spare, of those that are otherwise about as good as one.
+func fullestLike(chosen int, hosts []Host, taken []int32) int {
+	like := hosts[chosen]
+	for i := range hosts {
+		if h := &hosts[i]; h.Room > int(taken[i]) && h.Rank == like.Rank && h.Distance == like.Distance && h.Cached >= like.Cached && h.Power >= (1-Band)*like.Power &&
+			h.freeAfter(int(taken[i])) < hosts[chosen].freeAfter(int(taken[chosen])) {
+			chosen = i
+		}
+	}
+	return chosen
 }

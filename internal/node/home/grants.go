@@ -78,7 +78,7 @@ func (s *Service) Grant(ctx context.Context, job *model.Job) (*pb.Granted, error
 	if err := s.remember(g); err != nil {
 		return nil, err
 	}
-	if err := s.Submit(job, nil); err != nil {
+	if err := s.Submit(job, nil, 0); err != nil {
 		return nil, err
 	}
 	select {

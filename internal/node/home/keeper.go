@@ -2,6 +2,7 @@ package home
 
 import (
 	"fmt"
+	"time"
 
 	corehome "github.com/lullpool/lull/internal/core/home"
 	"github.com/lullpool/lull/internal/core/model"
@@ -41,7 +42,7 @@ func (s *Service) Keep(id model.JobID, keeper Keeper) error {
 }
 
 // Submit hands a job that has a keeper to the core. past is nil unless it may have run before.
-func (s *Service) Submit(job *model.Job, past *corehome.Past) error {
+func (s *Service) Submit(job *model.Job, past *corehome.Past, beginsIn time.Duration) error {
 	if job.Gang.From != "" {
 		s.awaitGrant(job.Gang.From)
 		defer s.storeGrants()
@@ -52,7 +53,7 @@ func (s *Service) Submit(job *model.Job, past *corehome.Past) error {
 		return err
 	}
 	s.jobs[job.ID].job = job
-	s.apply(corehome.Submitted{Job: job, Past: past})
+	s.apply(corehome.Submitted{Job: job, Past: past, BeginsIn: beginsIn})
 	return nil
 }
 

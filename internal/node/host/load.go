@@ -2,7 +2,6 @@ package host
 
 import (
 	"maps"
-	"math/rand/v2"
 	"slices"
 	"strings"
 	"time"
@@ -125,12 +124,11 @@ func (s *Service) diskContended(claims []*claim, now model.Time, elapsed time.Du
 	return float64(moved) > busyDisk*elapsed.Seconds() && sensor.AwaitsDisk(s.Sandbox.OwnsOrServes)
 }
 
-// survey reads what changes slowly, and shows the core the other hosts. What can't be read is published as 0.
+// survey reads what changes slowly. What can't be read is published as 0.
 func (s *Service) survey(now model.Time) {
 	if now.Sub(s.surveyedAt) < idleInterval/2 {
 		return
 	}
-	s.step(corehost.Surveyed{Ads: s.Node.ClusterAds(), Chance: rand.Float64()})
 	free, reserve, _ := cas.Space(s.Scratch)
 	averages, _ := sensor.LoadAverages()
 	s.surveyedAt, s.disk = now, model.Bytes(max(free-reserve, 0))

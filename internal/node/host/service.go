@@ -43,8 +43,6 @@ type Parts struct {
 type Node interface {
 	// Publish passes the host's new ad on. It must not block, or call the Service.
 	Publish(model.Ad)
-	// ClusterAds returns what is known of the hosts in the node's own cluster.
-	ClusterAds() []model.Ad
 	// FreeDisk has the node's home delete up to that many bytes of files that their users also have.
 	FreeDisk(bytes int64)
 }

@@ -48,8 +48,8 @@ func (s *Service) encode(ad *model.Ad) *pb.Ad {
 func withoutLoad(ad *pb.Ad) *pb.Ad {
 	return &pb.Ad{
 		Platform: ad.GetPlatform(), Lend: ad.GetLend(), Lent: ad.GetLent(), Labels: ad.GetLabels(), Draining: ad.GetDraining(), Terms: ad.GetTerms(),
-		Temporary: ad.GetTemporary(), Sought: ad.GetSought(), Kept: ad.GetKept(),
-		Closed: ad.GetClosed(), Profile: ad.GetProfile(), Names: ad.GetNames(), Standing: ad.GetStanding(), Intake: ad.GetIntake(), Rules: ad.GetRules(),
+		Temporary: ad.GetTemporary(),
+		Closed:    ad.GetClosed(), Profile: ad.GetProfile(), Names: ad.GetNames(), Standing: ad.GetStanding(), Intake: ad.GetIntake(), Rules: ad.GetRules(),
 	}
 }
 

@@ -46,8 +46,8 @@ func (s *Service) List(ctx context.Context, r *pb.ListNodesRequest) (*pb.ListNod
 	if !admitted {
 		return &pb.ListNodesReply{RetryAfter: int64(done.RetryAfter)}, done.Err
 	}
-	var holders []model.NodeID
-	chosen := r.GetName() != "" || r.GetHolding() != ""
+	holders := []model.NodeID{model.NodeID(r.GetId())}
+	chosen := chooses(r)
 	if r.GetHolding() != "" {
 		holders = s.names.Holders(ctx, r.GetHolding())
 	} else if !chosen {
@@ -86,6 +86,10 @@ func (s *Service) List(ctx context.Context, r *pb.ListNodesRequest) (*pb.ListNod
 		}
 	}
 	return list, nil
+}
+
+func chooses(r *pb.ListNodesRequest) bool {
+	return r.GetName() != "" || r.GetHolding() != "" || r.GetId() != ""
 }
 
 // catchingUp reports whether the node may not know who has joined its cluster while it was down.
@@ -142,6 +146,22 @@ func (s *Service) FarNodes(ctx context.Context, r *pb.ListNodesRequest, stop fun
 	return nodes, notices
 }
 
+// Seek looks for a node in the other clusters, so that later calls reach it. A job's new home may know neither its hosts nor its
+// origin, and they may not know the home.
+func (s *Service) Seek(id model.NodeID) {
+	if _, already := s.sought.LoadOrStore(id, true); already {
+		return
+	}
+	go func() {
+		found, missing := s.FarNodes(s.ctx, &pb.ListNodesRequest{Id: string(id)}, func([]*pb.NodeInfo) bool { return true })
+		pause := time.Second
+		if len(found)+len(missing) == 0 { // it has probably left the pool
+			pause = time.Minute
+		}
+		time.AfterFunc(pause, func() { s.sought.Delete(id) })
+	}()
+}
+
 // NodesOf lists one cluster's nodes that match, by name.
 func (s *Service) NodesOf(ctx context.Context, cluster string, r *pb.ListNodesRequest) (nodes []*pb.NodeInfo, err error) {
 	defer func() {
@@ -153,7 +173,7 @@ func (s *Service) NodesOf(ctx context.Context, cluster string, r *pb.ListNodesRe
 	}
 	s.step(coremanager.Insist{Cluster: cluster})
 	for after, waited, pages := "", time.Duration(0), 0; len(nodes) < maxListed && pages < maxListed; pages++ {
-		page := &pb.ListNodesRequest{After: after, Name: r.GetName(), Holding: r.GetHolding()}
+		page := &pb.ListNodesRequest{After: after, Name: r.GetName(), Holding: r.GetHolding(), Id: r.GetId()}
 		reply, err := s.ask(ctx, coremanager.Ask{Cluster: cluster, Message: page})
 		if busy, is := errors.AsType[coremanager.BusyError](err); is && waited+busy.Wait <= patience {
 			waited += busy.Wait
@@ -186,7 +206,7 @@ func (s *Service) listed(cluster string, entry *pb.Listed, r *pb.ListNodesReques
 		Peer: model.Peer{ID: ad.Node, Name: ad.Name, Owner: ad.Profile.Owner, OwnerKnown: said.GetOwnerKnown(), Groups: ad.Profile.Groups, Cluster: cluster},
 		Addr: wire.Text(said.GetAddress()), Version: said.GetVersion(), Protocol: said.GetProtocol(),
 	}
-	if r.GetName() != "" || r.GetHolding() != "" {
+	if chooses(r) {
 		var err error
 		if m.Peer, err = s.pool.IntroduceFrom(cluster, entry.GetRecord()); err != nil || r.GetName() != "" && m.Peer.Name != r.GetName() {
 			return nil

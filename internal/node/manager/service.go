@@ -64,7 +64,8 @@ type Service struct {
 	surveying sync.Mutex // keeps surveys in order; taken before mu
 	surveyed  model.Peer // this node, at the last
 
-	meter meter
+	meter  meter
+	sought sync.Map // the IDs that Seek is looking for
 
 	mu       sync.Mutex
 	core     *coremanager.Node

@@ -224,7 +224,7 @@ func (c *runCall) try(ctx context.Context, restless bool) (code int, err error) 
 	r.listed = c.s.Jobs.BeginRun(job, func() { cancel(errCancelled) })
 	var answer corehome.Answer
 	defer func() { r.record(answer, code, err) }()
-	if err := c.s.Home.Submit(job, nil); err != nil {
+	if err := c.s.Home.Submit(job, nil, 0); err != nil {
 		return 0, err
 	}
 	c.s.Jobs.Follow(job.Steering.With...)

@@ -38,9 +38,9 @@ func (s *Service) tendOrigins() bool {
 	defer s.mu.Unlock()
 	for origin, u := range s.untold {
 		m, member := s.Nodes.Pool.Member(origin)
-		if here := origin == s.self().ID; len(u.jobs) == 0 || !member && !here {
+		if here := origin == s.self().ID; len(u.jobs) == 0 || !member && !here && !s.Nodes.Manager.Horizon().Wider {
 			delete(s.untold, origin)
-		} else if !u.calling && (here || m.Alive || m.Far) {
+		} else if !u.calling && (here || m.Alive || m.Far || !member) { // a call has it sought in the other clusters
 			u.calling = true
 			go s.tellOrigin(origin, u)
 		}

@@ -135,7 +135,9 @@ func (s *Service) Copy(ctx context.Context, part *pb.CopyPart) (*pb.CopyReceipt,
 	} else if h == nil {
 		return &pb.CopyReceipt{}, nil
 	}
-	if refusal == "" && !part.GetDrop() {
+	// A part that fails leaves the copy as it was, until the home says to drop it. The cause may be that the home has just died.
+	drop := refusal != "" || part.GetDrop()
+	if !drop {
 		refusal = s.shelf.put(h, part, int64(s.Settings.StandbyDisk()), func(blobs []model.Blob) error {
 			st.mu.Unlock()
 			defer st.mu.Lock()
@@ -145,7 +147,7 @@ func (s *Service) Copy(ctx context.Context, part *pb.CopyPart) (*pb.CopyReceipt,
 	if !st.Heard(term, sensor.Now()) { // its vote may have named the copy as it was
 		return nil, errNoSeat
 	}
-	if (refusal != "" || part.GetDrop()) && st.copies[id] == h {
+	if drop && st.copies[id] == h {
 		s.shelf.drop(h)
 		delete(st.copies, id)
 	}

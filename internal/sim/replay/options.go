@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"math"
 
 	"github.com/lullpool/lull/internal/core/model"
 	"github.com/lullpool/lull/internal/sim/swf"
@@ -14,19 +13,16 @@ const (
 	maxCPUs     = 1 << 20 // of a host
 	maxCompress = 1e6
 	maxOwners   = 0.9
-	// defaultQueue is small because a step of the core costs more than in proportion to the jobs that wait.
-	defaultQueue = 16
-	// budget is the virtual seconds, times nodes, that the default compression aims for.
-	budget = 7e5
 )
 
-// Options shape a replay. Where Hosts, CPUs or Compress is zero, the trace decides.
+// Options shape a replay. Where Hosts or CPUs is zero, the trace decides.
 type Options struct {
 	Seed        uint64
 	Hosts, CPUs int
 	Owners      float64 // the share of the time that each is at its machine
-	Compress    float64 // divides the trace's times
-	Queue       int     // how many waiting jobs the scheduler has at once; later ones are held back in order
+	Compress    float64 // 1 simulates every second; with any other, the times in which nothing happens are skipped
+	Queue       int     // how many waiting jobs the scheduler has at once, if not all; later ones are held back in order
+	NoLimits    bool    // jobs have no --time, whatever the trace says
 	Progress    func(string)
 }
 
@@ -65,17 +61,6 @@ func (o *Options) sizePool(t *swf.Trace) {
 	}
 	o.Hosts = cmp.Or(o.Hosts, min(size, 10))
 	o.CPUs = cmp.Or(o.CPUs, min(divideUp(size, o.Hosts), maxCPUs))
-}
-
-// compression returns the least whole factor that brings the time in which there is work within the budget.
-func (o Options) compression(jobs []swf.Job) float64 {
-	var busy, until, work float64
-	for _, j := range jobs {
-		busy += max(j.Submit+j.Run-max(until, j.Submit), 0)
-		until, work = max(until, j.Submit+j.Run), work+j.Run*float64(j.Processors)
-	}
-	busy = max(busy, work/float64(o.Hosts*o.CPUs))
-	return min(max(math.Ceil(busy*float64(o.Hosts+1)/budget), 1), maxCompress)
 }
 
 // shape spreads processors evenly over as few hosts as will do.

@@ -2,7 +2,6 @@
 package replay
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -16,12 +15,8 @@ import (
 )
 
 const (
-	// patience is how long past its run time a job may stay, in the trace's seconds: a wide one may never outlast the owners.
-	patience = 14 * 24 * 3600
-	// settle is how long an empty pool runs on, so that its ads are fresh, before the rest of a quiet stretch is skipped.
-	settle = 5 * time.Second
-	// sweep is how often the replay looks for jobs that have ended.
-	sweep = time.Second
+	// patience is how long past its run time a job may stay in a pool with owners: a wide one may never outlast them.
+	patience = 14 * 24 * time.Hour
 	// century keeps virtual times from overflowing.
 	century = 100 * 365 * 24 * time.Hour
 
@@ -34,18 +29,11 @@ type replay struct {
 	home  *sim.Node
 
 	coming  []swf.Job
-	active  []*entry
+	due     int        // how many of those are held back by the Queue
+	waiting []*sim.Job // and some that have since started
 	ended   []outcome
-	origin  float64       // the trace's time at virtual time zero, which moves as stretches are skipped
-	busyAt  time.Duration // when a job was last in the pool
-	delayed int           // by the Queue
-}
-
-// entry is a job that the scheduler has.
-type entry struct {
-	logged   swf.Job
-	job      *sim.Job
-	cancelAt time.Duration
+	origin  float64 // the trace's time at virtual time zero
+	delayed int     // by the Queue
 }
 
 // outcome is what became of a job, in the trace's seconds.
@@ -63,7 +51,6 @@ func Run(ctx context.Context, trace *swf.Trace, o Options) (*Result, error) {
 		return nil, err
 	}
 	o.sizePool(trace)
-	o.Queue = cmp.Or(o.Queue, defaultQueue)
 	r, skipped := &replay{Options: o}, map[swf.Skip]int{}
 	maps.Copy(skipped, trace.Skipped)
 	for _, j := range trace.Jobs {
@@ -73,112 +60,111 @@ func Run(ctx context.Context, trace *swf.Trace, o Options) (*Result, error) {
 			r.coming = append(r.coming, j)
 		}
 	}
-	if r.Compress == 0 {
-		r.Compress = o.compression(r.coming)
-	}
-	if err := r.build(); err != nil {
-		return nil, err
-	}
-	for total, shown := len(r.coming), -1; len(r.ended) < total; {
-		if err := ctx.Err(); err != nil {
-			return nil, err
-		}
-		if percent := 100 * len(r.ended) / total; percent != shown && o.Progress != nil {
-			shown = percent
+	total, err := len(r.coming), r.build()
+	for err == nil && ctx.Err() == nil && len(r.ended) < total {
+		percent := 100 * len(r.ended) / total
+		if o.Progress != nil {
 			o.Progress(fmt.Sprintf("replayed %d%% of %s", percent, model.Count(total, "job")))
 		}
-		if err := r.world.Run(r.admit(), nil); err != nil {
-			return nil, fmt.Errorf("the scheduler broke a promise, with seed %d: %w", o.Seed, err)
-		}
-		r.collect()
+		steps := 0
+		err = r.world.Run(century, func() bool {
+			steps++
+			return 100*len(r.ended)/total > percent || steps%4096 == 0 && ctx.Err() != nil
+		})
 	}
-	return r.result(skipped), nil
+	if err != nil {
+		return nil, fmt.Errorf("the scheduler broke a promise, with seed %d: %w", o.Seed, err)
+	}
+	return r.result(skipped), ctx.Err()
 }
 
 // build starts the hosts, and a home that lends nothing, and lets them find each other.
 func (r *replay) build() error {
 	r.world = sim.New(r.Seed)
-	r.world.Lean = true
+	r.world.Lean, r.world.Skips = true, r.Compress != 1
 	r.home = r.world.AddNode("home", 1, 100, model.LendNever)
 	for i := range r.Hosts {
 		if n := r.world.AddNode(fmt.Sprint("host", i), r.CPUs, 100, model.LendSpare); r.Owners > 0 {
 			r.addOwner(n, rand.New(rand.NewPCG(r.Seed, uint64(i+1))))
 		}
 	}
+	r.world.Waiting = func() bool {
+		for len(r.waiting) > 0 && !r.waiting[0].Waits() {
+			r.waiting = r.waiting[1:]
+		}
+		return len(r.waiting) > 0 || r.Owners > 0
+	}
 	err := r.world.Run(11*time.Second, nil)
 	if len(r.coming) > 0 {
-		r.skipTo(r.coming[0].Submit)
+		r.origin = r.coming[0].Submit - r.world.Now().Seconds()
+		r.arrive()
 	}
 	return err
 }
 
-func (r *replay) virtual(seconds float64) time.Duration {
-	return time.Duration(min(seconds/r.Compress*float64(time.Second), float64(century)))
+func seconds(s float64) time.Duration {
+	return time.Duration(min(s*float64(time.Second), float64(century)))
 }
 
-func (r *replay) logTime(t time.Duration) float64 { return r.origin + t.Seconds()*r.Compress }
+func (r *replay) logTime(t time.Duration) float64 { return r.origin + t.Seconds() }
 
-func (r *replay) skipTo(seconds float64) { r.origin += seconds - r.logTime(r.world.Now()) }
+// arrive takes the next job of the trace, whose time has come.
+func (r *replay) arrive() {
+	r.due++
+	if r.admit(); r.due > 0 {
+		r.delayed++
+	}
+	if r.due < len(r.coming) {
+		r.world.Later(seconds(r.coming[r.due].Submit-r.origin)-r.world.Now(), r.arrive)
+	}
+}
 
-// admit submits the jobs that are due, and returns how long to run before it looks again.
-func (r *replay) admit() time.Duration {
-	now := r.world.Now()
-	for len(r.coming) > 0 && r.hasRoom() {
-		next := r.coming[0]
-		switch due := r.virtual(next.Submit-r.origin) - now; {
-		case due > time.Microsecond && (len(r.active) > 0 || now < r.busyAt+settle):
-			return min(due, sweep)
-		case due > time.Microsecond:
-			r.skipTo(next.Submit)
-		case due < -time.Millisecond:
-			r.delayed++
-		}
+// admit submits the jobs that are due, as far as the Queue allows.
+func (r *replay) admit() {
+	if r.Queue > 0 {
+		r.waiting = slices.DeleteFunc(r.waiting, func(j *sim.Job) bool { return !j.Waits() })
+	}
+	for ; r.due > 0 && (r.Queue == 0 || len(r.waiting) < r.Queue); r.due-- {
+		r.submit(r.coming[0])
 		r.coming = r.coming[1:]
-		r.submit(next)
 	}
-	return sweep
-}
-
-// hasRoom reports whether fewer than Queue jobs have yet to start. Free CPUs are room too, or a burst would trickle in.
-func (r *replay) hasRoom() bool {
-	waiting, asked := 0, 0
-	for _, e := range r.active {
-		asked += e.job.Tasks * e.job.Needs.CPUs
-		if e.job.StartedAt == 0 {
-			waiting++
-		}
-	}
-	return waiting < r.Queue || asked < r.Hosts*r.CPUs
 }
 
 func (r *replay) submit(logged swf.Job) {
-	j := &sim.Job{Length: r.virtual(logged.Run)}
+	j := &sim.Job{Length: seconds(logged.Run)}
 	hosts, cpus := r.shape(logged.Processors)
 	j.Needs.CPUs, j.User.Name = cpus, fmt.Sprint("user", logged.User)
+	if logged.Limit > 0 && !r.NoLimits {
+		j.Command.Time = seconds(max(logged.Limit, logged.Run)) // some machines let a job run a little over
+	}
 	if hosts > 1 {
 		j.Gang = model.Gang{Least: hosts, Most: hosts}
 	}
-	r.active = append(r.active, &entry{logged, r.home.Submit(j), r.world.Now() + j.Length + max(r.virtual(patience), time.Minute)})
+	j.Started = func() {
+		if r.due > 0 {
+			r.world.Later(0, r.admit)
+		}
+	}
+	j.Stopped = func() {
+		if j.Waits() {
+			r.waiting = append(r.waiting, j)
+		}
+	}
+	j.Ended = func() { r.collect(logged, j); j.Started() }
+	r.waiting = append(r.waiting, r.home.Submit(j))
+	if r.Owners > 0 {
+		r.world.Later(j.Length+patience, j.Cancel)
+	}
 }
 
-// collect takes out the jobs that have ended, and cancels those that are out of time.
-func (r *replay) collect() {
-	r.active = slices.DeleteFunc(r.active, func(e *entry) bool {
-		r.busyAt = r.world.Now()
-		if !e.job.State.Final() {
-			if r.busyAt > e.cancelAt {
-				e.job.Cancel()
-			}
-			return false
-		}
-		tasks, starts := e.job.Tasks, 0
-		for _, n := range e.job.Starts() {
-			starts += n
-		}
-		r.ended = append(r.ended, outcome{
-			Job: e.logged, completed: e.job.State == model.Succeeded, start: r.logTime(e.job.StartedAt), end: r.logTime(e.job.EndedAt),
-			restarts: max(divideUp(starts, tasks)-1, 0), lost: e.job.Lost().Seconds() * r.Compress * float64(e.logged.Processors) / float64(tasks),
-		})
-		return true
+// collect notes how a job ended.
+func (r *replay) collect(logged swf.Job, j *sim.Job) {
+	starts := 0
+	for _, n := range j.Starts() {
+		starts += n
+	}
+	r.ended = append(r.ended, outcome{
+		Job: logged, completed: j.State == model.Succeeded, start: r.logTime(j.LastStartedAt), end: r.logTime(j.EndedAt),
+		restarts: max(divideUp(starts, j.Tasks)-1, 0), lost: j.Lost().Seconds() * float64(logged.Processors) / float64(j.Tasks),
 	})
 }

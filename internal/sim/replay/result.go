@@ -5,6 +5,7 @@ import (
 	"maps"
 	"math"
 	"slices"
+	"time"
 
 	"github.com/lullpool/lull/internal/core/model"
 	"github.com/lullpool/lull/internal/sim/report"
@@ -53,11 +54,12 @@ func (r *replay) totals(result *Result) report.Table {
 		Columns: []report.Column{
 			{Key: "completed", Title: "Completed"}, {Key: "skipped", Title: "Skipped"}, {Key: "unfinished", Title: "Unfinished"},
 			{Key: "utilisation_percent", Title: "Utilisation", Unit: "%"}, {Key: "restarts", Title: "Restarts"},
-			{Key: "lost_cpu_hours", Title: "Lost to eviction", Unit: "CPU h"}, {Key: "lost_percent", Title: "Lost", Unit: "%"}, {Key: "compress", Title: "Compression"},
+			{Key: "lost_cpu_hours", Title: "Lost to eviction", Unit: "CPU h"}, {Key: "lost_percent", Title: "Lost", Unit: "%"},
+			{Key: "compress", Title: "Compression"},
 		},
 		Rows: [][]report.Cell{{
 			count(result.Completed), count(result.Skipped), count(result.Unfinished), percent(useful, (last-first)*float64(r.Hosts*r.CPUs)),
-			count(restarts), report.Number(lost / 3600), percent(lost, lost+useful), report.Number(r.Compress),
+			count(restarts), report.Number(lost / 3600), percent(lost, lost+useful), report.Number(math.Round(r.world.Compression())),
 		}},
 	}
 }
@@ -109,13 +111,17 @@ func (r *replay) waits(completed []outcome) (report.Table, report.Plot) {
 
 func (r *replay) notes(result *Result) []string {
 	notes := []string{
-		fmt.Sprintf("Times are the trace's. Wait lasts until a job first starts. Slowdown is the time from submission to end, over the run time or %d s if that is more. "+
+		fmt.Sprintf("Times are the trace's. Wait lasts until the start from which a job runs to its end. Slowdown is the time from submission to end, over the run time or %d s if that is more. "+
 			"Utilisation is the work of completed jobs, over all CPUs from the first submission to the last end. These are one run's figures, with no intervals.", shortest),
-		"A job wider than a host is a gang, with equal parts on as few hosts as will do. Memory, time limits and queues are ignored. Stretches with no job in the pool are skipped.",
+		"A job wider than a host is a gang, with equal parts on as few hosts as will do. Memory and queues are ignored.",
 	}
-	if r.Compress > 1 {
-		notes = append(notes, fmt.Sprintf("The trace's times were divided by %[1]v, and the scheduler's own were not. So its messages, holds, turns and memory of fair shares "+
-			"count %[1]v times as long as they would, which inflates short waits and slowdown most. --compress 1 is exact, and slower.", r.Compress))
+	if r.NoLimits {
+		notes = append(notes, "No job has a --time.")
+	} else {
+		notes = append(notes, "A job's --time is the time that it requested, if the trace gives that, or its run time if that is longer.")
+	}
+	if r.Compress != 1 {
+		notes = append(notes, "Clocks jumped over the times in which only leases were renewed. --compress 1 simulates those too, and is slower by about the compression.")
 	}
 	if r.Owners > 0 {
 		notes = append(notes, fmt.Sprintf("The owners are synthetic: each is at its machine %.3g%% of the time, in visits of %s on average, at any hour and independently of the others. "+
@@ -130,7 +136,7 @@ func (r *replay) notes(result *Result) []string {
 		notes = append(notes, "Most jobs were held back: the pool did not keep up with the trace. Its waits measure a backlog, and its utilisation is about the most that it can reach.")
 	}
 	if result.Unfinished > 0 {
-		notes = append(notes, fmt.Sprintf("Unfinished jobs were cancelled when they had been with the scheduler %d days longer than their run times. Wait and slowdown leave them out.", patience/(24*3600)))
+		notes = append(notes, fmt.Sprintf("Unfinished jobs were cancelled when they had been with the scheduler %d days longer than their run times. Wait and slowdown leave them out.", patience/(24*time.Hour)))
 	}
 	return notes
 }

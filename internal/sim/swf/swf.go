@@ -25,7 +25,7 @@ const (
 
 // The fields that are used, and how many a line has.
 const (
-	submitTime, waitTime, runTime, allocated, requested, status, user = 1, 2, 3, 4, 7, 10, 11
+	submitTime, waitTime, runTime, allocated, requested, limit, status, user = 1, 2, 3, 4, 7, 8, 10, 11
 
 	fields = 18
 )
@@ -42,10 +42,10 @@ const (
 	NoProcessors Skip = "unknown number of processors"
 )
 
-// Job is one that ran, whether or not it succeeded. Times are in seconds. Wait and User are negative if unknown.
+// Job is one that ran, whether or not it succeeded. Times are in seconds. Wait, Limit and User are negative if unknown.
 type Job struct {
-	Submit, Wait, Run float64
-	Processors, User  int
+	Submit, Wait, Run, Limit float64
+	Processors, User         int
 }
 
 // Trace is a log of jobs.
@@ -150,7 +150,7 @@ func (t *Trace) add(words []string) error {
 	case v[allocated] <= 0:
 		t.Skipped[NoProcessors]++
 	default:
-		t.Jobs = append(t.Jobs, Job{v[submitTime], v[waitTime], v[runTime], int(v[allocated]), int(min(max(v[user], -1), math.MaxInt32))})
+		t.Jobs = append(t.Jobs, Job{v[submitTime], v[waitTime], v[runTime], min(v[limit], MaxSeconds), int(v[allocated]), int(min(max(v[user], -1), math.MaxInt32))})
 	}
 	return nil
 }

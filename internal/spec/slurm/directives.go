@@ -130,9 +130,7 @@ func (s *Script) take(o given, line int) (err error) {
 		err = s.Surroundings.take(o)
 	case "parsable", "quiet", "verbose", "ignore-pbs", "wait-all-nodes": // as it is anyway
 	case "begin":
-		if !strings.EqualFold(o.value, "now") {
-			err = unsupported("use --hold, and run `lull start` at that time")
-		}
+		set("begin", o.value)
 	case "signal":
 		s.Warning, err = parseSignal(o.value)
 	case "constraint":

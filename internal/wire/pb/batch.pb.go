@@ -345,6 +345,7 @@ type Batch struct {
 	CommandLine   []byte    `protobuf:"bytes,19,opt,name=command_line,json=commandLine,proto3" json:"command_line,omitempty"` // that would submit it again
 	Revision      *Revision `protobuf:"bytes,20,opt,name=revision,proto3" json:"revision,omitempty"`                          // only in Accept
 	Secret        []byte    `protobuf:"bytes,21,opt,name=secret,proto3" json:"secret,omitempty"`                              // likewise: the private side of the job's key
+	Begin         int64     `protobuf:"varint,22,opt,name=begin,proto3" json:"begin,omitempty"`                               // no task starts before this Unix time, unless the job has been retried
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -531,6 +532,13 @@ func (x *Batch) GetSecret() []byte {
 		return x.Secret
 	}
 	return nil
+}
+
+func (x *Batch) GetBegin() int64 {
+	if x != nil {
+		return x.Begin
+	}
+	return 0
 }
 
 type JobRef struct {
@@ -3094,7 +3102,7 @@ const file_batch_proto_rawDesc = "" +
 	"\aPlanned\x12\x10\n" +
 	"\x03job\x18\x01 \x01(\tR\x03job\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x14\n" +
-	"\x05hosts\x18\x03 \x03(\tR\x05hosts\"\xb8\x06\n" +
+	"\x05hosts\x18\x03 \x03(\tR\x05hosts\"\xce\x06\n" +
 	"\x05Batch\x12\x1e\n" +
 	"\x03job\x18\x01 \x01(\v2\f.lull.v1.JobR\x03job\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x14\n" +
@@ -3118,7 +3126,8 @@ const file_batch_proto_rawDesc = "" +
 	"\bwithheld\x18( \x03(\tR\bwithheld\x12!\n" +
 	"\fcommand_line\x18\x13 \x01(\fR\vcommandLine\x12-\n" +
 	"\brevision\x18\x14 \x01(\v2\x11.lull.v1.RevisionR\brevision\x12\x16\n" +
-	"\x06secret\x18\x15 \x01(\fR\x06secret\x1a;\n" +
+	"\x06secret\x18\x15 \x01(\fR\x06secret\x12\x14\n" +
+	"\x05begin\x18\x16 \x01(\x03R\x05begin\x1a;\n" +
 	"\rAppendedEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\x04R\x05value:\x028\x01\x1a<\n" +

@@ -272,9 +272,10 @@ func (x *Listed) GetRecord() []byte {
 type ListNodesRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	After string                 `protobuf:"bytes,1,opt,name=after,proto3" json:"after,omitempty"` // an ID
-	// With either of these, only the nodes that match, with their records.
+	// With any of these, only the nodes that match, with their records.
 	Name          string `protobuf:"bytes,2,opt,name=name,proto3" json:"name,omitempty"`
 	Holding       string `protobuf:"bytes,3,opt,name=holding,proto3" json:"holding,omitempty"` // a name in the tree, or a prefix
+	Id            string `protobuf:"bytes,4,opt,name=id,proto3" json:"id,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -326,6 +327,13 @@ func (x *ListNodesRequest) GetName() string {
 func (x *ListNodesRequest) GetHolding() string {
 	if x != nil {
 		return x.Holding
+	}
+	return ""
+}
+
+func (x *ListNodesRequest) GetId() string {
+	if x != nil {
+		return x.Id
 	}
 	return ""
 }
@@ -786,11 +794,12 @@ const file_manager_proto_rawDesc = "" +
 	"\x04room\x18\x04 \x01(\rR\x04room\"G\n" +
 	"\x06Listed\x12%\n" +
 	"\x04node\x18\x01 \x01(\v2\x11.lull.v1.NodeInfoR\x04node\x12\x16\n" +
-	"\x06record\x18\x02 \x01(\fR\x06record\"V\n" +
+	"\x06record\x18\x02 \x01(\fR\x06record\"f\n" +
 	"\x10ListNodesRequest\x12\x14\n" +
 	"\x05after\x18\x01 \x01(\tR\x05after\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x18\n" +
-	"\aholding\x18\x03 \x01(\tR\aholding\"l\n" +
+	"\aholding\x18\x03 \x01(\tR\aholding\x12\x0e\n" +
+	"\x02id\x18\x04 \x01(\tR\x02id\"l\n" +
 	"\x0eListNodesReply\x12\x1f\n" +
 	"\vretry_after\x18\x01 \x01(\x03R\n" +
 	"retryAfter\x12%\n" +

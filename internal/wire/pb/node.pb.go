@@ -391,7 +391,7 @@ type Order struct {
 	Keep          []uint64               `protobuf:"varint,9,rep,packed,name=keep,proto3" json:"keep,omitempty"`
 	Close         bool                   `protobuf:"varint,10,opt,name=close,proto3" json:"close,omitempty"`
 	Move          bool                   `protobuf:"varint,11,opt,name=move,proto3" json:"move,omitempty"`
-	Commit        bool                   `protobuf:"varint,12,opt,name=commit,proto3" json:"commit,omitempty"`
+	Booking       *Booking               `protobuf:"bytes,12,opt,name=booking,proto3" json:"booking,omitempty"`
 	Worth         float64                `protobuf:"fixed64,13,opt,name=worth,proto3" json:"worth,omitempty"`
 	HostList      *HostList              `protobuf:"bytes,14,opt,name=host_list,json=hostList,proto3" json:"host_list,omitempty"`
 	Stop          bool                   `protobuf:"varint,15,opt,name=stop,proto3" json:"stop,omitempty"`
@@ -508,11 +508,11 @@ func (x *Order) GetMove() bool {
 	return false
 }
 
-func (x *Order) GetCommit() bool {
+func (x *Order) GetBooking() *Booking {
 	if x != nil {
-		return x.Commit
+		return x.Booking
 	}
-	return false
+	return nil
 }
 
 func (x *Order) GetWorth() float64 {
@@ -969,12 +969,201 @@ func (x *HostListEntry) GetLeaving() bool {
 	return false
 }
 
+// Times are in seconds, rounded up, and -1 if nobody can tell.
+type Wait struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Latest        int32                  `protobuf:"zigzag32,1,opt,name=latest,proto3" json:"latest,omitempty"`
+	Expected      int32                  `protobuf:"zigzag32,2,opt,name=expected,proto3" json:"expected,omitempty"`
+	Stuck         bool                   `protobuf:"varint,3,opt,name=stuck,proto3" json:"stuck,omitempty"`
+	Never         bool                   `protobuf:"varint,4,opt,name=never,proto3" json:"never,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Wait) Reset() {
+	*x = Wait{}
+	mi := &file_node_proto_msgTypes[13]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Wait) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Wait) ProtoMessage() {}
+
+func (x *Wait) ProtoReflect() protoreflect.Message {
+	mi := &file_node_proto_msgTypes[13]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Wait.ProtoReflect.Descriptor instead.
+func (*Wait) Descriptor() ([]byte, []int) {
+	return file_node_proto_rawDescGZIP(), []int{13}
+}
+
+func (x *Wait) GetLatest() int32 {
+	if x != nil {
+		return x.Latest
+	}
+	return 0
+}
+
+func (x *Wait) GetExpected() int32 {
+	if x != nil {
+		return x.Expected
+	}
+	return 0
+}
+
+func (x *Wait) GetStuck() bool {
+	if x != nil {
+		return x.Stuck
+	}
+	return false
+}
+
+func (x *Wait) GetNever() bool {
+	if x != nil {
+		return x.Never
+	}
+	return false
+}
+
+type Booking struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Kind          uint32                 `protobuf:"varint,1,opt,name=kind,proto3" json:"kind,omitempty"`
+	From          *Wait                  `protobuf:"bytes,2,opt,name=from,proto3" json:"from,omitempty"`
+	Ticket        uint64                 `protobuf:"varint,3,opt,name=ticket,proto3" json:"ticket,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Booking) Reset() {
+	*x = Booking{}
+	mi := &file_node_proto_msgTypes[14]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Booking) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Booking) ProtoMessage() {}
+
+func (x *Booking) ProtoReflect() protoreflect.Message {
+	mi := &file_node_proto_msgTypes[14]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Booking.ProtoReflect.Descriptor instead.
+func (*Booking) Descriptor() ([]byte, []int) {
+	return file_node_proto_rawDescGZIP(), []int{14}
+}
+
+func (x *Booking) GetKind() uint32 {
+	if x != nil {
+		return x.Kind
+	}
+	return 0
+}
+
+func (x *Booking) GetFrom() *Wait {
+	if x != nil {
+		return x.From
+	}
+	return nil
+}
+
+func (x *Booking) GetTicket() uint64 {
+	if x != nil {
+		return x.Ticket
+	}
+	return 0
+}
+
+type Outlook struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Frees         []int32                `protobuf:"zigzag32,1,rep,packed,name=frees,proto3" json:"frees,omitempty"`
+	Beside        uint32                 `protobuf:"varint,2,opt,name=beside,proto3" json:"beside,omitempty"`
+	Opening       *Wait                  `protobuf:"bytes,3,opt,name=opening,proto3" json:"opening,omitempty"` // if it has a reservation
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Outlook) Reset() {
+	*x = Outlook{}
+	mi := &file_node_proto_msgTypes[15]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Outlook) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Outlook) ProtoMessage() {}
+
+func (x *Outlook) ProtoReflect() protoreflect.Message {
+	mi := &file_node_proto_msgTypes[15]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Outlook.ProtoReflect.Descriptor instead.
+func (*Outlook) Descriptor() ([]byte, []int) {
+	return file_node_proto_rawDescGZIP(), []int{15}
+}
+
+func (x *Outlook) GetFrees() []int32 {
+	if x != nil {
+		return x.Frees
+	}
+	return nil
+}
+
+func (x *Outlook) GetBeside() uint32 {
+	if x != nil {
+		return x.Beside
+	}
+	return 0
+}
+
+func (x *Outlook) GetOpening() *Wait {
+	if x != nil {
+		return x.Opening
+	}
+	return nil
+}
+
 type Ask struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
+	Waited        int64                  `protobuf:"varint,4,opt,name=waited,proto3" json:"waited,omitempty"`
 	Job           *Job                   `protobuf:"bytes,1,opt,name=job,proto3" json:"job,omitempty"`
 	Believed      float64                `protobuf:"fixed64,2,opt,name=believed,proto3" json:"believed,omitempty"`
 	Wait          bool                   `protobuf:"varint,3,opt,name=wait,proto3" json:"wait,omitempty"`
-	Ticket        uint64                 `protobuf:"varint,4,opt,name=ticket,proto3" json:"ticket,omitempty"`
 	Succeeds      uint64                 `protobuf:"varint,5,opt,name=succeeds,proto3" json:"succeeds,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -982,7 +1171,7 @@ type Ask struct {
 
 func (x *Ask) Reset() {
 	*x = Ask{}
-	mi := &file_node_proto_msgTypes[13]
+	mi := &file_node_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -994,7 +1183,7 @@ func (x *Ask) String() string {
 func (*Ask) ProtoMessage() {}
 
 func (x *Ask) ProtoReflect() protoreflect.Message {
-	mi := &file_node_proto_msgTypes[13]
+	mi := &file_node_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1007,7 +1196,14 @@ func (x *Ask) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Ask.ProtoReflect.Descriptor instead.
 func (*Ask) Descriptor() ([]byte, []int) {
-	return file_node_proto_rawDescGZIP(), []int{13}
+	return file_node_proto_rawDescGZIP(), []int{16}
+}
+
+func (x *Ask) GetWaited() int64 {
+	if x != nil {
+		return x.Waited
+	}
+	return 0
 }
 
 func (x *Ask) GetJob() *Job {
@@ -1031,13 +1227,6 @@ func (x *Ask) GetWait() bool {
 	return false
 }
 
-func (x *Ask) GetTicket() uint64 {
-	if x != nil {
-		return x.Ticket
-	}
-	return 0
-}
-
 func (x *Ask) GetSucceeds() uint64 {
 	if x != nil {
 		return x.Succeeds
@@ -1059,7 +1248,7 @@ type Assignment struct {
 
 func (x *Assignment) Reset() {
 	*x = Assignment{}
-	mi := &file_node_proto_msgTypes[14]
+	mi := &file_node_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1071,7 +1260,7 @@ func (x *Assignment) String() string {
 func (*Assignment) ProtoMessage() {}
 
 func (x *Assignment) ProtoReflect() protoreflect.Message {
-	mi := &file_node_proto_msgTypes[14]
+	mi := &file_node_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1084,7 +1273,7 @@ func (x *Assignment) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Assignment.ProtoReflect.Descriptor instead.
 func (*Assignment) Descriptor() ([]byte, []int) {
-	return file_node_proto_rawDescGZIP(), []int{14}
+	return file_node_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *Assignment) GetN() uint64 {
@@ -1145,7 +1334,7 @@ type Checkpoint struct {
 
 func (x *Checkpoint) Reset() {
 	*x = Checkpoint{}
-	mi := &file_node_proto_msgTypes[15]
+	mi := &file_node_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1157,7 +1346,7 @@ func (x *Checkpoint) String() string {
 func (*Checkpoint) ProtoMessage() {}
 
 func (x *Checkpoint) ProtoReflect() protoreflect.Message {
-	mi := &file_node_proto_msgTypes[15]
+	mi := &file_node_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1170,7 +1359,7 @@ func (x *Checkpoint) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Checkpoint.ProtoReflect.Descriptor instead.
 func (*Checkpoint) Descriptor() ([]byte, []int) {
-	return file_node_proto_rawDescGZIP(), []int{15}
+	return file_node_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *Checkpoint) GetTry() uint32 {
@@ -1242,7 +1431,7 @@ type Headway struct {
 
 func (x *Headway) Reset() {
 	*x = Headway{}
-	mi := &file_node_proto_msgTypes[16]
+	mi := &file_node_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1254,7 +1443,7 @@ func (x *Headway) String() string {
 func (*Headway) ProtoMessage() {}
 
 func (x *Headway) ProtoReflect() protoreflect.Message {
-	mi := &file_node_proto_msgTypes[16]
+	mi := &file_node_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1267,7 +1456,7 @@ func (x *Headway) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Headway.ProtoReflect.Descriptor instead.
 func (*Headway) Descriptor() ([]byte, []int) {
-	return file_node_proto_rawDescGZIP(), []int{16}
+	return file_node_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *Headway) GetRan() int64 {
@@ -1375,7 +1564,8 @@ type Report struct {
 	StagedIn      int64                  `protobuf:"varint,17,opt,name=staged_in,json=stagedIn,proto3" json:"staged_in,omitempty"`
 	Facts         map[string]string      `protobuf:"bytes,18,rep,name=facts,proto3" json:"facts,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	Port          uint32                 `protobuf:"varint,19,opt,name=port,proto3" json:"port,omitempty"`
-	Committed     bool                   `protobuf:"varint,20,opt,name=committed,proto3" json:"committed,omitempty"`
+	Opening       *Wait                  `protobuf:"bytes,20,opt,name=opening,proto3" json:"opening,omitempty"`
+	Watching      bool                   `protobuf:"varint,29,opt,name=watching,proto3" json:"watching,omitempty"`
 	HostList      uint64                 `protobuf:"varint,21,opt,name=host_list,json=hostList,proto3" json:"host_list,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -1383,7 +1573,7 @@ type Report struct {
 
 func (x *Report) Reset() {
 	*x = Report{}
-	mi := &file_node_proto_msgTypes[17]
+	mi := &file_node_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1395,7 +1585,7 @@ func (x *Report) String() string {
 func (*Report) ProtoMessage() {}
 
 func (x *Report) ProtoReflect() protoreflect.Message {
-	mi := &file_node_proto_msgTypes[17]
+	mi := &file_node_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1408,7 +1598,7 @@ func (x *Report) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Report.ProtoReflect.Descriptor instead.
 func (*Report) Descriptor() ([]byte, []int) {
-	return file_node_proto_rawDescGZIP(), []int{17}
+	return file_node_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *Report) GetClaim() uint64 {
@@ -1544,9 +1734,16 @@ func (x *Report) GetPort() uint32 {
 	return 0
 }
 
-func (x *Report) GetCommitted() bool {
+func (x *Report) GetOpening() *Wait {
 	if x != nil {
-		return x.Committed
+		return x.Opening
+	}
+	return nil
+}
+
+func (x *Report) GetWatching() bool {
+	if x != nil {
+		return x.Watching
 	}
 	return false
 }
@@ -1568,7 +1765,7 @@ type Refusal struct {
 
 func (x *Refusal) Reset() {
 	*x = Refusal{}
-	mi := &file_node_proto_msgTypes[18]
+	mi := &file_node_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1580,7 +1777,7 @@ func (x *Refusal) String() string {
 func (*Refusal) ProtoMessage() {}
 
 func (x *Refusal) ProtoReflect() protoreflect.Message {
-	mi := &file_node_proto_msgTypes[18]
+	mi := &file_node_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1593,7 +1790,7 @@ func (x *Refusal) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Refusal.ProtoReflect.Descriptor instead.
 func (*Refusal) Descriptor() ([]byte, []int) {
-	return file_node_proto_rawDescGZIP(), []int{18}
+	return file_node_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *Refusal) GetReason() uint32 {
@@ -1638,7 +1835,7 @@ type Outcome struct {
 
 func (x *Outcome) Reset() {
 	*x = Outcome{}
-	mi := &file_node_proto_msgTypes[19]
+	mi := &file_node_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1650,7 +1847,7 @@ func (x *Outcome) String() string {
 func (*Outcome) ProtoMessage() {}
 
 func (x *Outcome) ProtoReflect() protoreflect.Message {
-	mi := &file_node_proto_msgTypes[19]
+	mi := &file_node_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1663,7 +1860,7 @@ func (x *Outcome) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Outcome.ProtoReflect.Descriptor instead.
 func (*Outcome) Descriptor() ([]byte, []int) {
-	return file_node_proto_rawDescGZIP(), []int{19}
+	return file_node_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *Outcome) GetAssignment() *Assignment {
@@ -1818,7 +2015,7 @@ type Content struct {
 
 func (x *Content) Reset() {
 	*x = Content{}
-	mi := &file_node_proto_msgTypes[20]
+	mi := &file_node_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1830,7 +2027,7 @@ func (x *Content) String() string {
 func (*Content) ProtoMessage() {}
 
 func (x *Content) ProtoReflect() protoreflect.Message {
-	mi := &file_node_proto_msgTypes[20]
+	mi := &file_node_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1843,7 +2040,7 @@ func (x *Content) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Content.ProtoReflect.Descriptor instead.
 func (*Content) Descriptor() ([]byte, []int) {
-	return file_node_proto_rawDescGZIP(), []int{20}
+	return file_node_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *Content) GetHash() []byte {
@@ -1893,7 +2090,7 @@ type Job struct {
 
 func (x *Job) Reset() {
 	*x = Job{}
-	mi := &file_node_proto_msgTypes[21]
+	mi := &file_node_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1905,7 +2102,7 @@ func (x *Job) String() string {
 func (*Job) ProtoMessage() {}
 
 func (x *Job) ProtoReflect() protoreflect.Message {
-	mi := &file_node_proto_msgTypes[21]
+	mi := &file_node_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1918,7 +2115,7 @@ func (x *Job) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Job.ProtoReflect.Descriptor instead.
 func (*Job) Descriptor() ([]byte, []int) {
-	return file_node_proto_rawDescGZIP(), []int{21}
+	return file_node_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *Job) GetId() string {
@@ -2060,7 +2257,7 @@ type Service struct {
 
 func (x *Service) Reset() {
 	*x = Service{}
-	mi := &file_node_proto_msgTypes[22]
+	mi := &file_node_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2072,7 +2269,7 @@ func (x *Service) String() string {
 func (*Service) ProtoMessage() {}
 
 func (x *Service) ProtoReflect() protoreflect.Message {
-	mi := &file_node_proto_msgTypes[22]
+	mi := &file_node_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2085,7 +2282,7 @@ func (x *Service) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Service.ProtoReflect.Descriptor instead.
 func (*Service) Descriptor() ([]byte, []int) {
-	return file_node_proto_rawDescGZIP(), []int{22}
+	return file_node_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *Service) GetIdle() int64 {
@@ -2136,7 +2333,7 @@ type Opening struct {
 
 func (x *Opening) Reset() {
 	*x = Opening{}
-	mi := &file_node_proto_msgTypes[23]
+	mi := &file_node_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2148,7 +2345,7 @@ func (x *Opening) String() string {
 func (*Opening) ProtoMessage() {}
 
 func (x *Opening) ProtoReflect() protoreflect.Message {
-	mi := &file_node_proto_msgTypes[23]
+	mi := &file_node_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2161,7 +2358,7 @@ func (x *Opening) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Opening.ProtoReflect.Descriptor instead.
 func (*Opening) Descriptor() ([]byte, []int) {
-	return file_node_proto_rawDescGZIP(), []int{23}
+	return file_node_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *Opening) GetJob() string {
@@ -2204,7 +2401,7 @@ type Piece struct {
 
 func (x *Piece) Reset() {
 	*x = Piece{}
-	mi := &file_node_proto_msgTypes[24]
+	mi := &file_node_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2216,7 +2413,7 @@ func (x *Piece) String() string {
 func (*Piece) ProtoMessage() {}
 
 func (x *Piece) ProtoReflect() protoreflect.Message {
-	mi := &file_node_proto_msgTypes[24]
+	mi := &file_node_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2229,7 +2426,7 @@ func (x *Piece) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Piece.ProtoReflect.Descriptor instead.
 func (*Piece) Descriptor() ([]byte, []int) {
-	return file_node_proto_rawDescGZIP(), []int{24}
+	return file_node_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *Piece) GetData() []byte {
@@ -2264,7 +2461,7 @@ type Packet struct {
 
 func (x *Packet) Reset() {
 	*x = Packet{}
-	mi := &file_node_proto_msgTypes[25]
+	mi := &file_node_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2276,7 +2473,7 @@ func (x *Packet) String() string {
 func (*Packet) ProtoMessage() {}
 
 func (x *Packet) ProtoReflect() protoreflect.Message {
-	mi := &file_node_proto_msgTypes[25]
+	mi := &file_node_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2289,7 +2486,7 @@ func (x *Packet) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Packet.ProtoReflect.Descriptor instead.
 func (*Packet) Descriptor() ([]byte, []int) {
-	return file_node_proto_rawDescGZIP(), []int{25}
+	return file_node_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *Packet) GetData() []byte {
@@ -2319,7 +2516,7 @@ type Route struct {
 
 func (x *Route) Reset() {
 	*x = Route{}
-	mi := &file_node_proto_msgTypes[26]
+	mi := &file_node_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2331,7 +2528,7 @@ func (x *Route) String() string {
 func (*Route) ProtoMessage() {}
 
 func (x *Route) ProtoReflect() protoreflect.Message {
-	mi := &file_node_proto_msgTypes[26]
+	mi := &file_node_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2344,7 +2541,7 @@ func (x *Route) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Route.ProtoReflect.Descriptor instead.
 func (*Route) Descriptor() ([]byte, []int) {
-	return file_node_proto_rawDescGZIP(), []int{26}
+	return file_node_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *Route) GetHome() string {
@@ -2395,7 +2592,7 @@ type Gang struct {
 
 func (x *Gang) Reset() {
 	*x = Gang{}
-	mi := &file_node_proto_msgTypes[27]
+	mi := &file_node_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2407,7 +2604,7 @@ func (x *Gang) String() string {
 func (*Gang) ProtoMessage() {}
 
 func (x *Gang) ProtoReflect() protoreflect.Message {
-	mi := &file_node_proto_msgTypes[27]
+	mi := &file_node_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2420,7 +2617,7 @@ func (x *Gang) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Gang.ProtoReflect.Descriptor instead.
 func (*Gang) Descriptor() ([]byte, []int) {
-	return file_node_proto_rawDescGZIP(), []int{27}
+	return file_node_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *Gang) GetLeast() uint32 {
@@ -2518,7 +2715,7 @@ type Slot struct {
 
 func (x *Slot) Reset() {
 	*x = Slot{}
-	mi := &file_node_proto_msgTypes[28]
+	mi := &file_node_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2530,7 +2727,7 @@ func (x *Slot) String() string {
 func (*Slot) ProtoMessage() {}
 
 func (x *Slot) ProtoReflect() protoreflect.Message {
-	mi := &file_node_proto_msgTypes[28]
+	mi := &file_node_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2543,7 +2740,7 @@ func (x *Slot) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Slot.ProtoReflect.Descriptor instead.
 func (*Slot) Descriptor() ([]byte, []int) {
-	return file_node_proto_rawDescGZIP(), []int{28}
+	return file_node_proto_rawDescGZIP(), []int{31}
 }
 
 func (x *Slot) GetName() string {
@@ -2585,7 +2782,7 @@ type Steering struct {
 
 func (x *Steering) Reset() {
 	*x = Steering{}
-	mi := &file_node_proto_msgTypes[29]
+	mi := &file_node_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2597,7 +2794,7 @@ func (x *Steering) String() string {
 func (*Steering) ProtoMessage() {}
 
 func (x *Steering) ProtoReflect() protoreflect.Message {
-	mi := &file_node_proto_msgTypes[29]
+	mi := &file_node_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2610,7 +2807,7 @@ func (x *Steering) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Steering.ProtoReflect.Descriptor instead.
 func (*Steering) Descriptor() ([]byte, []int) {
-	return file_node_proto_rawDescGZIP(), []int{29}
+	return file_node_proto_rawDescGZIP(), []int{32}
 }
 
 func (x *Steering) GetRequire() string {
@@ -2701,7 +2898,7 @@ type Command struct {
 
 func (x *Command) Reset() {
 	*x = Command{}
-	mi := &file_node_proto_msgTypes[30]
+	mi := &file_node_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2713,7 +2910,7 @@ func (x *Command) String() string {
 func (*Command) ProtoMessage() {}
 
 func (x *Command) ProtoReflect() protoreflect.Message {
-	mi := &file_node_proto_msgTypes[30]
+	mi := &file_node_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2726,7 +2923,7 @@ func (x *Command) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Command.ProtoReflect.Descriptor instead.
 func (*Command) Descriptor() ([]byte, []int) {
-	return file_node_proto_rawDescGZIP(), []int{30}
+	return file_node_proto_rawDescGZIP(), []int{33}
 }
 
 func (x *Command) GetArgv() [][]byte {
@@ -2818,7 +3015,7 @@ type Script struct {
 
 func (x *Script) Reset() {
 	*x = Script{}
-	mi := &file_node_proto_msgTypes[31]
+	mi := &file_node_proto_msgTypes[34]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2830,7 +3027,7 @@ func (x *Script) String() string {
 func (*Script) ProtoMessage() {}
 
 func (x *Script) ProtoReflect() protoreflect.Message {
-	mi := &file_node_proto_msgTypes[31]
+	mi := &file_node_proto_msgTypes[34]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2843,7 +3040,7 @@ func (x *Script) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Script.ProtoReflect.Descriptor instead.
 func (*Script) Descriptor() ([]byte, []int) {
-	return file_node_proto_rawDescGZIP(), []int{31}
+	return file_node_proto_rawDescGZIP(), []int{34}
 }
 
 func (x *Script) GetText() []byte {
@@ -2934,7 +3131,7 @@ type Checkpointing struct {
 
 func (x *Checkpointing) Reset() {
 	*x = Checkpointing{}
-	mi := &file_node_proto_msgTypes[32]
+	mi := &file_node_proto_msgTypes[35]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2946,7 +3143,7 @@ func (x *Checkpointing) String() string {
 func (*Checkpointing) ProtoMessage() {}
 
 func (x *Checkpointing) ProtoReflect() protoreflect.Message {
-	mi := &file_node_proto_msgTypes[32]
+	mi := &file_node_proto_msgTypes[35]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2959,7 +3156,7 @@ func (x *Checkpointing) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Checkpointing.ProtoReflect.Descriptor instead.
 func (*Checkpointing) Descriptor() ([]byte, []int) {
-	return file_node_proto_rawDescGZIP(), []int{32}
+	return file_node_proto_rawDescGZIP(), []int{35}
 }
 
 func (x *Checkpointing) GetPath() []byte {
@@ -2995,7 +3192,7 @@ type Range struct {
 
 func (x *Range) Reset() {
 	*x = Range{}
-	mi := &file_node_proto_msgTypes[33]
+	mi := &file_node_proto_msgTypes[36]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3007,7 +3204,7 @@ func (x *Range) String() string {
 func (*Range) ProtoMessage() {}
 
 func (x *Range) ProtoReflect() protoreflect.Message {
-	mi := &file_node_proto_msgTypes[33]
+	mi := &file_node_proto_msgTypes[36]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3020,7 +3217,7 @@ func (x *Range) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Range.ProtoReflect.Descriptor instead.
 func (*Range) Descriptor() ([]byte, []int) {
-	return file_node_proto_rawDescGZIP(), []int{33}
+	return file_node_proto_rawDescGZIP(), []int{36}
 }
 
 func (x *Range) GetFirst() int64 {
@@ -3065,7 +3262,7 @@ type Streams struct {
 
 func (x *Streams) Reset() {
 	*x = Streams{}
-	mi := &file_node_proto_msgTypes[34]
+	mi := &file_node_proto_msgTypes[37]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3077,7 +3274,7 @@ func (x *Streams) String() string {
 func (*Streams) ProtoMessage() {}
 
 func (x *Streams) ProtoReflect() protoreflect.Message {
-	mi := &file_node_proto_msgTypes[34]
+	mi := &file_node_proto_msgTypes[37]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3090,7 +3287,7 @@ func (x *Streams) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Streams.ProtoReflect.Descriptor instead.
 func (*Streams) Descriptor() ([]byte, []int) {
-	return file_node_proto_rawDescGZIP(), []int{34}
+	return file_node_proto_rawDescGZIP(), []int{37}
 }
 
 func (x *Streams) GetNoInput() bool {
@@ -3145,7 +3342,7 @@ type Window struct {
 
 func (x *Window) Reset() {
 	*x = Window{}
-	mi := &file_node_proto_msgTypes[35]
+	mi := &file_node_proto_msgTypes[38]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3157,7 +3354,7 @@ func (x *Window) String() string {
 func (*Window) ProtoMessage() {}
 
 func (x *Window) ProtoReflect() protoreflect.Message {
-	mi := &file_node_proto_msgTypes[35]
+	mi := &file_node_proto_msgTypes[38]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3170,7 +3367,7 @@ func (x *Window) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Window.ProtoReflect.Descriptor instead.
 func (*Window) Descriptor() ([]byte, []int) {
-	return file_node_proto_rawDescGZIP(), []int{35}
+	return file_node_proto_rawDescGZIP(), []int{38}
 }
 
 func (x *Window) GetRows() uint32 {
@@ -3219,7 +3416,7 @@ type Workspace struct {
 
 func (x *Workspace) Reset() {
 	*x = Workspace{}
-	mi := &file_node_proto_msgTypes[36]
+	mi := &file_node_proto_msgTypes[39]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3231,7 +3428,7 @@ func (x *Workspace) String() string {
 func (*Workspace) ProtoMessage() {}
 
 func (x *Workspace) ProtoReflect() protoreflect.Message {
-	mi := &file_node_proto_msgTypes[36]
+	mi := &file_node_proto_msgTypes[39]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3244,7 +3441,7 @@ func (x *Workspace) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Workspace.ProtoReflect.Descriptor instead.
 func (*Workspace) Descriptor() ([]byte, []int) {
-	return file_node_proto_rawDescGZIP(), []int{36}
+	return file_node_proto_rawDescGZIP(), []int{39}
 }
 
 func (x *Workspace) GetDir() []byte {
@@ -3425,7 +3622,7 @@ type Mount struct {
 
 func (x *Mount) Reset() {
 	*x = Mount{}
-	mi := &file_node_proto_msgTypes[37]
+	mi := &file_node_proto_msgTypes[40]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3437,7 +3634,7 @@ func (x *Mount) String() string {
 func (*Mount) ProtoMessage() {}
 
 func (x *Mount) ProtoReflect() protoreflect.Message {
-	mi := &file_node_proto_msgTypes[37]
+	mi := &file_node_proto_msgTypes[40]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3450,7 +3647,7 @@ func (x *Mount) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Mount.ProtoReflect.Descriptor instead.
 func (*Mount) Descriptor() ([]byte, []int) {
-	return file_node_proto_rawDescGZIP(), []int{37}
+	return file_node_proto_rawDescGZIP(), []int{40}
 }
 
 func (x *Mount) GetPath() []byte {
@@ -3485,7 +3682,7 @@ type Needs struct {
 
 func (x *Needs) Reset() {
 	*x = Needs{}
-	mi := &file_node_proto_msgTypes[38]
+	mi := &file_node_proto_msgTypes[41]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3497,7 +3694,7 @@ func (x *Needs) String() string {
 func (*Needs) ProtoMessage() {}
 
 func (x *Needs) ProtoReflect() protoreflect.Message {
-	mi := &file_node_proto_msgTypes[38]
+	mi := &file_node_proto_msgTypes[41]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3510,7 +3707,7 @@ func (x *Needs) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Needs.ProtoReflect.Descriptor instead.
 func (*Needs) Descriptor() ([]byte, []int) {
-	return file_node_proto_rawDescGZIP(), []int{38}
+	return file_node_proto_rawDescGZIP(), []int{41}
 }
 
 func (x *Needs) GetCpus() int32 {
@@ -3596,7 +3793,7 @@ type Resources struct {
 
 func (x *Resources) Reset() {
 	*x = Resources{}
-	mi := &file_node_proto_msgTypes[39]
+	mi := &file_node_proto_msgTypes[42]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3608,7 +3805,7 @@ func (x *Resources) String() string {
 func (*Resources) ProtoMessage() {}
 
 func (x *Resources) ProtoReflect() protoreflect.Message {
-	mi := &file_node_proto_msgTypes[39]
+	mi := &file_node_proto_msgTypes[42]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3621,7 +3818,7 @@ func (x *Resources) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Resources.ProtoReflect.Descriptor instead.
 func (*Resources) Descriptor() ([]byte, []int) {
-	return file_node_proto_rawDescGZIP(), []int{39}
+	return file_node_proto_rawDescGZIP(), []int{42}
 }
 
 func (x *Resources) GetCpus() int32 {
@@ -3681,8 +3878,7 @@ type Ad struct {
 	Averages      []float32              `protobuf:"fixed32,18,rep,packed,name=averages,proto3" json:"averages,omitempty"`
 	Worth         float32                `protobuf:"fixed32,19,opt,name=worth,proto3" json:"worth,omitempty"`
 	Ticket        uint64                 `protobuf:"varint,20,opt,name=ticket,proto3" json:"ticket,omitempty"`
-	Sought        bool                   `protobuf:"varint,21,opt,name=sought,proto3" json:"sought,omitempty"`
-	Kept          bool                   `protobuf:"varint,22,opt,name=kept,proto3" json:"kept,omitempty"`
+	Outlook       *Outlook               `protobuf:"bytes,21,opt,name=outlook,proto3" json:"outlook,omitempty"`
 	Yields        *Resources             `protobuf:"bytes,23,opt,name=yields,proto3" json:"yields,omitempty"`
 	Names         []byte                 `protobuf:"bytes,30,opt,name=names,proto3" json:"names,omitempty"`        // a names.Summary
 	Standing      uint32                 `protobuf:"varint,31,opt,name=standing,proto3" json:"standing,omitempty"` // a manager.Standing
@@ -3700,7 +3896,7 @@ type Ad struct {
 
 func (x *Ad) Reset() {
 	*x = Ad{}
-	mi := &file_node_proto_msgTypes[40]
+	mi := &file_node_proto_msgTypes[43]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3712,7 +3908,7 @@ func (x *Ad) String() string {
 func (*Ad) ProtoMessage() {}
 
 func (x *Ad) ProtoReflect() protoreflect.Message {
-	mi := &file_node_proto_msgTypes[40]
+	mi := &file_node_proto_msgTypes[43]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3725,7 +3921,7 @@ func (x *Ad) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Ad.ProtoReflect.Descriptor instead.
 func (*Ad) Descriptor() ([]byte, []int) {
-	return file_node_proto_rawDescGZIP(), []int{40}
+	return file_node_proto_rawDescGZIP(), []int{43}
 }
 
 func (x *Ad) GetPlatform() string {
@@ -3861,18 +4057,11 @@ func (x *Ad) GetTicket() uint64 {
 	return 0
 }
 
-func (x *Ad) GetSought() bool {
+func (x *Ad) GetOutlook() *Outlook {
 	if x != nil {
-		return x.Sought
+		return x.Outlook
 	}
-	return false
-}
-
-func (x *Ad) GetKept() bool {
-	if x != nil {
-		return x.Kept
-	}
-	return false
+	return nil
 }
 
 func (x *Ad) GetYields() *Resources {
@@ -3968,7 +4157,7 @@ type Profile struct {
 
 func (x *Profile) Reset() {
 	*x = Profile{}
-	mi := &file_node_proto_msgTypes[41]
+	mi := &file_node_proto_msgTypes[44]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3980,7 +4169,7 @@ func (x *Profile) String() string {
 func (*Profile) ProtoMessage() {}
 
 func (x *Profile) ProtoReflect() protoreflect.Message {
-	mi := &file_node_proto_msgTypes[41]
+	mi := &file_node_proto_msgTypes[44]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3993,7 +4182,7 @@ func (x *Profile) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Profile.ProtoReflect.Descriptor instead.
 func (*Profile) Descriptor() ([]byte, []int) {
-	return file_node_proto_rawDescGZIP(), []int{41}
+	return file_node_proto_rawDescGZIP(), []int{44}
 }
 
 func (x *Profile) GetOs() string {
@@ -4062,7 +4251,7 @@ type Holding struct {
 
 func (x *Holding) Reset() {
 	*x = Holding{}
-	mi := &file_node_proto_msgTypes[42]
+	mi := &file_node_proto_msgTypes[45]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4074,7 +4263,7 @@ func (x *Holding) String() string {
 func (*Holding) ProtoMessage() {}
 
 func (x *Holding) ProtoReflect() protoreflect.Message {
-	mi := &file_node_proto_msgTypes[42]
+	mi := &file_node_proto_msgTypes[45]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4087,7 +4276,7 @@ func (x *Holding) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Holding.ProtoReflect.Descriptor instead.
 func (*Holding) Descriptor() ([]byte, []int) {
-	return file_node_proto_rawDescGZIP(), []int{42}
+	return file_node_proto_rawDescGZIP(), []int{45}
 }
 
 func (x *Holding) GetHome() string {
@@ -4131,7 +4320,7 @@ type Frame struct {
 
 func (x *Frame) Reset() {
 	*x = Frame{}
-	mi := &file_node_proto_msgTypes[43]
+	mi := &file_node_proto_msgTypes[46]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4143,7 +4332,7 @@ func (x *Frame) String() string {
 func (*Frame) ProtoMessage() {}
 
 func (x *Frame) ProtoReflect() protoreflect.Message {
-	mi := &file_node_proto_msgTypes[43]
+	mi := &file_node_proto_msgTypes[46]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4156,7 +4345,7 @@ func (x *Frame) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Frame.ProtoReflect.Descriptor instead.
 func (*Frame) Descriptor() ([]byte, []int) {
-	return file_node_proto_rawDescGZIP(), []int{43}
+	return file_node_proto_rawDescGZIP(), []int{46}
 }
 
 func (x *Frame) GetBody() isFrame_Body {
@@ -4409,7 +4598,7 @@ type NodeInfo struct {
 
 func (x *NodeInfo) Reset() {
 	*x = NodeInfo{}
-	mi := &file_node_proto_msgTypes[44]
+	mi := &file_node_proto_msgTypes[47]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4421,7 +4610,7 @@ func (x *NodeInfo) String() string {
 func (*NodeInfo) ProtoMessage() {}
 
 func (x *NodeInfo) ProtoReflect() protoreflect.Message {
-	mi := &file_node_proto_msgTypes[44]
+	mi := &file_node_proto_msgTypes[47]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4434,7 +4623,7 @@ func (x *NodeInfo) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeInfo.ProtoReflect.Descriptor instead.
 func (*NodeInfo) Descriptor() ([]byte, []int) {
-	return file_node_proto_rawDescGZIP(), []int{44}
+	return file_node_proto_rawDescGZIP(), []int{47}
 }
 
 func (x *NodeInfo) GetId() string {
@@ -4564,7 +4753,7 @@ type Entry struct {
 
 func (x *Entry) Reset() {
 	*x = Entry{}
-	mi := &file_node_proto_msgTypes[45]
+	mi := &file_node_proto_msgTypes[48]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4576,7 +4765,7 @@ func (x *Entry) String() string {
 func (*Entry) ProtoMessage() {}
 
 func (x *Entry) ProtoReflect() protoreflect.Message {
-	mi := &file_node_proto_msgTypes[45]
+	mi := &file_node_proto_msgTypes[48]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4589,7 +4778,7 @@ func (x *Entry) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Entry.ProtoReflect.Descriptor instead.
 func (*Entry) Descriptor() ([]byte, []int) {
-	return file_node_proto_rawDescGZIP(), []int{45}
+	return file_node_proto_rawDescGZIP(), []int{48}
 }
 
 func (x *Entry) GetJob() string {
@@ -4643,7 +4832,7 @@ type UsageRequest struct {
 
 func (x *UsageRequest) Reset() {
 	*x = UsageRequest{}
-	mi := &file_node_proto_msgTypes[46]
+	mi := &file_node_proto_msgTypes[49]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4655,7 +4844,7 @@ func (x *UsageRequest) String() string {
 func (*UsageRequest) ProtoMessage() {}
 
 func (x *UsageRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_node_proto_msgTypes[46]
+	mi := &file_node_proto_msgTypes[49]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4668,7 +4857,7 @@ func (x *UsageRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UsageRequest.ProtoReflect.Descriptor instead.
 func (*UsageRequest) Descriptor() ([]byte, []int) {
-	return file_node_proto_rawDescGZIP(), []int{46}
+	return file_node_proto_rawDescGZIP(), []int{49}
 }
 
 func (x *UsageRequest) GetSince() int64 {
@@ -4689,7 +4878,7 @@ type UsageList struct {
 
 func (x *UsageList) Reset() {
 	*x = UsageList{}
-	mi := &file_node_proto_msgTypes[47]
+	mi := &file_node_proto_msgTypes[50]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4701,7 +4890,7 @@ func (x *UsageList) String() string {
 func (*UsageList) ProtoMessage() {}
 
 func (x *UsageList) ProtoReflect() protoreflect.Message {
-	mi := &file_node_proto_msgTypes[47]
+	mi := &file_node_proto_msgTypes[50]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4714,7 +4903,7 @@ func (x *UsageList) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UsageList.ProtoReflect.Descriptor instead.
 func (*UsageList) Descriptor() ([]byte, []int) {
-	return file_node_proto_rawDescGZIP(), []int{47}
+	return file_node_proto_rawDescGZIP(), []int{50}
 }
 
 func (x *UsageList) GetUsed() []*Used {
@@ -4753,7 +4942,7 @@ type Used struct {
 
 func (x *Used) Reset() {
 	*x = Used{}
-	mi := &file_node_proto_msgTypes[48]
+	mi := &file_node_proto_msgTypes[51]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4765,7 +4954,7 @@ func (x *Used) String() string {
 func (*Used) ProtoMessage() {}
 
 func (x *Used) ProtoReflect() protoreflect.Message {
-	mi := &file_node_proto_msgTypes[48]
+	mi := &file_node_proto_msgTypes[51]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4778,7 +4967,7 @@ func (x *Used) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Used.ProtoReflect.Descriptor instead.
 func (*Used) Descriptor() ([]byte, []int) {
-	return file_node_proto_rawDescGZIP(), []int{48}
+	return file_node_proto_rawDescGZIP(), []int{51}
 }
 
 func (x *Used) GetUser() string {
@@ -4851,7 +5040,7 @@ const file_node_proto_rawDesc = "" +
 	"\x04tail\x18\x05 \x01(\rR\x04tail\"]\n" +
 	"\bEnvelope\x12&\n" +
 	"\x06orders\x18\x01 \x03(\v2\x0e.lull.v1.OrderR\x06orders\x12)\n" +
-	"\areports\x18\x02 \x03(\v2\x0f.lull.v1.ReportR\areports\"\xd6\x03\n" +
+	"\areports\x18\x02 \x03(\v2\x0f.lull.v1.ReportR\areports\"\xea\x03\n" +
 	"\x05Order\x12\x14\n" +
 	"\x05claim\x18\x01 \x01(\x04R\x05claim\x12\x16\n" +
 	"\x06serial\x18\x02 \x01(\x04R\x06serial\x12\x19\n" +
@@ -4864,8 +5053,8 @@ const file_node_proto_rawDesc = "" +
 	"\x04keep\x18\t \x03(\x04R\x04keep\x12\x14\n" +
 	"\x05close\x18\n" +
 	" \x01(\bR\x05close\x12\x12\n" +
-	"\x04move\x18\v \x01(\bR\x04move\x12\x16\n" +
-	"\x06commit\x18\f \x01(\bR\x06commit\x12\x14\n" +
+	"\x04move\x18\v \x01(\bR\x04move\x12*\n" +
+	"\abooking\x18\f \x01(\v2\x10.lull.v1.BookingR\abooking\x12\x14\n" +
 	"\x05worth\x18\r \x01(\x01R\x05worth\x12.\n" +
 	"\thost_list\x18\x0e \x01(\v2\x11.lull.v1.HostListR\bhostList\x12\x12\n" +
 	"\x04stop\x18\x0f \x01(\bR\x04stop\x123\n" +
@@ -4906,12 +5095,25 @@ const file_node_proto_rawDesc = "" +
 	"\x04port\x18\x05 \x01(\rR\x04port\x12\x14\n" +
 	"\x05ranks\x18\x06 \x01(\rR\x05ranks\x12\x14\n" +
 	"\x05power\x18\a \x01(\x01R\x05power\x12\x18\n" +
-	"\aleaving\x18\b \x01(\bR\aleaving\"\x89\x01\n" +
-	"\x03Ask\x12\x1e\n" +
+	"\aleaving\x18\b \x01(\bR\aleaving\"f\n" +
+	"\x04Wait\x12\x16\n" +
+	"\x06latest\x18\x01 \x01(\x11R\x06latest\x12\x1a\n" +
+	"\bexpected\x18\x02 \x01(\x11R\bexpected\x12\x14\n" +
+	"\x05stuck\x18\x03 \x01(\bR\x05stuck\x12\x14\n" +
+	"\x05never\x18\x04 \x01(\bR\x05never\"X\n" +
+	"\aBooking\x12\x12\n" +
+	"\x04kind\x18\x01 \x01(\rR\x04kind\x12!\n" +
+	"\x04from\x18\x02 \x01(\v2\r.lull.v1.WaitR\x04from\x12\x16\n" +
+	"\x06ticket\x18\x03 \x01(\x04R\x06ticket\"`\n" +
+	"\aOutlook\x12\x14\n" +
+	"\x05frees\x18\x01 \x03(\x11R\x05frees\x12\x16\n" +
+	"\x06beside\x18\x02 \x01(\rR\x06beside\x12'\n" +
+	"\aopening\x18\x03 \x01(\v2\r.lull.v1.WaitR\aopening\"\x89\x01\n" +
+	"\x03Ask\x12\x16\n" +
+	"\x06waited\x18\x04 \x01(\x03R\x06waited\x12\x1e\n" +
 	"\x03job\x18\x01 \x01(\v2\f.lull.v1.JobR\x03job\x12\x1a\n" +
 	"\bbelieved\x18\x02 \x01(\x01R\bbelieved\x12\x12\n" +
-	"\x04wait\x18\x03 \x01(\bR\x04wait\x12\x16\n" +
-	"\x06ticket\x18\x04 \x01(\x04R\x06ticket\x12\x1a\n" +
+	"\x04wait\x18\x03 \x01(\bR\x04wait\x12\x1a\n" +
 	"\bsucceeds\x18\x05 \x01(\x04R\bsucceeds\"\xa1\x01\n" +
 	"\n" +
 	"Assignment\x12\f\n" +
@@ -4947,7 +5149,7 @@ const file_node_proto_rawDesc = "" +
 	"\x03cpu\x18\n" +
 	" \x01(\x03R\x03cpu\x12\x16\n" +
 	"\x06memory\x18\v \x01(\x03R\x06memory\x12\x14\n" +
-	"\x05cores\x18\f \x01(\x01R\x05cores\"\xe8\x05\n" +
+	"\x05cores\x18\f \x01(\x01R\x05cores\"\x8f\x06\n" +
 	"\x06Report\x12\x14\n" +
 	"\x05claim\x18\x01 \x01(\x04R\x05claim\x12\x10\n" +
 	"\x03job\x18\x02 \x01(\tR\x03job\x12\x19\n" +
@@ -4972,8 +5174,9 @@ const file_node_proto_rawDesc = "" +
 	"\fstaged_bytes\x18\x10 \x01(\x03R\vstagedBytes\x12\x1b\n" +
 	"\tstaged_in\x18\x11 \x01(\x03R\bstagedIn\x120\n" +
 	"\x05facts\x18\x12 \x03(\v2\x1a.lull.v1.Report.FactsEntryR\x05facts\x12\x12\n" +
-	"\x04port\x18\x13 \x01(\rR\x04port\x12\x1c\n" +
-	"\tcommitted\x18\x14 \x01(\bR\tcommitted\x12\x1b\n" +
+	"\x04port\x18\x13 \x01(\rR\x04port\x12'\n" +
+	"\aopening\x18\x14 \x01(\v2\r.lull.v1.WaitR\aopening\x12\x1a\n" +
+	"\bwatching\x18\x1d \x01(\bR\bwatching\x12\x1b\n" +
 	"\thost_list\x18\x15 \x01(\x04R\bhostList\x1a8\n" +
 	"\n" +
 	"FactsEntry\x12\x10\n" +
@@ -5210,9 +5413,8 @@ const file_node_proto_rawDesc = "" +
 	"\x04disk\x18\x11 \x01(\x03R\x04disk\x12\x1a\n" +
 	"\baverages\x18\x12 \x03(\x02R\baverages\x12\x14\n" +
 	"\x05worth\x18\x13 \x01(\x02R\x05worth\x12\x16\n" +
-	"\x06ticket\x18\x14 \x01(\x04R\x06ticket\x12\x16\n" +
-	"\x06sought\x18\x15 \x01(\bR\x06sought\x12\x12\n" +
-	"\x04kept\x18\x16 \x01(\bR\x04kept\x12*\n" +
+	"\x06ticket\x18\x14 \x01(\x04R\x06ticket\x12*\n" +
+	"\aoutlook\x18\x15 \x01(\v2\x10.lull.v1.OutlookR\aoutlook\x12*\n" +
 	"\x06yields\x18\x17 \x01(\v2\x12.lull.v1.ResourcesR\x06yields\x12\x14\n" +
 	"\x05names\x18\x1e \x01(\fR\x05names\x12\x1a\n" +
 	"\bstanding\x18\x1f \x01(\rR\bstanding\x12\x16\n" +
@@ -5327,7 +5529,7 @@ func file_node_proto_rawDescGZIP() []byte {
 	return file_node_proto_rawDescData
 }
 
-var file_node_proto_msgTypes = make([]protoimpl.MessageInfo, 55)
+var file_node_proto_msgTypes = make([]protoimpl.MessageInfo, 58)
 var file_node_proto_goTypes = []any{
 	(*Empty)(nil),         // 0: lull.v1.Empty
 	(*Text)(nil),          // 1: lull.v1.Text
@@ -5342,137 +5544,145 @@ var file_node_proto_goTypes = []any{
 	(*Relay)(nil),         // 10: lull.v1.Relay
 	(*HostList)(nil),      // 11: lull.v1.HostList
 	(*HostListEntry)(nil), // 12: lull.v1.HostListEntry
-	(*Ask)(nil),           // 13: lull.v1.Ask
-	(*Assignment)(nil),    // 14: lull.v1.Assignment
-	(*Checkpoint)(nil),    // 15: lull.v1.Checkpoint
-	(*Headway)(nil),       // 16: lull.v1.Headway
-	(*Report)(nil),        // 17: lull.v1.Report
-	(*Refusal)(nil),       // 18: lull.v1.Refusal
-	(*Outcome)(nil),       // 19: lull.v1.Outcome
-	(*Content)(nil),       // 20: lull.v1.Content
-	(*Job)(nil),           // 21: lull.v1.Job
-	(*Service)(nil),       // 22: lull.v1.Service
-	(*Opening)(nil),       // 23: lull.v1.Opening
-	(*Piece)(nil),         // 24: lull.v1.Piece
-	(*Packet)(nil),        // 25: lull.v1.Packet
-	(*Route)(nil),         // 26: lull.v1.Route
-	(*Gang)(nil),          // 27: lull.v1.Gang
-	(*Slot)(nil),          // 28: lull.v1.Slot
-	(*Steering)(nil),      // 29: lull.v1.Steering
-	(*Command)(nil),       // 30: lull.v1.Command
-	(*Script)(nil),        // 31: lull.v1.Script
-	(*Checkpointing)(nil), // 32: lull.v1.Checkpointing
-	(*Range)(nil),         // 33: lull.v1.Range
-	(*Streams)(nil),       // 34: lull.v1.Streams
-	(*Window)(nil),        // 35: lull.v1.Window
-	(*Workspace)(nil),     // 36: lull.v1.Workspace
-	(*Mount)(nil),         // 37: lull.v1.Mount
-	(*Needs)(nil),         // 38: lull.v1.Needs
-	(*Resources)(nil),     // 39: lull.v1.Resources
-	(*Ad)(nil),            // 40: lull.v1.Ad
-	(*Profile)(nil),       // 41: lull.v1.Profile
-	(*Holding)(nil),       // 42: lull.v1.Holding
-	(*Frame)(nil),         // 43: lull.v1.Frame
-	(*NodeInfo)(nil),      // 44: lull.v1.NodeInfo
-	(*Entry)(nil),         // 45: lull.v1.Entry
-	(*UsageRequest)(nil),  // 46: lull.v1.UsageRequest
-	(*UsageList)(nil),     // 47: lull.v1.UsageList
-	(*Used)(nil),          // 48: lull.v1.Used
-	nil,                   // 49: lull.v1.Report.FactsEntry
-	nil,                   // 50: lull.v1.Job.FactsEntry
-	nil,                   // 51: lull.v1.Steering.ProgramsEntry
-	nil,                   // 52: lull.v1.Command.UlimitsEntry
-	nil,                   // 53: lull.v1.Ad.LabelsEntry
-	nil,                   // 54: lull.v1.Profile.FactsEntry
+	(*Wait)(nil),          // 13: lull.v1.Wait
+	(*Booking)(nil),       // 14: lull.v1.Booking
+	(*Outlook)(nil),       // 15: lull.v1.Outlook
+	(*Ask)(nil),           // 16: lull.v1.Ask
+	(*Assignment)(nil),    // 17: lull.v1.Assignment
+	(*Checkpoint)(nil),    // 18: lull.v1.Checkpoint
+	(*Headway)(nil),       // 19: lull.v1.Headway
+	(*Report)(nil),        // 20: lull.v1.Report
+	(*Refusal)(nil),       // 21: lull.v1.Refusal
+	(*Outcome)(nil),       // 22: lull.v1.Outcome
+	(*Content)(nil),       // 23: lull.v1.Content
+	(*Job)(nil),           // 24: lull.v1.Job
+	(*Service)(nil),       // 25: lull.v1.Service
+	(*Opening)(nil),       // 26: lull.v1.Opening
+	(*Piece)(nil),         // 27: lull.v1.Piece
+	(*Packet)(nil),        // 28: lull.v1.Packet
+	(*Route)(nil),         // 29: lull.v1.Route
+	(*Gang)(nil),          // 30: lull.v1.Gang
+	(*Slot)(nil),          // 31: lull.v1.Slot
+	(*Steering)(nil),      // 32: lull.v1.Steering
+	(*Command)(nil),       // 33: lull.v1.Command
+	(*Script)(nil),        // 34: lull.v1.Script
+	(*Checkpointing)(nil), // 35: lull.v1.Checkpointing
+	(*Range)(nil),         // 36: lull.v1.Range
+	(*Streams)(nil),       // 37: lull.v1.Streams
+	(*Window)(nil),        // 38: lull.v1.Window
+	(*Workspace)(nil),     // 39: lull.v1.Workspace
+	(*Mount)(nil),         // 40: lull.v1.Mount
+	(*Needs)(nil),         // 41: lull.v1.Needs
+	(*Resources)(nil),     // 42: lull.v1.Resources
+	(*Ad)(nil),            // 43: lull.v1.Ad
+	(*Profile)(nil),       // 44: lull.v1.Profile
+	(*Holding)(nil),       // 45: lull.v1.Holding
+	(*Frame)(nil),         // 46: lull.v1.Frame
+	(*NodeInfo)(nil),      // 47: lull.v1.NodeInfo
+	(*Entry)(nil),         // 48: lull.v1.Entry
+	(*UsageRequest)(nil),  // 49: lull.v1.UsageRequest
+	(*UsageList)(nil),     // 50: lull.v1.UsageList
+	(*Used)(nil),          // 51: lull.v1.Used
+	nil,                   // 52: lull.v1.Report.FactsEntry
+	nil,                   // 53: lull.v1.Job.FactsEntry
+	nil,                   // 54: lull.v1.Steering.ProgramsEntry
+	nil,                   // 55: lull.v1.Command.UlimitsEntry
+	nil,                   // 56: lull.v1.Ad.LabelsEntry
+	nil,                   // 57: lull.v1.Profile.FactsEntry
 }
 var file_node_proto_depIdxs = []int32{
 	2,  // 0: lull.v1.Text.place:type_name -> lull.v1.LogPlace
-	40, // 1: lull.v1.HostProbe.ad:type_name -> lull.v1.Ad
-	18, // 2: lull.v1.HostProbe.refusal:type_name -> lull.v1.Refusal
+	43, // 1: lull.v1.HostProbe.ad:type_name -> lull.v1.Ad
+	21, // 2: lull.v1.HostProbe.refusal:type_name -> lull.v1.Refusal
 	6,  // 3: lull.v1.Envelope.orders:type_name -> lull.v1.Order
-	17, // 4: lull.v1.Envelope.reports:type_name -> lull.v1.Report
-	13, // 5: lull.v1.Order.ask:type_name -> lull.v1.Ask
-	14, // 6: lull.v1.Order.add:type_name -> lull.v1.Assignment
-	11, // 7: lull.v1.Order.host_list:type_name -> lull.v1.HostList
-	7,  // 8: lull.v1.Order.succession:type_name -> lull.v1.Succession
-	9,  // 9: lull.v1.Lineage.former:type_name -> lull.v1.FormerHome
-	12, // 10: lull.v1.HostList.members:type_name -> lull.v1.HostListEntry
-	21, // 11: lull.v1.Ask.job:type_name -> lull.v1.Job
-	15, // 12: lull.v1.Assignment.resume:type_name -> lull.v1.Checkpoint
-	20, // 13: lull.v1.Checkpoint.changes:type_name -> lull.v1.Content
-	20, // 14: lull.v1.Checkpoint.stdout:type_name -> lull.v1.Content
-	20, // 15: lull.v1.Checkpoint.stderr:type_name -> lull.v1.Content
-	18, // 16: lull.v1.Headway.frozen:type_name -> lull.v1.Refusal
-	18, // 17: lull.v1.Report.refusal:type_name -> lull.v1.Refusal
-	40, // 18: lull.v1.Report.correction:type_name -> lull.v1.Ad
-	14, // 19: lull.v1.Report.running:type_name -> lull.v1.Assignment
-	19, // 20: lull.v1.Report.outcomes:type_name -> lull.v1.Outcome
-	16, // 21: lull.v1.Report.headway:type_name -> lull.v1.Headway
-	19, // 22: lull.v1.Report.checkpoint:type_name -> lull.v1.Outcome
-	49, // 23: lull.v1.Report.facts:type_name -> lull.v1.Report.FactsEntry
-	14, // 24: lull.v1.Outcome.assignment:type_name -> lull.v1.Assignment
-	20, // 25: lull.v1.Outcome.changes:type_name -> lull.v1.Content
-	20, // 26: lull.v1.Outcome.stdout:type_name -> lull.v1.Content
-	20, // 27: lull.v1.Outcome.stderr:type_name -> lull.v1.Content
-	30, // 28: lull.v1.Job.command:type_name -> lull.v1.Command
-	36, // 29: lull.v1.Job.workspace:type_name -> lull.v1.Workspace
-	38, // 30: lull.v1.Job.needs:type_name -> lull.v1.Needs
-	50, // 31: lull.v1.Job.facts:type_name -> lull.v1.Job.FactsEntry
-	27, // 32: lull.v1.Job.gang:type_name -> lull.v1.Gang
-	22, // 33: lull.v1.Job.service:type_name -> lull.v1.Service
-	10, // 34: lull.v1.Job.relays:type_name -> lull.v1.Relay
-	39, // 35: lull.v1.Service.wanted:type_name -> lull.v1.Resources
-	23, // 36: lull.v1.Piece.opening:type_name -> lull.v1.Opening
-	26, // 37: lull.v1.Packet.route:type_name -> lull.v1.Route
-	28, // 38: lull.v1.Gang.slots:type_name -> lull.v1.Slot
-	51, // 39: lull.v1.Steering.programs:type_name -> lull.v1.Steering.ProgramsEntry
-	34, // 40: lull.v1.Command.streams:type_name -> lull.v1.Streams
-	33, // 41: lull.v1.Command.array:type_name -> lull.v1.Range
-	32, // 42: lull.v1.Command.checkpoint:type_name -> lull.v1.Checkpointing
-	31, // 43: lull.v1.Command.script:type_name -> lull.v1.Script
-	52, // 44: lull.v1.Command.ulimits:type_name -> lull.v1.Command.UlimitsEntry
-	35, // 45: lull.v1.Streams.window:type_name -> lull.v1.Window
-	20, // 46: lull.v1.Workspace.inputs:type_name -> lull.v1.Content
-	37, // 47: lull.v1.Workspace.mounts:type_name -> lull.v1.Mount
-	39, // 48: lull.v1.Ad.lent:type_name -> lull.v1.Resources
-	53, // 49: lull.v1.Ad.labels:type_name -> lull.v1.Ad.LabelsEntry
-	39, // 50: lull.v1.Ad.claimed:type_name -> lull.v1.Resources
-	42, // 51: lull.v1.Ad.holdings:type_name -> lull.v1.Holding
-	18, // 52: lull.v1.Ad.closed:type_name -> lull.v1.Refusal
-	41, // 53: lull.v1.Ad.profile:type_name -> lull.v1.Profile
-	39, // 54: lull.v1.Ad.yields:type_name -> lull.v1.Resources
-	54, // 55: lull.v1.Profile.facts:type_name -> lull.v1.Profile.FactsEntry
-	39, // 56: lull.v1.Holding.resources:type_name -> lull.v1.Resources
-	0,  // 57: lull.v1.Frame.stdin_end:type_name -> lull.v1.Empty
-	35, // 58: lull.v1.Frame.window:type_name -> lull.v1.Window
-	45, // 59: lull.v1.Frame.entry:type_name -> lull.v1.Entry
-	19, // 60: lull.v1.Frame.exit:type_name -> lull.v1.Outcome
-	40, // 61: lull.v1.NodeInfo.ad:type_name -> lull.v1.Ad
-	30, // 62: lull.v1.Entry.command:type_name -> lull.v1.Command
-	48, // 63: lull.v1.UsageList.used:type_name -> lull.v1.Used
-	5,  // 64: lull.v1.Node.Talk:input_type -> lull.v1.Envelope
-	43, // 65: lull.v1.Node.Attach:input_type -> lull.v1.Frame
-	4,  // 66: lull.v1.Node.Peek:input_type -> lull.v1.PeekRequest
-	21, // 67: lull.v1.Node.Probe:input_type -> lull.v1.Job
-	24, // 68: lull.v1.Node.Tunnel:input_type -> lull.v1.Piece
-	25, // 69: lull.v1.Node.Carry:input_type -> lull.v1.Packet
-	43, // 70: lull.v1.Node.Exec:input_type -> lull.v1.Frame
-	4,  // 71: lull.v1.Node.Snapshot:input_type -> lull.v1.PeekRequest
-	46, // 72: lull.v1.Node.Ledger:input_type -> lull.v1.UsageRequest
-	0,  // 73: lull.v1.Node.Talk:output_type -> lull.v1.Empty
-	43, // 74: lull.v1.Node.Attach:output_type -> lull.v1.Frame
-	1,  // 75: lull.v1.Node.Peek:output_type -> lull.v1.Text
-	3,  // 76: lull.v1.Node.Probe:output_type -> lull.v1.HostProbe
-	24, // 77: lull.v1.Node.Tunnel:output_type -> lull.v1.Piece
-	0,  // 78: lull.v1.Node.Carry:output_type -> lull.v1.Empty
-	43, // 79: lull.v1.Node.Exec:output_type -> lull.v1.Frame
-	19, // 80: lull.v1.Node.Snapshot:output_type -> lull.v1.Outcome
-	47, // 81: lull.v1.Node.Ledger:output_type -> lull.v1.UsageList
-	73, // [73:82] is the sub-list for method output_type
-	64, // [64:73] is the sub-list for method input_type
-	64, // [64:64] is the sub-list for extension type_name
-	64, // [64:64] is the sub-list for extension extendee
-	0,  // [0:64] is the sub-list for field type_name
+	20, // 4: lull.v1.Envelope.reports:type_name -> lull.v1.Report
+	16, // 5: lull.v1.Order.ask:type_name -> lull.v1.Ask
+	17, // 6: lull.v1.Order.add:type_name -> lull.v1.Assignment
+	14, // 7: lull.v1.Order.booking:type_name -> lull.v1.Booking
+	11, // 8: lull.v1.Order.host_list:type_name -> lull.v1.HostList
+	7,  // 9: lull.v1.Order.succession:type_name -> lull.v1.Succession
+	9,  // 10: lull.v1.Lineage.former:type_name -> lull.v1.FormerHome
+	12, // 11: lull.v1.HostList.members:type_name -> lull.v1.HostListEntry
+	13, // 12: lull.v1.Booking.from:type_name -> lull.v1.Wait
+	13, // 13: lull.v1.Outlook.opening:type_name -> lull.v1.Wait
+	24, // 14: lull.v1.Ask.job:type_name -> lull.v1.Job
+	18, // 15: lull.v1.Assignment.resume:type_name -> lull.v1.Checkpoint
+	23, // 16: lull.v1.Checkpoint.changes:type_name -> lull.v1.Content
+	23, // 17: lull.v1.Checkpoint.stdout:type_name -> lull.v1.Content
+	23, // 18: lull.v1.Checkpoint.stderr:type_name -> lull.v1.Content
+	21, // 19: lull.v1.Headway.frozen:type_name -> lull.v1.Refusal
+	21, // 20: lull.v1.Report.refusal:type_name -> lull.v1.Refusal
+	43, // 21: lull.v1.Report.correction:type_name -> lull.v1.Ad
+	17, // 22: lull.v1.Report.running:type_name -> lull.v1.Assignment
+	22, // 23: lull.v1.Report.outcomes:type_name -> lull.v1.Outcome
+	19, // 24: lull.v1.Report.headway:type_name -> lull.v1.Headway
+	22, // 25: lull.v1.Report.checkpoint:type_name -> lull.v1.Outcome
+	52, // 26: lull.v1.Report.facts:type_name -> lull.v1.Report.FactsEntry
+	13, // 27: lull.v1.Report.opening:type_name -> lull.v1.Wait
+	17, // 28: lull.v1.Outcome.assignment:type_name -> lull.v1.Assignment
+	23, // 29: lull.v1.Outcome.changes:type_name -> lull.v1.Content
+	23, // 30: lull.v1.Outcome.stdout:type_name -> lull.v1.Content
+	23, // 31: lull.v1.Outcome.stderr:type_name -> lull.v1.Content
+	33, // 32: lull.v1.Job.command:type_name -> lull.v1.Command
+	39, // 33: lull.v1.Job.workspace:type_name -> lull.v1.Workspace
+	41, // 34: lull.v1.Job.needs:type_name -> lull.v1.Needs
+	53, // 35: lull.v1.Job.facts:type_name -> lull.v1.Job.FactsEntry
+	30, // 36: lull.v1.Job.gang:type_name -> lull.v1.Gang
+	25, // 37: lull.v1.Job.service:type_name -> lull.v1.Service
+	10, // 38: lull.v1.Job.relays:type_name -> lull.v1.Relay
+	42, // 39: lull.v1.Service.wanted:type_name -> lull.v1.Resources
+	26, // 40: lull.v1.Piece.opening:type_name -> lull.v1.Opening
+	29, // 41: lull.v1.Packet.route:type_name -> lull.v1.Route
+	31, // 42: lull.v1.Gang.slots:type_name -> lull.v1.Slot
+	54, // 43: lull.v1.Steering.programs:type_name -> lull.v1.Steering.ProgramsEntry
+	37, // 44: lull.v1.Command.streams:type_name -> lull.v1.Streams
+	36, // 45: lull.v1.Command.array:type_name -> lull.v1.Range
+	35, // 46: lull.v1.Command.checkpoint:type_name -> lull.v1.Checkpointing
+	34, // 47: lull.v1.Command.script:type_name -> lull.v1.Script
+	55, // 48: lull.v1.Command.ulimits:type_name -> lull.v1.Command.UlimitsEntry
+	38, // 49: lull.v1.Streams.window:type_name -> lull.v1.Window
+	23, // 50: lull.v1.Workspace.inputs:type_name -> lull.v1.Content
+	40, // 51: lull.v1.Workspace.mounts:type_name -> lull.v1.Mount
+	42, // 52: lull.v1.Ad.lent:type_name -> lull.v1.Resources
+	56, // 53: lull.v1.Ad.labels:type_name -> lull.v1.Ad.LabelsEntry
+	42, // 54: lull.v1.Ad.claimed:type_name -> lull.v1.Resources
+	45, // 55: lull.v1.Ad.holdings:type_name -> lull.v1.Holding
+	21, // 56: lull.v1.Ad.closed:type_name -> lull.v1.Refusal
+	44, // 57: lull.v1.Ad.profile:type_name -> lull.v1.Profile
+	15, // 58: lull.v1.Ad.outlook:type_name -> lull.v1.Outlook
+	42, // 59: lull.v1.Ad.yields:type_name -> lull.v1.Resources
+	57, // 60: lull.v1.Profile.facts:type_name -> lull.v1.Profile.FactsEntry
+	42, // 61: lull.v1.Holding.resources:type_name -> lull.v1.Resources
+	0,  // 62: lull.v1.Frame.stdin_end:type_name -> lull.v1.Empty
+	38, // 63: lull.v1.Frame.window:type_name -> lull.v1.Window
+	48, // 64: lull.v1.Frame.entry:type_name -> lull.v1.Entry
+	22, // 65: lull.v1.Frame.exit:type_name -> lull.v1.Outcome
+	43, // 66: lull.v1.NodeInfo.ad:type_name -> lull.v1.Ad
+	33, // 67: lull.v1.Entry.command:type_name -> lull.v1.Command
+	51, // 68: lull.v1.UsageList.used:type_name -> lull.v1.Used
+	5,  // 69: lull.v1.Node.Talk:input_type -> lull.v1.Envelope
+	46, // 70: lull.v1.Node.Attach:input_type -> lull.v1.Frame
+	4,  // 71: lull.v1.Node.Peek:input_type -> lull.v1.PeekRequest
+	24, // 72: lull.v1.Node.Probe:input_type -> lull.v1.Job
+	27, // 73: lull.v1.Node.Tunnel:input_type -> lull.v1.Piece
+	28, // 74: lull.v1.Node.Carry:input_type -> lull.v1.Packet
+	46, // 75: lull.v1.Node.Exec:input_type -> lull.v1.Frame
+	4,  // 76: lull.v1.Node.Snapshot:input_type -> lull.v1.PeekRequest
+	49, // 77: lull.v1.Node.Ledger:input_type -> lull.v1.UsageRequest
+	0,  // 78: lull.v1.Node.Talk:output_type -> lull.v1.Empty
+	46, // 79: lull.v1.Node.Attach:output_type -> lull.v1.Frame
+	1,  // 80: lull.v1.Node.Peek:output_type -> lull.v1.Text
+	3,  // 81: lull.v1.Node.Probe:output_type -> lull.v1.HostProbe
+	27, // 82: lull.v1.Node.Tunnel:output_type -> lull.v1.Piece
+	0,  // 83: lull.v1.Node.Carry:output_type -> lull.v1.Empty
+	46, // 84: lull.v1.Node.Exec:output_type -> lull.v1.Frame
+	22, // 85: lull.v1.Node.Snapshot:output_type -> lull.v1.Outcome
+	50, // 86: lull.v1.Node.Ledger:output_type -> lull.v1.UsageList
+	78, // [78:87] is the sub-list for method output_type
+	69, // [69:78] is the sub-list for method input_type
+	69, // [69:69] is the sub-list for extension type_name
+	69, // [69:69] is the sub-list for extension extendee
+	0,  // [0:69] is the sub-list for field type_name
 }
 
 func init() { file_node_proto_init() }
@@ -5480,7 +5690,7 @@ func file_node_proto_init() {
 	if File_node_proto != nil {
 		return
 	}
-	file_node_proto_msgTypes[43].OneofWrappers = []any{
+	file_node_proto_msgTypes[46].OneofWrappers = []any{
 		(*Frame_Stdin)(nil),
 		(*Frame_StdinEnd)(nil),
 		(*Frame_Signal)(nil),
@@ -5496,14 +5706,14 @@ func file_node_proto_init() {
 		(*Frame_Entry)(nil),
 		(*Frame_Exit)(nil),
 	}
-	file_node_proto_msgTypes[45].OneofWrappers = []any{}
+	file_node_proto_msgTypes[48].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_node_proto_rawDesc), len(file_node_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   55,
+			NumMessages:   58,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -11,6 +11,7 @@ import (
 	"github.com/lullpool/lull/internal/files/cas"
 	"github.com/lullpool/lull/internal/node/store"
 	"github.com/lullpool/lull/internal/wire"
+	"github.com/lullpool/lull/internal/wire/pb"
 )
 
 // admit makes a stored job live. The caller holds control.
@@ -72,12 +73,28 @@ func (q *Queue) setStall(j *job, err error) {
 	defer q.mu.Unlock()
 	j.stall = err
 	if err != nil {
-		time.AfterFunc(2*time.Second, func() {
-			q.control.Lock()
-			defer q.control.Unlock()
-			q.advance(j)
-		})
+		q.advanceAfter(j, 2*time.Second)
 	}
+}
+
+// advanceAfter replaces any earlier such call. The caller holds control.
+func (q *Queue) advanceAfter(j *job, d time.Duration) {
+	if j.timer != nil {
+		j.timer.Stop()
+	}
+	j.timer = time.AfterFunc(d, func() {
+		q.control.Lock()
+		defer q.control.Unlock()
+		q.advance(j)
+	})
+}
+
+// beginOf returns a job's --begin, or a time long past.
+func beginOf(j store.Job, b *pb.Batch) time.Time {
+	if j.Round > 1 {
+		return time.Unix(0, 0)
+	}
+	return time.Unix(b.GetBegin(), 0)
 }
 
 // ErrTasksOutOfReach stalls a job until its home is in touch with the pool.
@@ -102,6 +119,11 @@ func (q *Queue) tryAdvance(j *job) error {
 	}
 	mayHaveRun := j.Round > 1 || j.Key < q.firstNew || j.taken
 	if j.onHold && !mayHaveRun {
+		return nil
+	}
+	begins := beginOf(j.Job, b)
+	if wait := time.Until(begins) - corehome.Lead; wait > 0 {
+		q.advanceAfter(j, min(wait, time.Minute)) // the machine may sleep, or its clock be set
 		return nil
 	}
 	self := q.pool.Self()
@@ -132,7 +154,7 @@ func (q *Queue) tryAdvance(j *job) error {
 		past = nil
 	}
 	j.stage = running
-	if err := q.home.Submit(spec, past); err != nil {
+	if err := q.home.Submit(spec, past, time.Until(begins)); err != nil {
 		return err
 	}
 	q.Follow(spec.Steering.With...)

@@ -10,6 +10,7 @@ import (
 	"context"
 	"log/slog"
 	"sync"
+	"time"
 
 	"google.golang.org/grpc"
 
@@ -72,7 +73,8 @@ type job struct {
 
 	// Under control.
 	stage  stage
-	onHold bool // it waits for `lull start`
+	onHold bool        // it waits for `lull start`
+	timer  *time.Timer // to advance it
 
 	// Under mu, and set before the core has the job.
 	spec    *model.Job

@@ -3,6 +3,7 @@ package jobs
 import (
 	"context"
 	"strings"
+	"time"
 
 	"github.com/lullpool/lull/internal/core/model"
 	"github.com/lullpool/lull/internal/mesh/rpc"
@@ -48,6 +49,9 @@ func (rd *Reader) why(j store.Job) model.Why {
 	}
 	if j.OnHold {
 		return model.Why{Summary: "it is held, and starts no task until `lull start " + string(j.ID) + "`"}
+	}
+	if b, _, err := rd.queue.Store.Spec(j.Key); err == nil && time.Until(beginOf(j, b)) > 0 {
+		return model.Why{Summary: "it has a --begin, and starts no task before " + beginOf(j, b).Format("Mon 2 Jan 15:04:05 MST")}
 	}
 	rd.queue.mu.Lock()
 	trouble := rd.queue.pending.trouble
