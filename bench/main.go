@@ -25,6 +25,9 @@ var benchmarks = []benchmark{
 	{"latency", latency}, {"transfer", transfer}, {"stream", stream}, {"idle", idle}, {"peers", beside},
 	{"imports", imports}, {"far", far}, {"ranges", ranges}, {"crowded", crowded}, {"through", through}, {"spread", spread}, {"paths", paths},
 	{"tasks", tasks}, {"outputs", outputs}, {"busy", busy}, {"scale", scale}, {"million", million}, {"queued", queued}, {"standbys", standbys},
+	{"chain", growth(heldChain("true"))}, {"chain-free", growth(freeChain("true"))}, {"chain-file", growth(fromFile(chained))},
+	{"chain-writes", growth(heldChain("sh", "-c", "date +%N >state"))}, {"chain-free-writes", growth(freeChain("sh", "-c", "date +%N >state"))},
+	{"chain-cancel", growth(cancelledChain)}, {"fan", growth(fromFile(fanned))}, {"removal", removal},
 	{"owner", owner}, {"disk", disk}, {"reclaim", reclaim}, {"share", share}, {"split", split}, {"near", near}, {"graph", graph},
 	{"gang", gang}, {"mpi", mpi}, {"messages", messages}, {"outgoing", outgoing}, {"elastic", elastic}, {"power", power}, {"lockstep", lockstep},
 	{"services", services}, {"lookups", lookups}, {"clusters", clusters}, {"simulated", simulated},
@@ -34,6 +37,7 @@ var benchmarks = []benchmark{
 var (
 	peers  = flag.String("peers", "", "a directory of scripts NAME.sh that measure other schedulers, as docs/performance.md describes")
 	binary = flag.String("lull", "", "the binary to measure (default: build this checkout's)")
+	many   = flag.Int("jobs", 1000, "how many jobs a large graph has; a large store has four times as many")
 	rounds = flag.Int("rounds", 3, "how often to alternate Lull and xargs; the median ratio counts")
 )
 

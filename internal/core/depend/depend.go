@@ -39,10 +39,8 @@ type Terms struct {
 	Released bool
 }
 
-// Tolerates reports whether the job runs however that ancestor ends.
-func (t Terms) Tolerates(ancestor model.JobID) bool {
-	return slices.Index(t.After, ancestor) >= max(len(t.After)-t.Any, 0)
-}
+// Tolerates reports whether the job runs however the ancestor at that place in After ends.
+func (t Terms) Tolerates(i int) bool { return i >= len(t.After)-t.Any }
 
 // ErrRemoved is a Graph's error for a job that it doesn't have.
 var ErrRemoved = errors.New("no such job")
@@ -89,7 +87,7 @@ func Decide(g Graph, t Terms) (Verdict, error) {
 		switch {
 		case !a.State.Final():
 			verdict.Action = Wait
-		case t.Tolerates(id):
+		case t.Tolerates(i):
 		case a.State == model.Cancelled:
 			return Verdict{Action: Cancel, Cause: id, Reason: fmt.Sprintf("job %s, which it waited for, was cancelled", id)}, nil
 		case t.Finally:

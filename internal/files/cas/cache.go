@@ -311,7 +311,35 @@ func errWrongSize(b model.Blob) error {
 
 // Sweep deletes every content that is neither pinned nor wanted by keep.
 func (c *Cache) Sweep(keep func(model.Hash) bool) error {
-	for h, last := range c.unpinned() {
+	if c.options.Durable {
+		c.sweepGone(keep)
+	}
+	return c.sweep(c.unpinned(), keep)
+}
+
+// SweepAmong is Sweep for some contents.
+func (c *Cache) SweepAmong(hashes []model.Hash, keep func(model.Hash) bool) error {
+	used := map[model.Hash]int64{}
+	for _, h := range hashes {
+		if keep(h) {
+			continue
+		}
+		c.mu.Lock()
+		it, ok := c.items[h]
+		if ok && c.pins[h] == 0 {
+			used[h] = it.used
+		}
+		c.mu.Unlock()
+		if !ok {
+			os.Remove(c.gonePath(h))
+		}
+	}
+	return c.sweep(used, keep)
+}
+
+func (c *Cache) sweep(used map[model.Hash]int64, keep func(model.Hash) bool) error {
+	dropped := false
+	for h, last := range used {
 		if keep(h) { // may be slow, so not under the lock
 			continue
 		}
@@ -319,11 +347,11 @@ func (c *Cache) Sweep(keep func(model.Hash) bool) error {
 		// What was used meanwhile may belong to a job that keep hasn't heard of.
 		if c.pins[h] == 0 && c.items[h].used == last {
 			c.drop(h)
+			dropped = true
 		}
 		c.mu.Unlock()
 	}
-	if c.options.Durable {
-		c.sweepGone(keep)
+	if c.options.Durable && dropped {
 		return syncEach([]string{filepath.Join(c.dir, blobDir)})
 	}
 	return nil

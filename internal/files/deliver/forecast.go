@@ -120,6 +120,19 @@ func (f *Forecast) Manifest() (model.Manifest, error) {
 	return m, f.err
 }
 
+// HasUnlisted reports whether there is a directory that Manifest neither lists nor implies, as all that was in it has been deleted.
+// Unless there is, a Forecast that begins with Manifest goes on just as this one would.
+func (f *Forecast) HasUnlisted() bool { return f.root.hasUnlisted() }
+
+func (n *forecastNode) hasUnlisted() bool {
+	for _, c := range n.children {
+		if !c.listed && len(c.children) == 0 || c.hasUnlisted() {
+			return true
+		}
+	}
+	return false
+}
+
 func (f *Forecast) read(n *forecastNode) io.ReadCloser {
 	return join(f.contents, append([]Part{{Entry: n.Entry}}, n.parts...))
 }

@@ -27,9 +27,9 @@ func (s *submission) advise(ctx context.Context) {
 	} else if why.TooFew {
 		s.client.Notice("the job is queued, but %s; `lull why` has each host's reason", why.Summary)
 	}
-	for _, id := range s.Batch.GetAfter() {
+	for i, id := range s.Batch.GetAfter() {
 		a, _ := s.Forwarder.jobsOn(s.home).Status(ctx, &pb.JobRef{Id: id, User: s.user.Name})
-		if model.State(a.GetState()) > model.Succeeded && !store.TermsOf(s.Batch).Tolerates(model.JobID(id)) {
+		if model.State(a.GetState()) > model.Succeeded && !store.TermsOf(s.Batch).Tolerates(i) {
 			s.client.Notice("job %s did not succeed, so this one is cancelled; `lull retry %[1]s` revives both", id)
 			return
 		}

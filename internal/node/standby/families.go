@@ -6,6 +6,7 @@ import (
 	"maps"
 	"slices"
 	"sync/atomic"
+	"time"
 
 	"github.com/lullpool/lull/internal/core/model"
 	"github.com/lullpool/lull/internal/node/store"
@@ -15,6 +16,10 @@ import (
 
 // rechecked is how many families are checked against their standbys' ads, and their users' trust, at each beat.
 const rechecked = 32
+
+// linger is how long each ancestor keeps a family's copies after a job has joined it. Without that, a chain
+// whose jobs end as fast as they are submitted would have all its copies dropped and made again at every beat.
+const linger = 100 * time.Millisecond
 
 // job is one that should have copies: it hasn't ended, or its user lacks some of its results, or one like that waits for it.
 type job struct {
@@ -36,6 +41,7 @@ type job struct {
 type family struct {
 	jobs    []*job
 	refused map[model.NodeID]refusal
+	grew    model.Time // when a job that had not ended last joined it
 }
 
 type refusal struct {
@@ -55,6 +61,11 @@ func (f *family) ended() bool {
 // unheard reports whether the family may well need no copy.
 func (f *family) unheard() bool {
 	return f.ended() && slices.ContainsFunc(f.jobs, func(j *job) bool { return !j.asked })
+}
+
+// lingers reports whether another job may well join the family soon.
+func (f *family) lingers(now model.Time) bool {
+	return f.grew != 0 && now.Sub(f.grew) < time.Duration(len(f.jobs)-1)*linger
 }
 
 // track follows a job and its ancestors, or stops following one that is gone. Only the loop calls it.
@@ -86,7 +97,9 @@ func (s *Service) track(stored store.Job, err error) {
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if j = s.jobs[stored.Key]; j == nil {
+	j = s.jobs[stored.Key]
+	joins := j == nil && !stored.State.Final()
+	if j == nil {
 		j = &job{key: stored.Key, id: stored.ID, origin: stored.Origin, uid: uid, may: map[model.NodeID]bool{}, copies: map[model.NodeID]*jobCopy{}}
 		j.family = &family{jobs: []*job{j}, refused: map[model.NodeID]refusal{}}
 		s.jobs[j.key], s.byID[j.id] = j, j
@@ -98,6 +111,9 @@ func (s *Service) track(stored store.Job, err error) {
 		if a := s.byID[id]; a != nil {
 			s.join(a.family, j.family)
 		}
+	}
+	if joins {
+		j.family.grew = sensor.Now()
 	}
 	s.dirty[j.family] = true
 }
@@ -111,7 +127,7 @@ func (s *Service) join(a, b *family) {
 	for _, j := range b.jobs {
 		j.family = a
 	}
-	a.jobs = append(a.jobs, b.jobs...)
+	a.jobs, a.grew = append(a.jobs, b.jobs...), max(a.grew, b.grew)
 	maps.Copy(a.refused, b.refused)
 	delete(s.dirty, b)
 }
@@ -229,7 +245,7 @@ func (s *Service) retire() {
 	var ended []store.Job
 	for _, j := range s.jobs {
 		if _, seen := families[j.family]; !seen {
-			families[j.family] = j.family.ended()
+			families[j.family] = j.family.ended() && (j.family.unheard() || !j.family.lingers(sensor.Now()))
 		}
 		if families[j.family] {
 			ended = append(ended, store.Job{Key: j.key, ID: j.id, Origin: j.origin})
@@ -248,7 +264,7 @@ func (s *Service) retire() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for f := range families {
-		done := !slices.ContainsFunc(f.jobs, func(j *job) bool {
+		done := !f.lingers(sensor.Now()) && !slices.ContainsFunc(f.jobs, func(j *job) bool {
 			_, altered := s.altered[j.key]
 			return !j.ended || !delivered[j.key] || altered || j.family != f
 		})

@@ -78,6 +78,9 @@ func (s *Store) Commit(changes []Change) error {
 		return commit(tx, stored)
 	})
 	if err == nil {
+		for i := range stored {
+			s.graph.changed(stored[i].Key)
+		}
 		s.committed(stored)
 	}
 	return err

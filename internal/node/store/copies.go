@@ -46,6 +46,7 @@ func (s *Store) telling(write func() error, keys []Key) error {
 	err := write()
 	for _, key := range keys {
 		if err == nil {
+			s.graph.changed(key)
 			s.altered(key)
 		}
 	}

@@ -1,6 +1,12 @@
 package store
 
 import (
+	"cmp"
+	"errors"
+	"slices"
+	"strings"
+	"sync"
+
 	"github.com/lullpool/lull/internal/core/depend"
 	"github.com/lullpool/lull/internal/core/model"
 	"github.com/lullpool/lull/internal/wire"
@@ -8,7 +14,132 @@ import (
 )
 
 // Graph is the depend.Graph of the stored jobs. A job's Order is its Key.
-type Graph struct{ Store *Store }
+//
+// It is kept in memory, since each job of a chain has all the others looked up when it is accepted,
+// released and removed. A job's row is read again only after it has changed.
+type Graph struct {
+	store *Store
+
+	mu         sync.Mutex        // taken after the store's ordering
+	byKey      map[Key]*graphJob // nil if all are to be read
+	byID       map[model.JobID]*graphJob
+	dependents map[model.JobID]map[*graphJob]bool // by ancestor, which may have been removed
+	stale      map[Key]bool
+	rebuilds   uint32 // of the store, when all were read
+	reads      uint64 // of rows, ever
+}
+
+type graphJob struct {
+	depend.Job
+	Outputs
+	heldWrites bool
+}
+
+// Outputs is how far a job's results have come.
+type Outputs struct {
+	Last    uint64 // the serial of the latest, or 0
+	Version uint64 // differs after any change to the job
+}
+
+const selectGraphJob = `SELECT key, id, after, state, reason, cause, succeeded, failed,
+	(SELECT coalesce(max(` + resultNumber + `), 0) FROM results WHERE job = key),
+	EXISTS (SELECT 1 FROM held_writes WHERE job = key AND NOT hidden) FROM jobs `
+
+func scanGraphJob(row scanner) (*graphJob, error) {
+	var j graphJob
+	var after string
+	err := row.Scan(&j.Order, &j.ID, &after, &j.State, &j.Reason, &j.Cause, &j.Succeeded, &j.Failed, &j.Last, &j.heldWrites)
+	j.After = wire.IDs(strings.Fields(after))
+	return &j, err
+}
+
+// Graph returns the graph, which has every change that could be read before the call.
+func (s *Store) Graph() *Graph {
+	s.Told()
+	return &s.graph
+}
+
+// changed follows each write to a job, before the store's ordering is let go.
+func (g *Graph) changed(key Key) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if g.byKey == nil {
+		return
+	}
+	g.stale[key] = true
+	if len(g.stale) > len(g.byKey)+KeptRuns { // runs come and go without anyone asking
+		g.byKey = nil
+	}
+}
+
+// refresh reads what has changed. It needs mu.
+func (g *Graph) refresh() error {
+	if rebuilds := g.store.Rebuilds(); g.byKey == nil || g.rebuilds != rebuilds {
+		jobs, err := all(g.store.reader, scanGraphJob, selectGraphJob)
+		if err != nil {
+			return err
+		}
+		g.byKey, g.byID, g.dependents = map[Key]*graphJob{}, map[model.JobID]*graphJob{}, map[model.JobID]map[*graphJob]bool{}
+		g.stale, g.rebuilds = map[Key]bool{}, rebuilds
+		for _, j := range jobs {
+			g.add(j)
+		}
+	}
+	for key := range g.stale {
+		j, err := one(g.store.reader, scanGraphJob, selectGraphJob+`WHERE key = ?`, key)
+		if err != nil && !errors.Is(err, ErrNotFound) {
+			return err
+		}
+		delete(g.stale, key)
+		g.remove(key)
+		if err == nil {
+			g.add(j)
+		}
+	}
+	return nil
+}
+
+func (g *Graph) add(j *graphJob) {
+	g.reads++
+	j.Version = g.reads
+	g.byKey[Key(j.Order)], g.byID[j.ID] = j, j
+	for _, id := range j.After {
+		if g.dependents[id] == nil {
+			g.dependents[id] = map[*graphJob]bool{}
+		}
+		g.dependents[id][j] = true
+	}
+}
+
+func (g *Graph) remove(key Key) {
+	j := g.byKey[key]
+	if j == nil {
+		return
+	}
+	delete(g.byKey, key)
+	if g.byID[j.ID] == j { // it may have come back from another home, with a new key
+		delete(g.byID, j.ID)
+	}
+	for _, id := range j.After {
+		delete(g.dependents[id], j)
+		if len(g.dependents[id]) == 0 {
+			delete(g.dependents, id)
+		}
+	}
+}
+
+// find returns a job that is never changed, only replaced.
+func (g *Graph) find(id model.JobID) (*graphJob, error) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if err := g.refresh(); err != nil {
+		return &graphJob{}, err
+	}
+	if j := g.byID[id]; j != nil {
+		return j, nil
+	}
+	return &graphJob{}, ErrNotFound
+}
 
 // InGraph returns the job as a Graph has it.
 func (j Job) InGraph() depend.Job {
@@ -21,24 +152,43 @@ func TermsOf(b *pb.Batch) depend.Terms {
 }
 
 // Job implements depend.Graph.
-func (g Graph) Job(id model.JobID) (depend.Job, error) {
-	j, err := g.Store.Job(id)
-	return j.InGraph(), err
+func (g *Graph) Job(id model.JobID) (depend.Job, error) {
+	j, err := g.find(id)
+	return j.Job, err
+}
+
+// Outputs returns how far a job's results have come.
+func (g *Graph) Outputs(id model.JobID) (Outputs, error) {
+	j, err := g.find(id)
+	return j.Outputs, err
 }
 
 // Dependents implements depend.Graph.
-func (g Graph) Dependents(j depend.Job) ([]depend.Job, error) {
-	jobs, err := all(g.Store.reader, scanJob, selectJob+`WHERE key > ? AND instr(' ' || after || ' ', ?) ORDER BY key`, j.Order, " "+j.ID+" ")
-	return wire.Each(jobs, Job.InGraph), err
+func (g *Graph) Dependents(j depend.Job) (dependents []depend.Job, err error) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if err := g.refresh(); err != nil {
+		return nil, err
+	}
+	for d := range g.dependents[j.ID] {
+		if d.Order > j.Order { // a forged copy must not make a cycle
+			dependents = append(dependents, d.Job)
+		}
+	}
+	slices.SortFunc(dependents, func(a, b depend.Job) int { return cmp.Compare(a.Order, b.Order) })
+	return dependents, nil
 }
 
 // Terms implements depend.Graph.
-func (g Graph) Terms(j depend.Job) (depend.Terms, error) {
-	b, released, err := g.Store.Spec(Key(j.Order))
+func (g *Graph) Terms(j depend.Job) (depend.Terms, error) {
+	b, released, err := g.store.Spec(Key(j.Order))
 	terms := TermsOf(b)
 	terms.Released = released != nil
 	return terms, err
 }
 
 // HasHeldWrites implements depend.Graph.
-func (g Graph) HasHeldWrites(j depend.Job) bool { return g.Store.HasHeldWrites(Key(j.Order)) }
+func (g *Graph) HasHeldWrites(j depend.Job) bool {
+	found, err := g.find(j.ID)
+	return err != nil || found.heldWrites
+}

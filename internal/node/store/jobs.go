@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"database/sql"
 	"encoding/json"
+	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -93,22 +95,49 @@ const KeptRuns = 1000
 
 // AddRuns stores runs that have ended, and forgets their users' oldest, but for those that still have writes to deliver.
 func (s *Store) AddRuns(self model.Peer, runs []New) error {
-	return s.write(func(tx *sql.Tx) error {
+	s.ordering.Lock()
+	defer s.ordering.Unlock()
+	var changed []Key
+	err := s.write(func(tx *sql.Tx) error {
 		users := map[string]bool{}
 		for _, n := range runs {
 			users[n.Batch.GetJob().GetUser()] = true
-			if _, err := add(tx, self, n); err != nil {
+			key, err := add(tx, self, n)
+			if err != nil {
 				return err
 			}
+			changed = append(changed, key)
 		}
 		for user := range users {
-			if _, err := tx.Exec(`DELETE FROM jobs WHERE run AND user = ?1 AND id NOT IN (SELECT id FROM submissions)
-				AND key <= (SELECT key FROM jobs WHERE run AND user = ?1 ORDER BY key DESC LIMIT 1 OFFSET ?2)`, user, KeptRuns); err != nil {
+			forgotten, err := forgetRuns(tx, user)
+			if err != nil {
 				return err
 			}
+			changed = append(changed, forgotten...)
 		}
 		return nil
 	})
+	for _, key := range changed { // the follower has no use for runs, but a job may wait for one
+		s.graph.changed(key)
+	}
+	return err
+}
+
+func forgetRuns(tx *sql.Tx, user string) (keys []Key, err error) {
+	rows, err := tx.Query(`DELETE FROM jobs WHERE run AND user = ?1 AND id NOT IN (SELECT id FROM submissions)
+		AND key <= (SELECT key FROM jobs WHERE run AND user = ?1 ORDER BY key DESC LIMIT 1 OFFSET ?2) RETURNING key`, user, KeptRuns)
+	if err != nil {
+		return nil, err
+	}
+	defer rows.Close()
+	for rows.Next() {
+		key, err := column[Key](rows)
+		if err != nil {
+			return nil, err
+		}
+		keys = append(keys, key)
+	}
+	return keys, rows.Err()
 }
 
 func add(tx *sql.Tx, origin model.Peer, n New) (key Key, err error) {
@@ -267,11 +296,37 @@ func (s *Store) Needs(key Key, hash model.Hash) (bool, error) {
 // Needed returns the contents of all jobs.
 func (s *Store) Needed() (map[model.Hash]bool, error) {
 	needed := map[model.Hash]bool{}
-	return needed, each(s.reader, func(row scanner) (bool, error) {
+	return needed, s.scanHashes(needed, `SELECT hash FROM contents UNION ALL SELECT hash FROM checkpoint_contents`)
+}
+
+// NeededBy returns the contents of one job.
+func (s *Store) NeededBy(key Key) (map[model.Hash]bool, error) {
+	needed := map[model.Hash]bool{}
+	return needed, s.scanHashes(needed, `SELECT hash FROM contents WHERE job = ?1 UNION ALL SELECT hash FROM checkpoint_contents WHERE job = ?1`, key)
+}
+
+// NeededOf returns those of some contents that any job needs.
+func (s *Store) NeededOf(hashes []model.Hash) (map[model.Hash]bool, error) {
+	needed := map[model.Hash]bool{}
+	for some := range slices.Chunk(hashes, 200) {
+		values := "(?)" + strings.Repeat(", (?)", len(some)-1)
+		if err := s.scanHashes(needed, fmt.Sprintf(selectNeededOf, values), wire.Each(some, func(h model.Hash) any { return h[:] })...); err != nil {
+			return nil, err
+		}
+	}
+	return needed, nil
+}
+
+// selectNeededOf stops at the first job that has each, since thousands may share one.
+const selectNeededOf = `SELECT column1 FROM (VALUES %s)
+	WHERE EXISTS (SELECT 1 FROM contents WHERE hash = column1) OR EXISTS (SELECT 1 FROM checkpoint_contents WHERE hash = column1)`
+
+func (s *Store) scanHashes(into map[model.Hash]bool, query string, args ...any) error {
+	return each(s.reader, func(row scanner) (bool, error) {
 		var hash model.Hash
 		raw, err := column[[]byte](row)
 		copy(hash[:], raw)
-		needed[hash] = true
+		into[hash] = true
 		return true, err
-	}, `SELECT hash FROM contents UNION ALL SELECT hash FROM checkpoint_contents`)
+	}, query, args...)
 }

@@ -154,6 +154,13 @@ CREATE TABLE successions (
 	at         INTEGER NOT NULL,
 	succession BLOB NOT NULL  -- pb.Succession
 );
+
+CREATE INDEX submissions_by_name ON submissions (name) WHERE name != '';
+
+-- A removal asks whether any other job needs a content.
+CREATE INDEX contents_by_hash ON contents (hash);
+DROP INDEX checkpoint_contents_by_hash;
+CREATE INDEX checkpoint_contents_by_hash ON checkpoint_contents (hash, job);
 `}
 
 // resultNumber is what origins know a result by.

@@ -48,6 +48,7 @@ type Store struct {
 	ordering  sync.Mutex // held from a change to a job until the follower has heard of it
 	committed func([]Change)
 	altered   func(Key)
+	graph     Graph
 
 	swapping  sync.RWMutex // guards the connections, and the rest
 	file, log *os.File     // the database and its log, to be read even if they are deleted
@@ -63,7 +64,7 @@ func Open(dir string, options Options) (*Store, error) {
 	}
 	s := &Store{dir: dir, options: options, committed: func([]Change) {}, altered: func(Key) {}}
 	s.room.log, s.room.link = s.path()+"-wal", filepath.Join(dir, "room")
-	s.writer, s.reader = &conns{store: s}, &conns{store: s}
+	s.writer, s.reader, s.graph.store = &conns{store: s}, &conns{store: s}, s
 	if err := s.open(); err != nil && !errors.Is(err, ErrDamaged) {
 		s.disconnect()
 		return nil, fmt.Errorf("open the job store %s: %w", s.path(), err)

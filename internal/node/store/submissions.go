@@ -66,10 +66,12 @@ func (s *Store) RemoveSubmission(id model.JobID) error {
 // Named returns the latest of a user's jobs that has a name, whether this node
 // is its origin or its home.
 func (s *Store) Named(name, user string) (model.JobID, error) {
-	return one(s.reader, column[model.JobID], `SELECT id FROM (
-		SELECT id, submitted FROM submissions WHERE name = ?1 AND user = ?2 UNION ALL
-		SELECT id, submitted FROM jobs WHERE name = ?1 AND name != '' AND user = ?2) ORDER BY submitted DESC LIMIT 1`, name, user)
+	return one(s.reader, column[model.JobID], selectNamed, name, user)
 }
+
+const selectNamed = `SELECT id FROM (
+	SELECT id, submitted FROM submissions WHERE name = ?1 AND name != '' AND user = ?2 UNION ALL
+	SELECT id, submitted FROM jobs WHERE name = ?1 AND name != '' AND user = ?2) ORDER BY submitted DESC LIMIT 1`
 
 // Beginning returns the first few IDs that begin with prefix, in order.
 func (s *Store) Beginning(prefix string) ([]model.JobID, error) {

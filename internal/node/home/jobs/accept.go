@@ -70,7 +70,7 @@ func (q *Queue) add(ctx context.Context, spec *model.Job, b *pb.Batch, contents 
 			return 0, fmt.Errorf("--after: %w", err)
 		}
 	}
-	ancestors, err := depend.Lineage(q.dependencies(), wire.IDs(b.GetAfter()))
+	ancestors, err := depend.Lineage(q.Store.Graph(), wire.IDs(b.GetAfter()))
 	if err != nil {
 		return 0, err
 	}

@@ -15,7 +15,7 @@ import (
 // awaitAncestors cancels a dependent job, leaves it waiting, or starts to put its
 // inputs together. The caller holds control.
 func (q *Queue) awaitAncestors(j *job, b *pb.Batch) error {
-	verdict, err := depend.Decide(q.dependencies(), store.TermsOf(b))
+	verdict, err := depend.Decide(q.Store.Graph(), store.TermsOf(b))
 	switch verdict.Action {
 	case depend.Cancel:
 		q.end(j, store.End{State: model.Cancelled, Cause: verdict.Cause, Reason: verdict.Reason})

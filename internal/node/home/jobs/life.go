@@ -3,9 +3,11 @@ package jobs
 import (
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"time"
 
+	"github.com/lullpool/lull/internal/core/depend"
 	corehome "github.com/lullpool/lull/internal/core/home"
 	"github.com/lullpool/lull/internal/core/model"
 	"github.com/lullpool/lull/internal/files/cas"
@@ -39,17 +41,17 @@ func (q *Queue) Review(ancestor model.JobID) {
 	q.control.Lock()
 	defer q.control.Unlock()
 	q.Follow(ancestor)
-	var jobs []*job
-	q.mu.Lock()
-	for _, j := range q.live {
-		if j.stage == waiting && (ancestor == "" || slices.Contains(j.After, ancestor)) {
-			jobs = append(jobs, j)
-		}
+	dependents, err := q.Store.Graph().Dependents(depend.Job{ID: ancestor})
+	jobs := wire.Each(dependents, func(d depend.Job) *job { return q.find(d.ID) })
+	if ancestor == "" || err != nil { // each then tries again by itself until the store can be read
+		q.mu.Lock()
+		jobs = slices.SortedFunc(maps.Values(q.live), func(a, b *job) int { return int(a.Key - b.Key) })
+		q.mu.Unlock()
 	}
-	q.mu.Unlock()
-	slices.SortFunc(jobs, func(a, b *job) int { return int(a.Key - b.Key) })
 	for _, j := range jobs {
-		q.advance(j)
+		if j != nil {
+			q.advance(j)
+		}
 	}
 }
 

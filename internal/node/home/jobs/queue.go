@@ -13,7 +13,6 @@ import (
 
 	"google.golang.org/grpc"
 
-	"github.com/lullpool/lull/internal/core/depend"
 	"github.com/lullpool/lull/internal/core/model"
 	"github.com/lullpool/lull/internal/files/cas"
 	"github.com/lullpool/lull/internal/files/fixed"
@@ -144,8 +143,6 @@ func (q *Queue) Open(directory *nodes.Directory, tree NameTree) error {
 	q.removeOldViews()
 	return nil
 }
-
-func (q *Queue) dependencies() depend.Graph { return store.Graph{Store: q.Store} }
 
 // Idle reports whether all jobs but services have ended.
 func (q *Queue) Idle() bool {

@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
+	"slices"
 	"time"
 
 	"github.com/lullpool/lull/internal/core/depend"
@@ -33,11 +35,18 @@ func (q *Queue) Remove(ctx context.Context, ref *pb.JobRef) (*pb.Empty, error) {
 	if !ref.GetForce() && q.Store.HasHeldWrites(j.Key) {
 		return nil, fmt.Errorf("job %s has writes that were not delivered; `lull status %[1]s` says how to get them, or add --force to lose them", j.ID)
 	}
+	had, err := q.Store.NeededBy(j.Key)
+	if err != nil {
+		return nil, err
+	}
 	if err := q.remove(j.ID); err != nil {
 		return nil, err
 	}
 	q.standbys.Await(j.Key)
-	q.Contents.Sweep()
+	q.Contents.SweepAmong(slices.Collect(maps.Keys(had)))
+	if j.State != model.Succeeded && j.Started != 0 { // a transfer that broke off leaves files that are not recorded as its
+		q.Contents.SweepSoon()
+	}
 	return &pb.Empty{}, nil
 }
 
@@ -48,7 +57,7 @@ func (q *Queue) remove(id model.JobID) error {
 	if err != nil {
 		return err
 	}
-	if err := depend.CheckRemovable(q.dependencies(), j.InGraph()); err != nil {
+	if err := depend.CheckRemovable(q.Store.Graph(), j.InGraph()); err != nil {
 		return err
 	}
 	q.Contents.ForgetReceipt(id)

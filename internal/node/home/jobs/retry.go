@@ -30,7 +30,7 @@ func (q *Queue) Retry(ctx context.Context, r *pb.Revival) (*pb.Retried, error) {
 	case j.Run:
 		return nil, fmt.Errorf("job %s is a `lull run`; run the command again", j.ID)
 	}
-	revival, err := depend.Retry(q.dependencies(), j.InGraph())
+	revival, err := depend.Retry(q.Store.Graph(), j.InGraph())
 	if err != nil || len(revival.Jobs) == 0 {
 		return &pb.Retried{}, err
 	}

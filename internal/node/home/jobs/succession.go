@@ -170,7 +170,11 @@ func (q *Queue) errMoved(s *pb.Succession) error {
 
 // lostAncestor says why a job can't wait for its ancestors, if one has moved without it.
 func (q *Queue) lostAncestor(j *job) string {
+	graph := q.Store.Graph()
 	for _, id := range j.After {
+		if _, err := graph.Job(id); err == nil {
+			continue
+		}
 		if s := q.WentTo(id); s != nil {
 			return fmt.Sprintf("job %s, which it waits for, moved to %s before that had a copy of this one; submit it again", id, q.nodes.Name(model.NodeID(wire.Lineage(s).GetHome())))
 		}

@@ -35,13 +35,22 @@ func (all Ancestors) Resume() {
 	}
 }
 
-// Delivered returns the last result of each that is in the user's files.
+// Delivered returns the last result of each that is in the user's files. It is stored with the job, so it
+// leaves out those that have none there, unless their --append files are among the job's inputs.
 func (all Ancestors) Delivered() map[string]uint64 {
 	through := map[string]uint64{}
 	for _, j := range all {
-		through[string(j.ID)] = j.placed.through
+		if j.placed.through > 0 || j.appends() {
+			through[string(j.ID)] = j.placed.through
+		}
 	}
 	return through
+}
+
+func (j *Job) appends() bool {
+	j.tracker.mu.Lock()
+	defer j.tracker.mu.Unlock()
+	return len(j.sub.GetJob().GetWorkspace().GetAppend()) > 0
 }
 
 // AddOutputs adds to a snapshot their delivered outputs, wherever those lie. There must be an ancestor.
@@ -77,6 +86,9 @@ func (j *Job) pause(ctx context.Context) error {
 
 // addDelivered adds those of an ancestor's outputs that the capture may have passed over.
 func (j *Job) addDelivered(ctx context.Context, snapshot *view.Snapshot, more *view.Additions) error {
+	if j.placed.through == 0 && !j.appends() {
+		return nil
+	}
 	j.tracker.mu.Lock()
 	ws, since := j.sub.workspace(), time.Unix(0, j.sub.GetSince())
 	j.tracker.mu.Unlock()

@@ -16,8 +16,7 @@ import (
 
 // ancestor is a job whose results a dependent's inputs may lack.
 type ancestor struct {
-	id      model.JobID
-	key     store.Key
+	undelivered
 	results []*pb.Result // the rest of a page
 
 	// These are loaded for its first result.
@@ -43,49 +42,126 @@ func (h *byResult) Pop() any {
 	return last
 }
 
-// forecast applies to a dependent's inputs the results that had not been delivered
-// when those were captured, in the order in which the origin delivers them.
-func (s *Store) forecast(b *pb.Batch, inputs model.Manifest, jobs []depend.Job) (model.Manifest, error) {
-	var next byResult
+// undelivered is the results of one ancestor that a dependent's inputs lack. Equal ones have the same effect.
+type undelivered struct {
+	id              model.JobID
+	key             store.Key
+	version         uint64
+	after, appended uint64
+	followed        bool // the dependent's origin delivers the ancestor too
+}
+
+// precedent is how one job's inputs were worked out. Its dependents can often go on from there,
+// and then a chain of jobs applies each result once, rather than once for every later job.
+type precedent struct {
+	captured, released model.Blob    // its inputs
+	applied            []undelivered // oldest job first
+	through            uint64        // the latest result among them
+	wide               bool
+}
+
+// maxPrecedents is how many of the latest are remembered.
+const maxPrecedents = 64
+
+// undeliveredOf lists what a dependent's inputs lack of those jobs.
+func undeliveredOf(graph *store.Graph, b *pb.Batch, jobs []depend.Job) (list []undelivered, err error) {
 	for _, j := range jobs {
-		results, err := s.db.Results(store.Key(j.Order), b.GetDelivered()[string(j.ID)], 0)
+		outputs, err := graph.Outputs(j.ID)
 		if err != nil {
-			return inputs, err
+			return nil, err
+		}
+		if after, followed := b.GetDelivered()[string(j.ID)]; outputs.Last > after {
+			list = append(list, undelivered{j.ID, store.Key(j.Order), outputs.Version, after, b.GetAppended()[string(j.ID)], followed})
+		}
+	}
+	return list, nil
+}
+
+// begin returns the ancestors that are left to apply after a precedent, or false if they can't follow it.
+func (s *Store) begin(from precedent, all []undelivered) (next byResult, ok bool, err error) {
+	var rest []undelivered
+	for _, u := range all {
+		if len(from.applied) > 0 && from.applied[0] == u {
+			from.applied = from.applied[1:]
+		} else {
+			rest = append(rest, u)
+		}
+	}
+	if len(from.applied) > 0 {
+		return nil, false, nil
+	}
+	for _, u := range rest {
+		results, err := s.db.Results(u.key, u.after, 0)
+		if err != nil || len(results) > 0 && results[0].GetSerial() <= from.through {
+			return nil, false, err
 		}
 		if len(results) > 0 {
-			heap.Push(&next, &ancestor{id: j.ID, key: store.Key(j.Order), results: results})
+			heap.Push(&next, &ancestor{undelivered: u, results: results})
 		}
 	}
-	if len(next) == 0 {
-		return inputs, nil
+	return next, true, nil
+}
+
+// resume returns the precedent to go on from, with its files. Failing one of a job that b waits for, that is b's own inputs.
+func (s *Store) resume(b *pb.Batch, inputs model.Manifest, all []undelivered) (precedent, model.Manifest, byResult, error) {
+	captured := wire.Blob(b.GetJob().GetWorkspace().GetInputs())
+	for _, id := range b.GetAfter() {
+		p, known := s.precedents.Get(model.JobID(id))
+		if !known || !manifest.SameContent(p.captured, captured) {
+			continue
+		}
+		if next, ok, _ := s.begin(p, all); ok { // any trouble comes up again below
+			if files, err := s.Manifest(p.released); err == nil {
+				return p, files, next, nil
+			}
+		}
 	}
-	f := deliver.NewForecast(s.Cache, inputs)
+	p := precedent{captured: captured}
+	next, _, err := s.begin(p, all)
+	return p, inputs, next, err
+}
+
+// forecast applies to a dependent's inputs the results that had not been delivered when those were
+// captured, in the order in which the origin delivers them. p is nil unless another job can go on from the files.
+func (s *Store) forecast(b *pb.Batch, inputs model.Manifest, all []undelivered) (files model.Manifest, p *precedent, err error) {
+	if len(all) == 0 {
+		return inputs, nil, nil
+	}
+	from, files, next, err := s.resume(b, inputs, all)
+	if err != nil {
+		return inputs, nil, err
+	}
+	p, f := &precedent{captured: from.captured, applied: all, through: from.through, wide: from.wide}, deliver.NewForecast(s.Cache, files)
 	for len(next) > 0 {
 		a := heap.Pop(&next).(*ancestor)
 		r := a.results[0]
 		var err error
 		if a.merger == nil {
-			err = s.load(a, b, f)
+			err = s.load(a, f)
 		}
 		if err == nil {
 			// In a job that 0.1 stored, the inputs have only the --append files' parts so far.
-			err = a.apply(f, r, r.GetSerial() <= b.GetAppended()[string(a.id)], inputs)
+			err = a.apply(f, r, r.GetSerial() <= a.appended, inputs)
 		}
-		b.Job.Workspace.Exact = b.Job.Workspace.GetExact() || a.wide
+		p.through, p.wide = r.GetSerial(), p.wide || a.wide
 		if a.results = a.results[1:]; err == nil && len(a.results) == 0 {
 			a.results, err = s.db.Results(a.key, r.GetSerial(), 0)
 		}
 		if err != nil {
-			return inputs, err
+			return inputs, nil, err
 		}
 		if len(a.results) > 0 {
 			heap.Push(&next, a)
 		}
 	}
-	return f.Manifest()
+	b.Job.Workspace.Exact = b.Job.Workspace.GetExact() || p.wide
+	if files, err = f.Manifest(); f.HasUnlisted() {
+		p = nil
+	}
+	return files, p, err
 }
 
-func (s *Store) load(a *ancestor, dependent *pb.Batch, f *deliver.Forecast) error {
+func (s *Store) load(a *ancestor, f *deliver.Forecast) error {
 	b, released, err := s.db.Spec(a.key)
 	if err != nil {
 		return err
@@ -98,7 +174,7 @@ func (s *Store) load(a *ancestor, dependent *pb.Batch, f *deliver.Forecast) erro
 	a.ws, a.array = job.Workspace, job.Command.Array
 	a.merger = new(deliver.NewMerger(s.Cache, &a.ws, saw, b.GetMerges()))
 	// The inputs have this ancestor's --append files only if the dependent's origin delivers that ancestor too.
-	if _, followed := dependent.GetDelivered()[string(a.id)]; !followed {
+	if !a.followed {
 		for _, path := range a.ws.Append {
 			if e, ok := manifest.Lookup(saw)(path); ok {
 				f.Assume(e)
@@ -150,7 +226,8 @@ func (s *Store) Release(key store.Key, b *pb.Batch) error {
 	if err != nil {
 		return err
 	}
-	ancestors, err := depend.Lineage(store.Graph{Store: s.db}, wire.IDs(b.GetAfter()))
+	graph := s.db.Graph()
+	ancestors, err := depend.Lineage(graph, wire.IDs(b.GetAfter()))
 	if err != nil {
 		return err
 	}
@@ -160,7 +237,12 @@ func (s *Store) Release(key store.Key, b *pb.Batch) error {
 	if spec.GetWorkspace().GetLive() { // its tasks wait for the delivery itself
 		ancestors = nil
 	}
-	if inputs, err = s.forecast(b, inputs, ancestors); err != nil {
+	lacking, err := undeliveredOf(graph, b, ancestors)
+	if err != nil {
+		return err
+	}
+	inputs, p, err := s.forecast(b, inputs, lacking)
+	if err != nil {
 		return err
 	}
 	blob, err := s.PutManifest(inputs)
@@ -169,6 +251,10 @@ func (s *Store) Release(key store.Key, b *pb.Batch) error {
 	}
 	if inputs, err = s.Manifest(blob); err != nil { // as stored, with nothing inline
 		return err
+	}
+	if p != nil {
+		p.released = blob
+		s.precedents.Add(model.JobID(spec.GetId()), *p)
 	}
 	spec.Workspace.Inputs, spec.Workspace.InputBytes = wire.FromBlob(blob), 0
 	for _, e := range inputs.Entries {

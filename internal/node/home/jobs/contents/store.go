@@ -12,6 +12,8 @@ import (
 	"sync"
 	"time"
 
+	lru "github.com/hashicorp/golang-lru/v2"
+
 	"github.com/lullpool/lull/internal/core/model"
 	"github.com/lullpool/lull/internal/files/cas"
 	"github.com/lullpool/lull/internal/files/deliver"
@@ -26,6 +28,8 @@ type Store struct {
 	db    *store.Store
 	log   *slog.Logger
 	nodes *nodes.Directory
+
+	precedents *lru.Cache[model.JobID, precedent]
 
 	// sweeping is read-locked from when contents are recorded until they are unpinned.
 	sweeping sync.RWMutex
@@ -44,7 +48,11 @@ type Store struct {
 
 // New returns a Store that lasts as long as ctx.
 func New(ctx context.Context, cache *cas.Cache, db *store.Store, log *slog.Logger) *Store {
-	return &Store{Cache: cache, ctx: ctx, db: db, log: log, live: map[*Job]bool{}, borrowed: map[use]int{}, receipts: map[model.JobID]uint64{}, asking: map[model.NodeID]bool{}}
+	precedents, _ := lru.New[model.JobID, precedent](maxPrecedents) // only a size below 1 fails
+	return &Store{
+		Cache: cache, ctx: ctx, db: db, log: log, precedents: precedents,
+		live: map[*Job]bool{}, borrowed: map[use]int{}, receipts: map[model.JobID]uint64{}, asking: map[model.NodeID]bool{},
+	}
 }
 
 // Connect lets the Store reach hosts and origins.
@@ -119,6 +127,21 @@ func (s *Store) sweep() {
 	if err == nil {
 		err = s.Cache.Sweep(func(hash model.Hash) bool { return needed[hash] })
 	}
+	s.warnUnswept(err)
+}
+
+// SweepAmong is Sweep for some contents. Its cost doesn't grow with the other jobs.
+func (s *Store) SweepAmong(hashes []model.Hash) {
+	s.sweeping.Lock()
+	defer s.sweeping.Unlock()
+	needed, err := s.db.NeededOf(hashes)
+	if err == nil {
+		err = s.Cache.SweepAmong(hashes, func(hash model.Hash) bool { return needed[hash] })
+	}
+	s.warnUnswept(err)
+}
+
+func (s *Store) warnUnswept(err error) {
 	if err != nil && s.ctx.Err() == nil {
 		s.log.Warn("could not delete the files of removed jobs", "error", err)
 	}
