@@ -121,26 +121,26 @@ func growth(of shape) func(*pool) {
 	}
 }
 
-// removal removes jobs that have a file of their own, from an empty store and from one whose jobs have ten each.
+// removal removes jobs that have a file of their own, from an empty store and from one whose jobs have three each.
 func removal(p *pool) {
 	const removed = 50
-	submit := func(name string, files int) string {
+	submit := func(name string, files int, flag string) string {
 		p.cd(name)
 		for i := range files {
 			check(os.WriteFile(filepath.Join(p.work, strconv.Itoa(i)), fmt.Appendf(nil, "%s %4096d", name, i), 0o644))
 		}
-		return p.home.lull("submit", "--wait", "true")
+		return p.home.lull("submit", flag, "true")
 	}
 	measure := func() cost {
 		ids := []string{"rm"}
 		for i := range removed {
-			ids = append(ids, submit(fmt.Sprint("removed", i), 1))
+			ids = append(ids, submit(fmt.Sprint("removed", i), 1, "--wait"))
 		}
 		return costOf([]*node{p.home}, func() { p.home.lull(ids...) })
 	}
 	empty := measure()
 	for i := range 4 * *many {
-		submit(fmt.Sprint("kept", i), 10)
+		p.home.lull("cancel", submit(fmt.Sprint("kept", i), 3, "--hold"))
 	}
 	full := measure()
 	report(fmt.Sprintf("rm of a job among %d, against none", 4**many), "%.1fx the time (%.1f and %.1f ms), %.1fx the home's CPU (%.1f and %.1f ms)",

@@ -228,7 +228,7 @@ func (s *Service) Settle(ctx context.Context, key store.Key) {
 func (s *Service) settled(j *job) bool {
 	if t := s.term; t != nil && t.alone {
 		return true
-	} else if s.dirty[j.family] || t != nil && t.Closing() {
+	} else if s.isDirty(j.family) || t != nil && t.Closing() {
 		return false
 	}
 	for _, c := range j.copies {
@@ -266,7 +266,8 @@ func (s *Service) send(c *jobCopy) {
 		case err != nil && !dropped: // the job is gone, or can't be read, or was refused
 			s.drop(c)
 		case dropped:
-			c.acked, t.copies, s.dirty[j.family] = c.queued, t.copies-1, true
+			c.acked, t.copies = c.queued, t.copies-1
+			s.dirtyFor(j.family, j)
 			if delete(j.copies, c.member.id); len(j.copies) == 0 && (s.byID[j.id] == nil || s.byID[j.id] == j) {
 				s.expose(j.id, false)
 			}
@@ -385,7 +386,7 @@ func (s *Service) refused(c *jobCopy, why string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	f := c.job.family
-	f.refused[c.member.id], s.dirty[f] = refusal{wire.Text(why), sensor.Now().Add(6 * rest)}, true
+	f.refused[c.member.id], s.dirty[f] = refusal{wire.Text(why), sensor.Now().Add(6 * rest)}, nil
 	s.drop(c)
 	s.nudge()
 }

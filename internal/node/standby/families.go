@@ -115,7 +115,19 @@ func (s *Service) track(stored store.Job, err error) {
 	if joins {
 		j.family.grew = sensor.Now()
 	}
-	s.dirty[j.family] = true
+	s.dirtyFor(j.family, j)
+}
+
+// dirtyFor has a family placed because some of its jobs have changed. Like isDirty, it needs mu.
+func (s *Service) dirtyFor(f *family, jobs ...*job) {
+	if !s.isDirty(f) || s.dirty[f] != nil {
+		s.dirty[f] = append(s.dirty[f], jobs...)
+	}
+}
+
+func (s *Service) isDirty(f *family) bool {
+	_, dirty := s.dirty[f]
+	return dirty
 }
 
 func (s *Service) join(a, b *family) {
@@ -130,6 +142,7 @@ func (s *Service) join(a, b *family) {
 	a.jobs, a.grew = append(a.jobs, b.jobs...), max(a.grew, b.grew)
 	maps.Copy(a.refused, b.refused)
 	delete(s.dirty, b)
+	s.dirtyFor(a, b.jobs...)
 }
 
 // untrack needs mu.
@@ -161,9 +174,9 @@ func (s *Service) tendFamilies(beat bool) {
 	defer s.mu.Unlock()
 	if t := s.term; t != nil && !t.Closing() && !slices.ContainsFunc(t.members, func(m *member) bool { return !m.seated }) {
 		s.recheck(beat)
-		for f := range s.dirty {
+		for f, changed := range s.dirty {
 			delete(s.dirty, f)
-			s.place(t, f)
+			s.place(t, f, changed)
 		}
 	}
 	maps.DeleteFunc(s.altered, func(_ store.Key, again bool) bool { return !again })
@@ -204,16 +217,29 @@ func (s *Service) recheck(beat bool) {
 			return
 		}
 		clear(j.may)
-		s.dirty[j.family] = true
+		s.dirty[j.family] = nil
 	}
 }
 
+// unsure returns the jobs that a member may lack, or may no longer have. If it has the first, it
+// has had the whole family, so only those that have changed since are in doubt. nil stands for all.
+func (f *family) unsure(member model.NodeID, changed []*job) []*job {
+	if changed != nil && len(f.jobs) > 0 {
+		if c := f.jobs[0].copies[member]; c != nil && !c.dropped {
+			return changed
+		}
+	}
+	return slices.Clone(f.jobs)
+}
+
 // place begins or drops a family's copies. It needs mu, and lets go of it to ask the home.
-func (s *Service) place(t *term, f *family) {
+func (s *Service) place(t *term, f *family, changed []*job) {
+	tracked := func(j *job) bool { return s.jobs[j.key] == j }
 	for _, m := range t.members {
 		wanted := !f.unheard() || slices.ContainsFunc(f.jobs, func(j *job) bool { return j.copies[m.id] != nil })
-		for i := 0; i < len(f.jobs) && wanted; i++ {
-			j := f.jobs[i]
+		jobs := f.unsure(m.id, changed)
+		for i := 0; i < len(jobs) && wanted; i++ {
+			j := jobs[i]
 			may, known := j.may[m.id]
 			if !known {
 				s.mu.Unlock()
@@ -221,11 +247,13 @@ func (s *Service) place(t *term, f *family) {
 				s.mu.Lock()
 				j.may[m.id] = may
 			}
-			wanted = may
+			wanted = may || !tracked(j)
 		}
-		wanted = wanted && sensor.Now() >= f.refused[m.id].until
-		for _, j := range f.jobs {
-			if c := j.copies[m.id]; c == nil && wanted && !t.Closing() {
+		if wanted = wanted && sensor.Now() >= f.refused[m.id].until; !wanted {
+			jobs = f.jobs
+		}
+		for _, j := range jobs {
+			if c := j.copies[m.id]; c == nil && wanted && !t.Closing() && tracked(j) {
 				s.copyTo(t, m, j)
 			} else if c != nil && !wanted {
 				s.drop(c)
@@ -272,7 +300,7 @@ func (s *Service) retire() {
 			if _, asked := delivered[j.key]; done {
 				s.untrack(j)
 			} else if asked && !j.asked {
-				j.asked, s.dirty[j.family] = true, true
+				j.asked, s.dirty[j.family] = true, nil
 			}
 		}
 	}
@@ -307,7 +335,7 @@ func (s *Service) whyUncopied(j *job) string {
 		return "its home has lost touch with its standbys"
 	case s.Settings.MostStandbys() == 0:
 		return "its home has standbys = 0 in its config.toml"
-	case len(j.copies) > 0 || t != nil && (t.Closing() || s.dirty[j.family]):
+	case len(j.copies) > 0 || t != nil && (t.Closing() || s.isDirty(j.family)):
 		return fmt.Sprintf("it is still being copied, with %s of inputs", model.Bytes(j.spec.Load().Workspace.InputBytes))
 	}
 	for _, node := range slices.Sorted(maps.Keys(j.family.refused)) {

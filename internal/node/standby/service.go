@@ -71,7 +71,7 @@ type Service struct {
 	altered  map[store.Key]bool // jobs that the loop has yet to look at
 	jobs     map[store.Key]*job
 	byID     map[model.JobID]*job
-	dirty    map[*family]bool
+	dirty    map[*family][]*job          // to be placed, because of those jobs alone, or else nil
 	resting  map[model.NodeID]model.Time // those that failed as members, and until when they are passed over
 	leaving  bool                        // the node is about to stop or sleep
 	retiring bool
@@ -83,7 +83,7 @@ type Service struct {
 func New(ctx context.Context, queue *jobs.Queue) *Service {
 	s := &Service{
 		ctx: ctx, queue: queue, wake: make(chan struct{}, 1), dumping: make(chan struct{}, 2), changed: make(chan struct{}),
-		altered: map[store.Key]bool{}, jobs: map[store.Key]*job{}, byID: map[model.JobID]*job{}, dirty: map[*family]bool{},
+		altered: map[store.Key]bool{}, jobs: map[store.Key]*job{}, byID: map[model.JobID]*job{}, dirty: map[*family][]*job{},
 		resting: map[model.NodeID]model.Time{}, seats: map[model.NodeID]*seat{}, untold: map[model.NodeID]*untold{},
 	}
 	queue.CopyWith(s)

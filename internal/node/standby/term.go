@@ -71,7 +71,7 @@ func (s *Service) begin(members []model.NodeID) {
 		go s.lead(t, m)
 	}
 	for _, j := range s.jobs {
-		s.dirty[j.family] = true
+		s.dirty[j.family] = nil
 	}
 }
 
@@ -235,7 +235,7 @@ func (s *Service) finish(t *term) {
 	}
 	for _, j := range s.jobs {
 		clear(j.copies)
-		s.dirty[j.family] = true
+		s.dirty[j.family] = nil
 	}
 	s.term = nil
 }

@@ -24,6 +24,7 @@ type Graph struct {
 	byKey      map[Key]*graphJob // nil if all are to be read
 	byID       map[model.JobID]*graphJob
 	dependents map[model.JobID]map[*graphJob]bool // by ancestor, which may have been removed
+	waiting    int                                // jobs that have ancestors, and have not ended
 	stale      map[Key]bool
 	rebuilds   uint32 // of the store, when all were read
 	reads      uint64 // of rows, ever
@@ -34,6 +35,8 @@ type graphJob struct {
 	Outputs
 	heldWrites bool
 }
+
+func (j *graphJob) waits() bool { return len(j.After) > 0 && !j.State.Final() }
 
 // Outputs is how far a job's results have come.
 type Outputs struct {
@@ -80,7 +83,7 @@ func (g *Graph) refresh() error {
 			return err
 		}
 		g.byKey, g.byID, g.dependents = map[Key]*graphJob{}, map[model.JobID]*graphJob{}, map[model.JobID]map[*graphJob]bool{}
-		g.stale, g.rebuilds = map[Key]bool{}, rebuilds
+		g.stale, g.waiting, g.rebuilds = map[Key]bool{}, 0, rebuilds
 		for _, j := range jobs {
 			g.add(j)
 		}
@@ -102,6 +105,9 @@ func (g *Graph) refresh() error {
 func (g *Graph) add(j *graphJob) {
 	g.reads++
 	j.Version = g.reads
+	if j.waits() {
+		g.waiting++
+	}
 	g.byKey[Key(j.Order)], g.byID[j.ID] = j, j
 	for _, id := range j.After {
 		if g.dependents[id] == nil {
@@ -117,6 +123,9 @@ func (g *Graph) remove(key Key) {
 		return
 	}
 	delete(g.byKey, key)
+	if j.waits() {
+		g.waiting--
+	}
 	if g.byID[j.ID] == j { // it may have come back from another home, with a new key
 		delete(g.byID, j.ID)
 	}
@@ -161,6 +170,13 @@ func (g *Graph) Job(id model.JobID) (depend.Job, error) {
 func (g *Graph) Outputs(id model.JobID) (Outputs, error) {
 	j, err := g.find(id)
 	return j.Outputs, err
+}
+
+// AnyWaits reports whether there may be a job that has ancestors, and has not ended.
+func (g *Graph) AnyWaits() bool {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	return g.refresh() != nil || g.waiting > 0
 }
 
 // Dependents implements depend.Graph.

@@ -57,8 +57,11 @@ func (q *Queue) remove(id model.JobID) error {
 	if err != nil {
 		return err
 	}
-	if err := depend.CheckRemovable(q.Store.Graph(), j.InGraph()); err != nil {
-		return err
+	// To walk through the descendants of each job of a chain that has ended would find nothing, at great length.
+	if graph := q.Store.Graph(); !j.State.Final() || graph.AnyWaits() {
+		if err := depend.CheckRemovable(graph, j.InGraph()); err != nil {
+			return err
+		}
 	}
 	q.Contents.ForgetReceipt(id)
 	return q.Store.Remove(j.Key)
