@@ -81,6 +81,38 @@ func TestAChainAppliesEachResultOnce(t *testing.T) {
 	}
 }
 
+// releaseBothWays checks that a job has the same inputs as on a home that remembers no precedent.
+func (s *Store) releaseBothWays(t *testing.T, key store.Key, b *pb.Batch) {
+	t.Helper()
+	want := New(t.Context(), s.Cache, s.db, s.log).release(t, key, b)
+	if got := s.release(t, key, b); string(must(manifest.Encode(got))) != string(must(manifest.Encode(want))) {
+		t.Fatalf("%s has the inputs\n%v, and not\n%v", b.GetJob().GetId(), got, want)
+	}
+}
+
+// run takes a job from its submission to its one result.
+func (s *Store) run(t *testing.T, id string, change model.Entry, after ...string) {
+	key, b := s.submit(t, id, nil, nil, after...)
+	s.releaseBothWays(t, key, b)
+	s.finish(t, key, 0, change)
+}
+
+func TestAnEarlierResultComesBeforeAPrecedent(t *testing.T) {
+	s := newStore(t)
+	s.run(t, "early", s.file("/w/a", "early"))
+	s.run(t, "late", s.file("/w/a", "late"))
+	s.run(t, "next", s.file("/w/b", "next"), "late")
+	s.run(t, "both", s.file("/w/c", "both"), "next", "early")
+}
+
+func TestAnEmptiedDirectoryIsNotForgotten(t *testing.T) {
+	s := newStore(t)
+	s.run(t, "fill", s.file("/w/d/c", "text"))
+	s.run(t, "empty", model.Entry{Path: "/w/d/c", Kind: model.Deleted}, "fill")
+	s.run(t, "clash", s.file("/w/d", "text"), "empty")
+	s.run(t, "look", s.file("/w/e", "text"), "clash")
+}
+
 func TestAPrecedentChangesNoJobsInputs(t *testing.T) {
 	for seed := range uint64(12) {
 		s, random := newStore(t), rand.New(rand.NewPCG(seed, 0))
@@ -109,10 +141,7 @@ func TestAPrecedentChangesNoJobsInputs(t *testing.T) {
 				s.finish(t, keys[earlier], 1, change())
 			}
 			key, b := s.submit(t, fmt.Sprint("job", i), delivered, inputs, after...)
-			want := New(t.Context(), s.Cache, s.db, s.log).release(t, key, b)
-			if got := s.release(t, key, b); string(must(manifest.Encode(got))) != string(must(manifest.Encode(want))) {
-				t.Fatalf("seed %d: job %d has the inputs\n%v, and not\n%v", seed, i, got, want)
-			}
+			s.releaseBothWays(t, key, b)
 			s.finish(t, key, 0, change())
 			keys = append(keys, key)
 		}
