@@ -6,6 +6,7 @@ import (
 	"maps"
 	"slices"
 	"sync/atomic"
+	"time"
 
 	"github.com/lullpool/lull/internal/core/model"
 	"github.com/lullpool/lull/internal/node/store"
@@ -15,6 +16,10 @@ import (
 
 // rechecked is how many families are checked against their standbys' ads, and their users' trust, at each beat.
 const rechecked = 32
+
+// linger is how long each ancestor keeps a family's copies after a job has joined it. Without that, a chain
+// whose jobs end as fast as they are submitted would have all its copies dropped and made again at every beat.
+const linger = 100 * time.Millisecond
 
 // job is one that should have copies: it hasn't ended, or its user lacks some of its results, or one like that waits for it.
 type job struct {
@@ -36,6 +41,7 @@ type job struct {
 type family struct {
 	jobs    []*job
 	refused map[model.NodeID]refusal
+	grew    model.Time // when a job that had not ended last joined it
 }
 
 type refusal struct {
@@ -55,6 +61,11 @@ func (f *family) ended() bool {
 // unheard reports whether the family may well need no copy.
 func (f *family) unheard() bool {
 	return f.ended() && slices.ContainsFunc(f.jobs, func(j *job) bool { return !j.asked })
+}
+
+// lingers reports whether another job may well join the family soon.
+func (f *family) lingers(now model.Time) bool {
+	return f.grew != 0 && now.Sub(f.grew) < time.Duration(len(f.jobs)-1)*linger
 }
 
 // track follows a job and its ancestors, or stops following one that is gone. Only the loop calls it.
@@ -86,7 +97,9 @@ func (s *Service) track(stored store.Job, err error) {
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if j = s.jobs[stored.Key]; j == nil {
+	j = s.jobs[stored.Key]
+	joins := j == nil && !stored.State.Final()
+	if j == nil {
 		j = &job{key: stored.Key, id: stored.ID, origin: stored.Origin, uid: uid, may: map[model.NodeID]bool{}, copies: map[model.NodeID]*jobCopy{}}
 		j.family = &family{jobs: []*job{j}, refused: map[model.NodeID]refusal{}}
 		s.jobs[j.key], s.byID[j.id] = j, j
@@ -99,7 +112,22 @@ func (s *Service) track(stored store.Job, err error) {
 			s.join(a.family, j.family)
 		}
 	}
-	s.dirty[j.family] = true
+	if joins {
+		j.family.grew = sensor.Now()
+	}
+	s.dirtyFor(j.family, j)
+}
+
+// dirtyFor has a family placed because some of its jobs have changed. Like isDirty, it needs mu.
+func (s *Service) dirtyFor(f *family, jobs ...*job) {
+	if !s.isDirty(f) || s.dirty[f] != nil {
+		s.dirty[f] = append(s.dirty[f], jobs...)
+	}
+}
+
+func (s *Service) isDirty(f *family) bool {
+	_, dirty := s.dirty[f]
+	return dirty
 }
 
 func (s *Service) join(a, b *family) {
@@ -111,9 +139,10 @@ func (s *Service) join(a, b *family) {
 	for _, j := range b.jobs {
 		j.family = a
 	}
-	a.jobs = append(a.jobs, b.jobs...)
+	a.jobs, a.grew = append(a.jobs, b.jobs...), max(a.grew, b.grew)
 	maps.Copy(a.refused, b.refused)
 	delete(s.dirty, b)
+	s.dirtyFor(a, b.jobs...)
 }
 
 // untrack needs mu.
@@ -145,9 +174,9 @@ func (s *Service) tendFamilies(beat bool) {
 	defer s.mu.Unlock()
 	if t := s.term; t != nil && !t.Closing() && !slices.ContainsFunc(t.members, func(m *member) bool { return !m.seated }) {
 		s.recheck(beat)
-		for f := range s.dirty {
+		for f, changed := range s.dirty {
 			delete(s.dirty, f)
-			s.place(t, f)
+			s.place(t, f, changed)
 		}
 	}
 	maps.DeleteFunc(s.altered, func(_ store.Key, again bool) bool { return !again })
@@ -188,16 +217,29 @@ func (s *Service) recheck(beat bool) {
 			return
 		}
 		clear(j.may)
-		s.dirty[j.family] = true
+		s.dirty[j.family] = nil
 	}
 }
 
+// unsure returns the jobs that a member may lack, or may no longer have. If it has the first, it
+// has had the whole family, so only those that have changed since are in doubt. nil stands for all.
+func (f *family) unsure(member model.NodeID, changed []*job) []*job {
+	if changed != nil && len(f.jobs) > 0 {
+		if c := f.jobs[0].copies[member]; c != nil && !c.dropped {
+			return changed
+		}
+	}
+	return slices.Clone(f.jobs)
+}
+
 // place begins or drops a family's copies. It needs mu, and lets go of it to ask the home.
-func (s *Service) place(t *term, f *family) {
+func (s *Service) place(t *term, f *family, changed []*job) {
+	tracked := func(j *job) bool { return s.jobs[j.key] == j }
 	for _, m := range t.members {
 		wanted := !f.unheard() || slices.ContainsFunc(f.jobs, func(j *job) bool { return j.copies[m.id] != nil })
-		for i := 0; i < len(f.jobs) && wanted; i++ {
-			j := f.jobs[i]
+		jobs := f.unsure(m.id, changed)
+		for i := 0; i < len(jobs) && wanted; i++ {
+			j := jobs[i]
 			may, known := j.may[m.id]
 			if !known {
 				s.mu.Unlock()
@@ -205,11 +247,13 @@ func (s *Service) place(t *term, f *family) {
 				s.mu.Lock()
 				j.may[m.id] = may
 			}
-			wanted = may
+			wanted = may || !tracked(j)
 		}
-		wanted = wanted && sensor.Now() >= f.refused[m.id].until
-		for _, j := range f.jobs {
-			if c := j.copies[m.id]; c == nil && wanted && !t.Closing() {
+		if wanted = wanted && sensor.Now() >= f.refused[m.id].until; !wanted {
+			jobs = f.jobs
+		}
+		for _, j := range jobs {
+			if c := j.copies[m.id]; c == nil && wanted && !t.Closing() && tracked(j) {
 				s.copyTo(t, m, j)
 			} else if c != nil && !wanted {
 				s.drop(c)
@@ -229,7 +273,7 @@ func (s *Service) retire() {
 	var ended []store.Job
 	for _, j := range s.jobs {
 		if _, seen := families[j.family]; !seen {
-			families[j.family] = j.family.ended()
+			families[j.family] = j.family.ended() && (j.family.unheard() || !j.family.lingers(sensor.Now()))
 		}
 		if families[j.family] {
 			ended = append(ended, store.Job{Key: j.key, ID: j.id, Origin: j.origin})
@@ -248,7 +292,7 @@ func (s *Service) retire() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for f := range families {
-		done := !slices.ContainsFunc(f.jobs, func(j *job) bool {
+		done := !f.lingers(sensor.Now()) && !slices.ContainsFunc(f.jobs, func(j *job) bool {
 			_, altered := s.altered[j.key]
 			return !j.ended || !delivered[j.key] || altered || j.family != f
 		})
@@ -256,7 +300,7 @@ func (s *Service) retire() {
 			if _, asked := delivered[j.key]; done {
 				s.untrack(j)
 			} else if asked && !j.asked {
-				j.asked, s.dirty[j.family] = true, true
+				j.asked, s.dirty[j.family] = true, nil
 			}
 		}
 	}
@@ -291,7 +335,7 @@ func (s *Service) whyUncopied(j *job) string {
 		return "its home has lost touch with its standbys"
 	case s.Settings.MostStandbys() == 0:
 		return "its home has standbys = 0 in its config.toml"
-	case len(j.copies) > 0 || t != nil && (t.Closing() || s.dirty[j.family]):
+	case len(j.copies) > 0 || t != nil && (t.Closing() || s.isDirty(j.family)):
 		return fmt.Sprintf("it is still being copied, with %s of inputs", model.Bytes(j.spec.Load().Workspace.InputBytes))
 	}
 	for _, node := range slices.Sorted(maps.Keys(j.family.refused)) {
