@@ -6,6 +6,7 @@ import (
 	"github.com/lullpool/lull/internal/core/home"
 	"github.com/lullpool/lull/internal/core/manager"
 	"github.com/lullpool/lull/internal/core/model"
+	"github.com/lullpool/lull/internal/core/policy"
 )
 
 // managing drives a node's core/manager. A crash loses it.
@@ -15,7 +16,8 @@ type managing struct {
 	managerTick model.Time
 	tending     bool // an early Tend is arranged
 	settings    settings
-	contacts    int // that the core has been told of
+	sendPolicy  policy.Send // that the home has been told
+	contacts    int         // that the core has been told of
 
 	lastRequest manager.Request
 	requests    map[manager.Request]func(manager.Done)
@@ -40,12 +42,16 @@ func (w *World) addContact(n *Node) {
 	}
 }
 
-// survey tells the core what has changed in the world or the node's settings.
+// survey tells the cores what has changed in the world or the node's settings.
 func (n *Node) survey() {
 	w := n.w
 	if n.contacts != len(w.contacts) {
 		n.contacts = len(w.contacts)
 		n.stepManager(manager.Surveyed{Self: model.Peer{ID: n.ID, Cluster: n.offer.Cluster}, Contacts: w.contacts})
+	}
+	if n.sendPolicy != w.Send {
+		n.sendPolicy = w.Send
+		n.stepHome(home.Configured{Send: w.Send})
 	}
 	if now := (settings{n.Bounds, w.Mode, n.offer.Terms}); now != n.settings {
 		n.settings = now

@@ -10,6 +10,7 @@ import (
 
 	"github.com/lullpool/lull/internal/core/manager"
 	"github.com/lullpool/lull/internal/core/model"
+	"github.com/lullpool/lull/internal/core/policy"
 )
 
 // Sabotage breaks the driver on purpose, to show that the checks can fail.
@@ -31,6 +32,7 @@ type World struct {
 	Costs     Costs
 	Sabotage  Sabotage
 	Mode      manager.Mode // of every cluster
+	Send      policy.Send  // of every home; empty for the usual
 	Threshold float64      // for ads about load; 0 for the usual
 	Cluster   string       // of the nodes that are added next
 	Attentive bool         // hosts with guests sample as often as real ones, which takes longer to simulate

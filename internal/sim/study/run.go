@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"math"
 	"math/rand/v2"
 	"slices"
 	"time"
@@ -28,7 +27,14 @@ type outcome struct {
 	peak                            manager.Bounds // of any node
 	fullest                         float64        // the greatest percent of its bounds that any node used
 	events                          uint64
+	from                            map[float64]served // by the power of the jobs' home; 0 for all of them
 }
+
+// served sums up some jobs that succeeded.
+type served struct{ jobs, seconds, atHome float64 }
+
+// response is NaN if there were none.
+func (s served) response() float64 { return s.seconds / s.jobs }
 
 func exponential(random *rand.Rand, mean time.Duration) time.Duration {
 	return time.Duration(min(random.ExpFloat64(), 20) * float64(mean))
@@ -37,7 +43,7 @@ func exponential(random *rand.Rand, mean time.Duration) time.Duration {
 // build makes a scenario's pool. The owners have a stream of their own, so every policy meets the same ones.
 func (s *Scenario) build(p *Policy, seed uint64) *sim.World {
 	w := sim.New(seed)
-	w.Lean, w.Mode, w.Threshold = true, p.Mode, p.Threshold
+	w.Lean, w.Send, w.Mode, w.Threshold = true, p.Send.Value, p.Mode, p.Threshold
 	w.Network = sim.Network{Loss: s.Network.Loss, Delay: s.Network.Delay.Or(time.Millisecond)}
 	w.Costs.CPU, w.Costs.Bytes = s.Network.MessageCPU.Or(w.Costs.CPU), cmp.Or(int64(s.Network.MessageBytes.Value), w.Costs.Bytes)
 	for _, c := range s.Cluster {
@@ -152,18 +158,27 @@ func (s *Scenario) run(ctx context.Context, p *Policy, seed uint64, progress fun
 		o.peak = manager.Bounds{CPU: max(o.peak.CPU, peak.CPU), Network: max(o.peak.Network, peak.Network)}
 		o.fullest = max(o.fullest, 100*peak.CPU/n.Bounds.CPU, 100*float64(peak.Network)/float64(n.Bounds.Network))
 	}
-	o.judge(jobs, w.Now())
+	o.judge(jobs, w)
 	return o, err
 }
 
 // judge counts a job that has yet to start as waiting until now, unless it has only just come.
-func (o *outcome) judge(jobs []*sim.Job, now time.Duration) {
-	var responses, waits []float64
+func (o *outcome) judge(jobs []*sim.Job, w *sim.World) {
+	now, power := w.Now(), map[model.NodeID]float64{}
+	for _, n := range w.Nodes() {
+		power[n.ID] = n.Ad().Power
+	}
+	o.from = map[float64]served{}
+	var waits []float64
 	var prompt, work, wasted float64
 	for _, j := range jobs {
 		switch o.jobs++; {
 		case j.State == model.Succeeded:
-			responses = append(responses, (j.EndedAt - j.SubmittedAt).Seconds())
+			response, atHome := (j.EndedAt - j.SubmittedAt).Seconds(), float64(min(j.Starts()[j.Home.ID], 1))
+			for _, home := range []float64{0, power[j.Home.ID]} {
+				sum := o.from[home]
+				o.from[home] = served{sum.jobs + 1, sum.seconds + response, sum.atHome + atHome}
+			}
 			work += j.Length.Seconds() * float64(j.Tasks*j.Needs.CPUs)
 		case j.State.Final():
 			o.failed++
@@ -178,12 +193,9 @@ func (o *outcome) judge(jobs []*sim.Job, now time.Duration) {
 			}
 		}
 	}
-	o.response, o.wait, o.wait99 = report.Mean(responses).Mean, report.Mean(waits).Mean, report.Percentile(waits, 99)
+	o.response, o.wait, o.wait99 = o.from[0].response(), report.Mean(waits).Mean, report.Percentile(waits, 99)
 	for i, p := range percentiles {
 		o.waits[i] = report.Percentile(waits, p)
-	}
-	if len(responses) == 0 {
-		o.response = math.NaN()
 	}
 	o.prompt, o.wasted = 100*prompt/float64(max(len(waits), 1)), 100*wasted/max(work+wasted, 1)
 }

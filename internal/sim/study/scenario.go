@@ -99,6 +99,7 @@ type Workload struct {
 type Policy struct {
 	Name      string
 	Mapper    string
+	Send      settings.Send
 	Mode      manager.Mode
 	Threshold float64
 	Lending

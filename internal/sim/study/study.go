@@ -39,7 +39,7 @@ type Builtin struct {
 // Builtins lists them.
 func Builtins() []Builtin {
 	return []Builtin{
-		{"policies", "four ways to choose a host, by response time and messages", policies},
+		{"policies", "four ways to choose a host, and staying at home, by response time and messages", policies},
 		{"scale", "a central manager, distributed polling and clusters, up to 1,600 nodes", func(ctx context.Context, o Options) (*report.Report, error) {
 			if o.Duration != 0 {
 				return nil, errors.New("this study has its own timetable; leave --for out")

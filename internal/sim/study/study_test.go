@@ -105,6 +105,19 @@ func TestPolicies(t *testing.T) {
 	if response[random] < 1.2*response[publishing] || response[querying] > 1.2*response[publishing] || messages[querying] < 2*messages[publishing] {
 		t.Errorf("responses of %.1f s, with %.0f messages", response, messages)
 	}
+	const slow, fast, all = 0, 2, 3
+	if saved, home := column(t, r, "saved"), column(t, r, "ran_at_home"); saved[all] < 30 || saved[slow] < saved[fast]+20 || home[fast] < home[slow]+20 {
+		t.Errorf("the pool saves %.0f%% of the response, and %.0f%% run at home", saved, home)
+	}
+}
+
+// Hosts that send nothing away are separate queues, each of which answers in length / (1 - load).
+func TestLocalOnlyIsSeparateQueues(t *testing.T) {
+	r := run(t, write(t, "duration = \"30m\"\nruns = 3\n"+oneHost+"count = 4\n[[workload]]\nload = 0.5\nlength = \"4s\"\nattached = true\n"+
+		"[[policy]]\nsend = \"never\"\n[[policy]]\n"), Options{Seed: 1})
+	if response := column(t, r, "response"); response[0] < 7 || response[0] > 9 || response[1] > 5.5 {
+		t.Errorf("alone and pooled, the responses are %.2f s, not about 8 and a little over 4", response)
+	}
 }
 
 func TestGroupsSettleDespiteLoss(t *testing.T) {
