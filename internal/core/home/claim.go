@@ -208,7 +208,7 @@ func (h *Home) checkSilence(c *claim) {
 	switch {
 	case c.phase == model.Asked && silence >= patience:
 		h.giveUp(c)
-	case silence >= model.Lease+model.Margin+h.absence(c), c.job.ending != nil && c.unfinished > 0 && silence >= StopPatience:
+	case silence >= model.Lease+model.Margin && silence >= model.Lease+model.Margin+h.absence(c), c.job.ending != nil && c.unfinished > 0 && silence >= StopPatience:
 		h.refused(c.job, c.host, noAnswer)
 		h.lose(c, "stopped answering")
 	case (c.report == 0 || silence > model.Renewal+repeat || c.open() && c.commit && !c.committed || c.job.ending != nil && c.unfinished > 0) && h.now.Sub(c.sent) >= repeat:

@@ -2,9 +2,8 @@
 package view
 
 import (
-	"cmp"
+	"encoding/binary"
 	"slices"
-	"sort"
 
 	"github.com/lullpool/lull/internal/core/model"
 )
@@ -12,11 +11,25 @@ import (
 // View holds the latest ad of each known host. The zero View is empty.
 type View struct {
 	ads []model.Ad // by node, so that walking them is repeatable
+	// The first bytes of each ad's node. Ads are large, so a search among them would miss the cache at each step.
+	keys []uint64
+}
+
+func key(node model.NodeID) uint64 {
+	var first [8]byte
+	copy(first[:], node)
+	return binary.BigEndian.Uint64(first[:])
 }
 
 func (v *View) search(node model.NodeID) (int, bool) {
-	// By index, since slices.BinarySearchFunc would copy each ad that it looks at.
-	return sort.Find(len(v.ads), func(i int) int { return cmp.Compare(node, v.ads[i].Node) })
+	k := key(node)
+	i, _ := slices.BinarySearch(v.keys, k)
+	for ; i < len(v.keys) && v.keys[i] == k; i++ {
+		if v.ads[i].Node >= node {
+			return i, v.ads[i].Node == node
+		}
+	}
+	return i, false
 }
 
 // Put replaces a host's ad.
@@ -24,7 +37,7 @@ func (v *View) Put(ad model.Ad) {
 	if i, found := v.search(ad.Node); found {
 		v.ads[i] = ad
 	} else {
-		v.ads = slices.Insert(v.ads, i, ad)
+		v.ads, v.keys = slices.Insert(v.ads, i, ad), slices.Insert(v.keys, i, key(ad.Node))
 	}
 }
 
@@ -41,7 +54,7 @@ func (v *View) MarkDown(node model.NodeID, name string) {
 // Forget removes a host that has left for good.
 func (v *View) Forget(node model.NodeID) {
 	if i, found := v.search(node); found {
-		v.ads = slices.Delete(v.ads, i, i+1)
+		v.ads, v.keys = slices.Delete(v.ads, i, i+1), slices.Delete(v.keys, i, i+1)
 	}
 }
 

@@ -33,3 +33,16 @@ func TestDeadHostKeepsItsOfferOnly(t *testing.T) {
 		t.Errorf("got %+v", v.Ads())
 	}
 }
+
+func TestNodesThatBeginAlikeAreToldApart(t *testing.T) {
+	var v View
+	for _, node := range []model.NodeID{"workstation2", "workstat", "workstation10", "x", "workstation1", "work"} {
+		v.Put(ad(node, 1))
+	}
+	v.Forget("workstation10")
+	v.Put(ad("workstation2", 2))
+	want := []model.Ad{ad("work", 1), ad("workstat", 1), ad("workstation1", 1), ad("workstation2", 2), ad("x", 1)}
+	if !reflect.DeepEqual(v.Ads(), want) || v.Get("workstation10") != nil || v.Get("workstation3") != nil {
+		t.Errorf("got %+v", v.Ads())
+	}
+}
