@@ -9,8 +9,9 @@ import (
 
 // gossip stands in for membership, which carries ads within a cluster.
 type gossip struct {
-	gossiped *bulletin
-	heard    []*bulletin // from each member, by its place in the cluster; nil if it is taken for down
+	described *manager.Member
+	gossiped  *bulletin
+	heard     []*bulletin // from each member, by its place in the cluster; nil if it is taken for down
 }
 
 // bulletin is an ad on its way. Of one node's, the one with the higher serial is the later.
@@ -26,7 +27,11 @@ func (n *Node) advertise(fresh bool) {
 	if n.ad.Node == "" {
 		return
 	}
-	m := n.manager.Describe(&n.ad)
+	if fresh || n.described == nil {
+		n.described = n.manager.Describe(&n.ad)
+	}
+	m := n.manager.Redescribe(n.described)
+	n.described = m
 	if fresh {
 		n.after(0, func() { n.stepHome(home.Advertised{Ad: m.Ad}) })
 	}

@@ -1,6 +1,8 @@
 package sim
 
 import (
+	"slices"
+	"sort"
 	"time"
 
 	"github.com/lullpool/lull/internal/core/home"
@@ -37,9 +39,14 @@ func (n *Node) newManaging() managing {
 // addContact makes a new node one of its cluster's contacts, if that has too few. All nodes share the list.
 func (w *World) addContact(n *Node) {
 	const perCluster = 3
-	if len(w.members[n.offer.Cluster]) <= perCluster {
-		w.contacts = append(w.contacts, model.Peer{ID: n.ID, Cluster: n.offer.Cluster})
+	if len(w.members[n.offer.Cluster]) > perCluster {
+		return
 	}
+	if w.now > 0 { // until then no node has used its list, and each will survey again before it does
+		w.contacts = slices.Clone(w.contacts)
+	}
+	after := sort.Search(len(w.contacts), func(i int) bool { return w.contacts[i].Cluster > n.offer.Cluster })
+	w.contacts = slices.Insert(w.contacts, after, model.Peer{ID: n.ID, Cluster: n.offer.Cluster})
 }
 
 // survey tells the cores what has changed in the world or the node's settings.
@@ -153,7 +160,7 @@ func (n *Node) call(c manager.Call) {
 	})
 }
 
-// hostsIn returns the size of a message. A summary costs as much as a host.
+// hostsIn returns the size of a message. A summary costs as much as a host, and versions go by their bytes.
 func hostsIn(message any) int {
 	switch m := message.(type) {
 	case manager.Answer:
@@ -164,6 +171,7 @@ func hostsIn(message any) int {
 		if m.Own != nil {
 			return 1
 		}
+		return len(m.Versions) * manager.VersionBytes / int(2*UsualCosts.Bytes)
 	}
 	return 0
 }

@@ -90,3 +90,26 @@ func TestFloodedManagerKeepsItsBounds(t *testing.T) {
 		runUntil(t, w, time.Second, "it has returned", func() bool { return found })
 	}
 }
+
+// Managers that strained each other with greetings would hand over, which is more news, and so never settle.
+// There are more clusters here than a manager greets, so the farthest are known only through the repairs.
+func TestManyClustersSettle(t *testing.T) {
+	w := New(1)
+	w.Lean = true
+	for i := range 300 {
+		addCluster(w, fmt.Sprintf("/uni/c%d-", i), 1, model.LendAlways)
+	}
+	for range 60 {
+		runUntil(t, w, time.Second, "", nil)
+		for _, n := range w.nodes {
+			if n.manager.Budget.Strained() {
+				t.Fatalf("at %s, %s is strained", w.now, n.ID)
+			}
+		}
+	}
+	for _, n := range w.nodes {
+		if known := len(n.manager.Summaries.Versions()); known != len(w.nodes) {
+			t.Fatalf("%s has %d summaries", n.ID, known)
+		}
+	}
+}

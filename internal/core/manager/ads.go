@@ -50,10 +50,17 @@ func (p *Pacer) Due(now model.Time, mode Mode, c *Cluster, b *Budget) (gossip bo
 }
 
 // Describe adds to the host's ad what managers need to know of this node.
-func (n *Node) Describe(ad *model.Ad) *Member {
+func (n *Node) Describe(ad *model.Ad) *Member { return n.Redescribe(&Member{Ad: *ad}) }
+
+// Redescribe brings up to date what Describe has added. It returns m itself if that still holds.
+func (n *Node) Redescribe(m *Member) *Member {
 	// The size is rounded up to a power of two, so that one newcomer doesn't make all publish.
 	size := 1 << bits.Len(uint(max(n.Cluster.Size(), 1)-1))
-	return &Member{Ad: *ad, Standing: StandingOf(ad, n.Budget.Strained()), Intake: n.Terms.Bounds.Within(n.Terms.LAN, size, false).Intake(), Rules: n.Terms.Rules}
+	standing, intake := StandingOf(&m.Ad, n.Budget.Strained()), n.Terms.Bounds.Within(n.Terms.LAN, size, false).Intake()
+	if m.Standing == standing && m.Intake == intake && slices.Equal(m.Rules, n.Terms.Rules) {
+		return m
+	}
+	return &Member{Ad: m.Ad, Standing: standing, Intake: intake, Rules: n.Terms.Rules}
 }
 
 func (n *Node) advertise(ad *Advertise) {
@@ -77,6 +84,9 @@ func (n *Node) advertise(ad *Advertise) {
 // sameButForLoad compares the parts of two ads that every member is told at once, whatever the mode and the bounds.
 func (ad *Advertise) sameButForLoad(other *Advertise) bool {
 	a, b := ad.Member, other.Member
+	if a == b {
+		return bytes.Equal(ad.Names, other.Names)
+	}
 	return a.Name == b.Name && a.Cluster == b.Cluster && a.Platform == b.Platform && a.Lend == b.Lend && a.Lent == b.Lent &&
 		a.Draining == b.Draining && a.Terms == b.Terms && a.Temporary == b.Temporary &&
 		a.Sought == b.Sought && a.Kept == b.Kept && a.Closed == b.Closed && a.Standing == b.Standing && a.Intake == b.Intake &&
@@ -92,9 +102,9 @@ func sameProfile(a, b *model.Profile) bool {
 }
 
 func (n *Node) hear(m *Member) {
-	if old := n.Cluster.Member(m.Node); old == nil || old.Standing != m.Standing || old.Terms != m.Terms {
+	n.kinds = nil
+	if n.Cluster.Heard(n.now, m) {
 		delete(n.absent, m.Node)
 		n.emit(TendSoon{})
 	}
-	n.Cluster.Heard(n.now, *m)
 }

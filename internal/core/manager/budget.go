@@ -139,14 +139,22 @@ func (b *Budget) Affords(cpu time.Duration, bytes int64) int {
 // Appetite returns how many hosts' worth the node can afford to be sent at once.
 func (b *Budget) Appetite() int { return max(b.Affords(hostCPU, HostBytes)/2, 1) }
 
-// Greetings returns how many managers to tell of a new summary now. News goes out however
-// little is left, but then slowly: it may be that of a withdrawal.
+// Greetings returns how many managers to tell of a new summary in a second. They use only the upper half
+// of the budget: a manager that they strained would hand over, which is more news for all the others.
+// News goes out however little is left, but then slowly: it may be that of a withdrawal.
 func (b *Budget) Greetings() int {
 	const cpu, bytes, most = time.Millisecond, 4000, 16
 	if !b.Solvent() {
 		return 0
 	}
-	return min(max(b.Affords(cpu, bytes)/2, 1), most)
+	return min(max(int((b.left()-rested)/b.cost(cpu, bytes)), 1), most)
+}
+
+// AffordsPull reports whether to send, or to answer, a list of that many versions. A long one is
+// paid for only from the upper half of the budget, and only for an answer that may be as large.
+func (b *Budget) AffordsPull(versions int) bool {
+	hosts := versions * VersionBytes / HostBytes
+	return hosts == 0 || b.left() > rested && b.Appetite() >= hosts
 }
 
 // Solvent reports whether anything is left.

@@ -143,8 +143,11 @@ func (n *Node) via(cluster string) (via []model.NodeID) {
 	if summary := n.Summaries.Get(cluster); summary != nil {
 		via = slices.Clone(summary.Ranking)
 	}
-	for i := range n.pool.Contacts {
-		if contact := &n.pool.Contacts[i]; contact.Cluster == cluster && !slices.Contains(via, contact.ID) {
+	for _, contact := range n.contacts(cluster) {
+		if contact.Cluster != cluster {
+			break
+		}
+		if !slices.Contains(via, contact.ID) {
 			via = append(via, contact.ID)
 		}
 	}

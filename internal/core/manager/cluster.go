@@ -45,53 +45,58 @@ const (
 // One that stands in for the manager has not been told them.
 func (m Mode) Polls(manages bool) bool { return m == Poll || m == ToManager && !manages }
 
-// Member is what a node's ad says to managers.
+// Member is what a node's ad says to managers. It is never changed, so all who have heard it can share it.
 type Member struct {
 	model.Ad
 	Standing Standing
 	Intake   float64  // of Bounds
 	Rules    []string // that a job must meet there
+}
 
+// known is a member, with what this node has seen of it.
+type known struct {
+	*Member
 	heard, fullSince model.Time
 	spell            time.Duration // how long it tends to stay full
 }
 
 // Cluster is a node's own, with the members that are up.
 type Cluster struct {
-	members map[model.NodeID]*Member
-	order   []*Member      // by ID; sorted again when it is shorter than members
+	members map[model.NodeID]*known
+	order   []*known       // by ID; sorted again when it is shorter than members
 	ranking []model.NodeID // nil if it must be worked out again
 	intake  float64        // the least of any member; 0 likewise
 	rules   rulebook
 }
 
 // NewCluster returns one with no members.
-func NewCluster() *Cluster { return &Cluster{members: map[model.NodeID]*Member{}} }
+func NewCluster() *Cluster { return &Cluster{members: map[model.NodeID]*known{}} }
 
-// Heard takes a member's ad.
-func (c *Cluster) Heard(now model.Time, m Member) {
+// Heard takes a member's ad. It reports whether the member is new, or has another standing or other terms.
+func (c *Cluster) Heard(now model.Time, m *Member) (changed bool) {
 	old := c.members[m.Node]
+	changed = old == nil || old.Standing != m.Standing || old.Terms != m.Terms
 	if old == nil || old.Standing != m.Standing || old.Lend != m.Lend {
 		c.ranking = nil
 	}
 	if old == nil || old.Intake != m.Intake {
 		c.intake = 0
 	}
-	m.remember(now, old)
 	if old == nil {
-		old = new(Member)
+		old = &known{spell: guessedSpell}
 		c.members[m.Node] = old
 	}
-	*old = m
+	old.update(now, m)
+	return changed
 }
 
 // Loaded takes a load that didn't come by gossip. Who is up, and who manages, is for gossip alone to say.
 func (c *Cluster) Loaded(now model.Time, ad *model.Ad) {
 	if old := c.members[ad.Node]; old != nil {
-		m := *old
+		m := *old.Member
 		m.Load, m.Holdings = ad.Load, ad.Holdings
 		m.Closed = old.Closed
-		c.Heard(now, m)
+		c.Heard(now, &m)
 	}
 }
 
@@ -101,26 +106,31 @@ func (c *Cluster) Gone(id model.NodeID) {
 	c.order, c.ranking, c.intake = nil, nil, 0
 }
 
-// Member returns one that is up, or nil. It is good until the cluster changes.
-func (c *Cluster) Member(id model.NodeID) *Member { return c.members[id] }
+// Member returns one that is up, or nil.
+func (c *Cluster) Member(id model.NodeID) *Member {
+	if m := c.members[id]; m != nil {
+		return m.Member
+	}
+	return nil
+}
 
 // Size counts the members that are up.
 func (c *Cluster) Size() int { return len(c.members) }
 
-func (c *Cluster) sorted() []*Member {
+func (c *Cluster) sorted() []*known {
 	if len(c.order) != len(c.members) {
-		c.order = slices.SortedFunc(maps.Values(c.members), func(a, b *Member) int { return cmp.Compare(a.Node, b.Node) })
+		c.order = slices.SortedFunc(maps.Values(c.members), func(a, b *known) int { return cmp.Compare(a.Node, b.Node) })
 	}
 	return slices.Clone(c.order)
 }
 
 // lasting returns the members, up or absent, but for pilots, which only their own cluster uses.
-func (c *Cluster) lasting(absent []model.Ad) []*Member {
+func (c *Cluster) lasting(absent []model.Ad) []*known {
 	members := c.sorted()
 	for _, ad := range absent {
-		members = append(members, &Member{Ad: ad})
+		members = append(members, &known{Member: &Member{Ad: ad}})
 	}
-	return slices.DeleteFunc(members, func(m *Member) bool { return m.Temporary })
+	return slices.DeleteFunc(members, func(m *known) bool { return m.Temporary })
 }
 
 // Ranking returns the manager, and then the two that would follow it. Members that
@@ -130,13 +140,13 @@ func (c *Cluster) Ranking() []model.NodeID {
 		return c.ranking
 	}
 	members := c.lasting(nil)
-	shared := func(m *Member) int {
+	shared := func(m *known) int {
 		if m.Lend == model.LendAlways {
 			return 0
 		}
 		return 1
 	}
-	slices.SortStableFunc(members, func(a, b *Member) int { return cmp.Or(cmp.Compare(a.Standing, b.Standing), shared(a)-shared(b)) })
+	slices.SortStableFunc(members, func(a, b *known) int { return cmp.Or(cmp.Compare(a.Standing, b.Standing), shared(a)-shared(b)) })
 	for _, m := range members[:min(len(members), 3)] {
 		c.ranking = append(c.ranking, m.Node)
 	}

@@ -21,7 +21,7 @@ type (
 	// Surveyed is what membership knows now.
 	Surveyed struct {
 		Self     model.Peer
-		Contacts []model.Peer // a few nodes of each cluster; never changed
+		Contacts []model.Peer // a few nodes of each cluster, in the order of their paths; never changed
 		Borrows  bool         // some peer pool lends to this one
 	}
 	// Spent is the overhead since the last Spent.

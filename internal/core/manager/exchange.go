@@ -1,7 +1,7 @@
 package manager
 
 import (
-	"maps"
+	"cmp"
 	"slices"
 	"time"
 
@@ -11,15 +11,23 @@ import (
 const (
 	// repairGap is how often a manager compares summaries with one other, in case it has missed any.
 	repairGap = 10 * time.Second
+	// round is how long the budget's Greetings must last, however often a Spread comes. It is under a second so that each regular one starts a round.
+	round = 900 * time.Millisecond
 	// signGap is the least time between a cluster's summaries.
 	signGap = 500 * time.Millisecond
 	// A cluster that has been silent this many times is left to the repairs, which cost the same however many there are.
 	maxGreetings = 5
+	// maxGreeted is how many of the nearest clusters a manager tells of its news. The rest get it from the repairs.
+	// If all told all, the cost of a change in every cluster would grow with the square of the pool.
+	maxGreeted = 256
 	// maxSwaps bounds the calls of one comparison.
 	maxSwaps = 64
+	// A pull lists the version of every summary, at about VersionBytes each. Those that follow a second's
+	// greetings list at most maxListed together, so in a large pool only the repairs pull.
+	VersionBytes, maxListed = 32, 256
 )
 
-// greeting is what a manager has to tell all others.
+// greeting is what a manager has to tell the others.
 type greeting struct {
 	version int64
 	trust   uint64
@@ -31,7 +39,7 @@ func (n *Node) Spreads() bool { return n.Manages() && n.Horizon().Wider }
 // Settled reports whether a manager has told the others of its summary, or has given up for now.
 func (n *Node) Settled(now model.Time) bool {
 	own := n.Summaries.Get(n.pool.Self.Cluster)
-	return own == nil || !n.Manages() || !slices.ContainsFunc(n.Others(), func(cluster string) bool {
+	return own == nil || !n.Manages() || !slices.ContainsFunc(n.others().paths, func(cluster string) bool {
 		r := n.route(cluster)
 		return r.greeted.version != own.Version && (r.swapping || r.failures == 0 && r.quiet <= now)
 	})
@@ -59,8 +67,11 @@ func (n *Node) dueSummary() *Summary {
 	if !n.Manages() || n.Cluster.Manager() == "" {
 		return nil
 	}
+	if n.kinds == nil {
+		n.kinds = n.Cluster.Kinds(n.absentAds())
+	}
 	summary := &Summary{
-		Cluster: self.Cluster, Version: n.wall.UnixNano(), Ranking: n.Cluster.Ranking(), Kinds: n.Cluster.Kinds(n.absentAds()),
+		Cluster: self.Cluster, Version: n.wall.UnixNano(), Ranking: n.Cluster.Ranking(), Kinds: n.kinds,
 		Withdrawn: n.Budget.Strained(), Dissolved: n.leaving,
 	}
 	old, gap := n.Summaries.Get(self.Cluster), signGap
@@ -82,10 +93,12 @@ func (n *Node) learn(summary *Summary) {
 	if !n.Summaries.Learn(n.wall, summary) {
 		return
 	}
-	if r := n.route(summary.Cluster); r.failures > 0 || !summary.Withdrawn { // it answers again, or takes requests again
+	n.relist(summary.Cluster)
+	if r := n.routes[summary.Cluster]; r != nil && (r.failures > 0 || !summary.Withdrawn) { // it answers again, or takes requests again
 		r.failures, r.quiet = 0, 0
 	}
-	if old == nil || old.Ranking[0] != signer {
+	// There may be someone new to greet, unless this round has had its greetings.
+	if spent := n.now < n.roundEnds && n.greetings >= max(n.Budget.Greetings(), 1); !spent && (old == nil || old.Ranking[0] != signer) {
 		n.emit(TendSoon{})
 	}
 	if summary.Cluster == n.pool.Self.Cluster && n.Cluster.Member(signer) == nil {
@@ -101,24 +114,24 @@ func (n *Node) spread(trust uint64) {
 }
 
 func (n *Node) greet(trust uint64) {
-	own, clusters := n.Summaries.Get(n.pool.Self.Cluster), n.Others()
-	if own == nil || len(clusters) == 0 {
+	own := n.Summaries.Get(n.pool.Self.Cluster)
+	if own == nil || len(n.others().paths) == 0 {
 		return
 	}
-	news, repair := greeting{own.Version, trust}, n.nextRepair(clusters)
-	clusters = slices.DeleteFunc(clusters, func(cluster string) bool {
-		r := n.route(cluster)
-		return r.swapping || n.now < r.quiet || cluster != repair && (r.greeted == news || r.failures >= maxGreetings)
-	})
-	affordable := n.Budget.Greetings()
-	for _, cluster := range slices.Concat(Tiers(own.Cluster, nil, clusters)...) {
-		if affordable <= 0 && cluster != repair {
-			continue
-		}
-		affordable--
+	if n.now >= n.roundEnds {
+		n.roundEnds, n.greetings = n.now.Add(round), 0
+	}
+	news, pulls := greeting{own.Version, trust}, maxListed/len(n.others().paths)-n.greetings
+	repair := n.nextRepair(n.others().paths)
+	clusters := n.dueGreetings(news)
+	n.greetings += len(clusters)
+	if repair != "" && n.route(repair).free(n.now) && !slices.Contains(clusters, repair) {
+		clusters = append(clusters, repair)
+	}
+	for i, cluster := range clusters {
 		r := n.route(cluster)
 		r.swapping = true
-		n.swap(swapping{cluster: cluster, via: n.via(cluster), greet: r.greeted != news}, func(err error) {
+		n.swap(swapping{cluster: cluster, via: n.via(cluster), greet: r.greeted != news, brief: i >= pulls && cluster != repair}, func(err error) {
 			r.swapping = false
 			if err == nil {
 				r.greeted = news
@@ -127,14 +140,48 @@ func (n *Node) greet(trust uint64) {
 	}
 }
 
+// free reports whether a comparison with the cluster can start.
+func (r *route) free(now model.Time) bool { return !r.swapping && now >= r.quiet }
+
+// dueGreetings returns the nearest clusters that have yet to get the news, as many as the budget allows.
+func (n *Node) dueGreetings(news greeting) (due []string) {
+	list := n.others()
+	if list.news != news {
+		list.news, list.ungreeted = news, nil
+		for _, tier := range list.tiers {
+			// Each manager starts after its own path. A new setting is news to all at once, and they would all call the same few.
+			next, _ := slices.BinarySearch(tier, n.pool.Self.Cluster)
+			list.ungreeted = slices.Concat(list.ungreeted, tier[next:], tier[:next])
+		}
+		list.ungreeted = slices.Clone(list.ungreeted[:min(len(list.ungreeted), maxGreeted)])
+	}
+	affordable := n.Budget.Greetings() - n.greetings
+	for _, cluster := range list.ungreeted {
+		switch r := n.route(cluster); {
+		case len(due) >= affordable:
+			return due
+		case !r.free(n.now):
+		case r.greeted == news && cluster == list.ungreeted[0]:
+			list.ungreeted = list.ungreeted[1:]
+		case r.greeted != news && r.failures < maxGreetings:
+			due = append(due, cluster)
+		}
+	}
+	return due
+}
+
 // nextRepair returns the cluster whose turn it is to be compared with, if a repair is due.
 func (n *Node) nextRepair(clusters []string) string {
 	if n.now < n.repairAt || n.Budget.Near() {
 		return ""
 	}
-	next, found := slices.BinarySearch(clusters, n.repaired)
+	// Starting from its own path keeps each manager at another cluster than the rest.
+	next, found := slices.BinarySearch(clusters, cmp.Or(n.repaired, n.pool.Self.Cluster))
 	if found {
 		next++
+	}
+	if len(clusters) > maxGreeted { // news has to travel by repairs, which is far quicker among random pairs
+		next = n.random.IntN(len(clusters))
 	}
 	n.repaired, n.repairAt = clusters[next%len(clusters)], n.now.Add(repairGap)
 	n.Summaries.Expire(n.wall)
@@ -156,6 +203,7 @@ type swapping struct {
 	cluster string
 	via     []model.NodeID
 	greet   bool // give it this cluster's summary
+	brief   bool // and take nothing in return
 	pull    bool // the digests differ, so take what it has
 	round   int
 }
@@ -184,7 +232,8 @@ func (n *Node) swap(s swapping, done func(error)) {
 		}
 		s.round++
 		goOn := func(Answered) {
-			if s.pull && !reply.More || !s.pull && reply.Digest == message.Digest {
+			level := s.pull && !reply.More || !s.pull && reply.Digest == message.Digest
+			if level || s.brief || !n.Budget.AffordsPull(len(n.Summaries.byCluster)) {
 				done(nil)
 				return
 			}
@@ -212,7 +261,7 @@ func (n *Node) serveSwap(e SwapAsked) {
 		if !n.Manages() {
 			reply.Manager = n.Cluster.Manager()
 		}
-		if e.Swap.Pull {
+		if e.Swap.Pull && n.Budget.AffordsPull(len(e.Swap.Versions)) {
 			hosts, admitted := n.admit(e.Request, false, min(max(e.Swap.Most, 1), MaxHosts))
 			if !admitted {
 				return
@@ -225,14 +274,17 @@ func (n *Node) serveSwap(e SwapAsked) {
 
 // newer returns about that many bytes of the summaries that are later than the given versions.
 func (all *Summaries) newer(versions map[string]int64, bytes int) (newer []*Summary, more bool) {
-	for _, cluster := range slices.Sorted(maps.Keys(all.byCluster)) {
-		if summary := all.byCluster[cluster]; summary.Version > versions[cluster] {
-			if bytes <= 0 {
-				return newer, true
-			}
+	for cluster, summary := range all.byCluster {
+		if summary.Version > versions[cluster] {
 			newer = append(newer, summary)
-			bytes -= summary.Size
 		}
+	}
+	slices.SortFunc(newer, func(a, b *Summary) int { return cmp.Compare(a.Cluster, b.Cluster) })
+	for i, summary := range newer {
+		if bytes <= 0 {
+			return newer[:i], true
+		}
+		bytes -= summary.Size
 	}
 	return newer, false
 }

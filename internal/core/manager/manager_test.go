@@ -16,8 +16,8 @@ func at(seconds float64) model.Time {
 	return model.Time(2 * time.Hour).Add(time.Duration(seconds * float64(time.Second)))
 }
 
-func member(name string, cpus, claimed int, rules ...string) Member {
-	return Member{Rules: rules, Ad: model.Ad{
+func member(name string, cpus, claimed int, rules ...string) *Member {
+	return &Member{Rules: rules, Ad: model.Ad{
 		Offer: model.Offer{
 			Node: model.NodeID(name), Name: name, Cluster: "/lab", Platform: "linux/amd64", Power: 100, Profile: &model.Profile{},
 			Lend: model.LendAlways, Lent: model.Resources{CPUs: cpus, Memory: model.GiB},
@@ -33,7 +33,7 @@ func job(owner string, cpus int) *model.Job {
 func TestMembersAgreeOnTheManager(t *testing.T) {
 	for seed := range uint64(200) {
 		random := rand.New(rand.NewPCG(seed, 0))
-		var members []Member
+		var members []*Member
 		for i := range 1 + random.IntN(8) {
 			m := member(fmt.Sprint("n", i), 1, 0)
 			m.Standing, m.Lend = Standing(random.IntN(3)), []model.Lend{model.LendAlways, model.LendSpare}[random.IntN(2)]
@@ -45,7 +45,7 @@ func TestMembersAgreeOnTheManager(t *testing.T) {
 			a.Heard(at(0), m)
 		}
 		for _, i := range random.Perm(len(members)) {
-			before := members[i]
+			before := new(*members[i])
 			before.Standing = Willing
 			b.Heard(at(0), before)
 			b.Manager()
@@ -239,8 +239,8 @@ func TestPacer(t *testing.T) {
 	for mode, want := range map[Mode]string{Publish: "G-G-G-", ToManager: "G-abG-", Poll: "G---G-"} {
 		var p Pacer
 		got, b, cluster := "", NewBudget(at(0), Default), NewCluster()
-		cluster.Heard(at(0), *c.Member("a"))
-		cluster.Heard(at(0), *c.Member("b"))
+		cluster.Heard(at(0), c.Member("a"))
+		cluster.Heard(at(0), c.Member("b"))
 		for second, act := range []func(){
 			func() { p.Changed(true) }, func() { p.Changed(false) }, func() {}, func() { cluster.Gone("a") }, func() { p.Changed(true) }, func() {},
 		} {

@@ -134,7 +134,8 @@ func (c *Cluster) Match(q *Query, cluster string, absent []model.Ad, most int, r
 	var offers []offer
 	var why model.Why
 	members := c.lasting(absent)
-	for _, m := range members {
+	for _, member := range members {
+		m := member.Member
 		// Chance within the band keeps homes that ask at once from clashing.
 		switch refusal, luck := c.refusal(q, m), 1-place.Band*random.Float64(); {
 		case refusal.Reason == model.Accepted:

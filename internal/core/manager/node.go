@@ -55,6 +55,7 @@ type Node struct {
 	latest *Advertise
 	pacer  Pacer
 
+	listed   *clusterList // nil if it must be worked out again
 	routes   map[string]*route
 	waits    []wait
 	lastWait WaitID
@@ -62,6 +63,9 @@ type Node struct {
 	signedAt, repairAt model.Time
 	repaired           string // the last cluster compared with
 	leaving            bool
+	kinds              []Kind // of this cluster; nil if they must be worked out again
+	greetings          int    // in this round
+	roundEnds          model.Time
 }
 
 // New returns a Node with the default terms, which knows of no other.
@@ -79,7 +83,7 @@ func (n *Node) Step(now model.Time, wall time.Time, event Event) []Effect {
 	case Configured:
 		n.configure(e.Terms)
 	case Surveyed:
-		n.pool = e
+		n.pool, n.listed = e, nil
 	case Spent:
 		n.spend(e)
 	case Tend:
@@ -194,6 +198,7 @@ func (n *Node) gone(e Gone) {
 		n.absent[e.Node] = model.Ad{Offer: m.Offer, Down: true}
 	}
 	n.Cluster.Gone(e.Node)
+	n.kinds = nil
 	n.emit(TendSoon{})
 }
 
@@ -203,37 +208,6 @@ func (n *Node) Manages() bool { return n.Cluster.Manager() == n.pool.Self.ID }
 // Horizon says whether a search can find more than the home is told by ads.
 func (n *Node) Horizon() home.Horizon {
 	return home.Horizon{Wider: n.pool.Borrows || n.knowsOthers(), Blind: n.Terms.Mode != Publish}
-}
-
-// Others returns the other clusters that the node knows of, in the order of their paths.
-func (n *Node) Others() []string {
-	clusters := make([]string, 0, len(n.pool.Contacts)+len(n.Summaries.byCluster))
-	for _, contact := range n.pool.Contacts {
-		if n.Summaries.Get(contact.Cluster) == nil {
-			clusters = append(clusters, contact.Cluster)
-		}
-	}
-	clusters = slices.AppendSeq(clusters, maps.Keys(n.Summaries.byCluster))
-	slices.Sort(clusters)
-	return slices.DeleteFunc(slices.Compact(clusters), func(cluster string) bool { return !n.isOther(cluster) })
-}
-
-// knowsOthers reports whether Others would return any.
-func (n *Node) knowsOthers() bool {
-	if slices.ContainsFunc(n.pool.Contacts, func(contact model.Peer) bool { return n.isOther(contact.Cluster) }) {
-		return true
-	}
-	for cluster := range n.Summaries.byCluster {
-		if n.isOther(cluster) {
-			return true
-		}
-	}
-	return false
-}
-
-func (n *Node) isOther(cluster string) bool {
-	summary := n.Summaries.Get(cluster)
-	return cluster != n.pool.Self.Cluster && (summary == nil || !summary.Dissolved)
 }
 
 // LastAd returns a member's ad, or what is kept of it while the member is down.

@@ -17,25 +17,23 @@ const (
 	pollPatience = 700 * time.Millisecond
 )
 
-// remember carries over a member's history.
-func (m *Member) remember(now model.Time, old *Member) {
-	m.heard, m.spell = now, guessedSpell
-	if old != nil {
-		m.spell, m.fullSince = old.spell, old.fullSince
-	}
+// update takes a member's new ad, and adds to its history.
+func (m *known) update(now model.Time, latest *Member) {
+	before := m.heard
+	m.Member, m.heard = latest, now
 	switch full := m.FreeCPUs() < 1; {
 	case full && m.fullSince == 0:
 		m.fullSince = now
 	case !full && m.fullSince != 0:
 		// It emptied at some time since it was last seen full.
-		lasted := old.heard.Sub(m.fullSince) + min(now.Sub(old.heard)/2, m.spell)
+		lasted := before.Sub(m.fullSince) + min(now.Sub(before)/2, m.spell)
 		m.spell, m.fullSince = (m.spell+lasted)/2, 0
 	}
 }
 
 // overdue returns how likely a host without room is to have emptied: from 1 it is worth asking.
 // One that has outlasted its usual spell is asked less and less often.
-func (m *Member) overdue(now model.Time) float64 {
+func (m *known) overdue(now model.Time) float64 {
 	wait := m.spell / 4
 	if m.fullSince != 0 {
 		if seen := m.heard.Sub(m.fullSince); seen < m.spell {
@@ -50,21 +48,21 @@ func (m *Member) overdue(now model.Time) float64 {
 // Polls chooses at most that many members to ask for their load: those that were
 // lightest, and those that may have emptied since they were seen full.
 func (c *Cluster) Polls(now model.Time, q *Query, most int) (ask []model.NodeID) {
-	var light, emptied []*Member
+	var light, emptied []*known
 	for _, m := range c.lasting(nil) {
-		switch reason := c.refusal(q, m).Reason; {
+		switch reason := c.refusal(q, m.Member).Reason; {
 		case reason == model.Accepted:
 			light = append(light, m)
 		case (reason.Crowded() || reason == model.Unmet) && m.overdue(now) >= 1:
 			emptied = append(emptied, m)
 		}
 	}
-	slices.SortStableFunc(light, func(a, b *Member) int {
+	slices.SortStableFunc(light, func(a, b *known) int {
 		return cmp.Or(cmp.Compare(b.available(), a.available()), cmp.Compare(a.heard, b.heard))
 	})
-	slices.SortStableFunc(emptied, func(a, b *Member) int { return cmp.Compare(b.overdue(now), a.overdue(now)) })
+	slices.SortStableFunc(emptied, func(a, b *known) int { return cmp.Compare(b.overdue(now), a.overdue(now)) })
 	enough := min(q.Claims, len(c.members)) + spare
-	light = slices.DeleteFunc(light[:min(len(light), enough)], func(m *Member) bool { return now.Sub(m.heard) < recent })
+	light = slices.DeleteFunc(light[:min(len(light), enough)], func(m *known) bool { return now.Sub(m.heard) < recent })
 	emptied = emptied[:min(len(emptied), enough, max(most-len(light), most/2))]
 	for _, m := range slices.Concat(light[:min(len(light), most-len(emptied))], emptied) {
 		ask = append(ask, m.Node)

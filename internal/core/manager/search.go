@@ -201,7 +201,7 @@ func (n *Node) lead(e SearchAsked, q *Query, most int, own Answer, reply func(An
 		return
 	}
 	n.catchUp(e.Request, func() {
-		l := newLead(q, most, Tiers(n.pool.Self.Cluster, e.Search.Order, n.Others()), n.random)
+		l := newLead(q, most, n.tiers(e.Search.Order), n.random)
 		l.sum.Add(own)
 		n.pollClusters(e, l, reply)
 	})

@@ -4,9 +4,9 @@ import (
 	"cmp"
 	"crypto/sha256"
 	"encoding/binary"
-	"fmt"
 	"maps"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -61,7 +61,7 @@ func (c *Cluster) Kinds(absent []model.Ad) []Kind {
 	return kinds[:min(len(kinds), MaxKinds)]
 }
 
-func kindsOf(members []*Member, rules bool) (kinds []Kind) {
+func kindsOf(members []*known, rules bool) (kinds []Kind) {
 	for _, m := range members {
 		if m.Lend == model.LendNever || m.Platform == "" {
 			continue
@@ -86,6 +86,7 @@ func kindsOf(members []*Member, rules bool) (kinds []Kind) {
 type Summaries struct {
 	byCluster map[string]*Summary
 	digest    uint64
+	dropped   int // how many, ever
 	rules     rulebook
 }
 
@@ -111,6 +112,7 @@ func (all *Summaries) drop(match func(*Summary) bool) {
 	for cluster, s := range all.byCluster {
 		if match(s) {
 			all.digest ^= s.hash()
+			all.dropped++
 			delete(all.byCluster, cluster)
 		}
 	}
@@ -121,7 +123,8 @@ func (s *Summary) hash() uint64 {
 	if s == nil {
 		return 0
 	}
-	sum := sha256.Sum256(fmt.Append(nil, s.Cluster, " ", s.Version))
+	text := append(append(make([]byte, 0, 128), s.Cluster...), ' ')
+	sum := sha256.Sum256(strconv.AppendInt(text, s.Version, 10))
 	return binary.BigEndian.Uint64(sum[:])
 }
 

@@ -1,6 +1,7 @@
 package scale
 
 import (
+	"cmp"
 	"path"
 	"slices"
 	"time"
@@ -54,8 +55,9 @@ func (p *pool) organise() {
 		g.manager = p.hosts[g.core.Cluster.Manager()]
 		contacts[i] = model.Peer{ID: g.manager.ad.Node, Cluster: g.manager.ad.Cluster}
 	}
+	byPath := slices.SortedFunc(slices.Values(contacts), func(a, b model.Peer) int { return cmp.Compare(a.Cluster, b.Cluster) })
 	for i, g := range groups {
-		p.step(g, manager.Surveyed{Self: contacts[i], Contacts: contacts})
+		p.step(g, manager.Surveyed{Self: contacts[i], Contacts: byPath})
 		if p.design.bounded() { // summaries never change here, so all managers start with all of them
 			summary := &manager.Summary{Cluster: contacts[i].Cluster, Version: p.world.Wall().UnixNano(), Ranking: []model.NodeID{contacts[i].ID}, Kinds: g.core.Cluster.Kinds(nil)}
 			for _, other := range groups {
