@@ -65,6 +65,7 @@ func Command() *cobra.Command {
 		return err
 	})
 	c.Flags().IntVar(&options.Runs, "runs", 0, "make `N` runs, each with its own seed (default: the scenario's)")
+	c.Flags().Float64Var(&options.Load, "load", 0, "ask for this `SHARE` of the pool's power, in the campus study (default 0.17)")
 	c.AddCommand(replayCommand())
 	return c
 }

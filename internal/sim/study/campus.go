@@ -13,22 +13,26 @@ import (
 	"github.com/lullpool/lull/internal/sim/report"
 )
 
-const campusCluster = 50
+const (
+	campusCluster = 50
+	// Of the pool's power, batches ask for batchLoad, and commands for the rest of the load.
+	batchLoad, usualLoad = 0.12, 0.17
+)
 
 // university has departments of ten clusters. In each, one cluster has more work than it
 // can run, and two take none from outside.
-func university(nodes int, d time.Duration) (*Scenario, error) {
+func university(nodes int, d time.Duration, load float64) (*Scenario, error) {
 	s := &Scenario{
-		Duration: duration(d), Warmup: duration(min(d/4, 5*time.Minute)), Runs: 1, Network: Network{Loss: 0.001, Delay: duration(2 * time.Millisecond)},
+		Duration: duration(d), Warmup: duration(min(d/4, 5*time.Minute)), Runs: 1, hurried: true, Network: Network{Loss: 0.001, Delay: duration(2 * time.Millisecond)},
 		Owner:    map[string]Habit{"office": {Present: duration(30 * time.Minute), Away: duration(time.Hour), Cores: 2}},
-		Workload: []Workload{{Load: 0.05, Length: duration(2 * time.Minute), Attached: true}},
+		Workload: []Workload{{Load: load - batchLoad, Length: duration(2 * time.Minute), Attached: true}},
 	}
 	for i := range max(nodes/campusCluster, 1) {
 		path := fmt.Sprintf("/campus/d%d/c%d", i/10+1, i%10+1)
 		var lending Lending
 		switch i % 10 {
 		case 0:
-			s.Workload = append(s.Workload, Workload{From: settings.Cluster{Value: path}, Load: 1.2, Tasks: 8, Length: duration(5 * time.Minute), Checkpoint: duration(2 * time.Minute)})
+			s.Workload = append(s.Workload, Workload{From: settings.Cluster{Value: path}, Load: 10 * batchLoad, Tasks: 8, Length: duration(5 * time.Minute), Checkpoint: duration(2 * time.Minute)})
 		case 3, 7:
 			accept, err := rule.Condition("job.attached")
 			if err != nil {
@@ -50,9 +54,12 @@ func university(nodes int, d time.Duration) (*Scenario, error) {
 }
 
 func campus(ctx context.Context, o Options) (*report.Report, error) {
-	nodes, d := cmp.Or(o.Nodes, 10_000), cmp.Or(o.Duration, time.Hour)
+	nodes, d, load := cmp.Or(o.Nodes, 10_000), cmp.Or(o.Duration, time.Hour), cmp.Or(o.Load, usualLoad)
 	if nodes%campusCluster != 0 || o.Runs > 1 {
 		return nil, fmt.Errorf("a campus is one run, of clusters of %d; give --nodes a multiple of that, and --seed in place of --runs", campusCluster)
+	}
+	if err := within("--load", load, batchLoad+0.01, 2); err != nil {
+		return nil, err
 	}
 	// A twentieth and a tenth of it show how the cost grows.
 	var sizes []int
@@ -63,7 +70,7 @@ func campus(ctx context.Context, o Options) (*report.Report, error) {
 	}
 	sizes = append([]int{nodes}, sizes...)
 	results, err := each(ctx, Options{Progress: func(string) {}}, len(sizes), func(i int) (outcome, error) {
-		s, err := university(sizes[i], d)
+		s, err := university(sizes[i], d, load)
 		if err != nil {
 			return outcome{}, err
 		}
@@ -86,7 +93,8 @@ func campus(ctx context.Context, o Options) (*report.Report, error) {
 	}
 	r := &report.Report{Title: "A campus", Plots: []report.Plot{{Name: "waits", Title: "How long jobs wait to start", X: "Percentile of jobs", Y: "Wait (s)", LogY: true}}, Notes: []string{
 		fmt.Sprintf("One run of %s for each size. A cluster has %d nodes, each with its own view, and a fifth of them have tight bounds. In each department of ten clusters, "+
-			"one submits batches worth 120%% of its own power, and two refuse batches. Everyone runs commands, worth 5%% of the pool. One message in a thousand is lost.", model.Brief(d), campusCluster),
+			"one submits batches worth 120%% of its own power, and two refuse batches. Everyone runs commands, worth %.0f%% of the pool. One message in a thousand is lost.", model.Brief(d), campusCluster, 100*(load-batchLoad)),
+		"Work arrives faster during the warm-up, so that the pool is about as full at its end as it will stay.",
 		"Overhead is the greatest average over any 10 s, at a modelled cost for each message.", syntheticOwners,
 	}}
 	for title, figures := range [][]figure{jobFigures(), poolFigures(), cost} {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"math"
 	"math/rand/v2"
 	"slices"
 	"time"
@@ -90,12 +91,21 @@ func (s *Scenario) addHost(w *sim.World, h *Hosts, over *Lending, random *rand.R
 }
 
 // feed submits a workload's jobs until the world ends.
-func feed(w *sim.World, load *Workload, mapper string, random *rand.Rand, submitted func(*sim.Job)) {
+func (s *Scenario) feed(w *sim.World, load *Workload, mapper string, random *rand.Rand, submitted func(*sim.Job)) {
 	var homes []*sim.Node
 	for _, n := range w.Nodes() {
 		if model.Within(n.Ad().Cluster, load.From.Value) {
 			homes = append(homes, n)
 		}
+	}
+	warm := w.Now() + s.Warmup.Value
+	gap := func() time.Duration {
+		if !s.hurried || w.Now() >= warm {
+			return exponential(random, load.Every.Value)
+		}
+		// At its usual rate, the work would reach only this share of its steady level by then.
+		share := -math.Expm1(-float64(s.Warmup.Value) / float64(load.Length.Value))
+		return exponential(random, time.Duration(share*float64(load.Every.Value)))
 	}
 	var next func()
 	next = func() {
@@ -111,9 +121,9 @@ func feed(w *sim.World, load *Workload, mapper string, random *rand.Rand, submit
 			j.Command.Checkpoint = model.Checkpointing{Path: "/state", Signal: "SIGUSR1", Every: load.Checkpoint.Value}
 		}
 		submitted(homes[random.IntN(len(homes))].Submit(j))
-		w.After(exponential(random, load.Every.Value), next)
+		w.After(gap(), next)
 	}
-	w.After(exponential(random, load.Every.Value), next)
+	w.After(gap(), next)
 }
 
 // run simulates a scenario once under one policy.
@@ -129,7 +139,7 @@ func (s *Scenario) run(ctx context.Context, p *Policy, seed uint64, progress fun
 		return o, err
 	}
 	for i := range s.Workload {
-		feed(w, &s.Workload[i], p.Mapper, rand.New(rand.NewPCG(seed, uint64(i+1))), func(j *sim.Job) { jobs = append(jobs, j) })
+		s.feed(w, &s.Workload[i], p.Mapper, rand.New(rand.NewPCG(seed, uint64(i+1))), func(j *sim.Job) { jobs = append(jobs, j) })
 	}
 	if err = pass(ctx, w, s.Warmup.Value, tell); err != nil {
 		return o, err

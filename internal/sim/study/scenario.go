@@ -20,7 +20,7 @@ import (
 
 // The limits of a scenario.
 const (
-	maxNodes, maxMembers = 50_000, 1000
+	maxNodes, maxMembers = 100_000, 1000
 	maxRuns, maxPolicies = 1000, 100
 	maxDuration          = 30 * 24 * time.Hour
 	maxJobs, maxTasks    = 2_000_000, 20_000_000 // expected in one run
@@ -38,6 +38,8 @@ type Scenario struct {
 	Cluster  []Cluster
 	Workload []Workload
 	Policy   []Policy
+
+	hurried bool // work arrives faster during the warm-up, so that even a short one fills the pool
 }
 
 // Network is the [network] table.

@@ -27,6 +27,7 @@ type Options struct {
 	Nodes    int
 	Duration time.Duration
 	Runs     int
+	Load     float64      // the share of a campus's power that its work asks for
 	Progress func(string) // may be called by several goroutines, one at a time
 }
 
@@ -59,6 +60,9 @@ func Run(ctx context.Context, nameOrFile string, o Options) (*report.Report, err
 	}
 	if o.Nodes < 0 || o.Nodes > maxNodes || o.Runs < 0 || o.Duration < 0 || o.Duration > maxDuration {
 		return nil, fmt.Errorf("a study has up to %d nodes and %d days; give positive --nodes, --for and --runs within that", maxNodes, maxDuration/(24*time.Hour))
+	}
+	if o.Load != 0 && nameOrFile != "campus" {
+		return nil, errors.New("only the campus study takes --load; leave it out")
 	}
 	run := func(ctx context.Context, o Options) (*report.Report, error) { return runFile(ctx, nameOrFile, o) }
 	var names []string

@@ -140,3 +140,16 @@ func TestNoResponseIsNotZero(t *testing.T) {
 		t.Errorf("with no job finished, the response is %+v", cell)
 	}
 }
+
+func TestABusyCampus(t *testing.T) {
+	r := run(t, "campus", Options{Seed: 1, Nodes: 150, Duration: 2 * time.Minute, Load: 0.5})
+	// One of its three clusters submits batches, so it is fuller than a whole department would be.
+	if used, failed, most := column(t, r, "used")[0], column(t, r, "failed")[0], column(t, r, "most_of_bound")[0]; used < 65 || failed > 0 || most > 100 {
+		t.Errorf("%.0f%% of the cores were used, %g jobs failed, and a node used %.0f%% of a bound", used, failed, most)
+	}
+	for name, load := range map[string]float64{"campus": 0.1, "policies": 0.5} {
+		if _, err := Run(t.Context(), name, Options{Load: load}); err == nil || !strings.Contains(err.Error(), "--load") {
+			t.Errorf("%s at %g: %v", name, load, err)
+		}
+	}
+}
