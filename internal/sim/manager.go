@@ -1,11 +1,14 @@
 package sim
 
 import (
+	"slices"
+	"sort"
 	"time"
 
 	"github.com/lullpool/lull/internal/core/home"
 	"github.com/lullpool/lull/internal/core/manager"
 	"github.com/lullpool/lull/internal/core/model"
+	"github.com/lullpool/lull/internal/core/policy"
 )
 
 // managing drives a node's core/manager. A crash loses it.
@@ -15,7 +18,8 @@ type managing struct {
 	managerTick model.Time
 	tending     bool // an early Tend is arranged
 	settings    settings
-	contacts    int // that the core has been told of
+	sendPolicy  policy.Send // that the home has been told
+	contacts    int         // that the core has been told of
 
 	lastRequest manager.Request
 	requests    map[manager.Request]func(manager.Done)
@@ -35,17 +39,26 @@ func (n *Node) newManaging() managing {
 // addContact makes a new node one of its cluster's contacts, if that has too few. All nodes share the list.
 func (w *World) addContact(n *Node) {
 	const perCluster = 3
-	if len(w.members[n.offer.Cluster]) <= perCluster {
-		w.contacts = append(w.contacts, model.Peer{ID: n.ID, Cluster: n.offer.Cluster})
+	if len(w.members[n.offer.Cluster]) > perCluster {
+		return
 	}
+	if w.now > 0 { // until then no node has used its list, and each will survey again before it does
+		w.contacts = slices.Clone(w.contacts)
+	}
+	after := sort.Search(len(w.contacts), func(i int) bool { return w.contacts[i].Cluster > n.offer.Cluster })
+	w.contacts = slices.Insert(w.contacts, after, model.Peer{ID: n.ID, Cluster: n.offer.Cluster})
 }
 
-// survey tells the core what has changed in the world or the node's settings.
+// survey tells the cores what has changed in the world or the node's settings.
 func (n *Node) survey() {
 	w := n.w
 	if n.contacts != len(w.contacts) {
 		n.contacts = len(w.contacts)
 		n.stepManager(manager.Surveyed{Self: model.Peer{ID: n.ID, Cluster: n.offer.Cluster}, Contacts: w.contacts})
+	}
+	if n.sendPolicy != w.Send {
+		n.sendPolicy = w.Send
+		n.stepHome(home.Configured{Send: w.Send})
 	}
 	if now := (settings{n.Bounds, w.Mode, n.offer.Terms}); now != n.settings {
 		n.settings = now
@@ -147,7 +160,7 @@ func (n *Node) call(c manager.Call) {
 	})
 }
 
-// hostsIn returns the size of a message. A summary costs as much as a host.
+// hostsIn returns the size of a message. A summary costs as much as a host, and versions go by their bytes.
 func hostsIn(message any) int {
 	switch m := message.(type) {
 	case manager.Answer:
@@ -158,6 +171,7 @@ func hostsIn(message any) int {
 		if m.Own != nil {
 			return 1
 		}
+		return len(m.Versions) * manager.VersionBytes / int(2*UsualCosts.Bytes)
 	}
 	return 0
 }

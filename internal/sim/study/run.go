@@ -28,7 +28,14 @@ type outcome struct {
 	peak                            manager.Bounds // of any node
 	fullest                         float64        // the greatest percent of its bounds that any node used
 	events                          uint64
+	from                            map[float64]served // by the power of the jobs' home; 0 for all of them
 }
+
+// served sums up some jobs that succeeded.
+type served struct{ jobs, seconds, atHome float64 }
+
+// response is NaN if there were none.
+func (s served) response() float64 { return s.seconds / s.jobs }
 
 func exponential(random *rand.Rand, mean time.Duration) time.Duration {
 	return time.Duration(min(random.ExpFloat64(), 20) * float64(mean))
@@ -37,7 +44,7 @@ func exponential(random *rand.Rand, mean time.Duration) time.Duration {
 // build makes a scenario's pool. The owners have a stream of their own, so every policy meets the same ones.
 func (s *Scenario) build(p *Policy, seed uint64) *sim.World {
 	w := sim.New(seed)
-	w.Lean, w.Mode, w.Threshold = true, p.Mode, p.Threshold
+	w.Lean, w.Send, w.Mode, w.Threshold = true, p.Send.Value, p.Mode, p.Threshold
 	w.Network = sim.Network{Loss: s.Network.Loss, Delay: s.Network.Delay.Or(time.Millisecond)}
 	w.Costs.CPU, w.Costs.Bytes = s.Network.MessageCPU.Or(w.Costs.CPU), cmp.Or(int64(s.Network.MessageBytes.Value), w.Costs.Bytes)
 	for _, c := range s.Cluster {
@@ -84,12 +91,21 @@ func (s *Scenario) addHost(w *sim.World, h *Hosts, over *Lending, random *rand.R
 }
 
 // feed submits a workload's jobs until the world ends.
-func feed(w *sim.World, load *Workload, mapper string, random *rand.Rand, submitted func(*sim.Job)) {
+func (s *Scenario) feed(w *sim.World, load *Workload, mapper string, random *rand.Rand, submitted func(*sim.Job)) {
 	var homes []*sim.Node
 	for _, n := range w.Nodes() {
 		if model.Within(n.Ad().Cluster, load.From.Value) {
 			homes = append(homes, n)
 		}
+	}
+	warm := w.Now() + s.Warmup.Value
+	gap := func() time.Duration {
+		if !s.hurried || w.Now() >= warm {
+			return exponential(random, load.Every.Value)
+		}
+		// At its usual rate, the work would reach only this share of its steady level by then.
+		share := -math.Expm1(-float64(s.Warmup.Value) / float64(load.Length.Value))
+		return exponential(random, time.Duration(share*float64(load.Every.Value)))
 	}
 	var next func()
 	next = func() {
@@ -105,9 +121,9 @@ func feed(w *sim.World, load *Workload, mapper string, random *rand.Rand, submit
 			j.Command.Checkpoint = model.Checkpointing{Path: "/state", Signal: "SIGUSR1", Every: load.Checkpoint.Value}
 		}
 		submitted(homes[random.IntN(len(homes))].Submit(j))
-		w.After(exponential(random, load.Every.Value), next)
+		w.After(gap(), next)
 	}
-	w.After(exponential(random, load.Every.Value), next)
+	w.After(gap(), next)
 }
 
 // run simulates a scenario once under one policy.
@@ -123,7 +139,7 @@ func (s *Scenario) run(ctx context.Context, p *Policy, seed uint64, progress fun
 		return o, err
 	}
 	for i := range s.Workload {
-		feed(w, &s.Workload[i], p.Mapper, rand.New(rand.NewPCG(seed, uint64(i+1))), func(j *sim.Job) { jobs = append(jobs, j) })
+		s.feed(w, &s.Workload[i], p.Mapper, rand.New(rand.NewPCG(seed, uint64(i+1))), func(j *sim.Job) { jobs = append(jobs, j) })
 	}
 	if err = pass(ctx, w, s.Warmup.Value, tell); err != nil {
 		return o, err
@@ -152,18 +168,27 @@ func (s *Scenario) run(ctx context.Context, p *Policy, seed uint64, progress fun
 		o.peak = manager.Bounds{CPU: max(o.peak.CPU, peak.CPU), Network: max(o.peak.Network, peak.Network)}
 		o.fullest = max(o.fullest, 100*peak.CPU/n.Bounds.CPU, 100*float64(peak.Network)/float64(n.Bounds.Network))
 	}
-	o.judge(jobs, w.Now())
+	o.judge(jobs, w)
 	return o, err
 }
 
 // judge counts a job that has yet to start as waiting until now, unless it has only just come.
-func (o *outcome) judge(jobs []*sim.Job, now time.Duration) {
-	var responses, waits []float64
+func (o *outcome) judge(jobs []*sim.Job, w *sim.World) {
+	now, power := w.Now(), map[model.NodeID]float64{}
+	for _, n := range w.Nodes() {
+		power[n.ID] = n.Ad().Power
+	}
+	o.from = map[float64]served{}
+	var waits []float64
 	var prompt, work, wasted float64
 	for _, j := range jobs {
 		switch o.jobs++; {
 		case j.State == model.Succeeded:
-			responses = append(responses, (j.EndedAt - j.SubmittedAt).Seconds())
+			response, atHome := (j.EndedAt - j.SubmittedAt).Seconds(), float64(min(j.Starts()[j.Home.ID], 1))
+			for _, home := range []float64{0, power[j.Home.ID]} {
+				sum := o.from[home]
+				o.from[home] = served{sum.jobs + 1, sum.seconds + response, sum.atHome + atHome}
+			}
 			work += j.Length.Seconds() * float64(j.Tasks*j.Needs.CPUs)
 		case j.State.Final():
 			o.failed++
@@ -178,12 +203,9 @@ func (o *outcome) judge(jobs []*sim.Job, now time.Duration) {
 			}
 		}
 	}
-	o.response, o.wait, o.wait99 = report.Mean(responses).Mean, report.Mean(waits).Mean, report.Percentile(waits, 99)
+	o.response, o.wait, o.wait99 = o.from[0].response(), report.Mean(waits).Mean, report.Percentile(waits, 99)
 	for i, p := range percentiles {
 		o.waits[i] = report.Percentile(waits, p)
-	}
-	if len(responses) == 0 {
-		o.response = math.NaN()
 	}
 	o.prompt, o.wasted = 100*prompt/float64(max(len(waits), 1)), 100*wasted/max(work+wasted, 1)
 }

@@ -27,6 +27,7 @@ type Options struct {
 	Nodes    int
 	Duration time.Duration
 	Runs     int
+	Load     float64      // the share of a campus's power that its work asks for
 	Progress func(string) // may be called by several goroutines, one at a time
 }
 
@@ -39,7 +40,7 @@ type Builtin struct {
 // Builtins lists them.
 func Builtins() []Builtin {
 	return []Builtin{
-		{"policies", "four ways to choose a host, by response time and messages", policies},
+		{"policies", "four ways to choose a host, and staying at home, by response time and messages", policies},
 		{"scale", "a central manager, distributed polling and clusters, up to 1,600 nodes", func(ctx context.Context, o Options) (*report.Report, error) {
 			if o.Duration != 0 {
 				return nil, errors.New("this study has its own timetable; leave --for out")
@@ -59,6 +60,9 @@ func Run(ctx context.Context, nameOrFile string, o Options) (*report.Report, err
 	}
 	if o.Nodes < 0 || o.Nodes > maxNodes || o.Runs < 0 || o.Duration < 0 || o.Duration > maxDuration {
 		return nil, fmt.Errorf("a study has up to %d nodes and %d days; give positive --nodes, --for and --runs within that", maxNodes, maxDuration/(24*time.Hour))
+	}
+	if o.Load != 0 && nameOrFile != "campus" {
+		return nil, errors.New("only the campus study takes --load; leave it out")
 	}
 	run := func(ctx context.Context, o Options) (*report.Report, error) { return runFile(ctx, nameOrFile, o) }
 	var names []string

@@ -105,6 +105,19 @@ func TestPolicies(t *testing.T) {
 	if response[random] < 1.2*response[publishing] || response[querying] > 1.2*response[publishing] || messages[querying] < 2*messages[publishing] {
 		t.Errorf("responses of %.1f s, with %.0f messages", response, messages)
 	}
+	const slow, fast, all = 0, 2, 3
+	if saved, home := column(t, r, "saved"), column(t, r, "ran_at_home"); saved[all] < 30 || saved[slow] < saved[fast]+20 || home[fast] < home[slow]+20 {
+		t.Errorf("the pool saves %.0f%% of the response, and %.0f%% run at home", saved, home)
+	}
+}
+
+// Hosts that send nothing away are separate queues, each of which answers in length / (1 - load).
+func TestLocalOnlyIsSeparateQueues(t *testing.T) {
+	r := run(t, write(t, "duration = \"30m\"\nruns = 3\n"+oneHost+"count = 4\n[[workload]]\nload = 0.5\nlength = \"4s\"\nattached = true\n"+
+		"[[policy]]\nsend = \"never\"\n[[policy]]\n"), Options{Seed: 1})
+	if response := column(t, r, "response"); response[0] < 7 || response[0] > 9 || response[1] > 5.5 {
+		t.Errorf("alone and pooled, the responses are %.2f s, not about 8 and a little over 4", response)
+	}
 }
 
 func TestGroupsSettleDespiteLoss(t *testing.T) {
@@ -125,5 +138,18 @@ func TestNoResponseIsNotZero(t *testing.T) {
 	r := run(t, write(t, oneHost+"accept = \"false\"\n[[workload]]\nload = 0.5\n"), Options{Duration: 10 * time.Minute, Runs: 1})
 	if cell := r.Tables[0].Rows[0][4]; r.Tables[0].Columns[4].Key != "response" || cell != (report.Cell{}) {
 		t.Errorf("with no job finished, the response is %+v", cell)
+	}
+}
+
+func TestABusyCampus(t *testing.T) {
+	r := run(t, "campus", Options{Seed: 1, Nodes: 150, Duration: 2 * time.Minute, Load: 0.5})
+	// One of its three clusters submits batches, so it is fuller than a whole department would be.
+	if used, failed, most := column(t, r, "used")[0], column(t, r, "failed")[0], column(t, r, "most_of_bound")[0]; used < 65 || failed > 0 || most > 100 {
+		t.Errorf("%.0f%% of the cores were used, %g jobs failed, and a node used %.0f%% of a bound", used, failed, most)
+	}
+	for name, load := range map[string]float64{"campus": 0.1, "policies": 0.5} {
+		if _, err := Run(t.Context(), name, Options{Load: load}); err == nil || !strings.Contains(err.Error(), "--load") {
+			t.Errorf("%s at %g: %v", name, load, err)
+		}
 	}
 }
