@@ -16,14 +16,15 @@ import (
 // Job is a job, how its tasks behave, and what its home has stored of it.
 type Job struct {
 	model.Job
-	Length  time.Duration
-	Fails   func(task int, on model.NodeID) bool
-	Outputs bool                       // too large to travel with the outcome
-	Mapper  place.Mapper               // in place of the one that its Steering names
-	Scales  bool                       // Length is at a power of 100
-	Lingers time.Duration              // how long an elastic worker or a service takes to leave
-	Boots   time.Duration              // and a service to listen
-	Uses    func(task int) model.Bytes // memory
+	Length   time.Duration
+	BeginsIn time.Duration
+	Fails    func(task int, on model.NodeID) bool
+	Outputs  bool                       // too large to travel with the outcome
+	Mapper   place.Mapper               // in place of the one that its Steering names
+	Scales   bool                       // Length is at a power of 100
+	Lingers  time.Duration              // how long an elastic worker or a service takes to leave
+	Boots    time.Duration              // and a service to listen
+	Uses     func(task int) model.Bytes // memory
 
 	Started, Stopped, Ended         func() // are called when a task starts, when one ends but for success, and when a batch's end is stored
 	State                           model.State
@@ -59,7 +60,7 @@ func (n *Node) Submit(j *Job) *Job {
 	}
 	n.stepHome(n.horizon())
 	if !j.waits() {
-		n.stepHome(home.Submitted{Job: new(j.Job)})
+		n.stepHome(home.Submitted{Job: new(j.Job), BeginsIn: j.BeginsIn})
 	}
 	return j
 }

@@ -23,7 +23,7 @@ func BenchmarkDecision(b *testing.B) {
 	mapper := place.Builtin(place.Default)
 	for b.Loop() {
 		j.sharesOf = 0
-		want, _, _ := h.want(j, 1, false, false)
+		want, _, _ := h.want(j, h.survey().ads, 1, false, false)
 		if plan, err := mapper(h.request(j, want, 0)); err != nil || len(plan.Hosts[0]) == 0 {
 			b.Fatal(plan, err)
 		}

@@ -23,6 +23,9 @@ const credit = 12
 // crowding is for how long after a gang has had to wait a home packs its batches onto few hosts.
 const crowding = 24 * time.Hour
 
+// firstRetry is how long a gang waits after it has first had to give hosts back. That doubles each time, to about a minute.
+const firstRetry = 200 * time.Millisecond
+
 // minWatched is the least number of hosts that a gang watches, beyond those that it needs.
 const minWatched = 8
 
@@ -118,7 +121,7 @@ func (h *Home) book(j *job) {
 	})
 	sure = sure[:min(len(sure), j.Gang.Least)]
 	takes := len(sure) == j.Gang.Least && from.Latest == 0 && h.opens(sure[len(sure)-1]).Latest == 0
-	from = from.Both(model.Opening{Latest: 1, Expected: 1})
+	from, failed := from.Both(model.Opening{Latest: 1, Expected: 1}), false
 	for i, c := range claims {
 		switch needed := slices.Contains(sure, c); {
 		case takes && (needed || !c.waiting()):
@@ -132,8 +135,15 @@ func (h *Home) book(j *job) {
 			fallthrough
 		default:
 			h.close(c)
-			h.reconsider(j)
+			failed = true
 		}
+	}
+	if failed && h.early(j).Latest == 0 { // gangs that get in each other's way must not try again in step
+		pause := firstRetry << min(j.setbacks, 8)
+		j.setbacks, j.begins = j.setbacks+1, h.now.Add(pause+pause*time.Duration(h.serial.Next()%8)/8)
+	}
+	if failed {
+		h.reconsider(j)
 	}
 }
 

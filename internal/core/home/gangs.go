@@ -13,6 +13,7 @@ import (
 type gang struct {
 	ticket    uint64
 	awaits    []model.NodeID // if not, those that it could use once earlier gangs have started
+	setbacks  int
 	waitsFrom model.Time
 	books     bool // it may reserve hosts
 	hostList  *model.HostList
@@ -116,6 +117,9 @@ func (h *Home) gathers(j *job, s *survey) bool {
 	if !j.books && len(p.soon) >= j.Gang.Least {
 		j.awaits = p.soon
 	}
+	if !j.books { // with it, hosts would put this gang before the one that it waits for
+		j.ticket = 0
+	}
 	switch {
 	case p.ever < j.Gang.Least && j.Attached && !h.hopeful(j):
 		h.turnAway(j)
@@ -185,7 +189,7 @@ func (h *Home) gather(j *job, idle []*claim) {
 			h.close(c)
 		}
 	}
-	j.ticket = 0
+	j.ticket, j.setbacks = 0, 0
 }
 
 // start gives each of those claims a task. Nothing is sent until all of it is on

@@ -45,7 +45,7 @@ type job struct {
 	finished          bool    // it starts no more tasks
 	ending            *ending // set while its hosts have yet to return the tasks that were running
 	heldUntil         model.Time
-	begins            model.Time // if it has yet to
+	begins            model.Time // it takes no room before this
 	submittedAt       model.Time
 	arrival           model.Serial
 	onHold            bool          // by its user

@@ -34,7 +34,7 @@ func (s *survey) note(j *job) {
 		return
 	}
 	for _, c := range j.claims {
-		if c.booking.Ticket != 0 && c.bidding() && (c.booking.Kind != model.Watch || c.phase == model.Asked) {
+		if j.ticket != 0 && c.open() && (c.booking.Kind != model.Watch || c.phase == model.Asked) {
 			s.reserved[c.host] = true
 		}
 	}

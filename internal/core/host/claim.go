@@ -172,7 +172,9 @@ func (h *Host) finished(e Finished) {
 		outcome.Remote, outcome.Saved = save.Remote, true
 	}
 	unwanted := c.unwanted
-	h.newsUntil = max(h.newsUntil, h.now.Add(min(c.ran/16, time.Second)))
+	if c.evicted == "" {
+		h.newsUntil = max(h.newsUntil, h.now.Add(min(c.ran/16, time.Second)))
+	}
 	c.taskState = (taskState{killAt: model.Never})
 	if unwanted {
 		h.emit(Discard{c.leaseID, outcome.N})

@@ -2,6 +2,7 @@ package replay
 
 import (
 	"math"
+	"math/rand/v2"
 	"reflect"
 	"slices"
 	"testing"
@@ -47,8 +48,23 @@ func TestFiguresAreInTheTracesTimeAtAnyCompression(t *testing.T) {
 	}
 }
 
+func TestSkippingChangesNoResult(t *testing.T) {
+	random := rand.New(rand.NewPCG(1, 0))
+	var jobs []swf.Job
+	for i := range 30 {
+		j := job(float64(i*40), float64(20+random.IntN(200)), 1+random.IntN(8))
+		j.Limit = 2 * j.Run
+		jobs = append(jobs, j)
+	}
+	exact, skipped := play(t, Options{Hosts: 2, CPUs: 4, Compress: 1}, jobs...), play(t, Options{Hosts: 2, CPUs: 4}, jobs...)
+	want := figure(exact, "wait_mean_s")
+	if got := figure(skipped, "wait_mean_s"); want < 100 || math.Abs(got-want) > want/20 || figure(skipped, "compress") < 10 {
+		t.Error(&exact.Report, &skipped.Report)
+	}
+}
+
 func TestYearsWithNoWorkAreSkipped(t *testing.T) {
-	if r := play(t, Options{}, job(0, 10, 1), job(3e9, 0, 4)); r.Completed != 2 || figure(r, "compress") != 1 || figure(r, "wait_max_s") > 1 {
+	if r := play(t, Options{}, job(0, 10, 1), job(3e9, 0, 4)); r.Completed != 2 || figure(r, "wait_max_s") > 1 {
 		t.Error(&r.Report)
 	}
 }

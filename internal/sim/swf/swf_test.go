@@ -10,7 +10,7 @@ import (
 )
 
 func line(submit, run, allocated, requested, status string) string {
-	return fmt.Sprintf("1 %s 7 %s %s -1 -1 %s -1 -1 %s 3 -1 -1 -1 -1 -1 -1\n", submit, run, allocated, requested, status)
+	return fmt.Sprintf("1 %s 7 %s %s -1 -1 %s 60 -1 %s 3 -1 -1 -1 -1 -1 -1\n", submit, run, allocated, requested, status)
 }
 
 var sample = "; MaxNodes: 4\n; MaxProcs: 8 (4 4)\n;\n\n" +
@@ -27,7 +27,7 @@ func zipped(text string) string {
 }
 
 func TestEverySpellingReadsTheSame(t *testing.T) {
-	want := &Trace{8, []Job{{10, 7, 0, 2, 3}, {20, 7, 1.5, 4, 3}, {30, 7, 9, 1, 3}},
+	want := &Trace{8, []Job{{10, 7, 0, 60, 2, 3}, {20, 7, 1.5, 60, 4, 3}, {30, 7, 9, 60, 1, 3}},
 		map[Skip]int{NoSubmitTime: 1, NoRunTime: 1, NoProcessors: 1, NeverRan: 1, Part: 2}}
 	for name, text := range map[string]string{
 		"plain": sample, "gzip": zipped("\ufeff" + sample), "BOM": "\ufeff" + sample, "no last newline": strings.TrimSpace(sample),
