@@ -27,7 +27,7 @@ var asFields = map[string]Job{
 	"nodes": {Nodes: 2}, "tasks-per-node": {TasksPerNode: 2}, "mpi": {MPI: "auto"},
 	"elastic": {Elastic: Elastic{Min: 1, Max: 2}}, "speedup": {Elastic: Elastic{Min: 1, Max: 2, Speedup: "95%"}},
 
-	"name": {Name: "x"}, "home": {Home: "x"}, "hold": {Hold: true}, "after": {After: x}, "after-any": {AfterAny: x}, "finally": {Finally: "true"},
+	"name": {Name: "x"}, "home": {Home: "x"}, "hold": {Hold: true}, "begin": {Begin: time.Unix(1, 0)}, "after": {After: x}, "after-any": {AfterAny: x}, "finally": {Finally: "true"},
 	"array": {Array: "1-2"}, "each-line": {Items: []string{"a line"}}, "each-file": {Items: []string{"a.csv"}}, "limit": {Limit: 1},
 	"retries": {Retries: 1}, "max-failures": {MaxFailures: 1}, "once": {Once: true}, "no-migrate": {NoMigrate: true}, "append": {Append: x},
 	"checkpoint":        {Checkpoint: Checkpoint{Path: "x"}},

@@ -98,7 +98,6 @@ func TestACrowdedPoolSettles(t *testing.T) {
 		w, random := New(seed), rand.New(rand.NewPCG(seed, 1))
 		w.Skips, w.Lean, w.Trace = true, true, tracer()
 		var jobs []*Job
-		w.Waiting = func() bool { return true }
 		for i := range 9 {
 			w.AddNode(fmt.Sprint("node", i), 4, 100, []model.Lend{model.LendNever, model.LendAlways, model.LendAlways}[i%3])
 		}
@@ -114,7 +113,7 @@ func TestACrowdedPoolSettles(t *testing.T) {
 			w.Later(time.Minute+time.Duration(random.IntN(6*3600))*time.Second, func() { home.Submit(j) })
 		}
 		err := w.Run(60*6*time.Hour, func() bool { return w.Claims > 100_000 || len(w.jobs) == len(jobs) && w.allEnded() })
-		if t.Log(w.Claims); err != nil || w.Claims > 100_000 || !w.allEnded() {
+		if err != nil || w.Claims > 100_000 || !w.allEnded() {
 			t.Errorf("seed %d, after %v and %d messages: %v; %s", seed, w.Now(), w.Claims, err, w.Unfinished())
 		}
 	}

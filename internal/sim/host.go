@@ -17,6 +17,7 @@ type runner struct {
 	hostList *model.HostList
 	task     *execution
 	frozen   bool
+	borrows  bool
 }
 
 // execution is one real run of a task.
@@ -56,6 +57,7 @@ func (n *Node) stepHost(event host.Event) {
 	if !n.up {
 		return
 	}
+	n.catchUpHost()
 	for _, effect := range n.host.Step(n.clock(), traced(n, event)) {
 		if !n.survives() {
 			return
@@ -123,7 +125,7 @@ func killed(j *Job, keep bool) model.Outcome {
 
 func (n *Node) prepare(e host.Prepare) {
 	w := n.w
-	n.runners[e.LeaseID] = &runner{leaseID: e.LeaseID, claim: e.Claim, job: w.job(e.Job.ID), size: e.Size, gpus: e.GPUs}
+	n.runners[e.LeaseID] = &runner{leaseID: e.LeaseID, claim: e.Claim, job: w.job(e.Job.ID), size: e.Size, borrows: e.Borrows, gpus: e.GPUs}
 	w.checkCommitment(n)
 	n.after(w.upTo(10*time.Millisecond), func() {
 		prepared := host.Prepared{LeaseID: e.LeaseID}

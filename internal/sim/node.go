@@ -31,6 +31,7 @@ type Node struct {
 	rate               float64       // of its clock
 	epoch              model.Time    // what that showed when the world began
 	skew               time.Duration // of its time of day
+	behind             time.Duration // jumps of the clock that its host has yet to hear of
 	doom               int           // it crashes before the last of this many more effects
 	inhabited, present bool          // by Sit, which then stands for Presence
 	leftAt             time.Duration

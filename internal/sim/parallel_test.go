@@ -254,11 +254,25 @@ func TestSpawnKeepsItsSlotsAndFreesTheRest(t *testing.T) {
 	g := grant(600, false)
 	finish(t, w, ada.Submit(g))
 	rivals := eve.Submit(batch(100, time.Hour))
-	pass(t, w, 20*time.Second)
+	if pass(t, w, 20*time.Second); rivals.Running() != 6 {
+		t.Errorf("only %d tasks use the room of the grant meanwhile", rivals.Running())
+	}
 	slots := slices.Clone(g.Slots[:2])
 	slots[1].Ranks = 1
 	j := must(g.Spawn(&Job{Length: time.Minute}, slots))
 	if pass(t, w, 5*time.Second); j.Running() != 2 || rivals.Running() != 3 {
 		t.Errorf("the spawn runs on %d hosts, beside %d other tasks", j.Running(), rivals.Running())
+	}
+}
+
+func TestAGrantThatRunsOutCostsItsBorrowersNothing(t *testing.T) {
+	w, ada, eve, _ := lab(t, 1, 100)
+	finish(t, w, ada.Submit(grant(200, false)))
+	once, borrowers := eve.Submit(&Job{Job: model.Job{Once: true}, Length: time.Second}), eve.Submit(batch(3, 2*time.Minute))
+	if pass(t, w, 90*time.Second); borrowers.Running() != 2 || once.StartedAt != 0 && once.StartedAt < time.Minute {
+		t.Errorf("%d tasks run, and one that can't be evicted started at %v", borrowers.Running(), once.StartedAt)
+	}
+	if finish(t, w, borrowers, once); borrowers.Wasted > 0 {
+		t.Errorf("%v of work was lost", borrowers.Wasted)
 	}
 }

@@ -16,9 +16,15 @@ func (w *World) checkCommitment(n *Node) {
 	var sum model.Resources
 	given := map[string]bool{}
 	for _, r := range n.runners {
+		if r.borrows { // it is on its way out if the grant's job has come
+			continue
+		}
 		sum = sum.Plus(r.size)
 		for _, other := range n.runners {
-			if other != r && (r.job.Needs.Exclusive || r.job.Gang.Elastic && other.job.Gang.Elastic) {
+			if !r.job.Needs.Exclusive && !r.job.Gang.Elastic && len(r.job.Needs.Apart) == 0 {
+				break
+			}
+			if other != r && !other.borrows && (r.job.Needs.Exclusive || r.job.Gang.Elastic && other.job.Gang.Elastic) {
 				w.broke("%s has both %s and %s, which can't share a host", n.ID, r.job.ID, other.job.ID)
 			}
 			if slices.Contains(r.job.Needs.Apart, other.job.ID) {

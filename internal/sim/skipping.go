@@ -54,7 +54,8 @@ func (w *World) skip(until, end time.Duration) bool {
 	if until < from {
 		return false
 	}
-	for i := 0; i < len(looks) && w.Waiting != nil && w.Waiting(); i++ {
+	waiting := w.Waiting == nil || w.Waiting()
+	for i := 0; i < len(looks) && waiting; i++ {
 		if at := w.stirredAt + looks[i]; at > from {
 			to = min(to, at)
 		}
@@ -68,14 +69,24 @@ func (w *World) skip(until, end time.Duration) bool {
 	}
 	w.now, w.jumpedAt, w.skipped = to, to, w.skipped+jump
 	for _, n := range w.nodes {
-		n.homeTick, n.hostTick = model.Never, model.Never
-		n.stepHost(host.Skipped{Time: jump})
+		if n.behind += jump; waiting {
+			n.catchUpHost()
+		}
+		n.homeTick = model.Never
 		n.stepHome(home.Skipped{Time: jump})
 		if n.inhabited {
 			n.sample()
 		}
 	}
 	return true
+}
+
+// catchUpHost tells a host of the jumps since its last step. While no job waits, that can be left until its next.
+func (n *Node) catchUpHost() {
+	if jumps := n.behind; jumps > 0 {
+		n.behind, n.hostTick = 0, model.Never
+		n.stepHost(host.Skipped{Time: jumps})
+	}
 }
 
 // Compression returns the time that has passed, over the time that was simulated.

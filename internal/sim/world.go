@@ -41,7 +41,7 @@ type World struct {
 	// Lean leaves out the checks that look at every job or node, which a long run can't afford.
 	Lean bool
 	// Skips has the clocks jump over the times in which nothing happens. It is for a world without faults, and
-	// comes before its nodes. Waiting, if set, reports whether some job wants hosts.
+	// comes before its nodes. Waiting, if set, makes that quicker: it reports whether some job wants hosts.
 	Skips   bool
 	Waiting func() bool
 	Counts

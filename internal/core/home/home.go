@@ -73,7 +73,8 @@ func New(self model.NodeID, starts uint32) *Home {
 
 // Step applies one event. Late and repeated messages are normal.
 func (h *Home) Step(now model.Time, event Event) []Effect {
-	slept := now.Sub(h.now) > model.Renewal
+	skip, _ := event.(Skipped)
+	slept := now.Sub(h.now) > model.Renewal+skip.Time
 	h.now, h.out = now, nil
 	if slept {
 		// This node was asleep or stalled, so the hosts' silence isn't their fault. Give them time to be heard.
@@ -102,8 +103,10 @@ func (h *Home) Step(now model.Time, event Event) []Effect {
 	case Submitted:
 		h.submitted(e.Job, e.Past, e.BeginsIn)
 	case Skipped:
-		for _, c := range h.claims {
-			c.heard, c.sent = min(c.heard.Add(e.Time), now), c.sent.Add(e.Time)
+		for _, j := range h.ranked {
+			for _, c := range j.claims {
+				c.heard, c.sent = min(c.heard.Add(e.Time), now), c.sent.Add(e.Time)
+			}
 		}
 	case Cancelled:
 		if j := h.jobs[e.Job]; j != nil && (e.Discard || j.mute()) {
@@ -294,8 +297,10 @@ func (h *Home) checkDeadlines() {
 		h.replaceAt = h.now.Add(Replace)
 		h.reconsiderAll()
 	}
+	var claims []*claim
 	for _, j := range slices.Clone(h.ranked) {
-		for _, c := range slices.Clone(j.claims) {
+		claims = append(claims[:0], j.claims...)
+		for _, c := range claims {
 			h.checkSilence(c)
 		}
 		if j.runTimers(h.now) {

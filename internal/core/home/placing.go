@@ -81,7 +81,9 @@ func (h *Home) place() {
 		if !j.stale || j.placing || j.finished || slices.Contains(shutOut, j.User) {
 			continue
 		}
-		j.stale = false
+		if j.stale = false; j.Tasks == 1 && j.fresh+len(j.ready)+len(j.movers) == 0 && !j.Gang.Enabled() { // its task is on a host
+			continue
+		}
 		short := j.short()
 		if short <= 0 {
 			continue

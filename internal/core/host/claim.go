@@ -29,6 +29,8 @@ type claim struct {
 	askedAt  model.Time
 	pace     time.Duration // of its job's tasks so far, or 0
 	fill
+	lender   *claim // the grant in whose room it runs, with no size of its own
+	borrowed model.Resources
 
 	// While it waits.
 	waited   time.Duration

@@ -12,7 +12,10 @@ func (h *Host) displace() bool {
 	if h.waiting() == 0 {
 		return false
 	}
-	if !slices.ContainsFunc(h.claims, func(w *claim) bool {
+	alike := !slices.ContainsFunc(h.claims, func(c *claim) bool {
+		return c.priority != h.claims[0].priority || c.job.Priority != h.claims[0].job.Priority || c.endless() || c.spare()
+	})
+	if alike || !slices.ContainsFunc(h.claims, func(w *claim) bool {
 		return w.phase == model.Pending && slices.ContainsFunc(h.guests, func(c *claim) bool { return precedence(w, c) > 0 || c.spare() || h.givesWay(c, w) })
 	}) {
 		return false
@@ -47,7 +50,7 @@ func displaces(next, c *claim) bool {
 	switch {
 	case c.spare() && c.priority <= next.priority:
 		return true
-	case precedence(next, c) <= 0, c.booking.Ticket != 0 && next.booking.Ticket != 0 && seniority(next, c) > 0, c.size.Workers > 0 && next.job.Needs.Role == model.Worker:
+	case c.lender != nil, precedence(next, c) <= 0, c.booking.Ticket != 0 && next.booking.Ticket != 0 && seniority(next, c) > 0, c.size.Workers > 0 && next.job.Needs.Role == model.Worker:
 		return false
 	}
 	// Users' own priorities never cost them a task that can't be run again.

@@ -67,35 +67,6 @@ func (h *Host) turnAway() {
 	}
 }
 
-var grantIsOver = model.Refusal{Reason: model.Lapsed, Text: "no longer holds its part of the grant"}
-
-// grantOf returns the vacant claim with that lease ID, if c may have its place.
-func (h *Host) grantOf(c *claim, leaseID model.Serial) *claim {
-	held := h.byLease(leaseID)
-	// A grant gets a new lease with each restart of its home, which may have stored only an earlier one.
-	if i := slices.IndexFunc(h.claims, func(o *claim) bool { return o.job.ID == c.job.ID && o.holding }); i >= 0 && c.job.Gang.Vacant {
-		held = h.claims[i]
-	}
-	if held == nil || !held.job.Gang.Vacant || held.phase == model.Ended || !held.holding || held.id.Home != c.id.Home || held.job.User != c.job.User {
-		return nil
-	}
-	return held
-}
-
-// vacate ends the vacant claim whose place c is to have, or says why c can't have it.
-func (h *Host) vacate(c *claim, leaseID model.Serial) model.Refusal {
-	held := h.grantOf(c, leaseID)
-	if held == nil {
-		return grantIsOver
-	}
-	if left := held.size.Minus(h.offer.Size(&c.job.Needs)); min(left.CPUs, left.GPUs, left.Exclusive, left.Workers) < 0 || left.Memory < 0 {
-		return model.Refusal{Reason: model.Excluded, Text: "granted less than the job asks for"}
-	}
-	h.end(held, model.Refusal{})
-	h.advance(held)
-	return h.refusal(c)
-}
-
 // regroup takes what an order says of a claim's gang.
 func (h *Host) regroup(c *claim, o *model.Order) {
 	h.unsettled = h.unsettled || c.worth != o.Worth || c.phase == model.Pending && (o.Booking.Kind != c.booking.Kind || o.Booking.From.Differs(c.booking.From.After(h.now.Sub(c.bookedAt))))

@@ -28,6 +28,7 @@ type Host struct {
 
 	ticket uint64 // the highest of any gang
 
+	apart      bool       // some job has had to stay apart from another
 	unsettled  bool       // something has happened that bears on the queue
 	newsUntil  model.Time // the end of a task may yet bring gangs' times forward
 	outlook    model.Outlook
@@ -98,8 +99,11 @@ func (h *Host) Step(now model.Time, event Event) []Effect {
 	for _, c := range h.claims {
 		h.advance(c)
 	}
+	h.repay()
 	switch event.(type) {
 	case Tick, Ordered: // most are renewals, whose cost must not grow with the queue
+	case Skipped:
+		h.unsettled = h.waiting() > 0
 	default:
 		h.unsettled = true
 	}
@@ -107,6 +111,7 @@ func (h *Host) Step(now model.Time, event Event) []Effect {
 		h.admit()
 		h.admitNeighbours()
 		if h.displace() {
+			h.repay()
 			h.admit()
 		}
 		h.unsettled = false

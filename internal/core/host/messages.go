@@ -139,6 +139,7 @@ type (
 		Claim   model.ClaimID
 		Job     *model.Job
 		Size    model.Resources
+		Borrows bool // that size from a grant
 		GPUs    []string
 	}
 	// Regroup gives a parallel job's members, before its task starts and when they change.

@@ -45,7 +45,7 @@ func (h *Host) asked(o *model.Order, lacks model.Refusal) {
 		id: o.Claim, leaseID: h.serial.Next(), job: o.Ask.Job, order: o.Serial, phase: model.Pending, pace: o.Pace,
 		lease: h.now.Add(model.Lease), reportAt: h.now, renewAt: h.now.Add(model.Renewal), askedAt: h.now.Add(-o.Ask.Waited), waited: o.Ask.Waited, taskState: taskState{killAt: model.Never},
 	}
-	c.arrival, h.unsettled = c.leaseID, true
+	c.arrival, h.unsettled, h.apart = c.leaseID, true, h.apart || len(c.job.Needs.Apart) > 0
 	h.regroup(c, o)
 	if s := o.Succession; s != nil && s.Home == c.id.Home && s.Key == c.job.Key {
 		c.epoch = s.Epoch

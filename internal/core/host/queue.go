@@ -72,6 +72,9 @@ func (h *Host) admitOne() bool {
 			}
 			return true
 		}
+		if takes && h.borrow(c) {
+			return true
+		}
 		if !takes || !blocked || c.gathering() {
 			r := h.reserve(c, len(ahead) == 0)
 			if takes && (terms < model.Evictable || terms == model.Evictable && c.gathering()) &&
@@ -115,7 +118,7 @@ func (h *Host) grant(c *claim, size model.Resources) {
 	c.size, c.holding = size, true
 	h.claimed, h.guests = h.claimed.Plus(size), append(h.guests, c)
 	c.gpus = h.freeGPUs()[:size.GPUs]
-	h.emit(Prepare{LeaseID: c.leaseID, Claim: c.id, Job: c.job, Size: size, GPUs: c.gpus})
+	h.emit(Prepare{LeaseID: c.leaseID, Claim: c.id, Job: c.job, Size: size.Plus(c.borrowed), Borrows: c.lender != nil, GPUs: c.gpus})
 }
 
 func (h *Host) freeGPUs() []string {
@@ -127,7 +130,7 @@ func (h *Host) freeGPUs() []string {
 
 // barred says why a claim can't be granted, though there may be room.
 func (h *Host) barred(c *claim) model.Refusal {
-	if slices.ContainsFunc(h.guests, func(other *claim) bool { return other.job.Avoids(c.job) }) {
+	if (h.apart || len(c.job.Needs.Apart) > 0) && slices.ContainsFunc(h.guests, func(other *claim) bool { return other.job.Avoids(c.job) }) {
 		return new(model.Ad).Explain(model.Apart, nil)
 	}
 	return cmp.Or(h.rationed(c), h.overruns(c))
@@ -158,7 +161,7 @@ func (h *Host) admitNeighbours() {
 // other checks skip a claim's first task, since the claim was admitted a moment ago and must make some progress.
 func (h *Host) mustLeave(c *claim) model.Refusal {
 	now := h.shortTerm()
-	now.Claimed = now.Claimed.Minus(c.size)
+	now.Claimed = now.Claimed.Minus(cmp.Or(c.lender, c).size)
 	now.Owner = max(0, now.Owner-0.25) // so that a load on the edge doesn't let it in and out
 	reason := now.Refuses(&c.job.Needs, h.own(c))
 	if reason == model.MemoryBusy || reason.Crowded() && c.started == 0 {

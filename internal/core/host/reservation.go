@@ -31,7 +31,7 @@ type fill struct {
 
 // passed reports whether a claim went ahead of another on those terms.
 func (c *claim) passed(head *claim, terms model.Fill) bool {
-	return c.terms == terms && head.askedAt <= c.filledAt
+	return c.terms == terms && c.lender == nil && head.askedAt <= c.filledAt
 }
 
 // ends returns when a claim's task is over. Its first is taken to start now, and any later one has to ask.
@@ -171,9 +171,10 @@ func (h *Host) foresee(reservations []reservation) {
 			o.Opening = model.Opening{Latest: min(o.Opening.Latest, r.opens.Latest), Expected: min(o.Opening.Expected, r.opens.Expected), Stuck: o.Opening.Stuck && r.opens.Stuck}
 		}
 	}
-	for _, c := range slices.SortedFunc(slices.Values(h.guests), func(a, b *claim) int { return cmp.Compare(expectedEnd(a), expectedEnd(b)) }) {
+	slices.SortStableFunc(h.guests, func(a, b *claim) int { return cmp.Compare(expectedEnd(a), expectedEnd(b)) }) // they are nearly so from the last time
+	for _, c := range h.guests {
 		for i := range o.Frees {
-			if 4*free < (i+1)*lent {
+			if 4*free < (i+1)*lent && 4*(free+c.size.CPUs) >= (i+1)*lent {
 				o.Frees[i] = expectedEnd(c)
 			}
 		}

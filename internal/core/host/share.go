@@ -71,7 +71,7 @@ func (h *Host) charge(d time.Duration) {
 			c.waited += d
 		}
 		if c.holding && c.frozen.Reason == model.Accepted {
-			held := float64(max(c.size.CPUs, c.size.Exclusive*h.offer.Lent.CPUs)) * d.Seconds()
+			held := float64(max(c.size.CPUs, c.borrowed.CPUs, c.size.Exclusive*h.offer.Lent.CPUs)) * d.Seconds()
 			c.account.Recent += held
 			c.account.unbilled.Add(usage.Totals{CPUsHeld: held, GPUsHeld: float64(c.size.GPUs) * d.Seconds()})
 			if c.running != nil {

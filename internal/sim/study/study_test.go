@@ -122,8 +122,8 @@ func TestLocalOnlyIsSeparateQueues(t *testing.T) {
 
 func TestGroupsSettleDespiteLoss(t *testing.T) {
 	r := run(t, "groups", Options{Seed: 1, Nodes: 8, Runs: 2})
-	if size, late, unsettled := column(t, r, "size")[1], column(t, r, "late_changes")[1], column(t, r, "unsettled")[1]; size != 2 || late > 1 || unsettled > 0 {
-		t.Errorf("%g hosts are kept, after %g late changes; %g runs didn't settle", size, late, unsettled)
+	if wait, used, unsettled := column(t, r, "wait")[1], column(t, r, "used")[1], column(t, r, "unsettled")[1]; wait > 40 || used < 70 || unsettled > 0 {
+		t.Errorf("exclusive gangs wait %g s, with %g%% of the pool in use; %g runs didn't settle", wait, used, unsettled)
 	}
 }
 
