@@ -89,10 +89,9 @@ function update(element, {attributes, children}, before) {
 // If it can't, because its beginning has been dropped, it stands still and is marked as behind.
 function follow(element, [text]) {
   const selection = getSelection();
-  // A key starts a scroll that may not have moved yet, and that a jump to the end would cancel.
-  element.onkeydown ??= event => { if (['Home', 'PageUp', 'ArrowUp'].includes(event.key)) element.keyedAt = event.timeStamp; };
-  const reading = element.scrollHeight - element.scrollTop - element.clientHeight > 8 || performance.now() - element.keyedAt < 1000 ||
-    !selection.isCollapsed && selection.containsNode(element, true);
+  // A key's scroll may be slow to move, and a jump to the end would cancel it. So its first step is taken here.
+  element.onkeydown ??= event => { if (['Home', 'PageUp', 'ArrowUp'].includes(event.key)) element.scrollTop -= 16; };
+  const reading = element.scrollHeight - element.scrollTop - element.clientHeight > 8 || !selection.isCollapsed && selection.containsNode(element, true);
   const behind = reading && !text.startsWith(element.textContent);
   element.toggleAttribute('data-behind', behind);
   if (behind) return;
