@@ -61,7 +61,7 @@ func TestBegin(t *testing.T) {
 	at := time.Now().Add(4 * time.Second).Truncate(time.Second)
 	soon, later := ada.submit("--begin", at.Format(time.RFC3339), "-c", "date +%s"), ada.submit("--begin", "+2h", "true")
 	ada.write("script", "#!/bin/sh\n#SBATCH --begin=now+1day\ntrue\n")
-	script := ada.submit("script")
+	script := ada.submit("-f", "script")
 	ada.lull("wait", soon).ok()
 	if began, _ := strconv.ParseInt(strings.TrimSpace(ada.logs(soon)), 10, 64); began < at.Unix() {
 		t.Errorf("it began at %d, before %d", began, at.Unix())

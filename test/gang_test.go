@@ -68,7 +68,7 @@ func TestGangs(t *testing.T) {
 	t.Run("all or none", func(t *testing.T) {
 		ada := ada.in(t)
 		blocker := ada.start("run", "--on", "h2", "--cpus", "2", "-c", "echo in; cat").await("in")
-		gang := ada.start("run", "--nodes", "3", "echo", "ran").await("needs 3 hosts at once, and holds 2")
+		gang := ada.start("run", "--nodes", "3", "echo", "ran").await("needs 3 hosts at once, and has reserved them")
 		equal(t, "output so far", gang.stdout.String(), "")
 		blocker.finish().ok()
 		equal(t, "output", gang.wait().ok(), "ran\nran\nran")

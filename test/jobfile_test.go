@@ -47,7 +47,7 @@ cp /nowhere/$USER/in . && sbatch next.sh
 	contains(t, strings.Join(d.Warnings, "\n"), "line 3: -p", "--mail-type", "line 5: `module`", "/nowhere", "`sbatch`", "line 7")
 	equal(t, "plain flags", decode[draft](ada.lull("submit", "--dry-run", "--cpus", "3", "true")).CPUs, 3)
 	for text, why := range map[string]string{
-		"#!/bin/sh\n\n#SBATCH --begin=noon":            "line 3: --begin",
+		"#!/bin/sh\n\n#SBATCH --deadline=noon":         "line 3: --deadline",
 		"#!/bin/sh\n#SBATCH -d afternotok:1":           "afternotok",
 		"#!/bin/sh\n#SBATCH -N2\n#SBATCH -a 1-2":       "line 3: -a (--array)",
 		"#!/bin/sh\n#LULL --retrys 2":                  "--retries",

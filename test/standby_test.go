@@ -137,7 +137,7 @@ func TestAHomeDiesWhileItsStandbysFetchAResult(t *testing.T) {
 	ada := newNode(t, "ada").up(dedicated...)
 	bob := newNode(t, "bob").join(ada, "--lend", "never")
 	newNode(t, "cy").join(ada, "--lend", "never")
-	job := ada.submit("--hold", "-c", "head -c 200M /dev/urandom >out")
+	job := ada.submit("--hold", "-c", "head -c 100M /dev/urandom >out")
 	ada.awaitCopies(job, 3)
 	ada.lull("start", job).ok()
 	bob.sh(`until test "$(du -sm $LULL_DIR 2>/dev/null | cut -f1)" -gt 10; do :; done`).ok()

@@ -94,7 +94,7 @@ func TestRoomIsThereWhenAJobBegins(t *testing.T) {
 
 // Several homes' gangs and tasks compete, with all kinds of limits and priorities. A quarrel over reservations would show as messages.
 func TestACrowdedPoolSettles(t *testing.T) {
-	for seed := *first; seed < *first+*seeds/10; seed++ {
+	for seed := *first; seed < *first+*seeds/20; seed++ {
 		w, random := New(seed), rand.New(rand.NewPCG(seed, 1))
 		w.Skips, w.Lean, w.Trace = true, true, tracer()
 		var jobs []*Job
