@@ -68,7 +68,7 @@ func (h *Host) adIsStale() bool {
 	told := &h.published
 	return ad.State() != told.State() || ad.Closed != told.Closed || ad.OwnerGPUs != told.OwnerGPUs || ad.Claimed.GPUs != told.Claimed.GPUs ||
 		ad.Worth != told.Worth || ad.Claimed.Workers != told.Claimed.Workers || timeLeftIsStale(told, &ad) ||
-		h.outlook.Differs(told.Outlook.After(h.foreseenAt.Sub(h.publishedAt))) ||
+		h.outlook.Differs(told.After(h.foreseenAt.Sub(h.publishedAt))) ||
 		ad.Ticket != told.Ticket && slices.ContainsFunc(h.claims, func(c *claim) bool { return c.phase == model.Pending && c.booking.Ticket != 0 }) ||
 		load.Moved(told, ad.Load, h.meter.Claimed.Long, cmp.Or(h.terms.Threshold, load.Threshold))
 }
