@@ -269,7 +269,7 @@ func TestGraphIsPlacedAsAWhole(t *testing.T) {
 	if p := ada.place("--job", first); len(p.Graph) != 2 || p.Graph[1].Name != "last" || p.Graph[1].Hosts[0] != "cy" {
 		t.Errorf("%+v", p)
 	}
-	ada.lull("down").ok()
+	ada.lull("down", "--keep-jobs").ok() // a home that is also a host has the data too
 	equal(t, "state after a restart", ada.up().status(first).State, "queued")
 	ada.lull("start", first).ok()
 	ada.lull("wait", last).ok()
