@@ -73,5 +73,6 @@ func TestBegin(t *testing.T) {
 	ada.lull("cancel", later).ok()
 	ada.lull("retry", later).ok()
 	ada.lull("wait", later).ok()
+	contains(t, ada.lull("submit", "--begin", "+1h", "--cpus", "64", "true").exits(0).stderr, "no known host can run it")
 	ada.lull("submit", "--begin", "soonish", "true").fails(2, "is not a time", "+2h")
 }

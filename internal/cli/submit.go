@@ -87,7 +87,7 @@ func (s *submitFlags) bind(f *pflag.FlagSet) {
 	flagOf(f, &s.Checkpoint.Every, positiveDuration, "checkpoint-every", "DURATION", "also take a checkpoint this often, in case its host is lost")
 	f.BoolVar(&s.NoMigrate, "no-migrate", false, "never move a running task, unless its host evicts it")
 	f.BoolVar(&s.Hold, "hold", false, "wait for lull start, as while the rest of a graph is submitted")
-	flagOf(f, &s.Begin, func(text string) (time.Time, error) { return spec.ParseBegin(text, time.Now()) }, "begin", "TIME", "start no task before this, such as 18:00, 2031-01-15T09:00 or +2h")
+	flagOf(f, &s.Begin, func(text string) (time.Time, error) { return spec.ParseBegin(text, time.Now()) }, "begin", "TIME", "start no task before this, such as 18:00, 2027-01-15T09:00 or +2h")
 	f.Var(parsed{"MIN-MAX", func(text string) error {
 		least, most, _ := strings.Cut(text, "-")
 		from, wrong := between(1, model.MaxHosts)(strings.TrimSpace(least))

@@ -7,7 +7,9 @@ import (
 	"testing"
 	"time"
 
+	"github.com/lullpool/lull/internal/core/home"
 	"github.com/lullpool/lull/internal/core/model"
+	"github.com/lullpool/lull/internal/core/place"
 )
 
 func limited(j *Job, limit time.Duration) *Job {
@@ -78,9 +80,9 @@ func TestRunsDoNotStarveAWideTask(t *testing.T) {
 func TestRoomIsThereWhenAJobBegins(t *testing.T) {
 	for _, j := range []*Job{gang(3, time.Second), {Job: model.Job{Needs: model.Needs{CPUs: 2}}, Length: time.Second}} {
 		w, ada, eve, _ := lab(t, 1, equals(3)...)
-		stream := eve.Submit(batch(1000, 100*time.Second))
+		stream := eve.Submit(batch(1000, 50*time.Second))
 		pass(t, w, 5*time.Second)
-		j.BeginsIn = 4 * time.Minute
+		j.BeginsIn = home.Lead
 		ada.Submit(j)
 		if pass(t, w, j.BeginsIn-time.Minute); stream.Running() != 6 {
 			t.Errorf("only %d tasks run meanwhile", stream.Running())
@@ -90,6 +92,27 @@ func TestRoomIsThereWhenAJobBegins(t *testing.T) {
 			t.Errorf("with %d tasks it began after %v", j.Tasks, j.StartedAt-j.SubmittedAt)
 		}
 	}
+}
+
+func TestABeginIsKeptAgainstRunsAndLaterBeginsOnOneHost(t *testing.T) {
+	w, ada, eve, _ := lab(t, 1, equals(2)...)
+	late, wide := &Job{Length: time.Second, BeginsIn: 100 * time.Second}, gang(2, time.Second)
+	wide.BeginsIn = 20 * time.Second
+	ada.Submit(late)
+	pass(t, w, time.Second)
+	ada.Submit(wide)
+	pass(t, w, 3*time.Second)
+	long := eve.Submit(run(45 * time.Second))
+	if pass(t, w, 22*time.Second); !wide.ended() {
+		t.Errorf("the gang is late: %+v", wide.Why())
+	}
+	if finish(t, w, late, long); late.StartedAt-late.SubmittedAt > 103*time.Second {
+		t.Errorf("the task began after %v", late.StartedAt-late.SubmittedAt)
+	}
+
+	ada.Submit(&Job{Job: model.Job{Needs: model.Needs{CPUs: 2}}, Length: time.Second, BeginsIn: 100 * time.Second})
+	pass(t, w, 3*time.Second)
+	within(t, w, 3*time.Second, "another task has had the other host", eve.Submit(&Job{Job: model.Job{Once: true}, Length: time.Second}).ended)
 }
 
 // Several homes' gangs and tasks compete, with all kinds of limits and priorities. A quarrel over reservations would show as messages.
@@ -102,7 +125,7 @@ func TestACrowdedPoolSettles(t *testing.T) {
 			w.AddNode(fmt.Sprint("node", i), 4, 100, []model.Lend{model.LendNever, model.LendAlways, model.LendAlways}[i%3])
 		}
 		for range 60 {
-			j, home := &Job{Length: time.Duration(1+random.IntN(3600)) * time.Second}, w.nodes[3*random.IntN(3)]
+			j, from := &Job{Length: time.Duration(1+random.IntN(3600)) * time.Second}, w.nodes[3*random.IntN(3)]
 			j.Needs.CPUs, j.Command.Time, j.Priority = 1+random.IntN(4), time.Duration(random.IntN(4))*j.Length, random.IntN(8)/7
 			if hosts := 1 + random.IntN(6); random.IntN(2) == 0 {
 				j.Gang = model.Gang{Least: hosts, Most: hosts}
@@ -110,7 +133,7 @@ func TestACrowdedPoolSettles(t *testing.T) {
 				j.Tasks, j.Once = hosts, random.IntN(4) == 0
 			}
 			jobs = append(jobs, j)
-			w.Later(time.Minute+time.Duration(random.IntN(6*3600))*time.Second, func() { home.Submit(j) })
+			w.Later(time.Minute+time.Duration(random.IntN(6*3600))*time.Second, func() { from.Submit(j) })
 		}
 		err := w.Run(60*6*time.Hour, func() bool { return w.Claims > 100_000 || len(w.jobs) == len(jobs) && w.allEnded() })
 		if err != nil || w.Claims > 100_000 || !w.allEnded() {
@@ -126,4 +149,24 @@ func (w *World) allEnded() bool {
 		}
 	}
 	return true
+}
+
+func TestAMapperSeesWhenHostsHaveRoom(t *testing.T) {
+	w, ada, eve, hosts := lab(t, 1, equals(5)...)
+	w.Lean = true
+	for i, host := range hosts {
+		limit := time.Duration(5-i) * time.Hour
+		eve.Submit(limited(&Job{Job: model.Job{Needs: model.Needs{CPUs: 2, On: []string{string(host.ID)}}}, Length: limit}, limit))
+	}
+	pass(t, w, 10*time.Minute)
+	seen := map[string]time.Duration{}
+	j := &Job{Length: time.Second, Mapper: func(r *place.Request) (place.Plan, error) {
+		for _, h := range r.Wants[0].Hosts {
+			seen[h.Name] = h.FreeIn.Round(10 * time.Minute)
+		}
+		return place.Builtin(place.Default)(r)
+	}}
+	if finish(t, w, ada.Submit(j)); seen["host4"] != 50*time.Minute || seen["host2"] != 170*time.Minute || j.Starts()["host4"] != 1 {
+		t.Errorf("it saw %v, and ran on %v", seen, j.Starts())
+	}
 }

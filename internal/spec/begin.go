@@ -16,7 +16,7 @@ const maxBegin = 366 * 24 * time.Hour
 func ParseBegin(text string, now time.Time) (time.Time, error) {
 	at, ok := parseBegin(strings.ToLower(strings.TrimSpace(text)), now)
 	if !ok {
-		return at, fmt.Errorf("%q is not a time; write one like 18:00, 2031-01-15, 2031-01-15T18:00, tomorrow or +2h", text)
+		return at, fmt.Errorf("%q is not a time; write one like 18:00, 2027-01-15, 2027-01-15T18:00, tomorrow or +2h", text)
 	} else if at.Sub(now) > maxBegin {
 		return at, fmt.Errorf("%q is more than a year from now; give an earlier time, or use --hold", text)
 	}

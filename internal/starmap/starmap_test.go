@@ -67,6 +67,15 @@ func show(plan place.Plan) string {
 	return strings.Join(lists, "|")
 }
 
+func TestAMapperWaitsForAFastHostThatIsSoonFree(t *testing.T) {
+	p, s := newPool(t), body("return [min(request.hosts, key=lambda h: h.free_in + 60000 / h.power)]")
+	for freeIn, want := range map[time.Duration]string{time.Minute: "birch", time.Hour: "alder", model.Forever: "alder"} {
+		r := request(1, host("alder", 50, 2), host("birch", 100, 0))
+		r.Wants[0].Hosts[1].FreeIn = freeIn
+		expect(t, p, s, r, want)
+	}
+}
+
 func expect(t *testing.T, p *Pool, s Script, r *place.Request, want string) {
 	t.Helper()
 	if plan, _, err := p.Map(t.Context(), s, r, known); err != nil || show(plan) != want {

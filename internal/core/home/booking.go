@@ -14,7 +14,7 @@ import (
 // that without the hosts that an earlier one of this home has reserved waits here, for a gap.
 
 // Lead is how long before its --begin a job should reach its home's core, which then reserves room for it.
-const Lead = 5 * time.Minute
+const Lead = 2 * time.Minute
 
 // credit bounds how much of the time that a gang has waited here counts in hosts' queues, as a multiple of its --time. With no
 // bound, a user's hundred gangs would all go before another's later job. With no credit, each would wait for a new drain.
@@ -188,6 +188,7 @@ func (h *Home) keepAppointment(j *job) {
 		b.Kind = model.Reserve
 	} else {
 		j.begins = 0
+		h.reconsider(j)
 	}
 	for _, c := range j.claims {
 		h.rebook(c, b)

@@ -66,6 +66,15 @@ func (h *Home) Why(id model.JobID) (model.Why, bool) {
 	return h.why(j), true
 }
 
+// Obstacles returns each host's reason, if no host could ever run a job that the home has yet to be given.
+func (h *Home) Obstacles(spec *model.Job) []model.HostReason {
+	j := newJob(spec)
+	if why := (model.Why{Hosts: h.refusals(j)}); why.Hopeless() {
+		return why.Hosts
+	}
+	return nil
+}
+
 func (h *Home) why(j *job) model.Why {
 	frozen := model.Why{Summary: "some of its tasks are frozen; they go on when their hosts allow it, or are evicted and start elsewhere"}
 	for _, c := range j.claims {

@@ -298,7 +298,7 @@ func (h *Home) gangWaits(j *job) (summary string, hosts bool) {
 	} else if from.Expected != model.Forever {
 		return summary + "has reserved them; it should start in " + roughly(from.Expected), true
 	}
-	return summary + "has reserved them; nobody can tell when it starts, as a task in its way has no --time", true
+	return summary + "has reserved them; nobody can tell when it starts, as a job that goes before it has no --time", true
 }
 
 // behindGang names the gang of this home whose reservations leave too few hosts for another.

@@ -55,7 +55,7 @@ func (j *job) queues(short int) int {
 	n := max(short, minQueues)
 	if j.gathering() { // with no queues to spare, the slowest hosts would decide how long it waits
 		n = j.Gang.Least + max(j.Gang.Least, minWatched)
-	} else if j.Gang.Elastic { // a bid costs another group its worker
+	} else if j.Gang.Elastic || j.begins != 0 { // a bid costs another group its worker, and a reservation keeps room idle
 		n = short
 	}
 	for _, c := range j.claims {
@@ -185,12 +185,16 @@ func (h *Home) ask(j *job, node model.NodeID, wait bool) (asked bool) {
 		spec = new(*spec)
 		spec.Needs, _ = j.widest(&ad, j.Own(h.self, node))
 	}
-	if c := h.open(j, spec, &ad, wait); wait && j.gathering() {
+	c := h.open(j, spec, &ad, wait)
+	if wait && j.gathering() {
 		h.rebook(c, model.Booking{Kind: model.Watch})
 		c.ask.Waited = h.now.Sub(j.waitsFrom)
 	} else if j.ticket != 0 {
 		h.rebook(c, model.Booking{})
 		c.ask.Waited = h.now.Sub(j.waitsFrom)
+	}
+	if early := h.early(j).Latest; early > 0 && j.setbacks == 0 { // so that it is overdue at once, and goes before those that begin later
+		c.ask.Waited = max(2*Lead-early, Lead)
 	}
 	if j.Needs.Overflow && !wait {
 		h.reconsider(j) // with that room gone, the job may now use pilots

@@ -8,7 +8,7 @@ import (
 	"github.com/lullpool/lull/internal/core/model"
 )
 
-// Later claims may go ahead of one that waits for a whole gang or a whole host for Overdue, and of one that waits for
+// Later claims may go ahead of one that waits for a whole gang, a whole host or its --begin for Overdue, and of one that waits for
 // several CPUs for WideOverdue. It then goes before them, whatever its user's share.
 const (
 	Overdue     = 5 * Turn
@@ -18,7 +18,7 @@ const (
 func (c *claim) patience() time.Duration {
 	switch {
 	case c.spare():
-	case c.booking.Ticket != 0 || c.job.Needs.Exclusive:
+	case c.booking != model.Booking{} || c.job.Needs.Exclusive:
 		return Overdue
 	case c.job.Needs.CPUs != 1:
 		return WideOverdue

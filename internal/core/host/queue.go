@@ -94,7 +94,7 @@ func (h *Host) admitOne() bool {
 	for _, s := range stays {
 		refusal := h.full(&now, s.claim)
 		// A reservation changes with every task in a queue that moves, so only a claim that has waited a while is told of it.
-		if s.by != nil && s.waited >= Turn && (!s.job.Attached || s.by.patience() != model.Forever) && refusal == now.Explain(model.Full, &s.job.Needs) {
+		if s.by != nil && s.by.waited >= Turn && (!s.job.Attached || s.by.patience() != model.Forever) && refusal == now.Explain(model.Full, &s.job.Needs) {
 			refusal.Text = cmp.Or(h.explain(s.claim, s.by), refusal.Text)
 		}
 		h.excuse(s.claim, refusal, s.opens)

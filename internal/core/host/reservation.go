@@ -204,6 +204,8 @@ func (h *Host) explain(c *claim, r *reservation) string {
 		return "keeps its room for " + whose(r.claim) + ", which starts " + when(r.opens.Expected) + "; a task whose --time ends by then may go first"
 	case c != r.claim:
 		return "keeps its room for " + whose(r.claim) + ", which starts " + when(r.opens.Expected)
+	case r.awaited != nil && r.awaited.job.Command.HasItems():
+		return "has no room until a task of " + whose(r.awaited) + " ends, " + when(r.here.Expected)
 	case r.awaited != nil:
 		return "has no room until " + whose(r.awaited) + " ends, " + when(r.here.Expected)
 	case c.booking.Kind == model.Reserve:

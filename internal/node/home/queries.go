@@ -44,6 +44,13 @@ func (s *Service) Why(job model.JobID) (model.Why, bool) {
 	return s.withVersions(why), known
 }
 
+// Obstacles returns each host's reason, if none could ever run a job.
+func (s *Service) Obstacles(job *model.Job) []model.HostReason {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.core.Obstacles(job)
+}
+
 // withVersions says which hosts are of another protocol.
 func (s *Service) withVersions(why model.Why) model.Why {
 	if !slices.ContainsFunc(why.Hosts, func(h model.HostReason) bool { return h.Reason == model.Down }) {

@@ -51,7 +51,8 @@ func (rd *Reader) why(j store.Job) model.Why {
 		return model.Why{Summary: "it is held, and starts no task until `lull start " + string(j.ID) + "`"}
 	}
 	if b, _, err := rd.queue.Store.Spec(j.Key); err == nil && time.Until(beginOf(j, b)) > 0 {
-		return model.Why{Summary: "it has a --begin, and starts no task before " + beginOf(j, b).Format("Mon 2 Jan 15:04:05 MST")}
+		return model.Why{Summary: "it has a --begin, and starts no task before " + beginOf(j, b).Format("Mon 2 Jan 15:04:05 MST"),
+			Hosts: rd.queue.home.Obstacles(rd.queue.decode(j, b))}
 	}
 	rd.queue.mu.Lock()
 	trouble := rd.queue.pending.trouble
