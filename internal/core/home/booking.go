@@ -23,7 +23,7 @@ const credit = 12
 // crowding is for how long after a gang has had to wait a home packs its batches onto few hosts.
 const crowding = 24 * time.Hour
 
-// firstRetry is how long a gang waits after it has first had to give hosts back. That doubles each time, to about a minute.
+// firstRetry is how long a gang waits after its first setback. That doubles each time, to about a minute.
 const firstRetry = 200 * time.Millisecond
 
 // minWatched is the least number of hosts that a gang watches, beyond those that it needs.
@@ -138,13 +138,19 @@ func (h *Home) book(j *job) {
 			failed = true
 		}
 	}
-	if failed && h.early(j).Latest == 0 { // gangs that get in each other's way must not try again in step
-		pause := firstRetry << min(j.setbacks, 8)
-		j.setbacks, j.begins = j.setbacks+1, h.now.Add(pause+pause*time.Duration(h.serial.Next()%8)/8)
+	if failed && h.early(j).Latest == 0 {
+		j.begins = h.now.Add(h.setback(j))
 	}
 	if failed {
 		h.reconsider(j)
 	}
+}
+
+// setback returns how long a gang waits after it has had to give something back. Those that get in each other's way must not try again in step.
+func (h *Home) setback(j *job) time.Duration {
+	pause := firstRetry << min(j.setbacks, 8)
+	j.setbacks++
+	return pause + pause*time.Duration(h.serial.Next()%8)/8
 }
 
 // rebook tells a claim's host of a booking, if that is news.

@@ -13,6 +13,7 @@ import (
 type gang struct {
 	ticket    uint64
 	awaits    []model.NodeID // if not, those that it could use once earlier gangs have started
+	booksAt   model.Time     // not before
 	setbacks  int
 	waitsFrom model.Time
 	books     bool // it may reserve hosts
@@ -113,7 +114,13 @@ func (h *Home) gathers(j *job, s *survey) bool {
 		return true
 	}
 	p := h.prospects(j, s)
-	j.books, j.awaits = p.unreserved >= j.Gang.Least, nil
+	if j.ticket != 0 && p.unreserved < j.Gang.Least { // its leaving may change the others' choice, and so let it in again
+		j.booksAt = h.now.Add(h.setback(j))
+	}
+	if h.now < j.booksAt {
+		j.dueAt = min(j.dueAt, j.booksAt)
+	}
+	j.books, j.awaits = p.unreserved >= j.Gang.Least && h.now >= j.booksAt, nil
 	if !j.books && len(p.soon) >= j.Gang.Least {
 		j.awaits = p.soon
 	}
