@@ -269,10 +269,11 @@ func TestAGrantThatRunsOutCostsItsBorrowersNothing(t *testing.T) {
 	w, ada, eve, _ := lab(t, 1, 100)
 	finish(t, w, ada.Submit(grant(200, false)))
 	once, borrowers := eve.Submit(&Job{Job: model.Job{Once: true}, Length: time.Second}), eve.Submit(batch(3, 2*time.Minute))
-	if pass(t, w, 90*time.Second); borrowers.Running() != 2 || once.StartedAt != 0 && once.StartedAt < time.Minute {
+	if pass(t, w, 50*time.Second); borrowers.Running() != 2 || once.StartedAt != 0 {
 		t.Errorf("%d tasks run, and one that can't be evicted started at %v", borrowers.Running(), once.StartedAt)
 	}
-	if finish(t, w, borrowers, once); borrowers.Wasted > 0 {
+	once.Cancel() // or it would have its place back
+	if finish(t, w, borrowers); borrowers.Wasted > 0 {
 		t.Errorf("%v of work was lost", borrowers.Wasted)
 	}
 }

@@ -31,7 +31,7 @@ type fill struct {
 
 // passed reports whether a claim went ahead of another on those terms.
 func (c *claim) passed(head *claim, terms model.Fill) bool {
-	return c.terms == terms && c.lender == nil && head.askedAt <= c.filledAt
+	return c.terms == terms && c.lender == nil && c.job.ID != head.job.ID && head.askedAt <= c.filledAt
 }
 
 // ends returns when a claim's task is over. Its first is taken to start now, and any later one has to ask.
