@@ -23,7 +23,7 @@ func TestPromisesHoldThroughTakeOvers(t *testing.T) {
 }
 
 func TestTakeOverSeedsThatFailed(t *testing.T) {
-	for _, seed := range []uint64{40813, 62820, 79448, 207568, 357892, 557311, 570898, 757105, 798603, 855536} {
+	for _, seed := range []uint64{188636, 40813, 62820, 79448, 207568, 357892, 557311, 570898, 757105, 798603, 855536} {
 		if _, err := SearchTakeOvers(seed, Sabotage{}, nil); err != nil {
 			t.Error(err)
 		}

@@ -80,7 +80,7 @@ func (h *Home) conclude(a *attempt, outcome model.Outcome) {
 		h.judge(j, t, host, outcome.Success())
 		t.counted = max(t.counted, a.Try)
 		if !outcome.Success() {
-			t.failures++
+			t.failures = min(t.failures+1, t.tries) // a new home may hear again of one that the last had counted
 			again = t.failures <= j.Retries
 		}
 	}
