@@ -16,10 +16,9 @@ func (w *World) checkCommitment(n *Node) {
 	var sum model.Resources
 	given := map[string]bool{}
 	for _, r := range n.runners {
-		if r.borrows { // it is on its way out if the grant's job has come
-			continue
+		if !r.borrows { // its room counts as its grant's
+			sum = sum.Plus(r.size)
 		}
-		sum = sum.Plus(r.size)
 		for _, other := range n.runners {
 			if !r.job.Needs.Exclusive && !r.job.Gang.Elastic && len(r.job.Needs.Apart) == 0 {
 				break

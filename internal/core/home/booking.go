@@ -98,8 +98,10 @@ func (h *Home) soonest(j *job) (claims []*claim, from model.Opening) {
 	}
 	slices.SortStableFunc(claims, func(a, b *claim) int {
 		x, y := rank(a), rank(b)
-		if x.Never != y.Never {
-			return map[bool]int{true: 1, false: -1}[x.Never]
+		if x.Never && !y.Never {
+			return 1
+		} else if y.Never && !x.Never {
+			return -1
 		}
 		return cmp.Or(cmp.Compare(x.Latest, y.Latest), cmp.Compare(x.Expected, y.Expected), cmp.Compare(a.booking.Kind, b.booking.Kind))
 	})
@@ -121,7 +123,7 @@ func (h *Home) book(j *job) {
 	})
 	sure = sure[:min(len(sure), j.Gang.Least)]
 	takes := len(sure) == j.Gang.Least && from.Latest == 0 && h.opens(sure[len(sure)-1]).Latest == 0
-	from, failed := from.Both(model.Opening{Latest: 1, Expected: 1}), false
+	from, failed := from.Both(model.Imminent), false
 	for i, c := range claims {
 		switch needed := slices.Contains(sure, c); {
 		case takes && (needed || !c.waiting()):
@@ -175,6 +177,11 @@ func (h *Home) rebook(c *claim, b model.Booking) {
 	if c.changed || b.Kind != c.booking.Kind {
 		c.booking, c.bookedAt = b, h.now
 	}
+}
+
+// bookingUnconfirmed reports whether a gang has told a host to take or to reserve room, and has yet to hear that it has.
+func (c *claim) bookingUnconfirmed() bool {
+	return c.open() && c.phase == model.Pending && c.booking.Ticket != 0 && (c.booking.Kind == model.Take || c.booking.Kind == model.Reserve && c.watching)
 }
 
 // booked returns a claim's booking as it is now.

@@ -217,7 +217,7 @@ func (h *Home) checkSilence(c *claim) {
 	case silence >= model.Lease+model.Margin && silence >= model.Lease+model.Margin+h.absence(c), c.job.ending != nil && c.unfinished > 0 && silence >= StopPatience:
 		h.refused(c.job, c.host, noAnswer)
 		h.lose(c, "stopped answering")
-	case (c.report == 0 || silence > model.Renewal+repeat || c.open() && c.phase == model.Pending && c.booking.Ticket != 0 && (c.booking.Kind == model.Take || c.booking.Kind == model.Reserve && c.watching) || c.job.ending != nil && c.unfinished > 0) && h.now.Sub(c.sent) >= repeat:
+	case (c.report == 0 || silence > model.Renewal+repeat || c.bookingUnconfirmed() || c.job.ending != nil && c.unfinished > 0) && h.now.Sub(c.sent) >= repeat:
 		c.changed = true
 		h.touch(c.job)
 	}

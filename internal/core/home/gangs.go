@@ -12,11 +12,11 @@ import (
 // gang is the state that only a parallel job has.
 type gang struct {
 	ticket    uint64
-	awaits    []model.NodeID // if not, those that it could use once earlier gangs have started
-	booksAt   model.Time     // not before
-	setbacks  int
-	waitsFrom model.Time
-	books     bool // it may reserve hosts
+	waitsFrom model.Time     // where its wait counts from, in hosts' queues
+	books     bool           // it may reserve hosts
+	booksAt   model.Time     // after a setback, it may not do so before this
+	awaits    []model.NodeID // while it may not: the hosts that it could use once earlier gangs have started
+	setbacks  int            // how often it has had to give hosts or reservations back
 	hostList  *model.HostList
 
 	parts       []part     // of a rigid gang: the tasks that have ended, in that order

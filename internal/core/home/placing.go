@@ -188,9 +188,10 @@ func (h *Home) ask(j *job, node model.NodeID, wait bool) (asked bool) {
 	c := h.open(j, spec, &ad, wait)
 	if wait && j.gathering() {
 		h.rebook(c, model.Booking{Kind: model.Watch})
-		c.ask.Waited = h.now.Sub(j.waitsFrom)
 	} else if j.ticket != 0 {
 		h.rebook(c, model.Booking{})
+	}
+	if j.ticket != 0 {
 		c.ask.Waited = h.now.Sub(j.waitsFrom)
 	}
 	if early := h.early(j).Latest; early > 0 && j.setbacks == 0 { // so that it is overdue at once, and goes before those that begin later

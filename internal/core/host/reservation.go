@@ -71,7 +71,7 @@ func (h *Host) reserve(head *claim, first bool) reservation {
 	}
 	r, from := reservation{claim: head, then: soon}, head.booking.From.After(h.now.Sub(head.bookedAt))
 	if head.booking.Ticket != 0 && h.now < h.newsUntil { // the gang's other hosts may have room now too, and its home is yet to say so
-		from = model.Opening{Latest: 1, Expected: 1}
+		from = model.Imminent
 	}
 	r.here.Latest, _, r.then.Claimed = when(latestEnd, from.Latest)
 	r.here.Expected, r.awaited, _ = when(expectedEnd, 0)
@@ -128,7 +128,7 @@ func (h *Host) opening(r *reservation, ahead []reservation) model.Opening {
 			opens = opens.Both(model.Opening{Latest: plus(a.opens.Latest, latestEnd(a.claim)), Expected: plus(a.opens.Expected, expectedEnd(a.claim)), Stuck: a.opens.Stuck})
 		}
 	}
-	return opens.Both(model.Opening{Latest: 1, Expected: 1})
+	return opens.Both(model.Imminent)
 }
 
 // fillsOn renews the terms on which a claim has its room, for its next task. It reports whether that may start.

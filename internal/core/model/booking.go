@@ -19,6 +19,9 @@ type Opening struct {
 // NoOpening is that of a claim that should have no reservation.
 var NoOpening = Opening{Latest: Forever, Expected: Forever, Never: true}
 
+// Imminent is the opening of a claim that is about to have room, but has none yet.
+var Imminent = Opening{Latest: 1, Expected: 1}
+
 // After returns the opening as it is that much later. Only a host can say that it has come.
 func (o Opening) After(d time.Duration) Opening {
 	o.Latest, o.Expected = Countdown(o.Latest, d), Countdown(o.Expected, d)
