@@ -101,8 +101,9 @@ func (c *Client) Dial(ctx context.Context, name string, hints ...string) (*Conn,
 	taken, ended := make(chan *pb.Endpoint, 1), make(chan error, 1)
 	go func() {
 		defer hangUp()
-		defer theirs.Close()
-		ended <- c.call(life, func(ctx context.Context, node *client.Client) error {
+		offered := false
+		err := c.call(life, func(ctx context.Context, node *client.Client) error {
+			offered = true
 			at, wait, err := node.Connect(ctx, &pb.Call{Name: name, Hints: told}, theirs)
 			if err == nil {
 				taken <- at
@@ -110,6 +111,10 @@ func (c *Client) Dial(ctx context.Context, name string, hints ...string) (*Conn,
 			}
 			return err
 		})
+		if !offered {
+			theirs.Close()
+		}
+		ended <- err
 	}()
 	var at *pb.Endpoint
 	select {

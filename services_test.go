@@ -5,8 +5,10 @@ package lull_test
 import (
 	"context"
 	"io"
+	"os"
 	"os/exec"
 	"testing"
+	"time"
 )
 
 func TestDial(t *testing.T) {
@@ -51,4 +53,27 @@ for conn, _ in iter(socket.create_server((os.environ["HOST"], int(os.environ["PO
 	refused(t, err, "/api/shout")
 	_, err = pool.Dial(dialling, "/api/shout")
 	refused(t, err, "canceled")
+}
+
+// A call that is given up must neither leak its socket nor close it while it is being sent,
+// which the race detector would report.
+func TestDialGivenUp(t *testing.T) {
+	ctx, _ := begin(t)
+	open := func() int {
+		fds, err := os.ReadDir("/proc/self/fd")
+		must(t, err)
+		return len(fds)
+	}
+	before := open()
+	for i := range 300 {
+		dialling, cancel := context.WithTimeout(ctx, time.Duration(i)*5*time.Microsecond)
+		_, err := pool.Dial(dialling, "/api/absent")
+		cancel()
+		if err == nil {
+			t.Fatal("connected to a service that doesn't exist")
+		}
+	}
+	if !soon(func() bool { return open() <= before }) {
+		t.Errorf("%d descriptors are open, after %d", open(), before)
+	}
 }

@@ -77,7 +77,10 @@ func Dial(dir statedir.Dir) (*Client, error) {
 }
 
 // Close ends the connection, and any run that is using it.
-func (c *Client) Close() error { return c.conn.Close() }
+func (c *Client) Close() error {
+	defer c.socket.Close() // gRPC closes it only if it got as far as dialling
+	return c.conn.Close()
+}
 
 // AwaitExit returns when the daemon's process has let go of its directory.
 func (c *Client) AwaitExit() error {

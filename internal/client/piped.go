@@ -32,9 +32,8 @@ func (p *Piped) Run(ctx context.Context, c *Client, r *pb.Request) (code int, er
 	)
 	hangUp := sync.OnceFunc(func() {
 		c.Close()
-		for fd := range ours {
-			ours[fd].Close()
-			theirs[fd].Close() // in case they were never sent
+		for _, pipe := range ours {
+			pipe.Close()
 		}
 	})
 	defer outputs.Wait()
@@ -44,6 +43,9 @@ func (p *Piped) Run(ctx context.Context, c *Client, r *pb.Request) (code int, er
 		ours[fd], theirs[fd], err = os.Pipe()
 	}
 	if err != nil {
+		for _, pipe := range theirs {
+			pipe.Close()
+		}
 		return 0, fmt.Errorf("make the task's pipes: %w; raise the limit on open files, or run fewer at once", err)
 	}
 	noteWithheld(r, p.Notice)

@@ -19,7 +19,6 @@ func (c *Client) Connect(ctx context.Context, call *pb.Call, socket *os.File) (a
 		at, err = stream.Recv()
 	}
 	if err != nil {
-		socket.Close() // it may never have been sent
 		return nil, nil, err
 	}
 	return at, func() { _, _ = stream.Recv() }, nil

@@ -20,18 +20,23 @@ type Socket struct {
 	control  []byte // for Read alone
 }
 
-// Offer sends the pipes with the next write, and closes them.
+// Offer sends the pipes with the next write. They are the Socket's to close from now on:
+// one that the caller closed during the write could be sent as whatever file got its number.
 func (s *Socket) Offer(pipes ...*os.File) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.outgoing = pipes
 }
 
-func (s *Socket) Write(data []byte) (int, error) {
+func (s *Socket) takeOutgoing() (pipes []*os.File) {
 	s.mu.Lock()
-	pipes := s.outgoing
-	s.outgoing = nil
-	s.mu.Unlock()
+	defer s.mu.Unlock()
+	pipes, s.outgoing = s.outgoing, nil
+	return pipes
+}
+
+func (s *Socket) Write(data []byte) (int, error) {
+	pipes := s.takeOutgoing()
 	if pipes == nil {
 		return s.UnixConn.Write(data)
 	}
@@ -116,8 +121,11 @@ func (s *Socket) TakeConn() (Duplex, error) {
 	return nil, errors.New("the connection is not a stream")
 }
 
-// Close also closes pipes that nobody took.
+// Close also closes the pipes that were never sent, and those that nobody took.
 func (s *Socket) Close() error {
+	for _, pipe := range s.takeOutgoing() {
+		pipe.Close()
+	}
 	defer func() { closeAll(s.swap(nil)) }()
 	return s.UnixConn.Close()
 }
