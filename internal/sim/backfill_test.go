@@ -79,10 +79,77 @@ func TestNothingThatGoesAheadDelaysAReservation(t *testing.T) {
 			j := &Job{Length: time.Duration(1+random.IntN(400)) * time.Second}
 			j.Tasks, j.Needs.CPUs, j.Once = 1+random.IntN(20), 1+random.IntN(3), random.IntN(3) == 0
 			j.Command.Time = time.Duration(random.IntN(3)) * j.Length
-			w.After(time.Duration(random.IntN(500))*time.Second, func() { ada.Submit(j) })
+			if random.IntN(3) == 0 {
+				j.Attached, j.Once, j.Tasks = true, false, 1
+			}
+			w.After(time.Duration(random.IntN(500))*time.Second, func() {
+				if ada.Submit(j); j.Attached { // one that is still in the queue would go first, which is no going ahead
+					w.After(10*time.Second, func() {
+						if j.Waits() {
+							j.Cancel()
+						}
+					})
+				}
+			})
 		}
 		if pass(t, w, 11*time.Minute); wide.StartedAt == 0 || wide.StartedAt > long.EndedAt+2*time.Second {
 			t.Errorf("seed %d: it started at %v, and its way was clear at %v", seed, wide.StartedAt, long.EndedAt)
 		}
+	}
+}
+
+func TestARunThatWentAheadGoesOnBesideTheReservedJob(t *testing.T) {
+	w, ada, long, wide := crowded(t, 0)
+	pass(t, w, 10*time.Second)
+	shell := ada.Submit(run(time.Hour))
+	within(t, w, 3*time.Second, "the run has started", func() bool { return shell.Running() == 1 })
+	if finish(t, w, wide); wide.StartedAt > long.EndedAt+time.Second || shell.Running() != 1 {
+		t.Errorf("the wide job started %v after its way was clear, and the run is %s", wide.StartedAt-long.EndedAt, shell.State)
+	}
+	if pass(t, w, time.Hour); shell.State != model.Succeeded || shell.Starts()["bob"] != 1 {
+		t.Errorf("the run is %s, after %v", shell.State, shell.Starts())
+	}
+}
+
+func TestNoRunGoesAheadOfAJobThatNeedsTheHostToItself(t *testing.T) {
+	w, ada, long, wide := crowded(t, 0)
+	wide.Cancel()
+	alone := ada.Submit(&Job{Job: model.Job{Needs: model.Needs{Exclusive: true}}, Length: time.Minute})
+	pass(t, w, 30*time.Second)
+	shell := ada.Submit(run(20 * time.Minute))
+	if pass(t, w, time.Hour); alone.StartedAt > long.EndedAt+time.Second || shell.StartedAt < alone.EndedAt-time.Second {
+		t.Errorf("it started %v after its way was clear, and the run at %v", alone.StartedAt-long.EndedAt, shell.StartedAt)
+	}
+}
+
+// The home keeps most of these jobs in backlogs, and must take them out again in order.
+func TestALongQueueIsServedInOrder(t *testing.T) {
+	w := New(1)
+	ada := w.AddNode("ada", 1, 100, model.LendNever)
+	w.AddNode("bob", 1, 100, model.LendAlways)
+	pass(t, w, 15*time.Second)
+	var jobs []*Job
+	for i := range 120 {
+		j := &Job{Length: time.Second}
+		j.User.Name = []string{"una", "vic"}[i%2]
+		if i%7 == 3 { // one that fits nowhere must hold up nobody
+			j.Needs.GPUs = 1
+		}
+		jobs = append(jobs, ada.Submit(j))
+		pass(t, w, 5*time.Millisecond) // or its claim might be overtaken
+	}
+	for i := 20; i < len(jobs); i += 9 {
+		w.After(time.Duration(i)*time.Second/4, jobs[i].Cancel)
+	}
+	pass(t, w, 130*time.Second)
+	latest := map[string]time.Duration{}
+	for i, j := range jobs {
+		if j.Needs.GPUs > 0 || j.State == model.Cancelled {
+			continue
+		}
+		if j.State != model.Succeeded || j.StartedAt < latest[j.User.Name] {
+			t.Fatalf("job %d is %s, and started at %v, against %v for the one before", i, j.State, j.StartedAt, latest[j.User.Name])
+		}
+		latest[j.User.Name] = j.StartedAt
 	}
 }

@@ -170,3 +170,26 @@ func TestAMapperSeesWhenHostsHaveRoom(t *testing.T) {
 		t.Errorf("it saw %v, and ran on %v", seen, j.Starts())
 	}
 }
+
+func TestAMapperReservesHostsFromItsOwnTime(t *testing.T) {
+	for _, j := range []*Job{gang(2, time.Second), {Job: model.Job{Needs: model.Needs{CPUs: 2}}, Length: time.Second}} {
+		w, ada, eve, hosts := lab(t, 1, equals(4)...)
+		w.Lean = true
+		hosts[3].SetLend(model.LendNever) // so the list's next entry has to stand in
+		pass(t, w, 2*time.Second)
+		j.Mapper, j.Steering.Mapper = func(*place.Request) (place.Plan, error) {
+			return place.Plan{Hosts: [][]place.Choice{{{Node: "host3"}, {Node: "host2"}, {Node: "host1"}}}, After: 10 * time.Minute}, nil
+		}, "mine"
+		ada.Submit(j)
+		pass(t, w, 5*time.Second)
+		long := eve.Submit(&Job{Job: model.Job{Once: true, Needs: model.Needs{On: []string{"host2"}}}, Length: 20 * time.Minute})
+		brief := eve.Submit(limited(&Job{Job: model.Job{Once: true, Needs: model.Needs{On: []string{"host2"}}}, Length: time.Minute}, 2*time.Minute))
+		// Clocks run up to 2% apart.
+		if pass(t, w, 11*time.Minute); (j.StartedAt-j.SubmittedAt-10*time.Minute).Abs() > 25*time.Second || j.Starts()["host2"] != 1 {
+			t.Errorf("with %d tasks it began after %v, on %v", j.Tasks, j.StartedAt-j.SubmittedAt, j.Starts())
+		}
+		if brief.EndedAt > j.StartedAt || long.StartedAt < j.StartedAt {
+			t.Errorf("it started at %v; the brief task ended at %v, and the long one started at %v", j.StartedAt, brief.EndedAt, long.StartedAt)
+		}
+	}
+}

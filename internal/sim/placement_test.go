@@ -100,7 +100,7 @@ func TestRunWaitsForRoomAndSaysWhy(t *testing.T) {
 	pass(t, w, time.Second) // or the second's claim might overtake it
 	second := ada.Submit(run(time.Second))
 	pass(t, w, 10*time.Second)
-	want := "ada lends nothing; bob is busy with its owner's work; cy has no room beside its other tasks"
+	want := "bob is busy with its owner's work; cy has no room beside its other tasks; ada lends nothing"
 	if got := second.Why().Line(); got != want {
 		t.Errorf("why: %s", got)
 	}

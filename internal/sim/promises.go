@@ -37,7 +37,16 @@ func (w *World) checkCommitment(n *Node) {
 			given[gpu] = true
 		}
 	}
-	if sum.CPUs > n.offer.Lent.CPUs || sum.Memory > n.offer.Lent.Memory {
+	exceeds := func(sum, limit model.Resources) bool { return sum.CPUs > limit.CPUs || sum.Memory > limit.Memory }
+	if !exceeds(sum, n.offer.Lent) {
+		return
+	}
+	for _, guest := range n.host.Guests() {
+		if guest.Squeezed && guest.Job.Attached && guest.Job.Needs.Memory == 0 {
+			sum = sum.Minus(guest.Size)
+		}
+	}
+	if exceeds(sum, n.offer.Lent) {
 		w.broke("%s has granted %v of %v", n.ID, sum, n.offer.Lent)
 	}
 }

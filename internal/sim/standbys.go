@@ -187,8 +187,8 @@ func (n *Node) reviewTerm() {
 	n.tellTenure()
 	alone := n.lead != nil && n.lead.Alone(n.clock())
 	if done := n.awaiting; done != nil && n.up && (!n.copied || alone || n.unacked == 0 && !n.lead.Closing() || n.w.Sabotage.EarlyCopy) {
-		for _, j := range n.jobs {
-			if j.home == n && !alone && n.w.Standbys {
+		for i := 0; i < len(n.jobs) && !alone && n.w.Standbys; i++ {
+			if j := n.jobs[i]; j.home == n {
 				j.accepted = maps.Clone(j.Records)
 			}
 		}

@@ -6,6 +6,7 @@ import (
 	"math/rand/v2"
 	"slices"
 	"strings"
+	"time"
 
 	"go.starlark.net/lib/math"
 	"go.starlark.net/starlark"
@@ -29,6 +30,32 @@ func (a again) Freeze()               {}
 func (a again) Truth() starlark.Bool  { return true }
 func (a again) Hash() (uint32, error) { return starlark.String(a).Hash() }
 
+// reservation is what reserve() returns.
+type reservation struct {
+	hosts starlark.Value
+	after time.Duration
+}
+
+func (r reservation) String() string {
+	return fmt.Sprintf("reserve(%s, %v)", r.hosts, r.after.Seconds())
+}
+func (r reservation) Type() string          { return "reserve()" }
+func (r reservation) Freeze()               { r.hosts.Freeze() }
+func (r reservation) Truth() starlark.Bool  { return true }
+func (r reservation) Hash() (uint32, error) { return 0, errors.New("unhashable type: reserve()") }
+
+func reserve(_ *starlark.Thread, b *starlark.Builtin, args starlark.Tuple, named []starlark.Tuple) (starlark.Value, error) {
+	var hosts, after starlark.Value
+	if err := starlark.UnpackArgs(b.Name(), args, named, "hosts", &hosts, "after", &after); err != nil {
+		return nil, err
+	}
+	seconds, ok := starlark.AsFloat(after)
+	if inRange := seconds >= 0 && seconds <= place.MaxAfter.Seconds(); !ok || !inRange {
+		return nil, fmt.Errorf("reserve: after is %s; give from 0 to %v seconds, or return a plain list to wait for as long as it takes", after, place.MaxAfter.Seconds())
+	}
+	return reservation{hosts, time.Duration(seconds * float64(time.Second))}, nil
+}
+
 // predeclared returns the names that a script has besides Starlark's own.
 func predeclared(random *rand.Rand) starlark.StringDict {
 	mappers := starlark.StringDict{}
@@ -40,6 +67,7 @@ func predeclared(random *rand.Rand) starlark.StringDict {
 		"math":    math.Module,
 		"mappers": &starlarkstruct.Module{Name: "mappers", Members: mappers},
 		"random":  &starlarkstruct.Module{Name: "random", Members: randomMembers(random)},
+		"reserve": starlark.NewBuiltin("reserve", reserve),
 		"sum":     unary("sum", sum),
 		"wider":   nullary("wider", func() starlark.Value { return wider }),
 		"query":   nullary("query", func() starlark.Value { return query }),

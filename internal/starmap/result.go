@@ -23,6 +23,8 @@ func (v *requestValue) plan(result starlark.Value) (place.Plan, error) {
 		}
 		plan.Query, plan.Wider = result == query, result == wider && !v.request.Widest
 		return plan, nil
+	case reservation:
+		lists[0][1], plan.After = result.hosts, result.after
 	case *starlark.Dict:
 		lists = result.Items()
 	}

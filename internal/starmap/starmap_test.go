@@ -114,6 +114,15 @@ func TestResults(t *testing.T) {
 	expect(t, p, body("return wider()"), r, "|")
 	_, _, err := p.Map(t.Context(), body("return query()"), r, known)
 	expectFault(t, err, "2: place returned query(), but")
+
+	plan, _, err := p.Map(t.Context(), body(`return reserve(["birch", "alder"], after = 90)`), sample(), known)
+	if err != nil || plan.After != 90*time.Second || len(plan.Hosts[0]) != 2 {
+		t.Errorf("got %+v and %v", plan, err)
+	}
+	for _, after := range []string{"-1", "3601", `float("nan")`, `"soon"`} {
+		_, _, err = p.Map(t.Context(), body("return reserve(request.hosts, "+after+")"), sample(), known)
+		expectFault(t, err, "2: reserve: after is ")
+	}
 }
 
 func TestWhatAScriptSees(t *testing.T) {

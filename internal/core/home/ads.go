@@ -19,7 +19,11 @@ func (h *Home) putAd(ad model.Ad) {
 	// The host has changed, so forget its earlier refusals and ask it again.
 	renewed := old == nil || old.Down || old.Draining || old.Lent != ad.Lent || old.Lend != ad.Lend || old.Closed != ad.Closed || old.Terms != ad.Terms
 	h.view.Put(ad)
-	for _, j := range h.ranked {
+	concerned := h.observers
+	if renewed {
+		concerned = h.ranked
+	}
+	for _, j := range concerned {
 		if s := j.hosts[ad.Node]; s != nil && renewed && s.refusal.Reason != model.Quarantined {
 			s.until = 0
 		}

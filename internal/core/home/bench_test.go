@@ -22,8 +22,8 @@ func BenchmarkDecision(b *testing.B) {
 	j := newJob(&model.Job{ID: "job", Tasks: 1, Attached: true, Needs: model.Needs{CPUs: 1, Platform: "linux/amd64"}, Workspace: model.Workspace{InputBytes: 9}})
 	mapper := place.Builtin(place.Default)
 	for b.Loop() {
-		j.sharesOf = 0
-		want, _, _ := h.want(j, h.survey().ads, 1, false, false)
+		j.sharesOf, h.surveyed.taken = 0, false
+		want, _, _ := h.want(j, h.survey(0).ads, 1, false, false)
 		if plan, err := mapper(h.request(j, want, 0)); err != nil || len(plan.Hosts[0]) == 0 {
 			b.Fatal(plan, err)
 		}

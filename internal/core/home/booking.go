@@ -165,8 +165,8 @@ func (h *Home) rebook(c *claim, b model.Booking) {
 		c.job.ticket = h.ticket
 		c.job.waitsFrom = max(c.job.submittedAt, h.now.Add(-min(c.job.Command.Time, time.Hour*24*365)*credit))
 	}
-	for i := 0; i < len(h.ranked) && (b.Kind == model.Watch) != (c.booking.Kind == model.Watch); i++ {
-		if other := h.ranked[i]; other.gathering() && c.job.before(other) { // it may now reserve hosts, or no longer
+	for i := 0; i < len(h.wanting) && (b.Kind == model.Watch) != (c.booking.Kind == model.Watch); i++ {
+		if other := h.wanting[i]; other.gathering() && c.job.before(other) { // it may now reserve hosts, or no longer
 			other.stale, h.stale = true, true
 		}
 	}
@@ -191,7 +191,17 @@ func (h *Home) booked(c *claim) model.Booking {
 	return b
 }
 
-// keepAppointment has the claims of a job that needs no other host wait for its --begin, and no longer.
+// appoint takes the time from which a job's mapper reserves hosts. Mappers are asked again and again, so a later
+// answer can't put that off, nor hold back a job that has started.
+func (h *Home) appoint(j *job, after time.Duration) {
+	if after <= 0 || j.appointed || j.fresh < j.Tasks {
+		return
+	}
+	j.appointed, j.begins = true, max(j.begins, h.now.Add(after))
+	h.touch(j)
+}
+
+// keepAppointment has the claims of a job that needs no other host wait for its --begin or its mapper's time, and no longer.
 func (h *Home) keepAppointment(j *job) {
 	if j.begins == 0 || j.gathering() {
 		return

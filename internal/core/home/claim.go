@@ -28,9 +28,9 @@ type claim struct {
 	report    model.Serial  // the latest
 	renewal   model.Serial  // the latest of those that listed all its attempts
 	stamp     model.Time    // of that report, on the host's clock
-	heard     model.Time
-	sent      model.Time
-	headSince model.Time // when its present task reached the head of its queue
+	heard     model.Time    // by Home.awake
+	sent      model.Time    // likewise
+	headSince model.Time    // when its present task reached the head of its queue
 
 	attempts       []*attempt // by N, until they are acknowledged
 	unfinished     int        // of those, the ones with no outcome
@@ -156,7 +156,7 @@ func (h *Home) acknowledge(a *attempt) {
 }
 
 func (h *Home) add(c *claim) *claim {
-	c.heard, c.headSince, c.changed = h.now, h.now, true
+	c.heard, c.headSince, c.changed = h.awake, h.now, true
 	h.claims[c.id] = c
 	h.onHost[c.host] = append(h.onHost[c.host], c)
 	c.job.claims = append(c.job.claims, c)
@@ -208,16 +208,16 @@ func (h *Home) lose(c *claim, what string) {
 
 func (h *Home) checkSilence(c *claim) {
 	if c.job.mute() && !c.job.Fenced() { // its task goes on, and is heard of when the home listens again
-		c.heard = h.now
+		c.heard = h.awake
 	}
-	silence := h.now.Sub(c.heard)
+	silence := h.awake.Sub(c.heard)
 	switch {
 	case c.phase == model.Asked && silence >= patience:
 		h.giveUp(c)
 	case silence >= model.Lease+model.Margin && silence >= model.Lease+model.Margin+h.absence(c), c.job.ending != nil && c.unfinished > 0 && silence >= StopPatience:
 		h.refused(c.job, c.host, noAnswer)
 		h.lose(c, "stopped answering")
-	case (c.report == 0 || silence > model.Renewal+repeat || c.bookingUnconfirmed() || c.job.ending != nil && c.unfinished > 0) && h.now.Sub(c.sent) >= repeat:
+	case (c.report == 0 || silence > model.Renewal+repeat || c.bookingUnconfirmed() || c.job.ending != nil && c.unfinished > 0) && h.awake.Sub(c.sent) >= repeat:
 		c.changed = true
 		h.touch(c.job)
 	}
@@ -262,7 +262,7 @@ func (h *Home) sendOrders(j *job) {
 }
 
 func (h *Home) order(c *claim) model.Order {
-	c.changed, c.sent = false, h.now
+	c.changed, c.sent = false, h.awake
 	o := model.Order{Claim: c.id, Serial: h.serial.Next(), LeaseID: c.leaseID, Renews: c.stamp, Known: c.issued, Close: c.closed, Booking: h.booked(c), Worth: c.worth, Pace: c.job.pace}
 	if r := c.job.hostList; r != nil && r.Version > c.hostList && c.unfinished > 0 {
 		o.HostList = r

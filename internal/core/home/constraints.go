@@ -189,11 +189,11 @@ func (h *Home) updateFacts(c *claim, reported map[string]string) {
 
 // Follows reports whether some job goes with that one.
 func (h *Home) Follows(id model.JobID) bool {
-	return slices.ContainsFunc(h.ranked, func(j *job) bool { return slices.Contains(j.Steering.With, id) })
+	return slices.ContainsFunc(h.observers, func(j *job) bool { return slices.Contains(j.Steering.With, id) })
 }
 
 func (h *Home) partnerEnded(e Ended) {
-	for _, j := range slices.Clone(h.ranked) {
+	for _, j := range slices.Clone(h.observers) {
 		if !slices.Contains(j.Steering.With, e.Job) {
 			continue
 		}

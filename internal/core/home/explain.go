@@ -27,7 +27,7 @@ func (h *Home) Running(id model.JobID) (running []Running) {
 	if j := h.jobs[id]; j != nil {
 		for _, c := range j.claims {
 			if a := c.head(); a != nil {
-				running = append(running, Running{a.Assignment, c.host, h.Name(c.host), c.leaseID, h.now.Sub(c.headSince), h.now.Sub(c.heard), c.adopted(), c.headway, a.task.checkpoint})
+				running = append(running, Running{a.Assignment, c.host, h.Name(c.host), c.leaseID, h.now.Sub(c.headSince), h.awake.Sub(c.heard), c.adopted(), c.headway, a.task.checkpoint})
 			}
 		}
 	}

@@ -310,7 +310,7 @@ func (h *Home) gangWaits(j *job) (summary string, hosts bool) {
 
 // behindGang names the gang of this home whose reservations leave too few hosts for another.
 func (h *Home) behindGang(j *job) string {
-	for _, other := range h.ranked {
+	for _, other := range h.wanting {
 		if other.books && other.gathering() && len(other.claims) > 0 && other.before(j) {
 			name := "another user's job"
 			if other.User == j.User {

@@ -7,7 +7,6 @@
 package home
 
 import (
-	"cmp"
 	"maps"
 	"slices"
 	"time"
@@ -37,8 +36,8 @@ type Home struct {
 	tenure  tenure
 	beyond
 
-	jobs         map[model.JobID]*job
-	ranked       []*job // attached first, then by priority, then oldest first
+	jobs map[model.JobID]*job
+	rankings
 	touched      []*job // by this step
 	gangWaitedAt model.Time
 	surveyed     survey
@@ -52,7 +51,9 @@ type Home struct {
 	unsaved []unsaved // in order
 
 	now, pulseAt, replaceAt model.Time
-	out                     []Effect
+	// Hosts' silence is timed by a clock that leaves out the simulator's jumps.
+	awake, sweepAt model.Time
+	out            []Effect
 }
 
 // unsaved is what must wait until a save is on disk.
@@ -66,8 +67,9 @@ func New(self model.NodeID, starts uint32) *Home {
 	return &Home{
 		self: self, serial: model.FirstSerial(starts),
 		jobs: map[model.JobID]*job{}, claims: map[model.ClaimID]*claim{}, onHost: map[model.NodeID][]*claim{},
-		tenure: tenure{Tenure: Tenure{model.Never, model.Never}, copied: map[model.JobID]bool{}},
-		learnt: newLearnt(), beyond: beyond{found: map[model.NodeID]sighting{}, formerly: map[model.NodeID]string{}},
+		rankings: rankings{backlogs: map[model.User]*backlog{}},
+		tenure:   tenure{Tenure: Tenure{model.Never, model.Never}, copied: map[model.JobID]bool{}},
+		learnt:   newLearnt(), beyond: beyond{found: map[model.NodeID]sighting{}, formerly: map[model.NodeID]string{}},
 	}
 }
 
@@ -75,11 +77,11 @@ func New(self model.NodeID, starts uint32) *Home {
 func (h *Home) Step(now model.Time, event Event) []Effect {
 	skip, _ := event.(Skipped)
 	slept := now.Sub(h.now) > model.Renewal+skip.Time
-	h.now, h.out = now, nil
+	h.now, h.awake, h.out = now, h.awake.Add(max(now.Sub(h.now)-skip.Time, 0)), nil
 	if slept {
 		// This node was asleep or stalled, so the hosts' silence isn't their fault. Give them time to be heard.
 		for _, c := range h.claims {
-			c.heard = now
+			c.heard = h.awake
 		}
 	}
 	h.checkTenure(event)
@@ -102,12 +104,6 @@ func (h *Home) Step(now model.Time, event Event) []Effect {
 		h.piloted(e)
 	case Submitted:
 		h.submitted(e.Job, e.Past, e.BeginsIn)
-	case Skipped:
-		for _, j := range h.ranked {
-			for _, c := range j.claims {
-				c.heard, c.sent = min(c.heard.Add(e.Time), now), c.sent.Add(e.Time)
-			}
-		}
 	case Cancelled:
 		if j := h.jobs[e.Job]; j != nil && (e.Discard || j.mute()) {
 			h.finish(j, model.Cancelled, "")
@@ -222,6 +218,7 @@ func (h *Home) settle() {
 				h.finishStop(j)
 			}
 			h.sendOrders(j)
+			h.refile(j)
 			j.touched = false
 		}
 		h.place()
@@ -233,16 +230,12 @@ func (h *Home) submitted(spec *model.Job, past *Past, beginsIn time.Duration) {
 		return
 	}
 	j := newJob(spec)
-	h.jobs[spec.ID], j.arrival = j, h.serial.Next()
-	j.submittedAt = h.now
+	j.arrival, j.submittedAt = h.serial.Next(), h.now
 	h.apart = h.apart || len(spec.Needs.Apart) > 0
 	if beginsIn > 0 {
 		j.begins = h.now.Add(beginsIn)
 	}
-	i, _ := slices.BinarySearchFunc(h.ranked, j, func(a, b *job) int {
-		return cmp.Or(a.compare(b), -1) // behind its equals
-	})
-	h.ranked = slices.Insert(h.ranked, i, j)
+	h.enlist(j)
 	h.judgeTenure(j)
 	if past != nil {
 		h.resume(j, past)
@@ -297,14 +290,23 @@ func (h *Home) checkDeadlines() {
 		h.replaceAt = h.now.Add(Replace)
 		h.reconsiderAll()
 	}
-	var claims []*claim
-	for _, j := range slices.Clone(h.ranked) {
-		claims = append(claims[:0], j.claims...)
-		for _, c := range claims {
-			h.checkSilence(c)
-		}
+	if h.awake >= h.sweepAt {
+		h.sweepAt = h.awake.Add(pulse)
+		h.checkSilences()
+	}
+	for _, j := range h.wanting {
 		if j.runTimers(h.now) {
 			h.reconsider(j)
+		}
+	}
+}
+
+func (h *Home) checkSilences() {
+	var claims []*claim
+	for _, host := range slices.Sorted(maps.Keys(h.onHost)) {
+		claims = append(claims[:0], h.onHost[host]...) // a lost one is removed
+		for _, c := range claims {
+			h.checkSilence(c)
 		}
 	}
 }

@@ -29,6 +29,7 @@ type job struct {
 	named      model.Bytes // the memory that its user asked for
 	grown      bool        // some task has needed more
 
+	listing
 	steering
 	searching
 	gang
@@ -46,6 +47,7 @@ type job struct {
 	ending            *ending // set while its hosts have yet to return the tasks that were running
 	heldUntil         model.Time
 	begins            model.Time // it takes no room before this
+	appointed         bool       // its mapper has named a time
 	submittedAt       model.Time
 	arrival           model.Serial
 	onHold            bool          // by its user
@@ -93,22 +95,6 @@ func newJob(spec *model.Job) *job {
 		j.Needs.Role = role
 	}
 	return j
-}
-
-// compare orders jobs for placing; the lesser goes first.
-func (j *job) compare(other *job) int {
-	if awaited := j.Awaited(); awaited != other.Awaited() {
-		if awaited {
-			return -1
-		}
-		return 1
-	}
-	return cmp.Compare(other.Priority, j.Priority)
-}
-
-// before reports whether a job is placed before another.
-func (j *job) before(other *job) bool {
-	return cmp.Or(j.compare(other), cmp.Compare(j.arrival, other.arrival)) < 0
 }
 
 // recordsStarts reports whether no attempt is sent until its start is on disk, and so every result before it.
@@ -159,6 +145,10 @@ func (j *job) dequeue(t *task) {
 		is := func(other *task) bool { return other == t }
 		j.ready, j.resting = slices.DeleteFunc(j.ready, is), slices.DeleteFunc(j.resting, is)
 	}
+}
+
+func (j *job) hasTimers() bool {
+	return len(j.resting) > 0 || j.heldUntil != 0 || j.dueAt != model.Never
 }
 
 // runTimers acts on the job's timers, and reports whether its wants may have changed.

@@ -144,7 +144,7 @@ func (h *Home) learn(c *claim, r *model.Report) {
 	}
 	h.learnt.favoured(c.host, c.job.User, r.Priority)
 	if c.phase == model.Asked && c.sent == c.heard { // an order that was repeated can't be timed
-		h.learnt.timed(c.host, h.now.Sub(c.sent))
+		h.learnt.timed(c.host, h.awake.Sub(c.sent))
 	}
 	if r.Phase == model.Ready {
 		h.learnt.staged(c.host, c.job, r.Staged)

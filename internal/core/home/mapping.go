@@ -102,7 +102,9 @@ func (m *Mapping) Answered(plan place.Plan) Next {
 }
 
 // Placed is the event that tells the core of a decided mapping.
-func (m *Mapping) Placed() Placed { return Placed{Job: m.Job.ID, Hosts: m.Plan.Hosts[0]} }
+func (m *Mapping) Placed() Placed {
+	return Placed{Job: m.Job.ID, Hosts: m.Plan.Hosts[0], After: m.Plan.After}
+}
 
 // Fruitless reports whether no host that a mapper chose has room.
 func (m *Mapping) Fruitless() bool {

@@ -104,6 +104,7 @@ type (
 	Placed struct {
 		Job     model.JobID
 		Hosts   []place.Choice
+		After   time.Duration // as in place.Plan
 		Failure string
 	}
 	// Cached says that a host has some contents, having made them.

@@ -24,7 +24,7 @@ func (h *Home) reconsider(j *job) {
 }
 
 func (h *Home) reconsiderAll() {
-	for _, j := range h.ranked {
+	for _, j := range h.wanting {
 		j.stale = true
 	}
 	h.stale = true
@@ -72,52 +72,76 @@ func (h *Home) place() {
 	if !h.stale {
 		return
 	}
-	var shutOut []model.User
-	var s *survey
-	for i, j := range h.ranked {
-		if s != nil {
-			s.note(h.ranked[i-1])
-		}
-		if !j.stale || j.placing || j.finished || slices.Contains(shutOut, j.User) {
-			continue
-		}
-		if j.stale = false; j.Tasks == 1 && j.fresh+len(j.ready)+len(j.movers) == 0 && !j.Gang.Enabled() { // its task is on a host
-			continue
-		}
-		short := j.short()
-		if short <= 0 {
-			continue
-		} else if s == nil {
-			s = h.survey()
-			for _, earlier := range h.ranked[:i] {
-				s.note(earlier)
+	h.round++
+	h.surveyed.taken = false
+	for i := 0; i < len(h.wanting); i++ {
+		j := h.wanting[i]
+		switch {
+		case j.backlog.shutOut == h.round && j.Gang.Least < 2: // a gang takes no place from the rest
+			if j.shelve() {
+				i--
 			}
-		}
-		if h.changesNothing(j, s) || h.search(j, s.ads, short) {
 			continue
-		}
-		if j.Gang.Enabled() && !h.gathers(j, s) {
-			if j.finished {
+		case !j.stale || j.placing || j.finished:
+		default:
+			j.stale = false
+			found := h.consider(j, i)
+			if found == noPlace {
+				j.blocks = true
+			} else {
+				h.unblock(j)
+			}
+			if found == acted {
 				return
 			}
-			continue
 		}
-		want, hopeless, full := h.want(j, s.ads, short, j.mapper != place.Default, place.NeedsFacts(j.mapper))
-		switch {
-		case j.Gang.Vacant && len(want.Hosts) == 0:
-			h.settleGrant(j)
-		case hopeless && j.Attached && !h.hopeful(j) && !h.awaitsPilot(j):
-			h.turnAway(j)
-			return
-		case full: // for this user's later jobs too
-			shutOut = append(shutOut, j.User)
-		case len(want.Hosts) > 0:
-			j.placing = true
-			h.emit(Place{j.Job, h.request(j, want, 0)})
-			return
+		if j.blocks && !j.stale {
+			j.backlog.shutOut = h.round
 		}
 	}
 	h.stale = false
+}
+
+// finding is what came of considering a job.
+type finding uint8
+
+const (
+	noChange finding = iota
+	noPlace          // no host takes any more of its user's jobs
+	acted            // its mapper is being asked, or it has been turned away
+)
+
+// consider looks for hosts for the job at that place in wanting.
+func (h *Home) consider(j *job, at int) finding {
+	short := j.short()
+	if short <= 0 {
+		return noChange
+	}
+	s := h.survey(at)
+	if h.changesNothing(j, s) || h.search(j, s.ads, short) {
+		return noChange
+	}
+	if j.Gang.Enabled() && !h.gathers(j, s) {
+		if j.finished {
+			return acted
+		}
+		return noChange
+	}
+	want, hopeless, full := h.want(j, s.ads, short, j.mapper != place.Default, place.NeedsFacts(j.mapper))
+	switch {
+	case j.Gang.Vacant && len(want.Hosts) == 0:
+		h.settleGrant(j)
+	case hopeless && j.Attached && !h.hopeful(j) && !h.awaitsPilot(j):
+		h.turnAway(j)
+		return acted
+	case full:
+		return noPlace
+	case len(want.Hosts) > 0:
+		j.placing = true
+		h.emit(Place{j.Job, h.request(j, want, 0)})
+		return acted
+	}
+	return noChange
 }
 
 // placed carries out a mapper's choices, as far as they still hold.
@@ -142,7 +166,9 @@ func (h *Home) placed(e Placed) {
 	if j.Gang.Vacant {
 		h.reserve(j, e.Hosts)
 		return
-	} else if j.gathering() {
+	}
+	h.appoint(j, e.After)
+	if j.gathering() {
 		h.gatherAt(j, e.Hosts)
 		return
 	}

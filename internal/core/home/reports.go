@@ -53,7 +53,7 @@ func (h *Home) heard(c *claim, r *model.Report) {
 	if r.Serial > c.report {
 		h.learn(c, r)
 		h.updateFacts(c, r.Facts)
-		c.report, c.stamp, c.heard, c.seen = r.Serial, r.Stamp, h.now, r.Seen
+		c.report, c.stamp, c.heard, c.seen = r.Serial, r.Stamp, h.awake, r.Seen
 		c.headway, c.port, c.hostList, c.opening, c.openingAt = r.Headway, r.Port, r.HostList, r.Opening, h.now
 		c.changed, c.watching = c.changed || r.Renewal, r.Watching
 		c.refusal = r.Refusal
@@ -117,7 +117,7 @@ func (h *Home) entered(c *claim, r *model.Report) {
 	if c.phase <= model.Pending {
 		h.reconsiderAll() // its place in the queue is free, for this job or the next
 	}
-	for _, other := range h.ranked {
+	for _, other := range h.observers {
 		if slices.Contains(other.Steering.With, c.job.ID) {
 			h.reconsider(other)
 		}

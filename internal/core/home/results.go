@@ -210,11 +210,6 @@ func (h *Home) saveEnd(j *job, state model.State, reason string, parts []part) {
 	h.emit(SaveJob{serial, j.ID, state, reason})
 }
 
-func (h *Home) forget(j *job) {
-	delete(h.jobs, j.ID)
-	h.ranked = slices.DeleteFunc(h.ranked, func(other *job) bool { return other == j })
-}
-
 func (h *Home) record(a *attempt, state model.State) model.TaskRecord {
 	c, t := a.claim, a.task
 	record := model.TaskRecord{

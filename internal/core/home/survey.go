@@ -7,6 +7,8 @@ import (
 
 // survey is what one round of placing knows of all hosts, so that a job which can only go on waiting costs little.
 type survey struct {
+	taken    bool
+	noted    int                   // the jobs of Home.wanting that reserved covers
 	ads      []model.Ad            // as believed
 	reserved map[model.NodeID]bool // by the gangs that have had their turn
 	lenders  int
@@ -14,16 +16,22 @@ type survey struct {
 	free     int // and that all have
 }
 
-func (h *Home) survey() *survey {
+// survey returns this round's, as the job at that place in wanting should see it.
+func (h *Home) survey(at int) *survey {
 	s := &h.surveyed
-	*s = survey{ads: s.ads[:0], reserved: map[model.NodeID]bool{}}
-	ads := h.view.Ads()
-	for i := range ads {
-		ad := &ads[i]
-		if s.ads = append(s.ads, h.believed(ad)); ad.Lend != model.LendNever {
-			free := max(ad.Lent.CPUs-s.ads[i].Claimed.CPUs, 0)
-			s.lenders, s.widest, s.free = s.lenders+1, max(s.widest, free), s.free+free
+	if !s.taken {
+		*s = survey{taken: true, ads: s.ads[:0], reserved: map[model.NodeID]bool{}}
+		ads := h.view.Ads()
+		for i := range ads {
+			ad := &ads[i]
+			if s.ads = append(s.ads, h.believed(ad)); ad.Lend != model.LendNever {
+				free := max(ad.Lent.CPUs-s.ads[i].Claimed.CPUs, 0)
+				s.lenders, s.widest, s.free = s.lenders+1, max(s.widest, free), s.free+free
+			}
 		}
+	}
+	for ; s.noted < at; s.noted++ {
+		s.note(h.wanting[s.noted])
 	}
 	return s
 }

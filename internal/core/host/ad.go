@@ -73,8 +73,13 @@ func (h *Host) adIsStale() bool {
 		load.Moved(told, ad.Load, h.meter.Claimed.Long, cmp.Or(h.terms.Threshold, load.Threshold))
 }
 
+// publish sends an ad if the last is stale, or arranges to as soon as that is allowed.
 func (h *Host) publish() {
-	if h.reoffered || h.now.Sub(h.publishedAt) >= adGap && h.adIsStale() {
+	switch due := h.publishedAt.Add(adGap); {
+	case !h.reoffered && !h.adIsStale():
+	case !h.reoffered && h.now < due:
+		h.wake = min(h.wake, due)
+	default:
 		h.published, h.publishedAt, h.reoffered = h.Ad(), h.now, false
 		h.emit(Publish{h.published})
 	}

@@ -29,8 +29,8 @@ type claim struct {
 	askedAt  model.Time
 	pace     time.Duration // of its job's tasks so far, or 0
 	fill
-	lender   *claim // the grant in whose room it runs, with no size of its own
-	borrowed model.Resources
+	lender   *claim          // the grant in whose room it runs, with no size of its own
+	borrowed model.Resources // what it uses, if it has no size
 
 	// While it waits.
 	waited   time.Duration
@@ -317,6 +317,14 @@ func (h *Host) drop(c *claim, which func(n uint64) bool) {
 	}
 	clear(c.outcomes[len(kept):])
 	c.outcomes = kept
+}
+
+// wake returns when something is next due for a claim.
+func (c *claim) wake() model.Time {
+	if c.lapsed {
+		return min(c.reportAt, c.renewAt, c.killAt)
+	}
+	return min(c.reportAt, c.renewAt, c.killAt, c.lease)
 }
 
 func (h *Host) report(c *claim) {

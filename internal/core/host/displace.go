@@ -12,10 +12,7 @@ func (h *Host) displace() bool {
 	if h.waiting() == 0 {
 		return false
 	}
-	alike := !slices.ContainsFunc(h.claims, func(c *claim) bool {
-		return c.priority != h.claims[0].priority || c.job.Priority != h.claims[0].job.Priority || c.endless() || c.spare()
-	})
-	if alike || !slices.ContainsFunc(h.claims, func(w *claim) bool {
+	if h.alike() || !slices.ContainsFunc(h.claims, func(w *claim) bool {
 		return w.phase == model.Pending && slices.ContainsFunc(h.guests, func(c *claim) bool { return precedence(w, c) > 0 || c.spare() || h.givesWay(c, w) })
 	}) {
 		return false
@@ -43,6 +40,13 @@ func (h *Host) displace() bool {
 		return false
 	}
 	return h.makeRoom(next, "gave its place to a job of higher priority", func(c *claim) bool { return displaces(next, c) })
+}
+
+// alike reports whether no claim here could ever displace another.
+func (h *Host) alike() bool {
+	return !slices.ContainsFunc(h.claims, func(c *claim) bool {
+		return c.priority != h.claims[0].priority || c.job.Priority != h.claims[0].job.Priority || c.endless() || c.spare()
+	})
 }
 
 // displaces reports whether the first in the queue may have a guest evicted.
@@ -89,6 +93,10 @@ func (h *Host) makeRoom(next *claim, why string, yields func(*claim) bool) (evic
 		return false
 	}
 	for _, c := range victims {
+		if c.terms == model.Passing && c.passed(next) {
+			h.squeeze(c)
+			continue
+		}
 		text := why
 		if c.spare() && needs.Role != model.Worker {
 			text = "needed its place for another job"
@@ -97,4 +105,10 @@ func (h *Host) makeRoom(next *claim, why string, yields func(*claim) bool) (evic
 		h.advance(c)
 	}
 	return len(victims) > 0
+}
+
+// squeeze takes a run's room without ending it, since it can't be run again. It goes on beside the job that it had passed.
+func (h *Host) squeeze(c *claim) {
+	h.claimed = h.claimed.Minus(c.size)
+	c.size, c.borrowed, c.terms = model.Resources{}, c.size, model.Aside
 }

@@ -67,7 +67,8 @@ func (h *Host) repay() {
 		switch grant := c.lender; {
 		case grant == nil || grant.phase != model.Ended && grant.frozen.Reason == model.Accepted:
 		case c.holding && !grant.holding && (grant.closed || grant.lapsed) && h.claimed.Exclusive == 0 && new(h.shortTerm()).Room(&c.job.Needs, h.own(c)) > 0:
-			c.size, h.claimed, c.lender, c.fill = c.borrowed, h.claimed.Plus(c.borrowed), nil, fill{model.Evictable, h.now}
+			h.claimed = h.claimed.Plus(c.borrowed)
+			c.size, c.borrowed, c.lender, c.fill = c.borrowed, model.Resources{}, nil, fill{model.Evictable, h.now}
 		default:
 			h.evict(c, model.Refusal{Reason: model.Displaced, Text: "had let it use the room of a grant"}, 0)
 		}

@@ -6,12 +6,16 @@
 package host
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
 	"github.com/lullpool/lull/internal/core/load"
 	"github.com/lullpool/lull/internal/core/model"
 )
+
+// renewAhead is how early a lease is renewed for the sake of going with another. A host with hundreds of claims thus wakes only a few times.
+const renewAhead = model.Renewal / 4
 
 // Host decides for one machine.
 type Host struct {
@@ -21,7 +25,7 @@ type Host struct {
 	meter  load.Meter
 	serial model.Serial
 
-	claims  []*claim // oldest first
+	claims  []*claim // oldest first, and so by lease ID
 	guests  []*claim // those that hold part of the host
 	claimed model.Resources
 	starts  map[model.NodeID]uint32 // each home's, to notice that it restarted
@@ -40,24 +44,33 @@ type Host struct {
 	publishedAt model.Time
 	reoffered   bool
 
-	now model.Time
-	out []Effect
+	now, chargedAt model.Time
+	wake           model.Time
+	renewAt        model.Time // the soonest of the claims'
+	out            []Effect
 }
 
 // New returns a host with no claims. starts is the node's durable count of starts.
 func New(starts uint32) *Host {
-	return &Host{serial: model.FirstSerial(starts), starts: map[model.NodeID]uint32{}, accounts: map[model.User]*Account{}}
+	return &Host{wake: model.Never, serial: model.FirstSerial(starts), starts: map[model.NodeID]uint32{}, accounts: map[model.User]*Account{}}
 }
 
 // Step applies one event. Late and repeated messages are normal.
 func (h *Host) Step(now model.Time, event Event) []Effect {
-	skip, _ := event.(Skipped)
-	h.charge(min(now.Sub(h.now), model.Lease+skip.Time)) // nobody pays for the machine's sleep
-	claimed := h.claimed
 	h.now, h.out = now, nil
+	if e, is := event.(Ordered); is && now < h.wake && h.renew(&e.Order) {
+		return h.out
+	}
+	skip, _ := event.(Skipped)
+	h.charge(min(now.Sub(h.chargedAt), model.Lease+skip.Time)) // nobody pays for the machine's sleep
+	claimed, renewing := h.claimed, h.renewAt <= now.Add(-skip.Time)
+	h.chargedAt = now
 	// Leases first: the machine may have slept since the last step.
 	for _, c := range h.claims {
 		c.lease, c.renewAt = c.lease.Add(skip.Time), c.renewAt.Add(skip.Time)
+		if renewing && c.renewAt.Sub(now) < renewAhead {
+			c.renewAt = now
+		}
 		h.checkLease(c)
 	}
 	switch e := event.(type) {
@@ -101,9 +114,9 @@ func (h *Host) Step(now model.Time, event Event) []Effect {
 	}
 	h.repay()
 	switch event.(type) {
-	case Tick, Ordered: // most are renewals, whose cost must not grow with the queue
+	case Tick, Ordered: // most are for renewals, whose cost must not grow with the queue
 	case Skipped:
-		h.unsettled = h.waiting() > 0
+		h.unsettled = h.queueAges()
 	default:
 		h.unsettled = true
 	}
@@ -118,27 +131,17 @@ func (h *Host) Step(now model.Time, event Event) []Effect {
 		h.turnAway()
 	}
 	h.claims = slices.DeleteFunc(h.claims, h.forget)
+	h.wake, h.renewAt = model.Never, model.Never
 	for _, c := range h.claims {
 		h.report(c)
+		h.wake, h.renewAt = min(h.wake, c.wake(), h.sleepAt(c)), min(h.renewAt, c.renewAt)
 	}
 	h.publish()
 	return h.out
 }
 
 // Wake returns when the host next needs a Tick.
-func (h *Host) Wake() model.Time {
-	wake := model.Never
-	if h.adIsStale() {
-		wake = h.publishedAt.Add(adGap)
-	}
-	for _, c := range h.claims {
-		wake = min(wake, c.reportAt, c.renewAt, c.killAt, h.sleepAt(c))
-		if !c.lapsed {
-			wake = min(wake, c.lease)
-		}
-	}
-	return wake
-}
+func (h *Host) Wake() model.Time { return h.wake }
 
 // wall returns the owner's time of day.
 func (h *Host) wall() time.Time { return h.owner.latest.Wall.Add(h.now.Sub(h.owner.sampledAt)) }
@@ -170,10 +173,8 @@ func (h *Host) OwesService() bool {
 func (h *Host) emit(e Effect) { h.out = append(h.out, e) }
 
 func (h *Host) byLease(leaseID model.Serial) *claim {
-	for _, c := range h.claims {
-		if c.leaseID == leaseID {
-			return c
-		}
+	if i, found := slices.BinarySearchFunc(h.claims, leaseID, func(c *claim, id model.Serial) int { return cmp.Compare(c.leaseID, id) }); found {
+		return h.claims[i]
 	}
 	return nil
 }

@@ -27,6 +27,22 @@ func (h *Host) ordered(o *model.Order, lacks model.Refusal) {
 	}
 }
 
+// renew applies an order that only keeps a running or waiting claim as it is, and reports whether it was one.
+// Most orders are, and they concern no other claim.
+func (h *Host) renew(o *model.Order) bool {
+	c := h.byLease(o.LeaseID)
+	if c == nil || c.id != o.Claim || c.lapsed || o.Serial.Start() != c.order.Start() || o.Succession != nil || o.Ask != nil {
+		return false
+	}
+	runs := c.phase == model.Ready && c.running != nil
+	waits := c.phase == model.Pending && o.Pace == c.pace && o.Booking == model.Booking{} && c.booking == model.Booking{}
+	if !runs && !waits || o.Close || o.Move || o.Stop || len(o.Recall) > 0 || o.Worth != c.worth {
+		return false
+	}
+	h.obey(c, o)
+	return true
+}
+
 // A home that has restarted must hear of its old claims before it runs their
 // tasks a second time.
 func (h *Host) noticeRestart(o *model.Order) {

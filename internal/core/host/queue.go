@@ -27,6 +27,12 @@ func (h *Host) waiting() (n int) {
 	return n
 }
 
+// queueAges reports whether time alone could let a claim in. It can't where equal claims of one CPU wait at a full host.
+func (h *Host) queueAges() bool {
+	return h.waiting() > 0 && (h.claimed.CPUs < h.offer.Lent.CPUs || !h.alike() ||
+		slices.ContainsFunc(h.claims, func(c *claim) bool { return c.phase == model.Pending && c.patience() != model.Forever }))
+}
+
 // admit grants pending claims in order, and gives the rest their reasons.
 func (h *Host) admit() {
 	now := h.shortTerm()
@@ -67,6 +73,9 @@ func (h *Host) admitOne() bool {
 			if barred := h.barred(c); barred.Reason != model.Accepted { // by a claim that was granted just now
 				h.end(c, barred)
 			} else {
+				if h.cutsIn(c, &now) {
+					terms = model.Passing
+				}
 				c.fill = fill{terms, h.now}
 				h.grant(c, h.offer.Size(&c.job.Needs))
 			}
@@ -78,7 +87,7 @@ func (h *Host) admitOne() bool {
 		if !takes || !blocked || c.gathering() {
 			r := h.reserve(c, len(ahead) == 0)
 			if takes && (terms < model.Evictable || terms == model.Evictable && c.gathering()) &&
-				h.makeRoom(c, "had let it go ahead of a job that now has room", func(g *claim) bool { return g.passed(c, model.Evictable) }) {
+				h.makeRoom(c, "had let it go ahead of a job that now has room", func(g *claim) bool { return g.passed(c) }) {
 				return true
 			}
 			s.opens, s.by = h.opening(&r, ahead), &r

@@ -209,6 +209,7 @@ type Guest struct {
 	Ran      time.Duration
 	Frozen   model.Refusal
 	Leaving  string // why, if it is being evicted
+	Squeezed bool   // its Size has gone to a job that had reserved it
 }
 
 // Guests lists the claims that hold part of the host, oldest first.
@@ -216,7 +217,7 @@ func (h *Host) Guests() (guests []Guest) {
 	for _, c := range h.claims {
 		if c.holding {
 			c.usage.LeaseID = c.leaseID
-			guests = append(guests, Guest{c.usage, c.job, cmp.Or(c.size, c.borrowed), c.gpus, c.priority, c.phase, c.running, c.ran, c.frozen, c.evicted})
+			guests = append(guests, Guest{c.usage, c.job, cmp.Or(c.size, c.borrowed), c.gpus, c.priority, c.phase, c.running, c.ran, c.frozen, c.evicted, c.lender == nil && c.borrowed.CPUs > 0})
 		}
 	}
 	return guests

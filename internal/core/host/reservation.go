@@ -29,9 +29,10 @@ type fill struct {
 	filledAt model.Time
 }
 
-// passed reports whether a claim went ahead of another on those terms.
-func (c *claim) passed(head *claim, terms model.Fill) bool {
-	return c.terms == terms && c.lender == nil && c.job.ID != head.job.ID && head.askedAt <= c.filledAt
+// passed reports whether a claim went ahead of another, on terms that have it give way.
+func (c *claim) passed(head *claim) bool {
+	givesWay := c.terms == model.Evictable || c.terms == model.Passing && head.patience() != model.Forever && !head.job.Needs.Exclusive
+	return givesWay && c.lender == nil && c.job.ID != head.job.ID && head.askedAt <= c.filledAt
 }
 
 // ends returns when a claim's task is over. Its first is taken to start now, and any later one has to ask.
@@ -49,7 +50,7 @@ func expectedEnd(c *claim) time.Duration { _, expected := c.ends(); return expec
 func (h *Host) reserve(head *claim, first bool) reservation {
 	soon, others := h.afterEvictions(), make([]*claim, 0, len(h.guests))
 	for _, c := range h.guests {
-		if c.evicted == "" && (c.passed(head, model.Evictable) || first && displaces(head, c)) {
+		if c.evicted == "" && (c.passed(head) || first && displaces(head, c)) {
 			soon.Claimed = soon.Claimed.Minus(c.size)
 		} else if c.evicted == "" {
 			others = append(others, c)
@@ -82,7 +83,7 @@ func (h *Host) reserve(head *claim, first bool) reservation {
 	}
 	if r.here.Latest == model.Forever {
 		r.here.Never = barredBy((*claim).endless)
-		r.here.Stuck = head.waited >= Overdue && barredBy(func(c *claim) bool { return latestEnd(c) == model.Forever && !c.passed(head, model.Passing) })
+		r.here.Stuck = head.waited >= Overdue && barredBy(func(c *claim) bool { return latestEnd(c) == model.Forever })
 	}
 	r.opens = r.here.Both(from)
 	return r
@@ -109,10 +110,22 @@ func (h *Host) mayFill(c *claim, ahead []reservation) (terms model.Fill) {
 		case r.job.Gang.Vacant || r.spare(): // these wait only for guests that are leaving
 			return model.NoFill
 		case !h.beside(h.offer.Size(&c.job.Needs), c, r):
-			terms = max(terms, r.opens.Lets(c.job, c.pace))
+			fill := r.opens.Lets(c.job, c.pace)
+			if fill == model.Passing && r.job.Needs.Exclusive {
+				return model.NoFill
+			}
+			terms = max(terms, fill)
 		}
 	}
 	return terms
+}
+
+// cutsIn reports whether a run is about to have idle room that a wide claim is waiting to use. A run goes first in
+// the line, but that must not put off the other's start.
+func (h *Host) cutsIn(c *claim, now *model.Ad) bool {
+	return c.job.MayPass() && slices.ContainsFunc(h.claims, func(w *claim) bool {
+		return w.phase == model.Pending && w.patience() != model.Forever && precedence(c, w) <= 0 && now.Room(&w.job.Needs, h.own(w)) == 0
+	})
 }
 
 // opening returns when a claim could start, behind some reservations.

@@ -56,7 +56,7 @@ type Fill uint8
 const (
 	Aside     Fill = iota // it needs none of the reserved room
 	InTime                // its time limit is up by then
-	Passing               // someone is waiting for it, and the reservation has no time to keep
+	Passing               // someone is waiting for it; if the room is needed first, it goes on without CPUs of its own
 	Evictable             // it leaves as soon as that makes room
 	NoFill
 )
@@ -67,7 +67,7 @@ func (o Opening) Lets(job *Job, pace time.Duration) Fill {
 	switch {
 	case latest <= o.Latest && o.Latest != Forever:
 		return InTime
-	case job.Attached && o.Stuck:
+	case o.Stuck && job.MayPass():
 		return Passing
 	// A checkpoint or a worker's notice would take time, and the others can't just be run again.
 	case job.AtMostOnce(), job.Workspace.InTurn, job.Gang.Elastic, !job.Service.Enabled() && (job.Fenced() || job.Command.Checkpoint.Enabled()):
@@ -76,6 +76,11 @@ func (o Opening) Lets(job *Job, pace time.Duration) Fill {
 		return Evictable
 	}
 	return NoFill
+}
+
+// MayPass reports whether a job is a run that could go on without room of its own, as it has named nothing but CPUs.
+func (j *Job) MayPass() bool {
+	return j.Attached && j.Needs.Memory == 0 && j.Needs.GPUs == 0 && !j.Needs.Exclusive && !j.Gang.Enabled()
 }
 
 // Lasts returns how much longer a task that has run so long does at most, and how much longer it probably does.

@@ -12,7 +12,7 @@ type Group struct {
 	Hosts []string
 }
 
-// Groups gathers the hosts by what they said, largest group first.
+// Groups gathers the hosts by what they said. Those that may yet take the job come first, and then the larger groups.
 func (w Why) Groups() []Group {
 	var groups []Group
 	for _, h := range w.Hosts {
@@ -25,7 +25,15 @@ func (w Why) Groups() []Group {
 	for _, g := range groups {
 		slices.Sort(g.Hosts)
 	}
-	slices.SortStableFunc(groups, func(a, b Group) int { return len(b.Hosts) - len(a.Hosts) })
+	slices.SortStableFunc(groups, func(a, b Group) int {
+		switch lasts := a.Reason.Lasting(); {
+		case lasts == b.Reason.Lasting():
+			return len(b.Hosts) - len(a.Hosts)
+		case lasts:
+			return 1
+		}
+		return -1
+	})
 	return groups
 }
 

@@ -100,9 +100,14 @@ type Choice struct {
 // that isn't listed is never used, and an empty list means wait.
 type Plan struct {
 	Hosts [][]Choice // one list for each Want
-	Wider bool       // ask again with a wider scope; never set if the request is the widest
-	Query bool       // ask again after asking the hosts; never set if the request is fresh
+	// After reserves the first job's hosts from that much later. Only the first time that a mapper names for a job counts.
+	After time.Duration
+	Wider bool // ask again with a wider scope; never set if the request is the widest
+	Query bool // ask again after asking the hosts; never set if the request is fresh
 }
+
+// MaxAfter is how far ahead a mapper may reserve hosts. Until then they let in only work that can be out of the way in time.
+const MaxAfter = time.Hour
 
 // Mapper chooses hosts.
 type Mapper func(*Request) (Plan, error)

@@ -30,6 +30,9 @@ func (s *Service) Preview(ctx context.Context, job *model.Job, graph Graph) (*pb
 		Job: wire.FromJob(&model.Job{ID: job.ID, Name: job.Name, Class: job.Class, User: job.User, Facts: job.Facts, Needs: job.Needs, Tasks: job.Tasks,
 			Workspace: model.Workspace{InputBytes: job.Workspace.InputBytes}}),
 	}
+	if after := m.Plan.After; after > 0 {
+		p.Printed = append(p.Printed, "it reserves its hosts from "+model.Brief(after)+" after it is submitted")
+	}
 	obstacles := s.versionObstacles()
 	s.mu.Lock()
 	defer s.mu.Unlock()

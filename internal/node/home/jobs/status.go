@@ -104,6 +104,9 @@ func (q *Queue) detail(st *pb.JobStatus, j *store.Job) *pb.JobStatus {
 		return st
 	}
 	st.CommandLine, st.Requires = b.GetCommandLine(), wire.Batch(q.pool.Self(), b).Requires()
+	if begins := beginOf(*j, b); begins.Unix() > 0 {
+		st.Requires = append(st.Requires, "--begin "+begins.Format(time.RFC3339))
+	}
 	if j.State.Final() && j.Failed > 0 {
 		st.Withheld = b.GetWithheld()
 	}
