@@ -50,11 +50,15 @@ type Job struct {
 // Submit stores a job on a running node, and hands it to the home.
 func (n *Node) Submit(j *Job) *Job {
 	w := n.w
-	j.ID, j.home = model.JobID(fmt.Sprint("job", len(w.jobs))), n
+	j.ID, j.home = model.JobID(fmt.Sprint("job", w.submitted)), n
+	w.submitted++
 	j.Tasks, j.Needs.CPUs = max(j.Tasks, j.Gang.Least, 1), max(j.Needs.CPUs, 1)
 	j.User.Owner, j.Home = string(n.ID), model.Peer{ID: n.ID, Name: string(n.ID), Owner: string(n.ID), Cluster: n.offer.Cluster}
 	j.Records, j.runs, j.issued = map[int]model.TaskRecord{}, map[int][]*execution{}, map[model.AttemptID]bool{}
-	w.jobs, n.jobs, w.byJob[j.ID], j.SubmittedAt = append(w.jobs, j), append(n.jobs, j), j, w.now
+	n.jobs, w.byJob[j.ID], j.SubmittedAt = append(n.jobs, j), j, w.now
+	if !w.Forgets {
+		w.jobs = append(w.jobs, j)
+	}
 	if !w.Standbys && len(n.jobs) == cap(n.jobs) { // where one that has ended may have a copy
 		n.jobs = slices.DeleteFunc(n.jobs, (*Job).ended)
 	}

@@ -103,6 +103,7 @@ func (n *Node) stepHost(event host.Event) {
 			if n.runners[e.LeaseID].frozen {
 				w.frozen--
 			}
+			n.count(n.runners[e.LeaseID], false)
 			delete(n.runners, e.LeaseID)
 		case host.Discard:
 			if !w.Lean {
@@ -126,6 +127,7 @@ func killed(j *Job, keep bool) model.Outcome {
 func (n *Node) prepare(e host.Prepare) {
 	w := n.w
 	n.runners[e.LeaseID] = &runner{leaseID: e.LeaseID, claim: e.Claim, job: w.job(e.Job.ID), size: e.Size, borrows: e.Borrows, gpus: e.GPUs}
+	n.count(n.runners[e.LeaseID], true)
 	w.checkCommitment(n)
 	n.after(w.upTo(10*time.Millisecond), func() {
 		prepared := host.Prepared{LeaseID: e.LeaseID}

@@ -54,6 +54,7 @@ type Node struct {
 	saves              []home.Effect
 	savedThrough       uint64
 	ad                 model.Ad
+	commitment
 	managing
 	leading
 }
@@ -115,6 +116,7 @@ func (n *Node) Boot() {
 	n.home, n.host = home.New(n.ID, n.starts), host.New(n.starts)
 	n.homeTick, n.hostTick = model.Never, model.Never
 	n.runners, n.saves, n.awaiting = map[model.Serial]*runner{}, nil, nil
+	n.commitment = commitment{}
 	n.managing = n.newManaging()
 	n.sample()
 	n.SetLend(n.offer.Lend)

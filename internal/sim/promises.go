@@ -13,16 +13,47 @@ import (
 // homes' disks, never what the core believes.
 
 func (w *World) checkCommitment(n *Node) {
-	var sum model.Resources
+	sum := n.committed
+	if n.choosy > 0 {
+		w.checkCompany(n)
+	}
+	exceeds := func(sum, limit model.Resources) bool { return sum.CPUs > limit.CPUs || sum.Memory > limit.Memory }
+	if !exceeds(sum, n.offer.Lent) {
+		return
+	}
+	for _, guest := range n.host.Guests() {
+		if guest.Squeezed && guest.Job.Attached && guest.Job.Needs.Memory == 0 {
+			sum = sum.Minus(guest.Size)
+		}
+	}
+	if exceeds(sum, n.offer.Lent) {
+		w.broke("%s has granted %v of %v", n.ID, sum, n.offer.Lent)
+	}
+}
+
+// commitment sums up a node's runners.
+type commitment struct {
+	committed model.Resources
+	choosy    int // those that can't share a host, or a GPU, with just any other
+}
+
+func (c *commitment) count(r *runner, comes bool) {
+	change, one := model.Resources.Plus, 1
+	if !comes {
+		change, one = model.Resources.Minus, -1
+	}
+	if !r.borrows { // its room counts as its grant's
+		c.committed = change(c.committed, r.size)
+	}
+	if r.job.Needs.Exclusive || r.job.Gang.Elastic || len(r.job.Needs.Apart)+len(r.gpus) > 0 {
+		c.choosy += one
+	}
+}
+
+func (w *World) checkCompany(n *Node) {
 	given := map[string]bool{}
 	for _, r := range n.runners {
-		if !r.borrows { // its room counts as its grant's
-			sum = sum.Plus(r.size)
-		}
 		for _, other := range n.runners {
-			if !r.job.Needs.Exclusive && !r.job.Gang.Elastic && len(r.job.Needs.Apart) == 0 {
-				break
-			}
 			if other != r && !other.borrows && (r.job.Needs.Exclusive || r.job.Gang.Elastic && other.job.Gang.Elastic) {
 				w.broke("%s has both %s and %s, which can't share a host", n.ID, r.job.ID, other.job.ID)
 			}
@@ -36,18 +67,6 @@ func (w *World) checkCommitment(n *Node) {
 			}
 			given[gpu] = true
 		}
-	}
-	exceeds := func(sum, limit model.Resources) bool { return sum.CPUs > limit.CPUs || sum.Memory > limit.Memory }
-	if !exceeds(sum, n.offer.Lent) {
-		return
-	}
-	for _, guest := range n.host.Guests() {
-		if guest.Squeezed && guest.Job.Attached && guest.Job.Needs.Memory == 0 {
-			sum = sum.Minus(guest.Size)
-		}
-	}
-	if exceeds(sum, n.offer.Lent) {
-		w.broke("%s has granted %v of %v", n.ID, sum, n.offer.Lent)
 	}
 }
 
@@ -140,6 +159,9 @@ func (w *World) commit(save home.Effect) {
 		j.State, j.EndedAt = s.State, w.now
 		if j.Ended != nil {
 			j.Ended()
+		}
+		if w.Forgets {
+			w.After(4*model.Lease, func() { delete(w.byJob, j.ID) })
 		}
 		if s.Reason == "" {
 			w.checkStopped(j)

@@ -40,6 +40,8 @@ type World struct {
 	TakeOvers int
 	// Lean leaves out the checks that look at every job or node, which a long run can't afford.
 	Lean bool
+	// Forgets drops a batch soon after its end. It is for a world without faults, where nothing can refer to it by then.
+	Forgets bool
 	// Skips has the clocks jump over the times in which nothing happens. It is for a world without faults, and
 	// comes before its nodes. Waiting, if set, makes that quicker: it reports whether some job wants hosts.
 	Skips   bool
@@ -54,16 +56,17 @@ type World struct {
 	serial uint64
 	skipping
 
-	nodes    []*Node
-	byID     map[model.NodeID]*Node
-	clusters []string
-	contacts []model.Peer // a few of each cluster
-	members  map[string][]*Node
-	jobs     []*Job
-	byJob    map[model.JobID]*Job
-	stages   []*Job // the jobs of pipelines, oldest first
-	results  uint64 // how many of their results are stored
-	fault    error
+	nodes     []*Node
+	byID      map[model.NodeID]*Node
+	clusters  []string
+	contacts  []model.Peer // a few of each cluster
+	members   map[string][]*Node
+	jobs      []*Job
+	submitted int
+	byJob     map[model.JobID]*Job
+	stages    []*Job // the jobs of pipelines, oldest first
+	results   uint64 // how many of their results are stored
+	fault     error
 }
 
 // New returns an empty world with a perfect network.

@@ -3,6 +3,7 @@ package simcli
 import (
 	"fmt"
 	"os"
+	"runtime/debug"
 
 	"github.com/spf13/cobra"
 
@@ -35,6 +36,7 @@ func replayCommand() *cobra.Command {
 			if err := out.prepare(); err != nil {
 				return err
 			}
+			debug.SetGCPercent(400) // little stays in memory, and each message is garbage
 			show, done := cli.Progress()
 			options.Progress = show
 			result, err := replay.Run(c.Context(), trace, options)

@@ -20,7 +20,9 @@ type claim struct {
 	host model.NodeID
 	job  *job
 	size model.Resources
-	ask  model.Ask
+	// unfinished counts the attempts with no outcome. It is beside size since each placing reads both, of every claim.
+	unfinished int
+	ask        model.Ask
 
 	leaseID   model.Serial
 	phase     model.Phase
@@ -33,7 +35,6 @@ type claim struct {
 	headSince model.Time    // when its present task reached the head of its queue
 
 	attempts       []*attempt // by N, until they are acknowledged
-	unfinished     int        // of those, the ones with no outcome
 	issued         uint64
 	seen           uint64
 	inherited      bool // from before a restart or a lapse: it may hold attempts not known here
@@ -88,7 +89,7 @@ const (
 func (c *claim) open() bool { return !c.closed && c.phase < model.Ended }
 
 // holds reports whether the claim has part of its host, or is about to.
-func (c *claim) holds() bool { return c.open() && !c.waiting() || c.unfinished > 0 }
+func (c *claim) holds() bool { return c.unfinished > 0 || c.open() && !c.waiting() }
 
 // waiting reports whether the claim is in its host's queue, or on its way there.
 func (c *claim) waiting() bool {

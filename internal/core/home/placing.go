@@ -36,7 +36,7 @@ func (h *Home) queued(j *job, host model.NodeID) (own *claim, behind bool) {
 	ahead, runs, piped := 0, 0, false
 	for _, c := range h.onHost[host] {
 		switch mine, theirs := &j.Command.Streams, &c.job.Command.Streams; {
-		case !c.open():
+		case c.unfinished > 0 && !j.Attached, !c.open():
 		case !c.waiting(): // a pipeline's stage skips the limit, since its running neighbour may be unable to end without it
 			piped = piped || mine.Feeds(theirs) || theirs.Feeds(mine)
 		case c.job == j:

@@ -20,6 +20,7 @@ type claim struct {
 	id      model.ClaimID
 	leaseID model.Serial
 	job     *model.Job
+	service bool   // as its job says, which is too far away in memory for each step's walks
 	epoch   uint32 // of its job's home
 	size    model.Resources
 	gpus    []string
@@ -28,6 +29,7 @@ type claim struct {
 	priority float64 // the owner's
 	askedAt  model.Time
 	pace     time.Duration // of its job's tasks so far, or 0
+	endsIn   time.Duration // probably, as of the latest Host.foresee
 	fill
 	lender   *claim          // the grant in whose room it runs, with no size of its own
 	borrowed model.Resources // what it uses, if it has no size

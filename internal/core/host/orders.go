@@ -58,7 +58,7 @@ func (h *Host) noticeRestart(o *model.Order) {
 
 func (h *Host) asked(o *model.Order, lacks model.Refusal) {
 	c := &claim{
-		id: o.Claim, leaseID: h.serial.Next(), job: o.Ask.Job, order: o.Serial, phase: model.Pending, pace: o.Pace,
+		id: o.Claim, leaseID: h.serial.Next(), job: o.Ask.Job, service: o.Ask.Job.Service.Enabled(), order: o.Serial, phase: model.Pending, pace: o.Pace,
 		lease: h.now.Add(model.Lease), reportAt: h.now, renewAt: h.now.Add(model.Renewal), askedAt: h.now.Add(-o.Ask.Waited), waited: o.Ask.Waited, taskState: taskState{killAt: model.Never},
 	}
 	c.arrival, h.unsettled, h.apart = c.leaseID, true, h.apart || len(c.job.Needs.Apart) > 0

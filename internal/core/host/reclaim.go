@@ -35,7 +35,7 @@ func (h *Host) reclaim() {
 	for _, c := range h.claims {
 		if h.now >= c.killAt {
 			h.evict(c, c.refusal, 0)
-		} else if c.endless() && c.evicted == "" && h.offer.Draining {
+		} else if h.offer.Draining && c.endless() && c.evicted == "" {
 			h.evict(c, model.Refusal{Reason: model.Draining, Text: "is shutting down"}, h.terms.Policy.Grace)
 		}
 		h.passivate(c)

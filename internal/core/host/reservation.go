@@ -184,11 +184,14 @@ func (h *Host) foresee(reservations []reservation) {
 			o.Opening = model.Opening{Latest: min(o.Opening.Latest, r.opens.Latest), Expected: min(o.Opening.Expected, r.opens.Expected), Stuck: o.Opening.Stuck && r.opens.Stuck}
 		}
 	}
-	slices.SortStableFunc(h.guests, func(a, b *claim) int { return cmp.Compare(expectedEnd(a), expectedEnd(b)) }) // they are nearly so from the last time
+	for _, c := range h.guests {
+		c.endsIn = expectedEnd(c)
+	}
+	slices.SortStableFunc(h.guests, func(a, b *claim) int { return cmp.Compare(a.endsIn, b.endsIn) }) // they are nearly so from the last time
 	for _, c := range h.guests {
 		for i := range o.Frees {
 			if 4*free < (i+1)*lent && 4*(free+c.size.CPUs) >= (i+1)*lent {
-				o.Frees[i] = expectedEnd(c)
+				o.Frees[i] = c.endsIn
 			}
 		}
 		free += c.size.CPUs

@@ -19,10 +19,10 @@ type instance struct {
 	neverListened bool       // it was stopped for not listening
 }
 
-func (c *claim) serves() bool { return c.job.Service.Enabled() && c.running != nil && c.evicted == "" }
+func (c *claim) serves() bool { return c.service && c.running != nil && c.evicted == "" }
 
 // endless reports whether a claim's task goes on until it is told to stop.
-func (c *claim) endless() bool { return c.size.Workers > 0 || c.job.Service.Enabled() }
+func (c *claim) endless() bool { return c.size.Workers > 0 || c.service }
 
 // Serves reports whether a claim's service may take a new connection.
 func (h *Host) Serves(leaseID model.Serial) bool {

@@ -66,14 +66,15 @@ func (h *Host) account(user model.User) *Account {
 
 // charge counts the time since the last step. Nobody pays for being frozen.
 func (h *Host) charge(d time.Duration) {
+	seconds := d.Seconds()
 	for _, c := range h.claims {
 		if c.phase == model.Pending {
 			c.waited += d
 		}
 		if c.holding && c.frozen.Reason == model.Accepted {
-			held := float64(max(c.size.CPUs, c.borrowed.CPUs, c.size.Exclusive*h.offer.Lent.CPUs)) * d.Seconds()
+			held := float64(max(c.size.CPUs, c.borrowed.CPUs, c.size.Exclusive*h.offer.Lent.CPUs)) * seconds
 			c.account.Recent += held
-			c.account.unbilled.Add(usage.Totals{CPUsHeld: held, GPUsHeld: float64(c.size.GPUs) * d.Seconds()})
+			c.account.unbilled.Add(usage.Totals{CPUsHeld: held, GPUsHeld: float64(c.size.GPUs) * seconds})
 			if c.running != nil {
 				c.ran += d
 			}

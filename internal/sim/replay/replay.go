@@ -81,7 +81,7 @@ func Run(ctx context.Context, trace *swf.Trace, o Options) (*Result, error) {
 // build starts the hosts, and a home that lends nothing, and lets them find each other.
 func (r *replay) build() error {
 	r.world = sim.New(r.Seed)
-	r.world.Lean, r.world.Skips = true, r.Compress != 1
+	r.world.Lean, r.world.Forgets, r.world.Skips = true, true, r.Compress != 1
 	r.home = r.world.AddNode("home", 1, 100, model.LendNever)
 	for i := range r.Hosts {
 		if n := r.world.AddNode(fmt.Sprint("host", i), r.CPUs, 100, model.LendSpare); r.Owners > 0 {
