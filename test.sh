@@ -20,6 +20,7 @@ install_missing() {
 	done
 	[[ -e /usr/share/bash-completion/bash_completion ]] || missing+=(bash-completion)
 	[[ -e /usr/include/stdio.h ]] || missing+=(libc6-dev)
+	/usr/bin/python3 -c 'import ensurepip' 2>/dev/null || missing+=(python3-venv)
 	[[ -d /usr/lib/python3/dist-packages/websockets ]] || missing+=(python3-websockets)
 	# Debian's MPI compilers come without their headers.
 	compgen -G '/usr/lib/*/openmpi/include/mpi.h' >/dev/null || missing+=(libopenmpi-dev)
@@ -43,6 +44,14 @@ openmpi5=${XDG_CACHE_HOME:-$HOME/.cache}/lull-ci/openmpi5
 if [[ ! -e $openmpi5/bin/mpirun ]] && command -v micromamba >/dev/null; then
 	micromamba create -q -y -p "$openmpi5" -c conda-forge openmpi=5 >/dev/null || echo "could not install Open MPI 5, so its test can't run" >&2
 fi
+
+# The Python package's tests, and the tools that the tests point at a pool. Tasks see this environment, as they do a user's.
+venv=${XDG_CACHE_HOME:-$HOME/.cache}/lull-ci/venv
+make_venv() {
+	rm -rf "$venv"
+	/usr/bin/python3 -m venv "$venv" && "$venv/bin/pip" install -q -r python/requirements-test.txt && cp python/requirements-test.txt "$venv"
+}
+cmp -s python/requirements-test.txt "$venv/requirements-test.txt" || make_venv || echo "could not install the Python tools, so some tests can't run" >&2
 
 # The tests have no network. Some need nfpm, and some build the previous release, whose modules may differ from today's.
 go -C packaging/tools mod download || echo "could not fetch nfpm, so some tests can't run" >&2

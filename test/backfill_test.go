@@ -68,6 +68,7 @@ func TestBegin(t *testing.T) {
 	}
 	ada.lull("restart").ok()
 	for _, job := range []string{later, script} {
+		contains(t, ada.lull("status", job).ok(), "--begin 20")
 		contains(t, ada.lull("why", job).ok(), "starts no task before")
 	}
 	ada.lull("cancel", later).ok()
@@ -75,4 +76,18 @@ func TestBegin(t *testing.T) {
 	ada.lull("wait", later).ok()
 	contains(t, ada.lull("submit", "--begin", "+1h", "--cpus", "64", "true").exits(0).stderr, "no known host can run it")
 	ada.lull("submit", "--begin", "soonish", "true").fails(2, "is not a time", "+2h")
+}
+
+func TestAMapperReservesAHost(t *testing.T) {
+	t.Parallel()
+	ada, _ := newPool(t, "bob", "cy")
+	ada.write("later.star", "def place(request):\n    return reserve([\"cy\", \"bob\"], after = 3)\n")
+	contains(t, ada.lull("place", "--mapper", "later.star", "true").ok(), "reserves its hosts from 3s")
+	submitted := time.Now()
+	job := ada.submit("--mapper", "later.star", "-c", "date +%s%N")
+	ada.lull("wait", job).ok()
+	if began, _ := strconv.ParseInt(strings.TrimSpace(ada.logs(job)), 10, 64); time.Unix(0, began).Before(submitted.Add(3 * time.Second)) {
+		t.Errorf("it began %v after it was submitted", time.Unix(0, began).Sub(submitted))
+	}
+	contains(t, ada.lull("tasks", job).ok(), "cy")
 }

@@ -153,3 +153,35 @@ func TestALongQueueIsServedInOrder(t *testing.T) {
 		latest[j.User.Name] = j.StartedAt
 	}
 }
+
+func TestAGapIsFilledFromFarBackInTheQueue(t *testing.T) {
+	w, ada, _, _ := crowded(t, 11*time.Minute)
+	for range 80 {
+		ada.Submit(&Job{Job: model.Job{Needs: model.Needs{CPUs: 4}}, Length: time.Minute})
+	}
+	small := ada.Submit(limited(&Job{Length: time.Second}, time.Minute))
+	within(t, w, 5*time.Second, "the small job has run", small.ended)
+}
+
+func TestJobsThatAreNotDueHoldUpNone(t *testing.T) {
+	w, ada, _, _ := lab(t, 1, 100)
+	for range 30 {
+		ada.Submit(&Job{Length: time.Second, BeginsIn: 100 * time.Second})
+	}
+	pass(t, w, 3*time.Second)
+	small := ada.Submit(limited(&Job{Length: time.Second}, 5*time.Second))
+	within(t, w, 5*time.Second, "the small job has run", small.ended)
+}
+
+func TestARunThatWaitedDoesNotTakeTheRoomWhenItsTimeComes(t *testing.T) {
+	w, ada, _, _ := lab(t, 1, 100)
+	wide := ada.Submit(&Job{Job: model.Job{Needs: model.Needs{CPUs: 2}}, Length: time.Second, BeginsIn: 20 * time.Second})
+	pass(t, w, 2*time.Second)
+	if why := wide.Why().Summary; !strings.Contains(why, "starts in under a minute") {
+		t.Error(why)
+	}
+	shell := ada.Submit(run(time.Minute))
+	if finish(t, w, wide, shell); wide.StartedAt-wide.SubmittedAt > 22*time.Second {
+		t.Errorf("it began after %v", wide.StartedAt-wide.SubmittedAt)
+	}
+}

@@ -49,6 +49,9 @@ func reserve(_ *starlark.Thread, b *starlark.Builtin, args starlark.Tuple, named
 	if err := starlark.UnpackArgs(b.Name(), args, named, "hosts", &hosts, "after", &after); err != nil {
 		return nil, err
 	}
+	if kind := hosts.Type(); kind != "list" && kind != "tuple" {
+		return nil, fmt.Errorf("reserve: hosts has type %s; give a list of hosts for the job that is being placed", kind)
+	}
 	seconds, ok := starlark.AsFloat(after)
 	if inRange := seconds >= 0 && seconds <= place.MaxAfter.Seconds(); !ok || !inRange {
 		return nil, fmt.Errorf("reserve: after is %s; give from 0 to %v seconds, or return a plain list to wait for as long as it takes", after, place.MaxAfter.Seconds())

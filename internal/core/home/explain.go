@@ -108,6 +108,8 @@ func (h *Home) why(j *job) model.Why {
 			return why
 		}
 		why.TooFew = h.prospects(j, &survey{ads: h.Ads()}).ever < j.Gang.Least && !j.underWay() && !h.hopeful(j)
+	case j.begins > h.now:
+		why.Summary = "it reserves hosts for its time, and starts in " + roughly(j.begins.Sub(h.now))
 	case short > 0 && (j.waiting() > 0 || len(j.movers) == 0):
 	case j.waiting() > 0 && j.Limit > 0:
 		return model.Why{Summary: fmt.Sprintf("it may run only %s at once", model.Count(j.Limit, "task"))}
@@ -153,7 +155,7 @@ func (h *Home) refusals(j *job) (hosts []model.HostReason) {
 func (h *Home) refusal(j *job, known *model.Ad) model.Refusal {
 	ad := h.believed(known)
 	reason := h.filter(j, &ad)
-	own, behind := h.queued(j, ad.Node)
+	own, behind := h.queued(j, &ad, reason)
 	s := j.hosts[ad.Node]
 	switch {
 	case slices.ContainsFunc(j.claims, func(c *claim) bool { return c.host == ad.Node && c.phase == model.Asked }):
@@ -172,6 +174,8 @@ func (h *Home) refusal(j *job, known *model.Ad) model.Refusal {
 		return model.Refusal{Text: "could take its part"}
 	case reason == model.Accepted && !j.chose(ad.Node):
 		return ad.Explain(model.NotMapped, nil)
+	case reason == model.Accepted && j.begins > h.now:
+		return model.Refusal{Text: "could take it too"}
 	case reason == model.Accepted:
 		return model.BeingAsked
 	}

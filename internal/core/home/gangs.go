@@ -299,6 +299,8 @@ func (h *Home) gangWaits(j *job) (summary string, hosts bool) {
 		return summary + fmt.Sprintf("%s can take it now, so it reserves none", few(len(p.soon))), true
 	case !j.books:
 		return summary + h.behindGang(j), true
+	case j.mapped != nil && j.count((*claim).open) < least:
+		return summary + "its mapper lists too few", true
 	}
 	if _, from := h.soonest(j); from.Never {
 		return summary + "too few will have room by themselves, so it reserves none", true

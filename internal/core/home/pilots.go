@@ -61,7 +61,7 @@ func (h *Home) sparesPilot(j *job, pilot *model.Ad) model.Reason {
 			continue
 		}
 		ad := h.believed(&ads[i])
-		if own, behind := h.queued(j, ad.Node); own == nil && !behind && j.chose(ad.Node) && h.filter(j, &ad) == model.Accepted {
+		if own, behind := h.queued(j, &ad, model.Accepted); own == nil && !behind && j.chose(ad.Node) && h.filter(j, &ad) == model.Accepted {
 			return model.LastResort
 		}
 	}

@@ -30,24 +30,29 @@ func (h *Home) reconsiderAll() {
 	h.stale = true
 }
 
-// queued returns a job's claim in a host's queue, and whether the user's
-// earlier jobs have taken all the places there.
-func (h *Home) queued(j *job, host model.NodeID) (own *claim, behind bool) {
+// queued returns a job's claim in a host's queue, and whether the user's earlier jobs have taken all the places there.
+// reason is the host's by filter. A job that fits before the host's reservations has further places, so that it can pass those.
+func (h *Home) queued(j *job, ad *model.Ad, reason model.Reason) (own *claim, behind bool) {
+	places := maxQueued
+	if ad.Reserved && reason == model.Accepted && j.begins == 0 {
+		places *= 2
+	}
 	ahead, runs, piped := 0, 0, false
-	for _, c := range h.onHost[host] {
+	for _, c := range h.onHost[ad.Node] {
 		switch mine, theirs := &j.Command.Streams, &c.job.Command.Streams; {
 		case c.unfinished > 0 && !j.Attached, !c.open():
 		case !c.waiting(): // a pipeline's stage skips the limit, since its running neighbour may be unable to end without it
 			piped = piped || mine.Feeds(theirs) || theirs.Feeds(mine)
 		case c.job == j:
 			own = c
+		case c.job.begins != 0 && j.begins == 0 && !c.job.Gang.Enabled(): // it isn't due yet
 		case c.job.User == j.User && !c.job.Awaited() && c.job.compare(j) <= 0:
 			ahead++
 		case j.Attached && c.job.Attached && c.job.Priority >= j.Priority && c.job.User == j.User:
 			runs++
 		}
 	}
-	return own, ahead >= maxQueued && !j.Awaited() && j.Gang.Least < 2 || runs >= maxQueuedRuns && !piped && !j.Gang.Enabled()
+	return own, ahead >= places && !j.Awaited() && j.Gang.Least < 2 || runs >= maxQueuedRuns && !piped && !j.Gang.Enabled()
 }
 
 // queues returns at how many more hosts a job should wait.
@@ -76,27 +81,25 @@ func (h *Home) place() {
 	h.surveyed.taken = false
 	for i := 0; i < len(h.wanting); i++ {
 		j := h.wanting[i]
+		if j.backlog.round != h.round {
+			j.backlog.round, j.backlog.passed = h.round, 0
+		}
 		switch {
-		case j.backlog.shutOut == h.round && j.Gang.Least < 2: // a gang takes no place from the rest
+		case j.backlog.passed >= h.window() && j.Gang.Least < 2: // a gang takes no place from the rest
 			if j.shelve() {
 				i--
 			}
 			continue
-		case !j.stale || j.placing || j.finished:
-		default:
+		case j.stale && !j.placing && !j.finished:
 			j.stale = false
 			found := h.consider(j, i)
-			if found == noPlace {
-				j.blocks = true
-			} else {
-				h.unblock(j)
-			}
+			h.setBlocks(j, found == noPlace)
 			if found == acted {
 				return
 			}
 		}
 		if j.blocks && !j.stale {
-			j.backlog.shutOut = h.round
+			j.backlog.passed++
 		}
 	}
 	h.stale = false
@@ -134,7 +137,7 @@ func (h *Home) consider(j *job, at int) finding {
 	case hopeless && j.Attached && !h.hopeful(j) && !h.awaitsPilot(j):
 		h.turnAway(j)
 		return acted
-	case full:
+	case full && j.begins == 0:
 		return noPlace
 	case len(want.Hosts) > 0:
 		j.placing = true
@@ -196,7 +199,7 @@ func (h *Home) mayAsk(j *job, node model.NodeID, wait bool) (ad model.Ad, ok boo
 	}
 	ad = h.believed(known)
 	reason := h.filter(j, &ad)
-	own, behind := h.queued(j, node)
+	own, behind := h.queued(j, &ad, reason)
 	return ad, own == nil && !behind && (reason == model.Accepted || wait && reason.Crowded())
 }
 

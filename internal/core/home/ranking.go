@@ -48,11 +48,24 @@ type rankings struct {
 	round     uint64 // counts the walks of wanting
 }
 
-// backlog has the jobs of a user that come after one which found all the user's places taken, at every host.
-// That job blocks them. When it moves on, the first of them takes its part.
+// backlog has the jobs of a user that come after those which found all the user's places taken, at every host.
+// Such a job blocks them. When it moves on, the first of them takes its part.
 type backlog struct {
-	jobs    ranking
-	shutOut uint64 // the latest round in which the user had no place left
+	jobs     ranking
+	blockers int
+	round    uint64
+	passed   int // the blockers that the walk has met in that round
+}
+
+// gapSeekers is how many of a user's jobs without a place are tried for the gap before a reservation.
+const gapSeekers = 100
+
+// window returns how many of a user's jobs must have found no place before the rest are taken to have none.
+func (h *Home) window() int {
+	if h.surveyed.gaps {
+		return gapSeekers
+	}
+	return 1
 }
 
 // listing is where a job is among the rankings.
@@ -94,7 +107,7 @@ func (h *Home) refile(j *job) {
 	switch wants := h.jobs[j.ID] == j && (j.short() > 0 || j.gathering() || j.hasTimers()); {
 	case !wants:
 		j.moveTo(nil)
-		h.unblock(j)
+		h.setBlocks(j, false)
 	case j.list != &h.wanting:
 		j.moveTo(&h.wanting)
 		j.stale, h.stale = true, true
@@ -107,16 +120,27 @@ func (j *job) shelve() bool {
 		return false
 	}
 	j.moveTo(&j.backlog.jobs)
-	j.blocks = false
+	j.markBlocks(false)
 	return true
 }
 
-// unblock gives the next job of a backlog its turn, if this one was in its way.
-func (h *Home) unblock(j *job) {
-	if j.blocks && len(j.backlog.jobs) > 0 {
-		next := j.backlog.jobs[0]
-		next.moveTo(&h.wanting)
-		next.blocks, next.stale, h.stale = true, true, true
+func (j *job) markBlocks(blocks bool) {
+	switch {
+	case blocks && !j.blocks:
+		j.backlog.blockers++
+	case j.blocks && !blocks:
+		j.backlog.blockers--
 	}
-	j.blocks = false
+	j.blocks = blocks
+}
+
+// setBlocks notes whether a job has found no place, and gives their turn to the jobs of its backlog that too few now block.
+func (h *Home) setBlocks(j *job, blocks bool) {
+	j.markBlocks(blocks)
+	for b := j.backlog; b.blockers < h.window() && len(b.jobs) > 0; {
+		next := b.jobs[0]
+		next.moveTo(&h.wanting)
+		next.markBlocks(true)
+		next.stale, h.stale = true, true
+	}
 }

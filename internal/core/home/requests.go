@@ -25,7 +25,7 @@ func (h *Home) want(j *job, ads []model.Ad, claims int, every, facts bool) (w pl
 		if hopeless = hopeless && reason.Lasting(); !full && !every && reason != model.Accepted && queues <= 0 {
 			continue
 		}
-		own, behind := h.queued(j, ad.Node)
+		own, behind := h.queued(j, ad, reason)
 		full = full && (behind || ad.Down || ad.Lend == model.LendNever)
 		if queued := own != nil || behind; reason == model.Accepted && !queued {
 			w.Hosts = append(w.Hosts, h.candidate(j, ad, ad.Room(&j.Needs, j.Own(h.self, ad.Node)), facts))

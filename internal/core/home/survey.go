@@ -11,6 +11,7 @@ type survey struct {
 	noted    int                   // the jobs of Home.wanting that reserved covers
 	ads      []model.Ad            // as believed
 	reserved map[model.NodeID]bool // by the gangs that have had their turn
+	gaps     bool                  // some host has free CPUs that are reserved
 	lenders  int
 	widest   int // the most CPUs that a host has free
 	free     int // and that all have
@@ -27,6 +28,7 @@ func (h *Home) survey(at int) *survey {
 			if s.ads = append(s.ads, h.believed(ad)); ad.Lend != model.LendNever {
 				free := max(ad.Lent.CPUs-s.ads[i].Claimed.CPUs, 0)
 				s.lenders, s.widest, s.free = s.lenders+1, max(s.widest, free), s.free+free
+				s.gaps = s.gaps || ad.Reserved
 			}
 		}
 	}

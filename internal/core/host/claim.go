@@ -38,6 +38,7 @@ type claim struct {
 	waited   time.Duration
 	booking  model.Booking
 	bookedAt model.Time
+	booked   bool          // it has had a booking, and keeps its place when the time comes
 	opens    model.Opening // as its home was told
 	toldAt   model.Time
 	// As of the latest Host.line.

@@ -73,6 +73,7 @@ func (h *Host) regroup(c *claim, o *model.Order) {
 	if c.phase == model.Pending && c.booking.Kind == model.Watch && o.Booking.Kind != model.Watch {
 		c.reportAt = h.now
 	}
+	c.booked = c.booked || o.Booking != model.Booking{}
 	c.worth, c.booking, c.bookedAt, h.ticket = o.Worth, o.Booking, h.now, max(h.ticket, o.Booking.Ticket)
 	if o.HostList != nil && o.HostList.Version > c.hostList && c.holding {
 		c.hostList = o.HostList.Version

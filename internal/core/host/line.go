@@ -18,7 +18,7 @@ const (
 func (c *claim) patience() time.Duration {
 	switch {
 	case c.spare():
-	case c.booking != model.Booking{} || c.job.Needs.Exclusive:
+	case c.booked || c.job.Needs.Exclusive:
 		return Overdue
 	case c.job.Needs.CPUs != 1:
 		return WideOverdue

@@ -31,7 +31,7 @@ func (s *Service) Preview(ctx context.Context, job *model.Job, graph Graph) (*pb
 			Workspace: model.Workspace{InputBytes: job.Workspace.InputBytes}}),
 	}
 	if after := m.Plan.After; after > 0 {
-		p.Printed = append(p.Printed, "it reserves its hosts from "+model.Brief(after)+" after it is submitted")
+		p.Printed = append(p.Printed, "it reserves its hosts from "+model.Brief(after)+" after it is first placed")
 	}
 	obstacles := s.versionObstacles()
 	s.mu.Lock()
@@ -64,7 +64,7 @@ func (s *Service) Preview(ctx context.Context, job *model.Job, graph Graph) (*pb
 	}
 	place.Walk(list, want.Claims, func(node model.NodeID) bool {
 		row := rows[node]
-		if row.Claims >= row.Room {
+		if reserves := m.Plan.After > 0 && row.Eligible && row.Claims == 0; row.Claims >= row.Room && !reserves {
 			return false
 		}
 		row.Claims++
