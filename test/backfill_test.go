@@ -16,7 +16,7 @@ func TestSmallJobsFillTheRoomThatAWideOneWaitsFor(t *testing.T) {
 	long := ada.submit("--time", "1h", "sleep", "1000")
 	ada.awaitRunning(long, 1)
 	wide := ada.submit("--cpus", "2", "true")
-	ada.awaitWhy(wide, "bob has no room until job "+long+" ends, at about")
+	ada.awaitWhy(wide, "bob has no room until job "+long+" ends, ") // today or tomorrow
 	ada.batch("--array", "1-6", "--time", "20s", "true")
 	ada.run("--time", "20s", "true").ok()
 
@@ -82,7 +82,7 @@ func TestAMapperReservesAHost(t *testing.T) {
 	t.Parallel()
 	ada, _ := newPool(t, "bob", "cy")
 	ada.write("later.star", "def place(request):\n    return reserve([\"cy\", \"bob\"], after = 3)\n")
-	contains(t, ada.lull("place", "--mapper", "later.star", "true").ok(), "reserves its hosts from 3s")
+	contains(t, ada.lull("place", "--mapper", "later.star", "true").exits(0).stderr, "reserves its hosts from 3s")
 	submitted := time.Now()
 	job := ada.submit("--mapper", "later.star", "-c", "date +%s%N")
 	ada.lull("wait", job).ok()
