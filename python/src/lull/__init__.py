@@ -1,0 +1,1 @@
+"""Run Python functions and commands on a Lull pool."""
