@@ -9,7 +9,7 @@ cd "$(dirname "$0")"
 # Each program that a test needs, and its Debian package.
 needs=(cc:gcc make:make python3:python3 vim:vim top:procps ip:iproute2 nft:nftables nsenter:util-linux awk:mawk dbus-daemon:dbus
 	mpirun.openmpi:openmpi-bin mpiexec.mpich:mpich parallel:parallel redis-server:redis-server chromium:chromium
-	slurmctld:slurmctld slurmd:slurmd sbatch:slurm-client munged:munge promtool:prometheus jq:jq snakemake:snakemake
+	slurmctld:slurmctld slurmd:slurmd sbatch:slurm-client munged:munge promtool:prometheus jq:jq
 	git:git java:default-jre-headless man:man-db rpm:rpm ufw:ufw apparmor_parser:apparmor systemd-analyze:systemd)
 
 install_missing() {

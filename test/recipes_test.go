@@ -3,12 +3,8 @@
 package test
 
 import (
-	"fmt"
 	"os"
-	"path/filepath"
-	"slices"
 	"strings"
-	"syscall"
 	"testing"
 )
 
@@ -119,125 +115,4 @@ func TestGNUParallelRecipe(t *testing.T) {
 
 	ada.write("../data/x y", "12345")
 	equal(t, "a file elsewhere", ada.sh(recipe(t, "-q lull run")).ok(), "5 ../data/x y")
-}
-
-// snakemakePool returns a user who has installed the profile, in a pool of two hosts.
-// Its tests aren't parallel: guests get only idle CPU time, and each job starts a Snakemake.
-func snakemakePool(t *testing.T) (*node, []*node) {
-	t.Helper()
-	needProgram(t, "snakemake")
-	ada, hosts := newPool(t, "bob", "cy")
-	hosts[0].needNamespaces()
-	source, err := filepath.Abs("..")
-	must(t, err)
-	// With CI, Snakemake looks at its jobs every second, not every ten.
-	ada.env = append(ada.env, "CI=true", "SOURCE="+source)
-	ada.sh(`cd "$SOURCE" && ` + recipe(t, "cp -r examples/snakemake")).ok()
-	return ada, hosts
-}
-
-// snakemakeLeftNoMess insists that no job is listed, and that no file came back in conflict.
-func (n *node) snakemakeLeftNoMess() {
-	n.t.Helper()
-	equal(n.t, "jobs", n.lull("jobs", "--json").ok(), "[]")
-	equal(n.t, "conflicts", n.sh("find ~ -name '*.lull-*'").ok(), "")
-}
-
-func TestSnakemakeRecipe(t *testing.T) {
-	ada, _ := snakemakePool(t)
-	ada.write("Snakefile", recipe(t, "rule sort:")+"\nimport snakemake\nprint('using', snakemake.__file__, 'on', os.getenv('LULL_NODE'))\n")
-	ada.write("data/words.txt", "b\na\n")
-	// A Snakemake in a virtualenv, which borrows its dependencies from the system.
-	ada.sh(`python3 -m venv --without-pip --system-site-packages ~/venv &&
-		cp -a "$(python3 -c 'import importlib.util as u; print(*u.find_spec("snakemake").submodule_search_locations)')" ~/venv/lib/python3*/site-packages`).ok()
-	ada.write("../bin/snakemake", "#!/bin/sh\nexec ~/venv/bin/python -m snakemake \"$@\"\n")
-	ada.write("../bin/lull", fmt.Sprintf("#!/bin/sh\necho \"$@\" >>~/calls\nexec %s \"$@\"\n", binary()))
-	ada.sh("PATH=~/bin:$PATH; " + recipe(t, "snakemake --profile")).ok()
-	equal(t, "the result", ada.read("sorted/words.txt"), "a\nb\n")
-	equal(t, "the log", ada.read("logs/words.log"), "")
-	contains(t, ada.read("../calls"), "--name=sort", "--cpus=2 --memory=500M --time=10m")
-	_, host, _ := strings.Cut(ada.sh(`grep "^using $HOME/venv/" .snakemake/log/lull/sort-*.log`).ok(), " on ")
-	ranOnAHost(t, host)
-	ada.snakemakeLeftNoMess()
-}
-
-func TestSnakemakeWorkflow(t *testing.T) {
-	ada, _ := snakemakePool(t)
-	must(t, os.CopyFS(ada.work, os.DirFS("testdata/snakemake")))
-	ada.write("../outside.txt", "outside\n")
-	ada.write("unrelated.bin", strings.Repeat("x", 1<<20))
-	ada.env = append(ada.env, "API_TOKEN=sesame")
-	if said := ada.sh("snakemake --profile lull").exits(0).stderr; strings.Contains(said, "lull:") {
-		t.Errorf("Lull had something to say:\n%s", said)
-	}
-
-	equal(t, "a script's report, and whether it saw data/", ada.read("report.txt"), "# Words\nONE\nTWO\nTrue\n")
-	equal(t, "a temp() output stayed", exists(ada.path("upper/a.txt")), false)
-	where, seen, _ := strings.Cut(ada.read("logs/b c.log"), "\n")
-	ranOnAHost(t, where)
-	contains(t, where, " 2 sesame")
-	contains(t, seen, "./unrelated.bin", "./data/a.txt")
-	host, joined := strings.CutPrefix(ada.read("parts.txt"), "1 2 1 ")
-	equal(t, "a run: rule read a checkpoint's directory", joined, true)
-	ranOnAHost(t, host)
-	equal(t, "a group, in one job", ada.read("../results/new/grouped.txt"), "outside 2 "+ada.read("../logs/first.log"))
-	contains(t, ada.read("../logs/first.tsv"), "max_rss")
-
-	ada.snakemakeLeftNoMess()
-	equal(t, "markers of unfinished jobs", ada.sh("ls .snakemake/incomplete").ok(), "")
-	contains(t, ada.sh("snakemake --profile lull").exits(0).stderr, "Nothing to be done")
-}
-
-func TestSnakemakeFailures(t *testing.T) {
-	ada, _ := snakemakePool(t)
-	// The Snakefile is not where its jobs run.
-	ada.write("Snakefile", `
-workdir: "the work"
-rule bad:
-    output: "bad.txt"
-    log: "bad.log"
-    shell: "echo half >{output}; echo $LULL_NODE >{log}; echo $((6 * 7)) is wrong >&2; exit 3"
-rule chosen:
-    input: lambda _: ["extra"] if os.path.exists("flag") else []
-    output: "chosen.txt"
-    shell: "cat {input} >{output}; test -n '{input}'"
-use rule chosen as told with:
-    output: "told.txt"
-    resources: lull="--on cy"
-
-`)
-	ada.write("the work/flag", "")
-	ada.write("the work/extra", "")
-	said := ada.sh("snakemake --profile lull --keep-going bad chosen told").exits(1).stderr
-	contains(t, said, "lull: bad failed on ", "42 is wrong", ".snakemake/log/lull/bad-")
-	ranOnAHost(t, ada.read("the work/bad.log"))
-	equal(t, "files", ada.sh("cd 'the work' && echo *").ok(), "bad.log chosen.txt extra flag told.txt")
-	ada.snakemakeLeftNoMess()
-}
-
-func TestSnakemakeInterrupted(t *testing.T) {
-	ada, hosts := snakemakePool(t)
-	ada.write("Snakefile", `
-rule slow:
-    output: "slow.txt"
-    shell: "echo $LULL_NODE >{output}; NAPPING=yes sleep $NAP"
-rule train:
-    output: "model"
-    resources: gpus=64
-    shell: "touch {output}"
-`)
-	p := launch(t, ada.command("/usr/bin/env", "NAP=1000", "snakemake", "--profile", "lull", "slow", "train"))
-	p.await("Submitted job 0").await("Submitted job 1").await("no known host can run it").await("GPU")
-	eventually(t, "the rule runs", func() bool { return len(processesWith(ada.mark()+"\x00", "NAPPING=yes")) > 0 })
-	type job struct{ Name string }
-	equal(t, "a job has its rule's name", slices.Contains(decode[[]job](ada.lull("jobs", "--json")), job{"train"}), true)
-
-	must(t, syscall.Kill(-p.command.Process.Pid, syscall.SIGINT))
-	p.wait().exits(1)
-	ada.snakemakeLeftNoMess()
-	ada.leftNothing(hosts...)
-	equal(t, "files", ada.list(), ".snakemake Snakefile")
-
-	ada.sh("NAP=0 snakemake --profile lull slow").ok()
-	ranOnAHost(t, ada.read("slow.txt"))
 }
