@@ -125,7 +125,9 @@ func readJobFile(name string) (text string, err error) {
 // describe turns the command line, and any file, into requests.
 func (j *jobSet) describe(args []string) error {
 	name := j.flags.file
-	if name == "" && j.sbatch != nil {
+	if text, wraps := slurm.Wrapped(j.sbatch); wraps {
+		return j.describeWrapped(text, args)
+	} else if name == "" && j.sbatch != nil {
 		return j.notForScript()
 	} else if name == "" {
 		j.jobs, j.written = []*submitFlags{&j.flags}, []*submitFlags{&j.flags}
@@ -159,7 +161,7 @@ func (j *jobSet) describe(args []string) error {
 func (j *jobSet) notForScript() error {
 	var names []string
 	new(submitFlags).flagSet().VisitAll(func(flag *pflag.Flag) { names = append(names, flag.Name) })
-	text := fmt.Sprintf("unknown flag: %s is sbatch's, and goes only with -f and a Slurm script", j.firstSbatch)
+	text := fmt.Sprintf("unknown flag: %s is sbatch's, and goes only with -f and a Slurm script, or with --wrap", j.firstSbatch)
 	if near := rule.Nearest(strings.TrimPrefix(j.firstSbatch, "--"), names); near != "" {
 		text += "; did you mean --" + near + "?"
 	}

@@ -31,6 +31,19 @@ type layers struct {
 	source   source
 }
 
+// describeWrapped describes the job of --wrap. Its script has no file to be read again, like one from stdin.
+func (j *jobSet) describeWrapped(text string, args []string) error {
+	if j.flags.file != "" || len(args) > 0 {
+		return usage("--wrap is the job's whole script, so it goes with no file and no argument; put the command in quotes")
+	}
+	s, err := describeScript("-", text, layers{over: j.typed, sbatch: j.sbatch}, nil)
+	j.jobs, j.written = []*submitFlags{s}, []*submitFlags{s}
+	if err != nil && !errors.As(err, new(pullError)) {
+		return usageError{err}
+	}
+	return err
+}
+
 // describeScript describes the job of a Slurm script.
 func describeScript(path, text string, l layers, args []string) (*submitFlags, error) {
 	parsed, err := slurm.Parse(text, lullLine, l.sbatch...)
@@ -50,6 +63,9 @@ func describeScript(path, text string, l layers, args []string) (*submitFlags, e
 	t := &s.Job
 	t.ID, t.Script = spec.NewScriptID(), &spec.Script{Script: parsed, Path: path}
 	s.typed = typed{flags: l.over, args: args, script: path, defaults: l.defaults, sbatch: l.sbatch, source: l.source}
+	if parsed.Wraps != "" {
+		path, t.Script.Path = "wrap", "--wrap"
+	}
 	if l.again != nil {
 		s.repeat(l.again)
 	}

@@ -5,6 +5,7 @@ import (
 
 	"github.com/lullpool/lull/internal/shellsyntax"
 	"github.com/lullpool/lull/internal/spec/jobfile"
+	"github.com/lullpool/lull/internal/spec/slurm"
 	"github.com/lullpool/lull/internal/wire"
 	"github.com/lullpool/lull/internal/wire/pb"
 )
@@ -55,7 +56,9 @@ func typedOf(t *pb.Typed) typed {
 // line returns a shell line that submits the job.
 func (t *typed) line() string {
 	words := []string{"lull", "submit"}
-	if t.script != "" {
+	if _, wraps := slurm.Wrapped(t.sbatch); wraps {
+		words = append(words, t.sbatch...)
+	} else if t.script != "" {
 		words = append(append(words, "-f", t.script), t.sbatch...)
 	}
 	known := new(submitFlags).flagSet()

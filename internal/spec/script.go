@@ -57,7 +57,7 @@ func (j *Job) attachScript(s *Submission) {
 		Text: sc.Text, Word: word, Stdin: sc.Stdin, Stdout: sc.Stdout, Stderr: sc.Stderr, Append: sc.Append, Tasks: sc.Tasks, CPUs: sc.CPUsPerTask, Warning: sc.Warning,
 	})
 	argv := wire.Strings(r.GetCommand().GetArgv())
-	job.Batch.Title = titleOf(argv[word:])
+	job.Batch.Title = cmp.Or(wire.Text(sc.Wraps), titleOf(argv[word:]))
 	if sc.IsShell() { // its files are chosen as a shell line's are
 		shell := strings.Fields(strings.Join(sc.Interpreter, " "))
 		shell = slices.DeleteFunc(shell, func(word string) bool { return strings.HasPrefix(word, "-") })

@@ -129,6 +129,12 @@ func (s *Script) take(o given, line int) (err error) {
 	case "input", "output", "error", "open-mode", "export":
 		err = s.Surroundings.take(o)
 	case "parsable", "quiet", "verbose", "ignore-pbs", "wait-all-nodes": // as it is anyway
+	case "wrap":
+		if line > 0 {
+			s.warn(o.name, line, "--wrap is ignored in a directive, as by sbatch, and the script's own commands run")
+		} else if s.Wraps = o.value; strings.TrimSpace(o.value) == "" {
+			err = errors.New("there is no command to run; give it a shell line")
+		}
 	case "begin":
 		set("begin", o.value)
 	case "signal":

@@ -18,6 +18,7 @@ type Script struct {
 	Interpreter []string
 	Settings    []jobfile.Setting // all that submit has a flag for
 	Warnings    []string
+	Wraps       string // the shell line that it was made of, if any
 
 	Surroundings
 	Warning model.Warning
@@ -36,6 +37,17 @@ type Flags func(words []string) ([]jobfile.Setting, error)
 // Is reports whether a file's text is meant as a script.
 func Is(text string) bool {
 	return strings.HasPrefix(strings.TrimSpace(text), "#!") || strings.Contains("\n"+text, "\n#SBATCH") || strings.Contains("\n"+text, "\n#LULL ")
+}
+
+// Wrapped returns the script that sbatch makes of a --wrap among the options of its command line.
+func Wrapped(typed []string) (text string, ok bool) {
+	options, _, _ := getopt(typed, table(sbatchOptions)) // Parse tells of any error
+	for _, o := range options {
+		if o.name == "wrap" {
+			text, ok = "#!/bin/sh\n"+o.value+"\n", true
+		}
+	}
+	return text, ok
 }
 
 // Parse reads a script as jobfile.Read returns it. typed are sbatch's options from the command line.
