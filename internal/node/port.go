@@ -62,6 +62,10 @@ func (p peers) Snapshot(r *pb.PeekRequest, stream pb.Node_SnapshotServer) error 
 	return p.host.Snapshot(r, stream)
 }
 
+func (p peers) Interrupt(ctx context.Context, r *pb.Interruption) (*pb.Empty, error) {
+	return &pb.Empty{}, p.host.Interrupt(ctx, r)
+}
+
 func (p peers) Ledger(_ context.Context, r *pb.UsageRequest) (*pb.UsageList, error) {
 	return p.host.Usage(r), nil
 }

@@ -103,7 +103,7 @@ func (r *Runner) layOutCopy(setup *runner.Setup) error {
 		if err := makeDir(r.toolsDir(), plainDirMode, owner{}); err != nil {
 			return err
 		}
-		setup.Binds = append(setup.Binds, runner.Bind{Source: r.toolsDir()})
+		setup.Binds = append(setup.Binds, runner.Bind{Source: r.toolsDir(), Sockets: true})
 	}
 	if r.spec.Links {
 		allow(runner.LinksDir, false)

@@ -14,6 +14,7 @@ import (
 
 	"github.com/lullpool/lull/internal/core/model"
 	"github.com/lullpool/lull/internal/sandbox/runner"
+	"github.com/lullpool/lull/internal/statedir"
 )
 
 // The tools mount is a directory that the daemon writes and a runner's tasks only read.
@@ -75,6 +76,24 @@ func (r *Runner) WriteTool(name string, data []byte) (string, error) {
 		return "", err
 	}
 	return r.toolsAsSeen() + "/" + name, os.Rename(draft, r.toolsDir()+"/"+name)
+}
+
+// ListenInTools opens a socket in the tools mount, under the name that a node's has in its state directory.
+func (r *Runner) ListenInTools() (listener *net.UnixListener, err error) {
+	dir := statedir.Dir(r.toolsDir())
+	_ = os.Remove(dir.Socket()) // the last task's
+	err = dir.WithSocket(func(name string) (err error) {
+		listener, err = net.ListenUnix("unix", &net.UnixAddr{Name: name})
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	listener.SetUnlinkOnClose(false) // by then the name may mean something else
+	if err := errors.Join(os.Chmod(dir.Socket(), 0o600), r.give(dir.Socket())); err != nil {
+		return nil, errors.Join(err, listener.Close())
+	}
+	return listener, nil
 }
 
 // InstallProgram puts this program in the tools mount, also under those names, and returns the path by which

@@ -81,8 +81,9 @@ func (*Runner) Requests() []string                { return nil }
 
 func (*Runner) Snapshot(context.Context, string, func(Change) error) error { return errUnsupported }
 
-func (*Runner) WriteTool(string, []byte) (string, error) { return "", errUnsupported }
-func (*Runner) InstallProgram(...string) (string, error) { return "", errUnsupported }
+func (*Runner) WriteTool(string, []byte) (string, error)  { return "", errUnsupported }
+func (*Runner) ListenInTools() (*net.UnixListener, error) { return nil, errUnsupported }
+func (*Runner) InstallProgram(...string) (string, error)  { return "", errUnsupported }
 
 func (*Runner) Listener(int) (netip.AddrPort, error) { return netip.AddrPort{}, errUnsupported }
 func (*Runner) Dial(context.Context, netip.AddrPort) (*net.TCPConn, error) {

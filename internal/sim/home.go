@@ -129,6 +129,9 @@ func pastOf(records map[int]model.TaskRecord) *home.Past {
 		case model.Failed:
 			past.Done.Add(task)
 			past.Failed++
+		case model.Cancelled:
+			past.Done.Add(task)
+			past.Cancelled++
 		default:
 			past.Begun = append(past.Begun, record)
 		}

@@ -23,6 +23,7 @@ func CleanStatus(s *pb.JobStatus) *pb.JobStatus {
 		Requires: Each(s.GetRequires(), Text), CommandLine: s.GetCommandLine(),
 		Standbys: Each(s.GetStandbys(), Text), Uncopied: Text(s.GetUncopied()), Witnessed: s.GetWitnessed(),
 		Withheld:   Each(s.GetWithheld(), Text),
+		Cancelled:  s.GetCancelled(),
 		HeldWrites: s.GetHeldWrites(), // these and the command line are cleaned where they are shown
 	}
 }
@@ -33,7 +34,8 @@ func Counts(s *pb.JobStatus) model.Counts {
 	if rest := int(s.GetTasks()) - c.Running - c.Succeeded - c.Failed; model.State(s.GetState()).Final() {
 		c.Cancelled = rest
 	} else {
-		c.Queued = rest
+		c.Cancelled = min(int(s.GetCancelled()), rest)
+		c.Queued = rest - c.Cancelled
 	}
 	return c
 }

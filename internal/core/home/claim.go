@@ -283,7 +283,7 @@ func (h *Home) order(c *claim) model.Order {
 			o.Keep = append(o.Keep, a.N)
 		}
 		o.Move = o.Move || a.moving && a.state == sent
-		o.Stop = o.Stop || a.state == sent && (c.job.ending != nil || a.moving && c.job.endedFromOutside())
+		o.Stop = o.Stop || a.state == sent && (c.job.ending != nil || a.moving && c.job.endedFromOutside() || a.task.withdrawn && a == c.head())
 		if a.recalled && a.state == sent {
 			o.Recall = append(o.Recall, a.N)
 		}

@@ -85,7 +85,8 @@ func (h *Home) startAttempt(c *claim, t *task, more bool) {
 		c.headSince = h.now
 	}
 	a := c.adopt(t, model.Assignment{N: c.issued + 1, Task: t.index, Try: t.tries + 1, Resume: t.checkpoint, Unprompted: t.unprompted})
-	if j.recordsStarts() {
+	// In a live job, a later attempt must find what the last one has sent home.
+	if j.recordsStarts() || j.Workspace.Live && j.Command.Script != nil && t.tries > 1 {
 		a.become(recording)
 		a.recorded = true
 		h.emit(SaveTask{h.whenSaved(func() {

@@ -72,6 +72,8 @@ func (j *job) cause() part {
 			return 1
 		case p.outcome.Success():
 			return 0
+		case ending == model.Requeued:
+			return 5
 		case ending == model.Lost:
 			return 4
 		case ending == model.Evicted || ending == model.Returned:
@@ -100,6 +102,8 @@ func (h *Home) concludeGang(j *job) {
 		state = model.Succeeded
 	case all(model.Returned) && j.Gang.From == "": // a spawn has no other hosts to go to
 		again = true
+	case o.Ending == model.Requeued:
+		lead.stopsUnsaved = 0
 	case o.Ending == model.Lost:
 		lead.losses++
 		again, o.Text = again && lead.losses < MaxLosses, h.lostText(j, &lead, host, o.Text)
@@ -127,6 +131,8 @@ func (h *Home) concludeGang(j *job) {
 			h.finishTask(j, t, state)
 		case failure:
 			j.rest(t, h.now.Add(backOff(t.failures)))
+		case o.Ending == model.Requeued:
+			j.rest(t, h.now.Add(requeuePause))
 		default:
 			j.enqueue(t)
 		}
@@ -138,6 +144,9 @@ func (h *Home) concludeGang(j *job) {
 			record.Outcome = p.outcome
 			if p.task == cause.task {
 				record.Outcome = *o
+				if o.Ending == model.Requeued && o.Saved {
+					record.Checkpoint = t.keep(o.Checkpoint())
+				}
 			} else if !o.Success() {
 				record.Outcome.Text = fmt.Sprintf("its gang ended with task %d on %s", cause.Task, h.Name(host))
 			}

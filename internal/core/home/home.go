@@ -110,6 +110,14 @@ func (h *Home) Step(now model.Time, event Event) []Effect {
 		} else if j != nil {
 			h.stop(j, model.Cancelled, "")
 		}
+	case Withdrawn:
+		if j := h.jobs[e.Job]; j != nil {
+			h.withdraw(j, e.Tasks)
+		}
+	case Reopened:
+		if j := h.jobs[e.Job]; j != nil {
+			h.reopen(j, e.Tasks)
+		}
 	case Held:
 		if j := h.jobs[e.Job]; j != nil {
 			h.setHold(j, e.On)
@@ -253,8 +261,8 @@ func (h *Home) submitted(spec *model.Job, past *Past, beginsIn time.Duration) {
 // resume takes up a job that the store had, with the claims that were known to
 // be running its tasks.
 func (h *Home) resume(j *job, past *Past) {
-	j.taken, j.succeeded, j.failed = past.Done, past.Succeeded, past.Failed
-	j.fresh, j.windingDown = j.fresh-past.Succeeded-past.Failed, j.Gang.Elastic && past.Failed > 0
+	j.taken, j.succeeded, j.failed, j.cancelled = past.Done, past.Succeeded, past.Failed, past.Cancelled
+	j.fresh, j.windingDown = j.fresh-past.Succeeded-past.Failed-past.Cancelled, j.Gang.Elastic && past.Failed > 0
 	if j.Fenced() && !j.recordsStarts() {
 		// An attempt that was never recorded may run until its lease is over.
 		j.heldUntil = h.now.Add(model.Lease + model.Margin)

@@ -43,6 +43,7 @@ type job struct {
 	resting []*task       // of those, the ones in back-off, soonest first
 
 	succeeded, failed int
+	cancelled         int     // one by one
 	finished          bool    // it starts no more tasks
 	ending            *ending // set while its hosts have yet to return the tasks that were running
 	heldUntil         model.Time
@@ -70,6 +71,7 @@ type task struct {
 	counted                 int // the last try whose own outcome was taken
 	live                    []*attempt
 	queued                  bool
+	withdrawn               bool // it ends as cancelled, unless a running attempt succeeds
 
 	checkpoint   *model.Checkpoint
 	stopsUnsaved int  // attempts in a row that were stopped with nothing new saved

@@ -54,6 +54,16 @@ type (
 		Job     model.JobID
 		Discard bool
 	}
+	// Withdrawn cancels some tasks of a batch. Those that are running bring back what they have written.
+	Withdrawn struct {
+		Job   model.JobID
+		Tasks []int
+	}
+	// Reopened brings tasks that had ended, and that the store now has as queued.
+	Reopened struct {
+		Job   model.JobID
+		Tasks []model.TaskRecord // as they were
+	}
 	// Held stops a job from starting more tasks, or lets it go on.
 	Held struct {
 		Job model.JobID
@@ -170,6 +180,7 @@ type HeldGrant struct {
 type Past struct {
 	Done              Set // tasks in a final state
 	Succeeded, Failed int
+	Cancelled         int
 	Begun             []model.TaskRecord // the other tasks that have a record
 	Taken             bool               // it has just come from another home
 	Grant             *HeldGrant
@@ -183,6 +194,8 @@ func (Found) event()       {}
 func (Submitted) event()   {}
 func (Skipped) event()     {}
 func (Cancelled) event()   {}
+func (Withdrawn) event()   {}
+func (Reopened) event()    {}
 func (Held) event()        {}
 func (Tenure) event()      {}
 func (Copied) event()      {}

@@ -16,6 +16,8 @@ const (
 
 	firstBackOff = 500 * time.Millisecond
 	lastBackOff  = time.Minute
+	// requeuePause keeps a script that requeues itself at once from spinning.
+	requeuePause = 500 * time.Millisecond
 	// retryElsewhereFor is how long, after its back-off, a retry waits for a host other than the one where it failed.
 	retryElsewhereFor = 30 * time.Second
 )
@@ -23,6 +25,9 @@ const (
 // conclude decides what an attempt's outcome means for its task.
 func (h *Home) conclude(a *attempt, outcome model.Outcome) {
 	j, t, host := a.claim.job, a.task, a.claim.host
+	if outcome.Ending == model.Aborted && j.Command.Script != nil && !j.Command.HasItems() {
+		h.stop(j, model.Cancelled, "")
+	}
 	if j.ending != nil {
 		h.stopped(a, outcome)
 		return
@@ -52,6 +57,10 @@ func (h *Home) conclude(a *attempt, outcome model.Outcome) {
 		if !again && !outcome.Unvouched {
 			outcome.Text = fmt.Sprintf("the task asked to be started again %d times without changing its checkpoint", t.stopsUnsaved)
 		}
+	case model.Requeued:
+		t.counted, t.stopsUnsaved, again = max(t.counted, a.Try), 0, !j.AtMostOnce()
+	case model.Aborted:
+		t.counted, t.withdrawn = max(t.counted, a.Try), true
 	case model.Returned:
 		t.stopsUnsaved--
 		// After a restart, an attempt that did start may have the same number.
@@ -88,8 +97,13 @@ func (h *Home) conclude(a *attempt, outcome model.Outcome) {
 	case outcome.Success():
 		state = model.Succeeded
 	case len(t.live) > 0: // another attempt may yet succeed
+	case t.withdrawn:
+		state = model.Cancelled
+		j.asWithdrawn(t, &outcome)
 	case !again:
 		state = model.Failed
+	case outcome.Ending == model.Requeued:
+		j.rest(t, h.now.Add(requeuePause))
 	case blameless || slices.Contains([]model.Ending{model.Returned, model.Lost, model.Evicted, model.Checkpointed}, outcome.Ending):
 		j.enqueue(t)
 		h.reconsider(j)
@@ -109,7 +123,7 @@ func (h *Home) conclude(a *attempt, outcome model.Outcome) {
 		if state.Final() {
 			h.emit(Answer{Job: j.ID, Host: host, Outcome: outcome})
 		}
-	case outcome.Ending == model.Returned && !a.recorded, state == model.Queued && len(t.live) > 0 && saved == nil:
+	case state == model.Queued && (outcome.Ending == model.Returned && !a.recorded || len(t.live) > 0 && saved == nil):
 		h.acknowledge(a)
 	default:
 		record := h.record(a, state)
@@ -148,9 +162,12 @@ func (h *Home) finishTask(j *job, t *task, state model.State) {
 	}
 	j.dequeue(t)
 	delete(j.begun, t.index)
-	if state == model.Succeeded {
+	switch state {
+	case model.Succeeded:
 		j.succeeded++
-	} else {
+	case model.Cancelled:
+		j.cancelled++
+	default:
 		j.failed++
 	}
 }
@@ -162,7 +179,9 @@ func (h *Home) finishIfDone(j *job) {
 		h.finishGroup(j)
 	case j.succeeded == j.Tasks:
 		h.finish(j, model.Succeeded, "")
-	case j.succeeded+j.failed == j.Tasks:
+	case j.succeeded+j.cancelled == j.Tasks:
+		h.finish(j, model.Cancelled, "")
+	case j.succeeded+j.failed+j.cancelled == j.Tasks:
 		h.finish(j, model.Failed, "")
 	case j.MaxFailures > 0 && j.failed >= j.MaxFailures:
 		h.stop(j, model.Failed, "stopped after "+model.Count(j.failed, "failed task"))

@@ -2,6 +2,7 @@ package model
 
 import (
 	"cmp"
+	"fmt"
 	"strings"
 	"time"
 )
@@ -22,7 +23,26 @@ func (c *Checkpointing) Enabled() bool { return c.Path != "" }
 
 // ReturnsCheckpoint reports whether a task's checkpoint path is among its outputs. It isn't if all the job's tasks share the name.
 func (c *Command) ReturnsCheckpoint() bool {
-	return !c.HasItems() || strings.Contains(c.Checkpoint.Path, Placeholder)
+	return !c.HasItems() || !c.Checkpoint.Enabled() || strings.Contains(c.Checkpoint.Path, Placeholder)
+}
+
+// RequeuesByCheckpoint reports whether a requeued task takes what it has written along, as a checkpoint.
+// Otherwise that is delivered, and the next attempt finds it at the origin.
+func (j *Job) RequeuesByCheckpoint() bool {
+	return j.Command.Checkpoint.Enabled() || j.Command.Script != nil && !j.Workspace.Live
+}
+
+// CheckRequeue says why the job's tasks can't be requeued, if they can't.
+func (j *Job) CheckRequeue() error {
+	switch {
+	case j.Command.Script == nil:
+		return fmt.Errorf("job %s is no Slurm script, so it can't be requeued; `lull retry %[1]s` queues its failed and cancelled tasks again", j.ID)
+	case j.Once:
+		return fmt.Errorf("job %s was submitted with --no-requeue; submit it again without that", j.ID)
+	case j.Gang.Most > 1 && !j.Workspace.Live:
+		return fmt.Errorf("job %s runs on several hosts with its files fixed at submission, so it would not see what it has written; submit it with sbatch, or with --live", j.ID)
+	}
+	return nil
 }
 
 // Checkpoint is all that a task had written when its state was whole. The next

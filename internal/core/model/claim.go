@@ -165,13 +165,15 @@ const (
 	Faulted      // Lull couldn't run it, or bring back what it made
 	Outgrown     // it used too much memory
 	Checkpointed // it asked to be started again
+	Requeued     // it or its user had it started again, with all that it has written
+	Aborted      // it or its user cancelled it
 )
 
 // LastEnding is the highest Ending.
-const LastEnding = Checkpointed
+const LastEnding = Aborted
 
 func (e Ending) String() string {
-	return [...]string{"exited", "signalled", "timed out", "returned", "evicted", "lost", "faulted", "out of memory", "checkpointed"}[min(e, LastEnding)]
+	return [...]string{"exited", "signalled", "timed out", "returned", "evicted", "lost", "faulted", "out of memory", "checkpointed", "requeued", "cancelled"}[min(e, LastEnding)]
 }
 
 // Outcome is what came of an attempt.

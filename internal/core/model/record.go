@@ -21,6 +21,11 @@ type TaskRecord struct {
 	Checkpoint *Checkpoint
 }
 
+// Interim reports whether the record has changes to deliver although the task has no result yet.
+func (r *TaskRecord) Interim() bool {
+	return r.Outcome.Changes.Size > 0 && (r.State == Running || r.State == Queued && r.Outcome.Ending == Requeued && !r.Outcome.Saved)
+}
+
 // Counts is how many of a job's tasks are in each State.
 type Counts struct {
 	Queued    int `json:"queued"`

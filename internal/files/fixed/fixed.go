@@ -178,7 +178,7 @@ func (c *call) run(q *filespb.ViewQuery) error {
 	c.mu.Unlock()
 	c.level = max(known.reach, model.ProjectReach)
 
-	direct := &filespb.ViewQuery{Begin: q.GetBegin(), Foresee: q.GetForesee(), Needs: q.GetNeeds()}
+	direct := &filespb.ViewQuery{Begin: q.GetBegin(), Again: q.GetAgain(), Foresee: q.GetForesee(), Needs: q.GetNeeds()}
 	if q.GetBegin() { // so that no task runs only to be stopped there again
 		direct.Needs = []byte(needed)
 	}

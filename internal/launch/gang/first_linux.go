@@ -3,6 +3,7 @@ package gang
 import (
 	"fmt"
 	"os"
+	"path/filepath"
 	"syscall"
 	"time"
 
@@ -62,13 +63,18 @@ func (g *Gang) hold(m jobfile.Member) (l *conn, err error) {
 	}
 }
 
-// RunFirst runs the one command of the first host.
-func (g *Gang) RunFirst(argv []string, streams ...*os.File) (int, error) {
+// RunFirst runs the one command of the first host, and passes signals on to it.
+func (g *Gang) RunFirst(argv []string, signals <-chan syscall.Signal, streams ...*os.File) (int, error) {
 	proc.OutliveSignals()
 	process, code, err := proc.Start(argv, g.Env, streams...)
 	if err != nil {
 		return code, err
 	}
+	go func() {
+		for sig := range signals {
+			_ = process.Signal(sig) // it may have ended
+		}
+	}()
 	if b := g.Batch; b != nil && b.Warning.Script {
 		defer g.AtWarning(func(sig syscall.Signal) { _ = process.Signal(sig) })() // it may have ended
 	}
@@ -85,6 +91,9 @@ func (g *Gang) AtWarning(send func(syscall.Signal)) (cancel func()) {
 	timer := time.AfterFunc(wait, func() { send(unix.SignalNum(w.Signal)) })
 	return func() { timer.Stop() }
 }
+
+// Scratch is the task's own temporary directory.
+func (g *Gang) Scratch() string { return filepath.Dir(environ.Get(g.Env, Variable)) }
 
 // Symbols returns the values of %j and the like in a script's file names.
 func (g *Gang) Symbols() slurm.Symbols {

@@ -15,7 +15,6 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/lullpool/lull/internal/core/model"
-	"github.com/lullpool/lull/internal/launch/environ"
 	"github.com/lullpool/lull/internal/launch/proc"
 )
 
@@ -38,7 +37,7 @@ func newSharing(g *Gang, task int) *Sharing {
 	if g.Batch == nil || dir == "/" || slices.ContainsFunc(g.Batch.Apart, func(path string) bool { return model.Within(dir, path) }) {
 		return nil
 	}
-	apart := append(slices.Clone(g.Batch.Apart), filepath.Dir(environ.Get(g.Env, Variable)))
+	apart := append(slices.Clone(g.Batch.Apart), g.Scratch())
 	for _, pattern := range []string{g.Batch.Stdout, g.Batch.Stderr} {
 		name, _ := g.Symbols().Expand(pattern)
 		apart = append(apart, filepath.Clean(name))

@@ -138,5 +138,5 @@ func lead(g *gang.Gang, kind string, files *gang.Sharing) (int, error) {
 	if g.Batch != nil {
 		return srun.RunScript(g, files)
 	}
-	return g.RunFirst(argv, stdin, os.Stdout, os.Stderr)
+	return g.RunFirst(argv, nil, stdin, os.Stdout, os.Stderr)
 }

@@ -20,6 +20,7 @@ import (
 	"github.com/lullpool/lull/internal/launch/gang"
 	"github.com/lullpool/lull/internal/launch/proc"
 	"github.com/lullpool/lull/internal/spec/slurm"
+	"github.com/lullpool/lull/internal/wire/pb"
 )
 
 // WithSlurm adds the SLURM_ variables that depend on where and when a script runs.
@@ -76,6 +77,10 @@ func RunScript(g *gang.Gang, shared *gang.Sharing) (int, error) {
 	if err != nil {
 		return 1, err
 	}
+	signals, err := listen(g, &pb.Listener{})
+	if err != nil {
+		return 0, err
+	}
 	defer follow(stdout, os.Stdout)()
 	// The script gets pipes, since opening /dev/stdout would empty a file.
 	to := []*os.File{stdout}
@@ -94,7 +99,7 @@ func RunScript(g *gang.Gang, shared *gang.Sharing) (int, error) {
 	stdin, err := os.Open(input)
 	code := 1
 	if err == nil {
-		code, err = g.RunFirst(g.Argv, stdin, ends[0], ends[len(ends)-1])
+		code, err = g.RunFirst(g.Argv, signals, stdin, ends[0], ends[len(ends)-1])
 	}
 	out.Finish()
 	if err != nil {

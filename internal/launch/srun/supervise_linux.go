@@ -41,6 +41,11 @@ func (s *step) supervise(all []*running) (code int, err error) {
 	}
 	signals, ended, live := make(chan os.Signal, 8), make(chan *running, len(all)), map[*running]bool{}
 	signal.Notify(signals, proc.Signals...)
+	deafen, err := receiveSignals(s.g, signals)
+	if err != nil {
+		return 0, err
+	}
+	defer deafen()
 	for _, r := range all {
 		wait, err := s.start(r)
 		if err != nil {

@@ -27,15 +27,16 @@ const (
 
 // nodeCalls lists every call that the daemon serves to nodes. The mesh guards those of its own protocol.
 var nodeCalls = map[string]nodeRule{
-	pb.Node_Talk_FullMethodName:     anyPeer,   // see MayOrder and MayReport
-	pb.Node_Probe_FullMethodName:    borrowers, // see CheckProbe
-	pb.Node_Peek_FullMethodName:     borrowers,
-	pb.Node_Attach_FullMethodName:   lenders,
-	pb.Node_Exec_FullMethodName:     borrowers, // the host checks that the caller is the task's home
-	pb.Node_Snapshot_FullMethodName: borrowers,
-	pb.Node_Ledger_FullMethodName:   members,
-	pb.Node_Tunnel_FullMethodName:   borrowers, // likewise for a run's port; services are only for members
-	pb.Node_Carry_FullMethodName:    partners,  // the host or the home checks that the caller is in the gang
+	pb.Node_Talk_FullMethodName:      anyPeer,   // see MayOrder and MayReport
+	pb.Node_Probe_FullMethodName:     borrowers, // see CheckProbe
+	pb.Node_Peek_FullMethodName:      borrowers,
+	pb.Node_Attach_FullMethodName:    lenders,
+	pb.Node_Exec_FullMethodName:      borrowers, // the host checks that the caller is the task's home
+	pb.Node_Snapshot_FullMethodName:  borrowers,
+	pb.Node_Interrupt_FullMethodName: borrowers,
+	pb.Node_Ledger_FullMethodName:    members,
+	pb.Node_Tunnel_FullMethodName:    borrowers, // likewise for a run's port; services are only for members
+	pb.Node_Carry_FullMethodName:     partners,  // the host or the home checks that the caller is in the gang
 
 	filespb.Files_Read_FullMethodName: partners, // see Files
 	filespb.View_Query_FullMethodName: lenders,  // the home checks the caller's claim, and the origin the job's reach
@@ -60,6 +61,7 @@ var nodeCalls = map[string]nodeRule{
 	pb.Jobs_Cancel_FullMethodName:   members,
 	pb.Jobs_Start_FullMethodName:    members,
 	pb.Jobs_Hold_FullMethodName:     members,
+	pb.Jobs_Control_FullMethodName:  members,
 	pb.Jobs_Remove_FullMethodName:   members,
 
 	pb.Home_Accept_FullMethodName:    members,

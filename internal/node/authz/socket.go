@@ -88,6 +88,7 @@ var socketCalls = map[string]userRule{
 	pb.Jobs_Cancel_FullMethodName:   anyUser,
 	pb.Jobs_Start_FullMethodName:    anyUser,
 	pb.Jobs_Hold_FullMethodName:     anyUser,
+	pb.Jobs_Control_FullMethodName:  anyUser,
 	pb.Jobs_Remove_FullMethodName:   anyUser,
 
 	pb.Names_Resolve_FullMethodName: anyUser,

@@ -132,3 +132,12 @@ func (s *Service) MayCopy(job *model.Job, node model.NodeID, trusted bool) bool 
 	defer s.mu.Unlock()
 	return s.core.MayCopy(job, node, trusted)
 }
+
+// Reopen queues ended tasks again, and reports whether their job was still going on.
+func (s *Service) Reopen(e corehome.Reopened) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	goesOn := s.core.GoesOn(e.Job)
+	s.apply(e)
+	return goesOn
+}

@@ -49,7 +49,6 @@ type checkpointer struct {
 	before    sandbox.Stamp // of the path, when that signal came
 	torn      bool          // the task was writing it then
 	note      string        // why there is no new checkpoint
-	restored  func()        // unpins the checkpoint that the attempt started from
 	latest    []func()      // unpin its latest checkpoint
 }
 
@@ -57,7 +56,7 @@ func (c *claim) newCheckpointer(as model.Assignment, task *sandbox.Task) *checkp
 	command := &c.Job.Command
 	how := command.Checkpoint
 	k := &checkpointer{
-		claim: c, n: as.N, resume: as.Resume, path: how.Path, restored: func() {}, ended: make(chan struct{}),
+		claim: c, n: as.N, resume: as.Resume, path: how.Path, ended: make(chan struct{}),
 		returns: command.ReturnsCheckpoint(),
 		signal:  cmp.Or(unix.SignalNum(how.Signal), unix.SIGTERM), asks: how.Signal != "" && !as.Unprompted,
 	}
@@ -71,24 +70,29 @@ func (c *claim) newCheckpointer(as model.Assignment, task *sandbox.Task) *checkp
 	return k
 }
 
-// restore fetches the checkpoint that the attempt starts from, if there is one.
-func (k *checkpointer) restore(task *sandbox.Task) error {
-	for _, l := range k.logs { // of an attempt that never started
+// restore fetches the checkpoint that an attempt starts from, if there is one. It stays pinned until release, which is never nil.
+func (c *claim) restore(resume *model.Checkpoint, task *sandbox.Task) (release func(), err error) {
+	if !c.Job.RequeuesByCheckpoint() || c.Job.Attached {
+		return func() {}, nil
+	}
+	for _, l := range c.logs { // of an attempt that never started
 		l.empty()
 	}
-	if k.resume == nil {
-		return nil
+	if resume == nil {
+		return func() {}, nil
 	}
-	changes, release, err := k.fetch(k.leave, cas.Bundle{
-		Manifest: k.resume.Changes, Beside: []model.Blob{k.resume.Stdout, k.resume.Stderr},
+	c.mu.Lock()
+	leave := c.warned
+	c.mu.Unlock()
+	changes, release, err := c.fetch(leave, cas.Bundle{
+		Manifest: resume.Changes, Beside: []model.Blob{resume.Stdout, resume.Stderr},
 		Check: func(m model.Manifest, err error) error { return cmp.Or(err, deliver.WellFormed(m)) },
 	})
-	k.restored = release
-	if err != nil || k.leave.Err() != nil {
-		return cmp.Or(k.leave.Err(), err)
+	if err != nil || leave.Err() != nil {
+		return release, cmp.Or(leave.Err(), err)
 	}
-	task.Restore = &sandbox.Restore{Changes: changes, From: k.s.Cache}
-	return errors.Join(k.logs[0].preload(k.resume.Stdout, k.resume.Cut[0]), k.logs[1].preload(k.resume.Stderr, k.resume.Cut[1]))
+	task.Restore = &sandbox.Restore{Changes: changes, From: c.s.Cache}
+	return release, errors.Join(c.logs[0].preload(resume.Stdout, resume.Cut[0]), c.logs[1].preload(resume.Stderr, resume.Cut[1]))
 }
 
 // tend takes checkpoints until stop.
@@ -96,11 +100,10 @@ func (k *checkpointer) tend(process *sandbox.Process, began time.Time) {
 	if k == nil {
 		return
 	}
-	k.restored()
 	if k.resume != nil {
 		k.saved, _ = k.changed()
 	}
-	k.restored, k.began, k.tending = func() {}, began, make(chan struct{})
+	k.began, k.tending = began, make(chan struct{})
 	go func() {
 		defer close(k.tending)
 		if k.repeat(process) {
@@ -118,13 +121,9 @@ func (k *checkpointer) stop() {
 
 // close leaves the latest checkpoint pinned for as long as the attempt's outcome.
 func (k *checkpointer) close() {
-	k.restored()
 	for _, release := range k.latest {
 		k.s.keep(k.claim, k.n, release)
 	}
-	k.mu.Lock()
-	defer k.mu.Unlock()
-	k.warn() // frees the context
 }
 
 // repeat takes the periodic checkpoints, and reports whether the task has to leave.

@@ -38,6 +38,7 @@ type claim struct {
 	tree      *sandbox.Tree // of its inputs, pinned by its runner; may be nil
 	viewed    *mirror.Job   // nil unless its files come on demand
 	used      bool          // a task has started in it
+	again     atomic.Bool   // the task is a script that has run before
 	staged    model.Transfer
 	fetched   atomic.Pointer[model.Transfer] // the largest on demand
 	cpuBefore atomic.Int64                   // what its runner had used when the latest task began
@@ -66,7 +67,8 @@ type claim struct {
 	mu       sync.Mutex
 	runner   *sandbox.Runner
 	process  *sandbox.Process
-	latest   uint64 // the attempt that was last started
+	script   *script // of the running task, or nil
+	latest   uint64  // the attempt that was last started
 	hostList *model.HostList
 	killed   bool
 	keeps    bool   // what the killed task has written is wanted
@@ -151,7 +153,7 @@ func (c *claim) serve() {
 			return
 		case task := <-c.tasks:
 			c.awaitHeadroom()
-			if err := c.renewView(); err != nil {
+			if err := c.renewView(task); err != nil {
 				c.s.finish(c, task.Task, corehost.Finished{LeaseID: c.LeaseID, Refusal: refusalFor(err), Outcome: model.Outcome{Ending: model.Returned}})
 			} else if c.Job.Service.Enabled() {
 				c.s.finish(c, task.Task, c.runServer(task))
@@ -177,7 +179,7 @@ func (c *claim) prepare() (err error) {
 	c.inputs = inputs
 	c.packer = c.newPacker(runner)
 	c.packer.Appending(spec.Workspace.Append)
-	if c.Job.Command.Checkpoint.Enabled() || c.Job.Service.Enabled() {
+	if c.Job.RequeuesByCheckpoint() || c.Job.Service.Enabled() {
 		c.wholePacker = c.newPacker(runner)
 	}
 	c.mu.Lock()
@@ -201,7 +203,7 @@ func (c *claim) start(e corehost.Start) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.killed, c.keeps, c.deadline, c.latest = false, false, e.Deadline, e.Task.N
-	if c.Job.Command.Checkpoint.Enabled() || c.Job.Gang.Elastic || c.Job.Service.Enabled() {
+	if c.Job.RequeuesByCheckpoint() || c.Job.Gang.Elastic || c.Job.Service.Enabled() {
 		c.warned, c.warn = context.WithCancel(c.ctx)
 	}
 	c.tasks <- e.Task

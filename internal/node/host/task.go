@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"strconv"
+	"sync"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -42,12 +43,25 @@ func (c *claim) run(as model.Assignment) corehost.Finished {
 	if c.Job.Command.Checkpoint.Enabled() && !c.Job.Attached {
 		checkpointer = c.newCheckpointer(as, &task)
 		defer checkpointer.close()
-		if err := checkpointer.restore(&task); errors.Is(err, context.Canceled) {
-			return corehost.Finished{LeaseID: c.LeaseID, Outcome: model.Outcome{Ending: model.Returned}}
-		} else if err != nil {
-			return c.broken(model.Returned, err)
-		}
 	}
+	if c.Job.RequeuesByCheckpoint() {
+		c.mu.Lock()
+		defer c.warn() // frees the context
+		c.mu.Unlock()
+	}
+	release, err := c.restore(as.Resume, &task)
+	restored := sync.OnceFunc(release)
+	defer restored()
+	if errors.Is(err, context.Canceled) {
+		return corehost.Finished{LeaseID: c.LeaseID, Outcome: model.Outcome{Ending: model.Returned}}
+	} else if err != nil {
+		return c.broken(model.Returned, err)
+	}
+	script, err := c.serveScript(as)
+	if err != nil {
+		return c.broken(model.Returned, err)
+	}
+	defer script.close()
 	var streams *streams
 	if c.Job.Attached {
 		if streams, err = c.attach(as.Task, &task); err != nil {
@@ -69,10 +83,12 @@ func (c *claim) run(as model.Assignment) corehost.Finished {
 	if err != nil {
 		return c.broken(model.Returned, err)
 	}
+	restored()
 	checkpointer.tend(process, began)
 	member.tend(process)
 	exit, err := process.Wait()
 	checkpointer.stop()
+	verdict := script.close()
 	c.readRequests(c.runner)
 	fault := c.viewFault()
 	if fault != nil { // whatever it made of that is no result
@@ -107,7 +123,12 @@ func (c *claim) run(as model.Assignment) corehost.Finished {
 		return c.broken(model.Evicted, err)
 	}
 	packer, unwanted := c.packer, ""
-	if checkpointer != nil {
+	if verdict != model.Exited && outcome.Ending != model.Faulted {
+		stopped = false
+		if c.overrule(&outcome, verdict); outcome.Saved {
+			packer = c.wholePacker
+		}
+	} else if checkpointer != nil {
 		checkpointer.judge(exit, &outcome)
 		if outcome.Saved {
 			packer = c.wholePacker

@@ -32,7 +32,7 @@ func (s *Service) shows(job *model.Job) bool {
 
 // Ask implements mirror.Home.
 func (c *claim) Ask(ctx context.Context, q *filespb.ViewQuery) (*filespb.ViewAnswer, error) {
-	q.Job = string(c.Job.ID)
+	q.Job, q.Again = string(c.Job.ID), q.GetBegin() && c.again.Load()
 	return viewrpc.Ask(ctx, c.s.Pool.Conn(c.home(), rpc.Bulk), q)
 }
 
@@ -118,9 +118,10 @@ func outOfReach(denial string) refused {
 }
 
 // renewView shows each task of a live job the files as they are when it starts.
-func (c *claim) renewView() error {
-	if c.viewed == nil || !c.Job.Workspace.Live || !c.used && !c.Job.Workspace.InTurn {
-		c.used = true
+func (c *claim) renewView(as model.Assignment) error {
+	c.again.Store(c.Job.Command.Script != nil && as.Try > 1)
+	fresh := !c.used && !c.Job.Workspace.InTurn && !c.again.Load()
+	if c.used = true; c.viewed == nil || !c.Job.Workspace.Live || fresh {
 		return nil
 	}
 	begun, err := c.begin(c.runner.View())

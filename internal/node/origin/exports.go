@@ -135,7 +135,7 @@ func (s *Origin) Relayed(ctx context.Context, home model.Peer, q *filespb.ViewQu
 	if job := s.Deliveries.Find(id); job != nil && job.Home() != home.ID { // news of a take-over has yet to reach one of the two
 		return &filespb.ViewAnswer{Away: s.Pool.Self().Name + ", where the job was submitted, takes another node for its home"}, nil
 	} else if job != nil {
-		if err := job.CatchUp(ctx, q.GetBegin()); err != nil {
+		if err := job.CatchUp(ctx, q.GetBegin(), q.GetAgain()); err != nil {
 			return &filespb.ViewAnswer{Away: wire.Text(err.Error())}, ctx.Err()
 		}
 	}

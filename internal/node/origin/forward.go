@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"maps"
 	"slices"
 	"time"
@@ -230,6 +231,23 @@ func (f *Forwarder) Hold(ctx context.Context, ref *pb.JobRef) (*pb.JobStatus, er
 // Start implements pb.JobsServer.
 func (f *Forwarder) Start(ctx context.Context, ref *pb.JobRef) (*pb.JobStatus, error) {
 	return f.change(ctx, ref, pb.JobsClient.Start)
+}
+
+// Control implements pb.JobsServer.
+func (f *Forwarder) Control(ctx context.Context, r *pb.TaskControl) (*pb.Controlled, error) {
+	t, err := f.find(ctx, r.GetJob())
+	if err != nil {
+		return nil, err
+	}
+	if t.afar && r.GetRequeue() != nil {
+		return nil, fmt.Errorf("job %s was submitted on another node, and its outputs go there; requeue it on that one", t.ref.GetId())
+	}
+	r.Job = t.ref
+	done, err := f.jobsOn(t.home).Control(ctx, r)
+	if t.delivery != nil && r.GetRequeue() != nil {
+		t.delivery.Kick() // a pass learns of a new round
+	}
+	return done, f.deliveries.Explain(t.home, err)
 }
 
 func (f *Forwarder) change(ctx context.Context, ref *pb.JobRef, call func(pb.JobsClient, context.Context, *pb.JobRef, ...grpc.CallOption) (*pb.JobStatus, error)) (*pb.JobStatus, error) {

@@ -1,6 +1,7 @@
 package store
 
 import (
+	"cmp"
 	"database/sql"
 
 	"google.golang.org/protobuf/proto"
@@ -43,7 +44,7 @@ func (c *Change) Ends() bool { return c.Task == nil && c.Facts == nil }
 
 // HasResult reports whether the change gives the job's origin something to deliver.
 func (c *Change) HasResult() bool {
-	return c.Task != nil && c.Task.State.Final() && (c.Retried || c.Task.Outcome.Changes.Size > 0)
+	return c.Task != nil && (c.Task.Interim() || c.Task.State.Final() && (c.Retried || c.Task.Outcome.Changes.Size > 0))
 }
 
 // The last clause keeps a promise: a task has one result. A task's row holds
@@ -108,9 +109,11 @@ func commit(tx *sql.Tx, changes []Change) error {
 			_, err = tx.Exec(`UPDATE jobs SET state = ?, reason = ?, cause = ?, ended = ? WHERE key = ?`, c.End.State, c.End.Reason, c.End.Cause, c.At, c.Key)
 		} else {
 			if tallies[c.Key] == nil {
-				tallies[c.Key] = &tally{started: c.At}
+				tallies[c.Key] = &tally{}
 			}
-			tallies[c.Key].started = min(tallies[c.Key].started, c.At-int64(c.Task.Outcome.Ran))
+			if t, began := tallies[c.Key], c.At-int64(c.Task.Outcome.Ran); c.Task.Tries > 0 || c.Task.State != model.Cancelled {
+				t.started = min(cmp.Or(t.started, began), began)
+			}
 			err = commitTask(tasks, results, c, tallies[c.Key])
 		}
 		if err == nil && c.Checkpoints && c.Task.State == model.Cancelled {
@@ -130,7 +133,7 @@ func commit(tx *sql.Tx, changes []Change) error {
 		}
 	}
 	for key, t := range tallies {
-		_, err := tx.Exec(`UPDATE jobs SET succeeded = succeeded + ?1, failed = failed + ?2, tasks = max(tasks, ?3), started = iif(started, min(started, ?4), ?4) WHERE key = ?5`,
+		_, err := tx.Exec(`UPDATE jobs SET succeeded = succeeded + ?1, failed = failed + ?2, tasks = max(tasks, ?3), started = iif(started AND ?4, min(started, ?4), max(started, ?4)) WHERE key = ?5`,
 			t.succeeded, t.failed, t.tasks, t.started, key)
 		if err == nil && t.cutLogs+t.unvouched > 0 {
 			_, err = tx.Exec(`UPDATE jobs SET cut_logs = cut_logs + ?, unvouched = unvouched + ? WHERE key = ?`, t.cutLogs, t.unvouched, key)
@@ -148,7 +151,7 @@ func commitTask(tasks, results *sql.Stmt, c *Change, t *tally) (err error) {
 	var outcome, earlier []byte
 	if c.HasResult() {
 		changes := wire.FromBlob(r.Outcome.Changes)
-		result, err := proto.Marshal(&pb.Result{Succeeded: r.State == model.Succeeded, Changes: changes, Ended: c.At})
+		result, err := proto.Marshal(&pb.Result{Succeeded: r.State == model.Succeeded || r.Interim(), Changes: changes, Ended: c.At})
 		if err != nil {
 			return err
 		}
@@ -158,7 +161,9 @@ func commitTask(tasks, results *sql.Stmt, c *Change, t *tally) (err error) {
 		}
 		serial, _ := added.LastInsertId() // if none was added here, none is in a copy
 		c.serial = uint64(serial)
-		if r.State != model.Succeeded || c.Repeats {
+		if r.Interim() { // the task builds on these, so they are never taken back
+			earlier = []byte{}
+		} else if r.State != model.Succeeded || c.Repeats {
 			if earlier, err = (proto.MarshalOptions{}).MarshalAppend([]byte{}, changes); err != nil {
 				return err
 			}

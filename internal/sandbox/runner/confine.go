@@ -139,7 +139,9 @@ func allow(rules uintptr, access uint64, b Bind) error {
 		return err
 	}
 	const read = unix.LANDLOCK_ACCESS_FS_EXECUTE | unix.LANDLOCK_ACCESS_FS_READ_FILE
-	if !b.Writable {
+	if b.Sockets {
+		access &= read | unix.LANDLOCK_ACCESS_FS_READ_DIR | unix.LANDLOCK_ACCESS_FS_RESOLVE_UNIX
+	} else if !b.Writable {
 		access &= read | unix.LANDLOCK_ACCESS_FS_READ_DIR
 	}
 	if st.Mode&unix.S_IFMT != unix.S_IFDIR {

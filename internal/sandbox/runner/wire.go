@@ -49,6 +49,7 @@ type Bind struct {
 	Source, Target string
 	Writable       bool
 	Owned          bool // the daemon's files there are the guest's
+	Sockets        bool // those in it may be used, though it is not writable
 }
 
 // Setup gives a warm runner its claim.
@@ -158,7 +159,7 @@ func (m *Setup) code(c *coder) {
 	for _, l := range []*[]Bind{&m.Binds, &m.Devices} {
 		list(c, l, func(b *Bind) {
 			text(c, &b.Source, &b.Target)
-			flag(c, &b.Writable, &b.Owned)
+			flag(c, &b.Writable, &b.Owned, &b.Sockets)
 		})
 	}
 }

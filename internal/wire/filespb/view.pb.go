@@ -83,6 +83,7 @@ type ViewQuery struct {
 	Dirs          []*DirQuery            `protobuf:"bytes,3,rep,name=dirs,proto3" json:"dirs,omitempty"`
 	Files         []*FileQuery           `protobuf:"bytes,4,rep,name=files,proto3" json:"files,omitempty"`
 	Begin         bool                   `protobuf:"varint,5,opt,name=begin,proto3" json:"begin,omitempty"`     // a task is about to start, and dirs only checks what the host has kept
+	Again         bool                   `protobuf:"varint,10,opt,name=again,proto3" json:"again,omitempty"`    // with begin: it must find what its earlier attempts have sent home
 	Foresee       bool                   `protobuf:"varint,6,opt,name=foresee,proto3" json:"foresee,omitempty"` // also answer what the same command asked for before
 	Needs         []byte                 `protobuf:"bytes,7,opt,name=needs,proto3" json:"needs,omitempty"`      // a path beyond reach that the task can't go on without
 	Awaits        []byte                 `protobuf:"bytes,9,opt,name=awaits,proto3" json:"awaits,omitempty"`    // the path that a task waits for, which `lull why` names if the origin is away
@@ -152,6 +153,13 @@ func (x *ViewQuery) GetFiles() []*FileQuery {
 func (x *ViewQuery) GetBegin() bool {
 	if x != nil {
 		return x.Begin
+	}
+	return false
+}
+
+func (x *ViewQuery) GetAgain() bool {
+	if x != nil {
+		return x.Again
 	}
 	return false
 }
@@ -873,13 +881,15 @@ var File_view_proto protoreflect.FileDescriptor
 const file_view_proto_rawDesc = "" +
 	"\n" +
 	"\n" +
-	"view.proto\x12\alull.v1\x1a\vfiles.proto\"\x87\x02\n" +
+	"view.proto\x12\alull.v1\x1a\vfiles.proto\"\x9d\x02\n" +
 	"\tViewQuery\x12\x10\n" +
 	"\x03job\x18\x01 \x01(\tR\x03job\x12%\n" +
 	"\x04host\x18\x02 \x01(\v2\x11.lull.v1.ViewHostR\x04host\x12%\n" +
 	"\x04dirs\x18\x03 \x03(\v2\x11.lull.v1.DirQueryR\x04dirs\x12(\n" +
 	"\x05files\x18\x04 \x03(\v2\x12.lull.v1.FileQueryR\x05files\x12\x14\n" +
-	"\x05begin\x18\x05 \x01(\bR\x05begin\x12\x18\n" +
+	"\x05begin\x18\x05 \x01(\bR\x05begin\x12\x14\n" +
+	"\x05again\x18\n" +
+	" \x01(\bR\x05again\x12\x18\n" +
 	"\aforesee\x18\x06 \x01(\bR\aforesee\x12\x14\n" +
 	"\x05needs\x18\a \x01(\fR\x05needs\x12\x16\n" +
 	"\x06awaits\x18\t \x01(\fR\x06awaits\x12\x12\n" +

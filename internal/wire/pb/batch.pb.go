@@ -25,6 +25,164 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
+type TaskControl struct {
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Job     *JobRef                `protobuf:"bytes,1,opt,name=job,proto3" json:"job,omitempty"`
+	Indexes []int64                `protobuf:"varint,2,rep,packed,name=indexes,proto3" json:"indexes,omitempty"` // none for all
+	// Types that are valid to be assigned to Action:
+	//
+	//	*TaskControl_Cancel
+	//	*TaskControl_Requeue
+	//	*TaskControl_Signal
+	Action        isTaskControl_Action `protobuf_oneof:"action"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *TaskControl) Reset() {
+	*x = TaskControl{}
+	mi := &file_batch_proto_msgTypes[0]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *TaskControl) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*TaskControl) ProtoMessage() {}
+
+func (x *TaskControl) ProtoReflect() protoreflect.Message {
+	mi := &file_batch_proto_msgTypes[0]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use TaskControl.ProtoReflect.Descriptor instead.
+func (*TaskControl) Descriptor() ([]byte, []int) {
+	return file_batch_proto_rawDescGZIP(), []int{0}
+}
+
+func (x *TaskControl) GetJob() *JobRef {
+	if x != nil {
+		return x.Job
+	}
+	return nil
+}
+
+func (x *TaskControl) GetIndexes() []int64 {
+	if x != nil {
+		return x.Indexes
+	}
+	return nil
+}
+
+func (x *TaskControl) GetAction() isTaskControl_Action {
+	if x != nil {
+		return x.Action
+	}
+	return nil
+}
+
+func (x *TaskControl) GetCancel() *Empty {
+	if x != nil {
+		if x, ok := x.Action.(*TaskControl_Cancel); ok {
+			return x.Cancel
+		}
+	}
+	return nil
+}
+
+func (x *TaskControl) GetRequeue() *Empty {
+	if x != nil {
+		if x, ok := x.Action.(*TaskControl_Requeue); ok {
+			return x.Requeue
+		}
+	}
+	return nil
+}
+
+func (x *TaskControl) GetSignal() *Signal {
+	if x != nil {
+		if x, ok := x.Action.(*TaskControl_Signal); ok {
+			return x.Signal
+		}
+	}
+	return nil
+}
+
+type isTaskControl_Action interface {
+	isTaskControl_Action()
+}
+
+type TaskControl_Cancel struct {
+	Cancel *Empty `protobuf:"bytes,3,opt,name=cancel,proto3,oneof"`
+}
+
+type TaskControl_Requeue struct {
+	Requeue *Empty `protobuf:"bytes,4,opt,name=requeue,proto3,oneof"`
+}
+
+type TaskControl_Signal struct {
+	Signal *Signal `protobuf:"bytes,5,opt,name=signal,proto3,oneof"`
+}
+
+func (*TaskControl_Cancel) isTaskControl_Action() {}
+
+func (*TaskControl_Requeue) isTaskControl_Action() {}
+
+func (*TaskControl_Signal) isTaskControl_Action() {}
+
+type Controlled struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Tasks         uint32                 `protobuf:"varint,1,opt,name=tasks,proto3" json:"tasks,omitempty"` // that were in a state for it
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Controlled) Reset() {
+	*x = Controlled{}
+	mi := &file_batch_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Controlled) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Controlled) ProtoMessage() {}
+
+func (x *Controlled) ProtoReflect() protoreflect.Message {
+	mi := &file_batch_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Controlled.ProtoReflect.Descriptor instead.
+func (*Controlled) Descriptor() ([]byte, []int) {
+	return file_batch_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *Controlled) GetTasks() uint32 {
+	if x != nil {
+		return x.Tasks
+	}
+	return 0
+}
+
 // Placement is what a mapper would choose for a job.
 type Placement struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -43,7 +201,7 @@ type Placement struct {
 
 func (x *Placement) Reset() {
 	*x = Placement{}
-	mi := &file_batch_proto_msgTypes[0]
+	mi := &file_batch_proto_msgTypes[2]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -55,7 +213,7 @@ func (x *Placement) String() string {
 func (*Placement) ProtoMessage() {}
 
 func (x *Placement) ProtoReflect() protoreflect.Message {
-	mi := &file_batch_proto_msgTypes[0]
+	mi := &file_batch_proto_msgTypes[2]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -68,7 +226,7 @@ func (x *Placement) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Placement.ProtoReflect.Descriptor instead.
 func (*Placement) Descriptor() ([]byte, []int) {
-	return file_batch_proto_rawDescGZIP(), []int{0}
+	return file_batch_proto_rawDescGZIP(), []int{2}
 }
 
 func (x *Placement) GetMapper() string {
@@ -153,7 +311,7 @@ type Candidate struct {
 
 func (x *Candidate) Reset() {
 	*x = Candidate{}
-	mi := &file_batch_proto_msgTypes[1]
+	mi := &file_batch_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -165,7 +323,7 @@ func (x *Candidate) String() string {
 func (*Candidate) ProtoMessage() {}
 
 func (x *Candidate) ProtoReflect() protoreflect.Message {
-	mi := &file_batch_proto_msgTypes[1]
+	mi := &file_batch_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -178,7 +336,7 @@ func (x *Candidate) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Candidate.ProtoReflect.Descriptor instead.
 func (*Candidate) Descriptor() ([]byte, []int) {
-	return file_batch_proto_rawDescGZIP(), []int{1}
+	return file_batch_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *Candidate) GetNode() *NodeInfo {
@@ -269,7 +427,7 @@ type Planned struct {
 
 func (x *Planned) Reset() {
 	*x = Planned{}
-	mi := &file_batch_proto_msgTypes[2]
+	mi := &file_batch_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -281,7 +439,7 @@ func (x *Planned) String() string {
 func (*Planned) ProtoMessage() {}
 
 func (x *Planned) ProtoReflect() protoreflect.Message {
-	mi := &file_batch_proto_msgTypes[2]
+	mi := &file_batch_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -294,7 +452,7 @@ func (x *Planned) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Planned.ProtoReflect.Descriptor instead.
 func (*Planned) Descriptor() ([]byte, []int) {
-	return file_batch_proto_rawDescGZIP(), []int{2}
+	return file_batch_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *Planned) GetJob() string {
@@ -352,7 +510,7 @@ type Batch struct {
 
 func (x *Batch) Reset() {
 	*x = Batch{}
-	mi := &file_batch_proto_msgTypes[3]
+	mi := &file_batch_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -364,7 +522,7 @@ func (x *Batch) String() string {
 func (*Batch) ProtoMessage() {}
 
 func (x *Batch) ProtoReflect() protoreflect.Message {
-	mi := &file_batch_proto_msgTypes[3]
+	mi := &file_batch_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -377,7 +535,7 @@ func (x *Batch) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Batch.ProtoReflect.Descriptor instead.
 func (*Batch) Descriptor() ([]byte, []int) {
-	return file_batch_proto_rawDescGZIP(), []int{3}
+	return file_batch_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *Batch) GetJob() *Job {
@@ -554,7 +712,7 @@ type JobRef struct {
 
 func (x *JobRef) Reset() {
 	*x = JobRef{}
-	mi := &file_batch_proto_msgTypes[4]
+	mi := &file_batch_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -566,7 +724,7 @@ func (x *JobRef) String() string {
 func (*JobRef) ProtoMessage() {}
 
 func (x *JobRef) ProtoReflect() protoreflect.Message {
-	mi := &file_batch_proto_msgTypes[4]
+	mi := &file_batch_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -579,7 +737,7 @@ func (x *JobRef) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use JobRef.ProtoReflect.Descriptor instead.
 func (*JobRef) Descriptor() ([]byte, []int) {
-	return file_batch_proto_rawDescGZIP(), []int{4}
+	return file_batch_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *JobRef) GetId() string {
@@ -637,6 +795,7 @@ type JobStatus struct {
 	Unvouched  uint32                 `protobuf:"varint,31,opt,name=unvouched,proto3" json:"unvouched,omitempty"`            // attempts that were discarded for exiting with 0 after the checkpoint signal
 	Withheld   []string               `protobuf:"bytes,40,rep,name=withheld,proto3" json:"withheld,omitempty"`               // its Batch's, once it has failed
 	HeldWrites *HeldWrites            `protobuf:"bytes,50,opt,name=held_writes,json=heldWrites,proto3" json:"held_writes,omitempty"`
+	Cancelled  uint32                 `protobuf:"varint,70,opt,name=cancelled,proto3" json:"cancelled,omitempty"` // tasks, while the job goes on
 	// The origin fills these in.
 	Finally    string   `protobuf:"bytes,19,opt,name=finally,proto3" json:"finally,omitempty"` // the job that runs at its end
 	Delivered  bool     `protobuf:"varint,20,opt,name=delivered,proto3" json:"delivered,omitempty"`
@@ -660,7 +819,7 @@ type JobStatus struct {
 
 func (x *JobStatus) Reset() {
 	*x = JobStatus{}
-	mi := &file_batch_proto_msgTypes[5]
+	mi := &file_batch_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -672,7 +831,7 @@ func (x *JobStatus) String() string {
 func (*JobStatus) ProtoMessage() {}
 
 func (x *JobStatus) ProtoReflect() protoreflect.Message {
-	mi := &file_batch_proto_msgTypes[5]
+	mi := &file_batch_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -685,7 +844,7 @@ func (x *JobStatus) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use JobStatus.ProtoReflect.Descriptor instead.
 func (*JobStatus) Descriptor() ([]byte, []int) {
-	return file_batch_proto_rawDescGZIP(), []int{5}
+	return file_batch_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *JobStatus) GetId() string {
@@ -863,6 +1022,13 @@ func (x *JobStatus) GetHeldWrites() *HeldWrites {
 	return nil
 }
 
+func (x *JobStatus) GetCancelled() uint32 {
+	if x != nil {
+		return x.Cancelled
+	}
+	return 0
+}
+
 func (x *JobStatus) GetFinally() string {
 	if x != nil {
 		return x.Finally
@@ -980,7 +1146,7 @@ type HeldWrites struct {
 
 func (x *HeldWrites) Reset() {
 	*x = HeldWrites{}
-	mi := &file_batch_proto_msgTypes[6]
+	mi := &file_batch_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -992,7 +1158,7 @@ func (x *HeldWrites) String() string {
 func (*HeldWrites) ProtoMessage() {}
 
 func (x *HeldWrites) ProtoReflect() protoreflect.Message {
-	mi := &file_batch_proto_msgTypes[6]
+	mi := &file_batch_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1005,7 +1171,7 @@ func (x *HeldWrites) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use HeldWrites.ProtoReflect.Descriptor instead.
 func (*HeldWrites) Descriptor() ([]byte, []int) {
-	return file_batch_proto_rawDescGZIP(), []int{6}
+	return file_batch_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *HeldWrites) GetPaths() [][]byte {
@@ -1041,7 +1207,7 @@ type Taken struct {
 
 func (x *Taken) Reset() {
 	*x = Taken{}
-	mi := &file_batch_proto_msgTypes[7]
+	mi := &file_batch_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1053,7 +1219,7 @@ func (x *Taken) String() string {
 func (*Taken) ProtoMessage() {}
 
 func (x *Taken) ProtoReflect() protoreflect.Message {
-	mi := &file_batch_proto_msgTypes[7]
+	mi := &file_batch_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1066,7 +1232,7 @@ func (x *Taken) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Taken.ProtoReflect.Descriptor instead.
 func (*Taken) Descriptor() ([]byte, []int) {
-	return file_batch_proto_rawDescGZIP(), []int{7}
+	return file_batch_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Taken) GetJob() *JobRef {
@@ -1100,7 +1266,7 @@ type TasksRequest struct {
 
 func (x *TasksRequest) Reset() {
 	*x = TasksRequest{}
-	mi := &file_batch_proto_msgTypes[8]
+	mi := &file_batch_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1112,7 +1278,7 @@ func (x *TasksRequest) String() string {
 func (*TasksRequest) ProtoMessage() {}
 
 func (x *TasksRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_batch_proto_msgTypes[8]
+	mi := &file_batch_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1125,7 +1291,7 @@ func (x *TasksRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TasksRequest.ProtoReflect.Descriptor instead.
 func (*TasksRequest) Descriptor() ([]byte, []int) {
-	return file_batch_proto_rawDescGZIP(), []int{8}
+	return file_batch_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *TasksRequest) GetJob() *JobRef {
@@ -1155,7 +1321,7 @@ type TaskPage struct {
 
 func (x *TaskPage) Reset() {
 	*x = TaskPage{}
-	mi := &file_batch_proto_msgTypes[9]
+	mi := &file_batch_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1167,7 +1333,7 @@ func (x *TaskPage) String() string {
 func (*TaskPage) ProtoMessage() {}
 
 func (x *TaskPage) ProtoReflect() protoreflect.Message {
-	mi := &file_batch_proto_msgTypes[9]
+	mi := &file_batch_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1180,7 +1346,7 @@ func (x *TaskPage) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TaskPage.ProtoReflect.Descriptor instead.
 func (*TaskPage) Descriptor() ([]byte, []int) {
-	return file_batch_proto_rawDescGZIP(), []int{9}
+	return file_batch_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *TaskPage) GetTasks() []*TaskInfo {
@@ -1224,7 +1390,7 @@ type BrowseRequest struct {
 
 func (x *BrowseRequest) Reset() {
 	*x = BrowseRequest{}
-	mi := &file_batch_proto_msgTypes[10]
+	mi := &file_batch_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1236,7 +1402,7 @@ func (x *BrowseRequest) String() string {
 func (*BrowseRequest) ProtoMessage() {}
 
 func (x *BrowseRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_batch_proto_msgTypes[10]
+	mi := &file_batch_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1249,7 +1415,7 @@ func (x *BrowseRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use BrowseRequest.ProtoReflect.Descriptor instead.
 func (*BrowseRequest) Descriptor() ([]byte, []int) {
-	return file_batch_proto_rawDescGZIP(), []int{10}
+	return file_batch_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *BrowseRequest) GetJob() *JobRef {
@@ -1299,7 +1465,7 @@ type TimelineRequest struct {
 
 func (x *TimelineRequest) Reset() {
 	*x = TimelineRequest{}
-	mi := &file_batch_proto_msgTypes[11]
+	mi := &file_batch_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1311,7 +1477,7 @@ func (x *TimelineRequest) String() string {
 func (*TimelineRequest) ProtoMessage() {}
 
 func (x *TimelineRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_batch_proto_msgTypes[11]
+	mi := &file_batch_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1324,7 +1490,7 @@ func (x *TimelineRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TimelineRequest.ProtoReflect.Descriptor instead.
 func (*TimelineRequest) Descriptor() ([]byte, []int) {
-	return file_batch_proto_rawDescGZIP(), []int{11}
+	return file_batch_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *TimelineRequest) GetJob() *JobRef {
@@ -1369,7 +1535,7 @@ type Lanes struct {
 
 func (x *Lanes) Reset() {
 	*x = Lanes{}
-	mi := &file_batch_proto_msgTypes[12]
+	mi := &file_batch_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1381,7 +1547,7 @@ func (x *Lanes) String() string {
 func (*Lanes) ProtoMessage() {}
 
 func (x *Lanes) ProtoReflect() protoreflect.Message {
-	mi := &file_batch_proto_msgTypes[12]
+	mi := &file_batch_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1394,7 +1560,7 @@ func (x *Lanes) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Lanes.ProtoReflect.Descriptor instead.
 func (*Lanes) Descriptor() ([]byte, []int) {
-	return file_batch_proto_rawDescGZIP(), []int{12}
+	return file_batch_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Lanes) GetFrom() int64 {
@@ -1444,7 +1610,7 @@ type Lane struct {
 
 func (x *Lane) Reset() {
 	*x = Lane{}
-	mi := &file_batch_proto_msgTypes[13]
+	mi := &file_batch_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1456,7 +1622,7 @@ func (x *Lane) String() string {
 func (*Lane) ProtoMessage() {}
 
 func (x *Lane) ProtoReflect() protoreflect.Message {
-	mi := &file_batch_proto_msgTypes[13]
+	mi := &file_batch_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1469,7 +1635,7 @@ func (x *Lane) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Lane.ProtoReflect.Descriptor instead.
 func (*Lane) Descriptor() ([]byte, []int) {
-	return file_batch_proto_rawDescGZIP(), []int{13}
+	return file_batch_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Lane) GetHost() string {
@@ -1512,7 +1678,7 @@ type Span struct {
 
 func (x *Span) Reset() {
 	*x = Span{}
-	mi := &file_batch_proto_msgTypes[14]
+	mi := &file_batch_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1524,7 +1690,7 @@ func (x *Span) String() string {
 func (*Span) ProtoMessage() {}
 
 func (x *Span) ProtoReflect() protoreflect.Message {
-	mi := &file_batch_proto_msgTypes[14]
+	mi := &file_batch_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1537,7 +1703,7 @@ func (x *Span) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Span.ProtoReflect.Descriptor instead.
 func (*Span) Descriptor() ([]byte, []int) {
-	return file_batch_proto_rawDescGZIP(), []int{14}
+	return file_batch_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *Span) GetIndex() int64 {
@@ -1588,7 +1754,7 @@ type TaskInfo struct {
 
 func (x *TaskInfo) Reset() {
 	*x = TaskInfo{}
-	mi := &file_batch_proto_msgTypes[15]
+	mi := &file_batch_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1600,7 +1766,7 @@ func (x *TaskInfo) String() string {
 func (*TaskInfo) ProtoMessage() {}
 
 func (x *TaskInfo) ProtoReflect() protoreflect.Message {
-	mi := &file_batch_proto_msgTypes[15]
+	mi := &file_batch_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1613,7 +1779,7 @@ func (x *TaskInfo) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TaskInfo.ProtoReflect.Descriptor instead.
 func (*TaskInfo) Descriptor() ([]byte, []int) {
-	return file_batch_proto_rawDescGZIP(), []int{15}
+	return file_batch_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *TaskInfo) GetIndex() int64 {
@@ -1717,7 +1883,7 @@ type LogsRequest struct {
 
 func (x *LogsRequest) Reset() {
 	*x = LogsRequest{}
-	mi := &file_batch_proto_msgTypes[16]
+	mi := &file_batch_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1729,7 +1895,7 @@ func (x *LogsRequest) String() string {
 func (*LogsRequest) ProtoMessage() {}
 
 func (x *LogsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_batch_proto_msgTypes[16]
+	mi := &file_batch_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1742,7 +1908,7 @@ func (x *LogsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LogsRequest.ProtoReflect.Descriptor instead.
 func (*LogsRequest) Descriptor() ([]byte, []int) {
-	return file_batch_proto_rawDescGZIP(), []int{16}
+	return file_batch_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *LogsRequest) GetJob() *JobRef {
@@ -1813,7 +1979,7 @@ type WhyReply struct {
 
 func (x *WhyReply) Reset() {
 	*x = WhyReply{}
-	mi := &file_batch_proto_msgTypes[17]
+	mi := &file_batch_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1825,7 +1991,7 @@ func (x *WhyReply) String() string {
 func (*WhyReply) ProtoMessage() {}
 
 func (x *WhyReply) ProtoReflect() protoreflect.Message {
-	mi := &file_batch_proto_msgTypes[17]
+	mi := &file_batch_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1838,7 +2004,7 @@ func (x *WhyReply) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WhyReply.ProtoReflect.Descriptor instead.
 func (*WhyReply) Descriptor() ([]byte, []int) {
-	return file_batch_proto_rawDescGZIP(), []int{17}
+	return file_batch_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *WhyReply) GetSummary() string {
@@ -1879,7 +2045,7 @@ type HostReason struct {
 
 func (x *HostReason) Reset() {
 	*x = HostReason{}
-	mi := &file_batch_proto_msgTypes[18]
+	mi := &file_batch_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1891,7 +2057,7 @@ func (x *HostReason) String() string {
 func (*HostReason) ProtoMessage() {}
 
 func (x *HostReason) ProtoReflect() protoreflect.Message {
-	mi := &file_batch_proto_msgTypes[18]
+	mi := &file_batch_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1904,7 +2070,7 @@ func (x *HostReason) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use HostReason.ProtoReflect.Descriptor instead.
 func (*HostReason) Descriptor() ([]byte, []int) {
-	return file_batch_proto_rawDescGZIP(), []int{18}
+	return file_batch_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *HostReason) GetHost() string {
@@ -1935,7 +2101,7 @@ type Retried struct {
 
 func (x *Retried) Reset() {
 	*x = Retried{}
-	mi := &file_batch_proto_msgTypes[19]
+	mi := &file_batch_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1947,7 +2113,7 @@ func (x *Retried) String() string {
 func (*Retried) ProtoMessage() {}
 
 func (x *Retried) ProtoReflect() protoreflect.Message {
-	mi := &file_batch_proto_msgTypes[19]
+	mi := &file_batch_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1960,7 +2126,7 @@ func (x *Retried) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Retried.ProtoReflect.Descriptor instead.
 func (*Retried) Descriptor() ([]byte, []int) {
-	return file_batch_proto_rawDescGZIP(), []int{19}
+	return file_batch_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *Retried) GetTasks() uint32 {
@@ -2007,7 +2173,7 @@ type News struct {
 
 func (x *News) Reset() {
 	*x = News{}
-	mi := &file_batch_proto_msgTypes[20]
+	mi := &file_batch_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2019,7 +2185,7 @@ func (x *News) String() string {
 func (*News) ProtoMessage() {}
 
 func (x *News) ProtoReflect() protoreflect.Message {
-	mi := &file_batch_proto_msgTypes[20]
+	mi := &file_batch_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2032,7 +2198,7 @@ func (x *News) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use News.ProtoReflect.Descriptor instead.
 func (*News) Descriptor() ([]byte, []int) {
-	return file_batch_proto_rawDescGZIP(), []int{20}
+	return file_batch_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *News) GetJobs() []string {
@@ -2056,7 +2222,7 @@ type ResultsRequest struct {
 
 func (x *ResultsRequest) Reset() {
 	*x = ResultsRequest{}
-	mi := &file_batch_proto_msgTypes[21]
+	mi := &file_batch_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2068,7 +2234,7 @@ func (x *ResultsRequest) String() string {
 func (*ResultsRequest) ProtoMessage() {}
 
 func (x *ResultsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_batch_proto_msgTypes[21]
+	mi := &file_batch_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2081,7 +2247,7 @@ func (x *ResultsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ResultsRequest.ProtoReflect.Descriptor instead.
 func (*ResultsRequest) Descriptor() ([]byte, []int) {
-	return file_batch_proto_rawDescGZIP(), []int{21}
+	return file_batch_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *ResultsRequest) GetJob() *JobRef {
@@ -2143,7 +2309,7 @@ type ResultPage struct {
 
 func (x *ResultPage) Reset() {
 	*x = ResultPage{}
-	mi := &file_batch_proto_msgTypes[22]
+	mi := &file_batch_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2155,7 +2321,7 @@ func (x *ResultPage) String() string {
 func (*ResultPage) ProtoMessage() {}
 
 func (x *ResultPage) ProtoReflect() protoreflect.Message {
-	mi := &file_batch_proto_msgTypes[22]
+	mi := &file_batch_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2168,7 +2334,7 @@ func (x *ResultPage) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ResultPage.ProtoReflect.Descriptor instead.
 func (*ResultPage) Descriptor() ([]byte, []int) {
-	return file_batch_proto_rawDescGZIP(), []int{22}
+	return file_batch_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *ResultPage) GetResults() []*Result {
@@ -2248,7 +2414,7 @@ type Result struct {
 
 func (x *Result) Reset() {
 	*x = Result{}
-	mi := &file_batch_proto_msgTypes[23]
+	mi := &file_batch_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2260,7 +2426,7 @@ func (x *Result) String() string {
 func (*Result) ProtoMessage() {}
 
 func (x *Result) ProtoReflect() protoreflect.Message {
-	mi := &file_batch_proto_msgTypes[23]
+	mi := &file_batch_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2273,7 +2439,7 @@ func (x *Result) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Result.ProtoReflect.Descriptor instead.
 func (*Result) Descriptor() ([]byte, []int) {
-	return file_batch_proto_rawDescGZIP(), []int{23}
+	return file_batch_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *Result) GetSerial() uint64 {
@@ -2356,7 +2522,7 @@ type Submission struct {
 
 func (x *Submission) Reset() {
 	*x = Submission{}
-	mi := &file_batch_proto_msgTypes[24]
+	mi := &file_batch_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2368,7 +2534,7 @@ func (x *Submission) String() string {
 func (*Submission) ProtoMessage() {}
 
 func (x *Submission) ProtoReflect() protoreflect.Message {
-	mi := &file_batch_proto_msgTypes[24]
+	mi := &file_batch_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2381,7 +2547,7 @@ func (x *Submission) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Submission.ProtoReflect.Descriptor instead.
 func (*Submission) Descriptor() ([]byte, []int) {
-	return file_batch_proto_rawDescGZIP(), []int{24}
+	return file_batch_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *Submission) GetId() string {
@@ -2598,7 +2764,7 @@ type ResultList struct {
 
 func (x *ResultList) Reset() {
 	*x = ResultList{}
-	mi := &file_batch_proto_msgTypes[25]
+	mi := &file_batch_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2610,7 +2776,7 @@ func (x *ResultList) String() string {
 func (*ResultList) ProtoMessage() {}
 
 func (x *ResultList) ProtoReflect() protoreflect.Message {
-	mi := &file_batch_proto_msgTypes[25]
+	mi := &file_batch_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2623,7 +2789,7 @@ func (x *ResultList) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ResultList.ProtoReflect.Descriptor instead.
 func (*ResultList) Descriptor() ([]byte, []int) {
-	return file_batch_proto_rawDescGZIP(), []int{25}
+	return file_batch_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *ResultList) GetSerials() []uint64 {
@@ -2664,7 +2830,7 @@ type Scope struct {
 
 func (x *Scope) Reset() {
 	*x = Scope{}
-	mi := &file_batch_proto_msgTypes[26]
+	mi := &file_batch_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2676,7 +2842,7 @@ func (x *Scope) String() string {
 func (*Scope) ProtoMessage() {}
 
 func (x *Scope) ProtoReflect() protoreflect.Message {
-	mi := &file_batch_proto_msgTypes[26]
+	mi := &file_batch_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2689,7 +2855,7 @@ func (x *Scope) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Scope.ProtoReflect.Descriptor instead.
 func (*Scope) Descriptor() ([]byte, []int) {
-	return file_batch_proto_rawDescGZIP(), []int{26}
+	return file_batch_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *Scope) GetGiven() [][]byte {
@@ -2759,7 +2925,7 @@ type FileNote struct {
 
 func (x *FileNote) Reset() {
 	*x = FileNote{}
-	mi := &file_batch_proto_msgTypes[27]
+	mi := &file_batch_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2771,7 +2937,7 @@ func (x *FileNote) String() string {
 func (*FileNote) ProtoMessage() {}
 
 func (x *FileNote) ProtoReflect() protoreflect.Message {
-	mi := &file_batch_proto_msgTypes[27]
+	mi := &file_batch_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2784,7 +2950,7 @@ func (x *FileNote) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FileNote.ProtoReflect.Descriptor instead.
 func (*FileNote) Descriptor() ([]byte, []int) {
-	return file_batch_proto_rawDescGZIP(), []int{27}
+	return file_batch_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *FileNote) GetPath() []byte {
@@ -2816,7 +2982,7 @@ type AppendingFile struct {
 
 func (x *AppendingFile) Reset() {
 	*x = AppendingFile{}
-	mi := &file_batch_proto_msgTypes[28]
+	mi := &file_batch_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2828,7 +2994,7 @@ func (x *AppendingFile) String() string {
 func (*AppendingFile) ProtoMessage() {}
 
 func (x *AppendingFile) ProtoReflect() protoreflect.Message {
-	mi := &file_batch_proto_msgTypes[28]
+	mi := &file_batch_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2841,7 +3007,7 @@ func (x *AppendingFile) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AppendingFile.ProtoReflect.Descriptor instead.
 func (*AppendingFile) Descriptor() ([]byte, []int) {
-	return file_batch_proto_rawDescGZIP(), []int{28}
+	return file_batch_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *AppendingFile) GetPath() []byte {
@@ -2901,7 +3067,7 @@ type Appending struct {
 
 func (x *Appending) Reset() {
 	*x = Appending{}
-	mi := &file_batch_proto_msgTypes[29]
+	mi := &file_batch_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2913,7 +3079,7 @@ func (x *Appending) String() string {
 func (*Appending) ProtoMessage() {}
 
 func (x *Appending) ProtoReflect() protoreflect.Message {
-	mi := &file_batch_proto_msgTypes[29]
+	mi := &file_batch_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2926,7 +3092,7 @@ func (x *Appending) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Appending.ProtoReflect.Descriptor instead.
 func (*Appending) Descriptor() ([]byte, []int) {
-	return file_batch_proto_rawDescGZIP(), []int{29}
+	return file_batch_proto_rawDescGZIP(), []int{31}
 }
 
 func (x *Appending) GetThrough() uint64 {
@@ -2976,7 +3142,7 @@ type Revision struct {
 
 func (x *Revision) Reset() {
 	*x = Revision{}
-	mi := &file_batch_proto_msgTypes[30]
+	mi := &file_batch_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2988,7 +3154,7 @@ func (x *Revision) String() string {
 func (*Revision) ProtoMessage() {}
 
 func (x *Revision) ProtoReflect() protoreflect.Message {
-	mi := &file_batch_proto_msgTypes[30]
+	mi := &file_batch_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3001,7 +3167,7 @@ func (x *Revision) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Revision.ProtoReflect.Descriptor instead.
 func (*Revision) Descriptor() ([]byte, []int) {
-	return file_batch_proto_rawDescGZIP(), []int{30}
+	return file_batch_proto_rawDescGZIP(), []int{32}
 }
 
 func (x *Revision) GetSameFiles() bool {
@@ -3028,7 +3194,7 @@ type Revival struct {
 
 func (x *Revival) Reset() {
 	*x = Revival{}
-	mi := &file_batch_proto_msgTypes[31]
+	mi := &file_batch_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3040,7 +3206,7 @@ func (x *Revival) String() string {
 func (*Revival) ProtoMessage() {}
 
 func (x *Revival) ProtoReflect() protoreflect.Message {
-	mi := &file_batch_proto_msgTypes[31]
+	mi := &file_batch_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3053,7 +3219,7 @@ func (x *Revival) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Revival.ProtoReflect.Descriptor instead.
 func (*Revival) Descriptor() ([]byte, []int) {
-	return file_batch_proto_rawDescGZIP(), []int{31}
+	return file_batch_proto_rawDescGZIP(), []int{33}
 }
 
 func (x *Revival) GetJob() *JobRef {
@@ -3075,7 +3241,17 @@ var File_batch_proto protoreflect.FileDescriptor
 const file_batch_proto_rawDesc = "" +
 	"\n" +
 	"\vbatch.proto\x12\alull.v1\x1a\n" +
-	"node.proto\"\x93\x02\n" +
+	"node.proto\"\xd5\x01\n" +
+	"\vTaskControl\x12!\n" +
+	"\x03job\x18\x01 \x01(\v2\x0f.lull.v1.JobRefR\x03job\x12\x18\n" +
+	"\aindexes\x18\x02 \x03(\x03R\aindexes\x12(\n" +
+	"\x06cancel\x18\x03 \x01(\v2\x0e.lull.v1.EmptyH\x00R\x06cancel\x12*\n" +
+	"\arequeue\x18\x04 \x01(\v2\x0e.lull.v1.EmptyH\x00R\arequeue\x12)\n" +
+	"\x06signal\x18\x05 \x01(\v2\x0f.lull.v1.SignalH\x00R\x06signalB\b\n" +
+	"\x06action\"\"\n" +
+	"\n" +
+	"Controlled\x12\x14\n" +
+	"\x05tasks\x18\x01 \x01(\rR\x05tasks\"\x93\x02\n" +
 	"\tPlacement\x12\x16\n" +
 	"\x06mapper\x18\x01 \x01(\tR\x06mapper\x12\x16\n" +
 	"\x06scores\x18\x02 \x01(\tR\x06scores\x12\x14\n" +
@@ -3138,7 +3314,7 @@ const file_batch_proto_rawDesc = "" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
 	"\x04user\x18\x02 \x01(\tR\x04user\x12\x12\n" +
 	"\x04root\x18\x03 \x01(\bR\x04root\x12\x14\n" +
-	"\x05force\x18\x04 \x01(\bR\x05force\"\xdd\b\n" +
+	"\x05force\x18\x04 \x01(\bR\x05force\"\xfb\b\n" +
 	"\tJobStatus\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x12\n" +
@@ -3166,7 +3342,8 @@ const file_batch_proto_rawDesc = "" +
 	"\tunvouched\x18\x1f \x01(\rR\tunvouched\x12\x1a\n" +
 	"\bwithheld\x18( \x03(\tR\bwithheld\x124\n" +
 	"\vheld_writes\x182 \x01(\v2\x13.lull.v1.HeldWritesR\n" +
-	"heldWrites\x12\x18\n" +
+	"heldWrites\x12\x1c\n" +
+	"\tcancelled\x18F \x01(\rR\tcancelled\x12\x18\n" +
 	"\afinally\x18\x13 \x01(\tR\afinally\x12\x1c\n" +
 	"\tdelivered\x18\x14 \x01(\bR\tdelivered\x12\x14\n" +
 	"\x05notes\x18\x15 \x03(\tR\x05notes\x12\x18\n" +
@@ -3379,7 +3556,7 @@ const file_batch_proto_rawDesc = "" +
 	"taken_over\x18\x02 \x03(\fR\ttakenOver\"F\n" +
 	"\aRevival\x12!\n" +
 	"\x03job\x18\x01 \x01(\v2\x0f.lull.v1.JobRefR\x03job\x12\x18\n" +
-	"\apreview\x18\x02 \x01(\bR\apreview2\xc4\x04\n" +
+	"\apreview\x18\x02 \x01(\bR\apreview2\xfa\x04\n" +
 	"\x04Jobs\x12-\n" +
 	"\x06Status\x12\x0f.lull.v1.JobRef\x1a\x12.lull.v1.JobStatus\x12-\n" +
 	"\x04List\x12\x0f.lull.v1.JobRef\x1a\x12.lull.v1.JobStatus0\x01\x123\n" +
@@ -3392,7 +3569,8 @@ const file_batch_proto_rawDesc = "" +
 	"\x06Cancel\x12\x0f.lull.v1.JobRef\x1a\x12.lull.v1.JobStatus\x12+\n" +
 	"\x04Hold\x12\x0f.lull.v1.JobRef\x1a\x12.lull.v1.JobStatus\x12,\n" +
 	"\x05Start\x12\x0f.lull.v1.JobRef\x1a\x12.lull.v1.JobStatus\x12)\n" +
-	"\x06Remove\x12\x0f.lull.v1.JobRef\x1a\x0e.lull.v1.Empty2\xfb\x02\n" +
+	"\x06Remove\x12\x0f.lull.v1.JobRef\x1a\x0e.lull.v1.Empty\x124\n" +
+	"\aControl\x12\x14.lull.v1.TaskControl\x1a\x13.lull.v1.Controlled2\xfb\x02\n" +
 	"\x04Home\x12(\n" +
 	"\x06Accept\x12\x0e.lull.v1.Batch\x1a\x0e.lull.v1.Empty\x12(\n" +
 	"\x05Watch\x12\x0e.lull.v1.Empty\x1a\r.lull.v1.News0\x01\x127\n" +
@@ -3415,150 +3593,159 @@ func file_batch_proto_rawDescGZIP() []byte {
 	return file_batch_proto_rawDescData
 }
 
-var file_batch_proto_msgTypes = make([]protoimpl.MessageInfo, 35)
+var file_batch_proto_msgTypes = make([]protoimpl.MessageInfo, 37)
 var file_batch_proto_goTypes = []any{
-	(*Placement)(nil),       // 0: lull.v1.Placement
-	(*Candidate)(nil),       // 1: lull.v1.Candidate
-	(*Planned)(nil),         // 2: lull.v1.Planned
-	(*Batch)(nil),           // 3: lull.v1.Batch
-	(*JobRef)(nil),          // 4: lull.v1.JobRef
-	(*JobStatus)(nil),       // 5: lull.v1.JobStatus
-	(*HeldWrites)(nil),      // 6: lull.v1.HeldWrites
-	(*Taken)(nil),           // 7: lull.v1.Taken
-	(*TasksRequest)(nil),    // 8: lull.v1.TasksRequest
-	(*TaskPage)(nil),        // 9: lull.v1.TaskPage
-	(*BrowseRequest)(nil),   // 10: lull.v1.BrowseRequest
-	(*TimelineRequest)(nil), // 11: lull.v1.TimelineRequest
-	(*Lanes)(nil),           // 12: lull.v1.Lanes
-	(*Lane)(nil),            // 13: lull.v1.Lane
-	(*Span)(nil),            // 14: lull.v1.Span
-	(*TaskInfo)(nil),        // 15: lull.v1.TaskInfo
-	(*LogsRequest)(nil),     // 16: lull.v1.LogsRequest
-	(*WhyReply)(nil),        // 17: lull.v1.WhyReply
-	(*HostReason)(nil),      // 18: lull.v1.HostReason
-	(*Retried)(nil),         // 19: lull.v1.Retried
-	(*News)(nil),            // 20: lull.v1.News
-	(*ResultsRequest)(nil),  // 21: lull.v1.ResultsRequest
-	(*ResultPage)(nil),      // 22: lull.v1.ResultPage
-	(*Result)(nil),          // 23: lull.v1.Result
-	(*Submission)(nil),      // 24: lull.v1.Submission
-	(*ResultList)(nil),      // 25: lull.v1.ResultList
-	(*Scope)(nil),           // 26: lull.v1.Scope
-	(*FileNote)(nil),        // 27: lull.v1.FileNote
-	(*AppendingFile)(nil),   // 28: lull.v1.AppendingFile
-	(*Appending)(nil),       // 29: lull.v1.Appending
-	(*Revision)(nil),        // 30: lull.v1.Revision
-	(*Revival)(nil),         // 31: lull.v1.Revival
-	nil,                     // 32: lull.v1.Batch.AppendedEntry
-	nil,                     // 33: lull.v1.Batch.DeliveredEntry
-	nil,                     // 34: lull.v1.JobStatus.FactsEntry
-	(*Job)(nil),             // 35: lull.v1.Job
-	(*NodeInfo)(nil),        // 36: lull.v1.NodeInfo
-	(*Refusal)(nil),         // 37: lull.v1.Refusal
-	(*Content)(nil),         // 38: lull.v1.Content
-	(*Steering)(nil),        // 39: lull.v1.Steering
-	(*Outcome)(nil),         // 40: lull.v1.Outcome
-	(*Headway)(nil),         // 41: lull.v1.Headway
-	(*LogPlace)(nil),        // 42: lull.v1.LogPlace
-	(*Workspace)(nil),       // 43: lull.v1.Workspace
-	(*Succession)(nil),      // 44: lull.v1.Succession
-	(*FormerHome)(nil),      // 45: lull.v1.FormerHome
-	(*Empty)(nil),           // 46: lull.v1.Empty
-	(*Frame)(nil),           // 47: lull.v1.Frame
-	(*Text)(nil),            // 48: lull.v1.Text
-	(*HostList)(nil),        // 49: lull.v1.HostList
+	(*TaskControl)(nil),     // 0: lull.v1.TaskControl
+	(*Controlled)(nil),      // 1: lull.v1.Controlled
+	(*Placement)(nil),       // 2: lull.v1.Placement
+	(*Candidate)(nil),       // 3: lull.v1.Candidate
+	(*Planned)(nil),         // 4: lull.v1.Planned
+	(*Batch)(nil),           // 5: lull.v1.Batch
+	(*JobRef)(nil),          // 6: lull.v1.JobRef
+	(*JobStatus)(nil),       // 7: lull.v1.JobStatus
+	(*HeldWrites)(nil),      // 8: lull.v1.HeldWrites
+	(*Taken)(nil),           // 9: lull.v1.Taken
+	(*TasksRequest)(nil),    // 10: lull.v1.TasksRequest
+	(*TaskPage)(nil),        // 11: lull.v1.TaskPage
+	(*BrowseRequest)(nil),   // 12: lull.v1.BrowseRequest
+	(*TimelineRequest)(nil), // 13: lull.v1.TimelineRequest
+	(*Lanes)(nil),           // 14: lull.v1.Lanes
+	(*Lane)(nil),            // 15: lull.v1.Lane
+	(*Span)(nil),            // 16: lull.v1.Span
+	(*TaskInfo)(nil),        // 17: lull.v1.TaskInfo
+	(*LogsRequest)(nil),     // 18: lull.v1.LogsRequest
+	(*WhyReply)(nil),        // 19: lull.v1.WhyReply
+	(*HostReason)(nil),      // 20: lull.v1.HostReason
+	(*Retried)(nil),         // 21: lull.v1.Retried
+	(*News)(nil),            // 22: lull.v1.News
+	(*ResultsRequest)(nil),  // 23: lull.v1.ResultsRequest
+	(*ResultPage)(nil),      // 24: lull.v1.ResultPage
+	(*Result)(nil),          // 25: lull.v1.Result
+	(*Submission)(nil),      // 26: lull.v1.Submission
+	(*ResultList)(nil),      // 27: lull.v1.ResultList
+	(*Scope)(nil),           // 28: lull.v1.Scope
+	(*FileNote)(nil),        // 29: lull.v1.FileNote
+	(*AppendingFile)(nil),   // 30: lull.v1.AppendingFile
+	(*Appending)(nil),       // 31: lull.v1.Appending
+	(*Revision)(nil),        // 32: lull.v1.Revision
+	(*Revival)(nil),         // 33: lull.v1.Revival
+	nil,                     // 34: lull.v1.Batch.AppendedEntry
+	nil,                     // 35: lull.v1.Batch.DeliveredEntry
+	nil,                     // 36: lull.v1.JobStatus.FactsEntry
+	(*Empty)(nil),           // 37: lull.v1.Empty
+	(*Signal)(nil),          // 38: lull.v1.Signal
+	(*Job)(nil),             // 39: lull.v1.Job
+	(*NodeInfo)(nil),        // 40: lull.v1.NodeInfo
+	(*Refusal)(nil),         // 41: lull.v1.Refusal
+	(*Content)(nil),         // 42: lull.v1.Content
+	(*Steering)(nil),        // 43: lull.v1.Steering
+	(*Outcome)(nil),         // 44: lull.v1.Outcome
+	(*Headway)(nil),         // 45: lull.v1.Headway
+	(*LogPlace)(nil),        // 46: lull.v1.LogPlace
+	(*Workspace)(nil),       // 47: lull.v1.Workspace
+	(*Succession)(nil),      // 48: lull.v1.Succession
+	(*FormerHome)(nil),      // 49: lull.v1.FormerHome
+	(*Frame)(nil),           // 50: lull.v1.Frame
+	(*Text)(nil),            // 51: lull.v1.Text
+	(*HostList)(nil),        // 52: lull.v1.HostList
 }
 var file_batch_proto_depIdxs = []int32{
-	1,  // 0: lull.v1.Placement.hosts:type_name -> lull.v1.Candidate
-	2,  // 1: lull.v1.Placement.others:type_name -> lull.v1.Planned
-	35, // 2: lull.v1.Placement.job:type_name -> lull.v1.Job
-	36, // 3: lull.v1.Candidate.node:type_name -> lull.v1.NodeInfo
-	37, // 4: lull.v1.Candidate.refusal:type_name -> lull.v1.Refusal
-	35, // 5: lull.v1.Batch.job:type_name -> lull.v1.Job
-	38, // 6: lull.v1.Batch.items:type_name -> lull.v1.Content
-	32, // 7: lull.v1.Batch.appended:type_name -> lull.v1.Batch.AppendedEntry
-	39, // 8: lull.v1.Batch.steering:type_name -> lull.v1.Steering
-	33, // 9: lull.v1.Batch.delivered:type_name -> lull.v1.Batch.DeliveredEntry
-	30, // 10: lull.v1.Batch.revision:type_name -> lull.v1.Revision
-	34, // 11: lull.v1.JobStatus.facts:type_name -> lull.v1.JobStatus.FactsEntry
-	6,  // 12: lull.v1.JobStatus.held_writes:type_name -> lull.v1.HeldWrites
-	4,  // 13: lull.v1.Taken.job:type_name -> lull.v1.JobRef
-	4,  // 14: lull.v1.TasksRequest.job:type_name -> lull.v1.JobRef
-	15, // 15: lull.v1.TaskPage.tasks:type_name -> lull.v1.TaskInfo
-	4,  // 16: lull.v1.BrowseRequest.job:type_name -> lull.v1.JobRef
-	4,  // 17: lull.v1.TimelineRequest.job:type_name -> lull.v1.JobRef
-	13, // 18: lull.v1.Lanes.lanes:type_name -> lull.v1.Lane
-	14, // 19: lull.v1.Lane.spans:type_name -> lull.v1.Span
-	40, // 20: lull.v1.TaskInfo.outcome:type_name -> lull.v1.Outcome
-	41, // 21: lull.v1.TaskInfo.headway:type_name -> lull.v1.Headway
-	4,  // 22: lull.v1.LogsRequest.job:type_name -> lull.v1.JobRef
-	42, // 23: lull.v1.LogsRequest.from:type_name -> lull.v1.LogPlace
-	18, // 24: lull.v1.WhyReply.hosts:type_name -> lull.v1.HostReason
-	5,  // 25: lull.v1.WhyReply.status:type_name -> lull.v1.JobStatus
-	37, // 26: lull.v1.HostReason.refusal:type_name -> lull.v1.Refusal
-	4,  // 27: lull.v1.ResultsRequest.job:type_name -> lull.v1.JobRef
-	23, // 28: lull.v1.ResultPage.results:type_name -> lull.v1.Result
-	5,  // 29: lull.v1.ResultPage.status:type_name -> lull.v1.JobStatus
-	38, // 30: lull.v1.ResultPage.inputs:type_name -> lull.v1.Content
-	43, // 31: lull.v1.ResultPage.workspace:type_name -> lull.v1.Workspace
-	44, // 32: lull.v1.ResultPage.moved:type_name -> lull.v1.Succession
-	38, // 33: lull.v1.Result.changes:type_name -> lull.v1.Content
-	38, // 34: lull.v1.Result.earlier:type_name -> lull.v1.Content
-	35, // 35: lull.v1.Submission.job:type_name -> lull.v1.Job
-	5,  // 36: lull.v1.Submission.status:type_name -> lull.v1.JobStatus
-	29, // 37: lull.v1.Submission.appending:type_name -> lull.v1.Appending
-	27, // 38: lull.v1.Submission.kept:type_name -> lull.v1.FileNote
-	26, // 39: lull.v1.Submission.scope:type_name -> lull.v1.Scope
-	45, // 40: lull.v1.Submission.former:type_name -> lull.v1.FormerHome
-	25, // 41: lull.v1.Submission.unsure:type_name -> lull.v1.ResultList
-	25, // 42: lull.v1.Submission.had:type_name -> lull.v1.ResultList
-	28, // 43: lull.v1.Appending.files:type_name -> lull.v1.AppendingFile
-	4,  // 44: lull.v1.Revival.job:type_name -> lull.v1.JobRef
-	4,  // 45: lull.v1.Jobs.Status:input_type -> lull.v1.JobRef
-	4,  // 46: lull.v1.Jobs.List:input_type -> lull.v1.JobRef
-	8,  // 47: lull.v1.Jobs.Tasks:input_type -> lull.v1.TasksRequest
-	10, // 48: lull.v1.Jobs.Browse:input_type -> lull.v1.BrowseRequest
-	11, // 49: lull.v1.Jobs.Timeline:input_type -> lull.v1.TimelineRequest
-	16, // 50: lull.v1.Jobs.Logs:input_type -> lull.v1.LogsRequest
-	4,  // 51: lull.v1.Jobs.Members:input_type -> lull.v1.JobRef
-	4,  // 52: lull.v1.Jobs.Why:input_type -> lull.v1.JobRef
-	4,  // 53: lull.v1.Jobs.Cancel:input_type -> lull.v1.JobRef
-	4,  // 54: lull.v1.Jobs.Hold:input_type -> lull.v1.JobRef
-	4,  // 55: lull.v1.Jobs.Start:input_type -> lull.v1.JobRef
-	4,  // 56: lull.v1.Jobs.Remove:input_type -> lull.v1.JobRef
-	3,  // 57: lull.v1.Home.Accept:input_type -> lull.v1.Batch
-	46, // 58: lull.v1.Home.Watch:input_type -> lull.v1.Empty
-	21, // 59: lull.v1.Home.Results:input_type -> lull.v1.ResultsRequest
-	7,  // 60: lull.v1.Home.Take:input_type -> lull.v1.Taken
-	4,  // 61: lull.v1.Home.Place:input_type -> lull.v1.JobRef
-	31, // 62: lull.v1.Home.Retry:input_type -> lull.v1.Revival
-	47, // 63: lull.v1.Home.Exec:input_type -> lull.v1.Frame
-	4,  // 64: lull.v1.Home.Snapshots:input_type -> lull.v1.JobRef
-	5,  // 65: lull.v1.Jobs.Status:output_type -> lull.v1.JobStatus
-	5,  // 66: lull.v1.Jobs.List:output_type -> lull.v1.JobStatus
-	9,  // 67: lull.v1.Jobs.Tasks:output_type -> lull.v1.TaskPage
-	9,  // 68: lull.v1.Jobs.Browse:output_type -> lull.v1.TaskPage
-	12, // 69: lull.v1.Jobs.Timeline:output_type -> lull.v1.Lanes
-	48, // 70: lull.v1.Jobs.Logs:output_type -> lull.v1.Text
-	49, // 71: lull.v1.Jobs.Members:output_type -> lull.v1.HostList
-	17, // 72: lull.v1.Jobs.Why:output_type -> lull.v1.WhyReply
-	5,  // 73: lull.v1.Jobs.Cancel:output_type -> lull.v1.JobStatus
-	5,  // 74: lull.v1.Jobs.Hold:output_type -> lull.v1.JobStatus
-	5,  // 75: lull.v1.Jobs.Start:output_type -> lull.v1.JobStatus
-	46, // 76: lull.v1.Jobs.Remove:output_type -> lull.v1.Empty
-	46, // 77: lull.v1.Home.Accept:output_type -> lull.v1.Empty
-	20, // 78: lull.v1.Home.Watch:output_type -> lull.v1.News
-	22, // 79: lull.v1.Home.Results:output_type -> lull.v1.ResultPage
-	5,  // 80: lull.v1.Home.Take:output_type -> lull.v1.JobStatus
-	0,  // 81: lull.v1.Home.Place:output_type -> lull.v1.Placement
-	19, // 82: lull.v1.Home.Retry:output_type -> lull.v1.Retried
-	47, // 83: lull.v1.Home.Exec:output_type -> lull.v1.Frame
-	22, // 84: lull.v1.Home.Snapshots:output_type -> lull.v1.ResultPage
-	65, // [65:85] is the sub-list for method output_type
-	45, // [45:65] is the sub-list for method input_type
-	45, // [45:45] is the sub-list for extension type_name
-	45, // [45:45] is the sub-list for extension extendee
-	0,  // [0:45] is the sub-list for field type_name
+	6,  // 0: lull.v1.TaskControl.job:type_name -> lull.v1.JobRef
+	37, // 1: lull.v1.TaskControl.cancel:type_name -> lull.v1.Empty
+	37, // 2: lull.v1.TaskControl.requeue:type_name -> lull.v1.Empty
+	38, // 3: lull.v1.TaskControl.signal:type_name -> lull.v1.Signal
+	3,  // 4: lull.v1.Placement.hosts:type_name -> lull.v1.Candidate
+	4,  // 5: lull.v1.Placement.others:type_name -> lull.v1.Planned
+	39, // 6: lull.v1.Placement.job:type_name -> lull.v1.Job
+	40, // 7: lull.v1.Candidate.node:type_name -> lull.v1.NodeInfo
+	41, // 8: lull.v1.Candidate.refusal:type_name -> lull.v1.Refusal
+	39, // 9: lull.v1.Batch.job:type_name -> lull.v1.Job
+	42, // 10: lull.v1.Batch.items:type_name -> lull.v1.Content
+	34, // 11: lull.v1.Batch.appended:type_name -> lull.v1.Batch.AppendedEntry
+	43, // 12: lull.v1.Batch.steering:type_name -> lull.v1.Steering
+	35, // 13: lull.v1.Batch.delivered:type_name -> lull.v1.Batch.DeliveredEntry
+	32, // 14: lull.v1.Batch.revision:type_name -> lull.v1.Revision
+	36, // 15: lull.v1.JobStatus.facts:type_name -> lull.v1.JobStatus.FactsEntry
+	8,  // 16: lull.v1.JobStatus.held_writes:type_name -> lull.v1.HeldWrites
+	6,  // 17: lull.v1.Taken.job:type_name -> lull.v1.JobRef
+	6,  // 18: lull.v1.TasksRequest.job:type_name -> lull.v1.JobRef
+	17, // 19: lull.v1.TaskPage.tasks:type_name -> lull.v1.TaskInfo
+	6,  // 20: lull.v1.BrowseRequest.job:type_name -> lull.v1.JobRef
+	6,  // 21: lull.v1.TimelineRequest.job:type_name -> lull.v1.JobRef
+	15, // 22: lull.v1.Lanes.lanes:type_name -> lull.v1.Lane
+	16, // 23: lull.v1.Lane.spans:type_name -> lull.v1.Span
+	44, // 24: lull.v1.TaskInfo.outcome:type_name -> lull.v1.Outcome
+	45, // 25: lull.v1.TaskInfo.headway:type_name -> lull.v1.Headway
+	6,  // 26: lull.v1.LogsRequest.job:type_name -> lull.v1.JobRef
+	46, // 27: lull.v1.LogsRequest.from:type_name -> lull.v1.LogPlace
+	20, // 28: lull.v1.WhyReply.hosts:type_name -> lull.v1.HostReason
+	7,  // 29: lull.v1.WhyReply.status:type_name -> lull.v1.JobStatus
+	41, // 30: lull.v1.HostReason.refusal:type_name -> lull.v1.Refusal
+	6,  // 31: lull.v1.ResultsRequest.job:type_name -> lull.v1.JobRef
+	25, // 32: lull.v1.ResultPage.results:type_name -> lull.v1.Result
+	7,  // 33: lull.v1.ResultPage.status:type_name -> lull.v1.JobStatus
+	42, // 34: lull.v1.ResultPage.inputs:type_name -> lull.v1.Content
+	47, // 35: lull.v1.ResultPage.workspace:type_name -> lull.v1.Workspace
+	48, // 36: lull.v1.ResultPage.moved:type_name -> lull.v1.Succession
+	42, // 37: lull.v1.Result.changes:type_name -> lull.v1.Content
+	42, // 38: lull.v1.Result.earlier:type_name -> lull.v1.Content
+	39, // 39: lull.v1.Submission.job:type_name -> lull.v1.Job
+	7,  // 40: lull.v1.Submission.status:type_name -> lull.v1.JobStatus
+	31, // 41: lull.v1.Submission.appending:type_name -> lull.v1.Appending
+	29, // 42: lull.v1.Submission.kept:type_name -> lull.v1.FileNote
+	28, // 43: lull.v1.Submission.scope:type_name -> lull.v1.Scope
+	49, // 44: lull.v1.Submission.former:type_name -> lull.v1.FormerHome
+	27, // 45: lull.v1.Submission.unsure:type_name -> lull.v1.ResultList
+	27, // 46: lull.v1.Submission.had:type_name -> lull.v1.ResultList
+	30, // 47: lull.v1.Appending.files:type_name -> lull.v1.AppendingFile
+	6,  // 48: lull.v1.Revival.job:type_name -> lull.v1.JobRef
+	6,  // 49: lull.v1.Jobs.Status:input_type -> lull.v1.JobRef
+	6,  // 50: lull.v1.Jobs.List:input_type -> lull.v1.JobRef
+	10, // 51: lull.v1.Jobs.Tasks:input_type -> lull.v1.TasksRequest
+	12, // 52: lull.v1.Jobs.Browse:input_type -> lull.v1.BrowseRequest
+	13, // 53: lull.v1.Jobs.Timeline:input_type -> lull.v1.TimelineRequest
+	18, // 54: lull.v1.Jobs.Logs:input_type -> lull.v1.LogsRequest
+	6,  // 55: lull.v1.Jobs.Members:input_type -> lull.v1.JobRef
+	6,  // 56: lull.v1.Jobs.Why:input_type -> lull.v1.JobRef
+	6,  // 57: lull.v1.Jobs.Cancel:input_type -> lull.v1.JobRef
+	6,  // 58: lull.v1.Jobs.Hold:input_type -> lull.v1.JobRef
+	6,  // 59: lull.v1.Jobs.Start:input_type -> lull.v1.JobRef
+	6,  // 60: lull.v1.Jobs.Remove:input_type -> lull.v1.JobRef
+	0,  // 61: lull.v1.Jobs.Control:input_type -> lull.v1.TaskControl
+	5,  // 62: lull.v1.Home.Accept:input_type -> lull.v1.Batch
+	37, // 63: lull.v1.Home.Watch:input_type -> lull.v1.Empty
+	23, // 64: lull.v1.Home.Results:input_type -> lull.v1.ResultsRequest
+	9,  // 65: lull.v1.Home.Take:input_type -> lull.v1.Taken
+	6,  // 66: lull.v1.Home.Place:input_type -> lull.v1.JobRef
+	33, // 67: lull.v1.Home.Retry:input_type -> lull.v1.Revival
+	50, // 68: lull.v1.Home.Exec:input_type -> lull.v1.Frame
+	6,  // 69: lull.v1.Home.Snapshots:input_type -> lull.v1.JobRef
+	7,  // 70: lull.v1.Jobs.Status:output_type -> lull.v1.JobStatus
+	7,  // 71: lull.v1.Jobs.List:output_type -> lull.v1.JobStatus
+	11, // 72: lull.v1.Jobs.Tasks:output_type -> lull.v1.TaskPage
+	11, // 73: lull.v1.Jobs.Browse:output_type -> lull.v1.TaskPage
+	14, // 74: lull.v1.Jobs.Timeline:output_type -> lull.v1.Lanes
+	51, // 75: lull.v1.Jobs.Logs:output_type -> lull.v1.Text
+	52, // 76: lull.v1.Jobs.Members:output_type -> lull.v1.HostList
+	19, // 77: lull.v1.Jobs.Why:output_type -> lull.v1.WhyReply
+	7,  // 78: lull.v1.Jobs.Cancel:output_type -> lull.v1.JobStatus
+	7,  // 79: lull.v1.Jobs.Hold:output_type -> lull.v1.JobStatus
+	7,  // 80: lull.v1.Jobs.Start:output_type -> lull.v1.JobStatus
+	37, // 81: lull.v1.Jobs.Remove:output_type -> lull.v1.Empty
+	1,  // 82: lull.v1.Jobs.Control:output_type -> lull.v1.Controlled
+	37, // 83: lull.v1.Home.Accept:output_type -> lull.v1.Empty
+	22, // 84: lull.v1.Home.Watch:output_type -> lull.v1.News
+	24, // 85: lull.v1.Home.Results:output_type -> lull.v1.ResultPage
+	7,  // 86: lull.v1.Home.Take:output_type -> lull.v1.JobStatus
+	2,  // 87: lull.v1.Home.Place:output_type -> lull.v1.Placement
+	21, // 88: lull.v1.Home.Retry:output_type -> lull.v1.Retried
+	50, // 89: lull.v1.Home.Exec:output_type -> lull.v1.Frame
+	24, // 90: lull.v1.Home.Snapshots:output_type -> lull.v1.ResultPage
+	70, // [70:91] is the sub-list for method output_type
+	49, // [49:70] is the sub-list for method input_type
+	49, // [49:49] is the sub-list for extension type_name
+	49, // [49:49] is the sub-list for extension extendee
+	0,  // [0:49] is the sub-list for field type_name
 }
 
 func init() { file_batch_proto_init() }
@@ -3567,19 +3754,24 @@ func file_batch_proto_init() {
 		return
 	}
 	file_node_proto_init()
-	file_batch_proto_msgTypes[8].OneofWrappers = []any{}
-	file_batch_proto_msgTypes[9].OneofWrappers = []any{}
+	file_batch_proto_msgTypes[0].OneofWrappers = []any{
+		(*TaskControl_Cancel)(nil),
+		(*TaskControl_Requeue)(nil),
+		(*TaskControl_Signal)(nil),
+	}
 	file_batch_proto_msgTypes[10].OneofWrappers = []any{}
-	file_batch_proto_msgTypes[16].OneofWrappers = []any{}
-	file_batch_proto_msgTypes[28].OneofWrappers = []any{}
-	file_batch_proto_msgTypes[29].OneofWrappers = []any{}
+	file_batch_proto_msgTypes[11].OneofWrappers = []any{}
+	file_batch_proto_msgTypes[12].OneofWrappers = []any{}
+	file_batch_proto_msgTypes[18].OneofWrappers = []any{}
+	file_batch_proto_msgTypes[30].OneofWrappers = []any{}
+	file_batch_proto_msgTypes[31].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_batch_proto_rawDesc), len(file_batch_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   35,
+			NumMessages:   37,
 			NumExtensions: 0,
 			NumServices:   2,
 		},

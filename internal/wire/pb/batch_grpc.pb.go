@@ -35,6 +35,7 @@ const (
 	Jobs_Hold_FullMethodName     = "/lull.v1.Jobs/Hold"
 	Jobs_Start_FullMethodName    = "/lull.v1.Jobs/Start"
 	Jobs_Remove_FullMethodName   = "/lull.v1.Jobs/Remove"
+	Jobs_Control_FullMethodName  = "/lull.v1.Jobs/Control"
 )
 
 // JobsClient is the client API for Jobs service.
@@ -57,6 +58,8 @@ type JobsClient interface {
 	Hold(ctx context.Context, in *JobRef, opts ...grpc.CallOption) (*JobStatus, error)
 	Start(ctx context.Context, in *JobRef, opts ...grpc.CallOption) (*JobStatus, error)
 	Remove(ctx context.Context, in *JobRef, opts ...grpc.CallOption) (*Empty, error)
+	// Control cancels, requeues or signals some of a job's tasks.
+	Control(ctx context.Context, in *TaskControl, opts ...grpc.CallOption) (*Controlled, error)
 }
 
 type jobsClient struct {
@@ -223,6 +226,16 @@ func (c *jobsClient) Remove(ctx context.Context, in *JobRef, opts ...grpc.CallOp
 	return out, nil
 }
 
+func (c *jobsClient) Control(ctx context.Context, in *TaskControl, opts ...grpc.CallOption) (*Controlled, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(Controlled)
+	err := c.cc.Invoke(ctx, Jobs_Control_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 // JobsServer is the server API for Jobs service.
 // All implementations must embed UnimplementedJobsServer
 // for forward compatibility.
@@ -243,6 +256,8 @@ type JobsServer interface {
 	Hold(context.Context, *JobRef) (*JobStatus, error)
 	Start(context.Context, *JobRef) (*JobStatus, error)
 	Remove(context.Context, *JobRef) (*Empty, error)
+	// Control cancels, requeues or signals some of a job's tasks.
+	Control(context.Context, *TaskControl) (*Controlled, error)
 	mustEmbedUnimplementedJobsServer()
 }
 
@@ -288,6 +303,9 @@ func (UnimplementedJobsServer) Start(context.Context, *JobRef) (*JobStatus, erro
 }
 func (UnimplementedJobsServer) Remove(context.Context, *JobRef) (*Empty, error) {
 	return nil, status.Error(codes.Unimplemented, "method Remove not implemented")
+}
+func (UnimplementedJobsServer) Control(context.Context, *TaskControl) (*Controlled, error) {
+	return nil, status.Error(codes.Unimplemented, "method Control not implemented")
 }
 func (UnimplementedJobsServer) mustEmbedUnimplementedJobsServer() {}
 func (UnimplementedJobsServer) testEmbeddedByValue()              {}
@@ -498,6 +516,24 @@ func _Jobs_Remove_Handler(srv interface{}, ctx context.Context, dec func(interfa
 	return interceptor(ctx, in, info, handler)
 }
 
+func _Jobs_Control_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(TaskControl)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(JobsServer).Control(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Jobs_Control_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(JobsServer).Control(ctx, req.(*TaskControl))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 // Jobs_ServiceDesc is the grpc.ServiceDesc for Jobs service.
 // It's only intended for direct use with grpc.RegisterService,
 // and not to be introspected or modified (even as a copy)
@@ -536,6 +572,10 @@ var Jobs_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "Remove",
 			Handler:    _Jobs_Remove_Handler,
+		},
+		{
+			MethodName: "Control",
+			Handler:    _Jobs_Control_Handler,
 		},
 	},
 	Streams: []grpc.StreamDesc{

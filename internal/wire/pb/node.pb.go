@@ -4823,6 +4823,127 @@ func (x *Entry) GetAttempt() uint64 {
 	return 0
 }
 
+// A Signal goes to a Slurm script's shell, its steps or both. Any other task gets it in all its process group.
+type Signal struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Name          string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"` // as SIGUSR1
+	Steps         bool                   `protobuf:"varint,2,opt,name=steps,proto3" json:"steps,omitempty"`
+	Shell         bool                   `protobuf:"varint,3,opt,name=shell,proto3" json:"shell,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Signal) Reset() {
+	*x = Signal{}
+	mi := &file_node_proto_msgTypes[49]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Signal) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Signal) ProtoMessage() {}
+
+func (x *Signal) ProtoReflect() protoreflect.Message {
+	mi := &file_node_proto_msgTypes[49]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Signal.ProtoReflect.Descriptor instead.
+func (*Signal) Descriptor() ([]byte, []int) {
+	return file_node_proto_rawDescGZIP(), []int{49}
+}
+
+func (x *Signal) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *Signal) GetSteps() bool {
+	if x != nil {
+		return x.Steps
+	}
+	return false
+}
+
+func (x *Signal) GetShell() bool {
+	if x != nil {
+		return x.Shell
+	}
+	return false
+}
+
+type Interruption struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	LeaseId       uint64                 `protobuf:"varint,1,opt,name=lease_id,json=leaseId,proto3" json:"lease_id,omitempty"`
+	Attempt       uint64                 `protobuf:"varint,2,opt,name=attempt,proto3" json:"attempt,omitempty"`
+	Signal        *Signal                `protobuf:"bytes,3,opt,name=signal,proto3" json:"signal,omitempty"` // without one, the task is requeued
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Interruption) Reset() {
+	*x = Interruption{}
+	mi := &file_node_proto_msgTypes[50]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Interruption) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Interruption) ProtoMessage() {}
+
+func (x *Interruption) ProtoReflect() protoreflect.Message {
+	mi := &file_node_proto_msgTypes[50]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Interruption.ProtoReflect.Descriptor instead.
+func (*Interruption) Descriptor() ([]byte, []int) {
+	return file_node_proto_rawDescGZIP(), []int{50}
+}
+
+func (x *Interruption) GetLeaseId() uint64 {
+	if x != nil {
+		return x.LeaseId
+	}
+	return 0
+}
+
+func (x *Interruption) GetAttempt() uint64 {
+	if x != nil {
+		return x.Attempt
+	}
+	return 0
+}
+
+func (x *Interruption) GetSignal() *Signal {
+	if x != nil {
+		return x.Signal
+	}
+	return nil
+}
+
 type UsageRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Since         int64                  `protobuf:"varint,1,opt,name=since,proto3" json:"since,omitempty"` // how far back, or 0 for all
@@ -4832,7 +4953,7 @@ type UsageRequest struct {
 
 func (x *UsageRequest) Reset() {
 	*x = UsageRequest{}
-	mi := &file_node_proto_msgTypes[49]
+	mi := &file_node_proto_msgTypes[51]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4844,7 +4965,7 @@ func (x *UsageRequest) String() string {
 func (*UsageRequest) ProtoMessage() {}
 
 func (x *UsageRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_node_proto_msgTypes[49]
+	mi := &file_node_proto_msgTypes[51]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4857,7 +4978,7 @@ func (x *UsageRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UsageRequest.ProtoReflect.Descriptor instead.
 func (*UsageRequest) Descriptor() ([]byte, []int) {
-	return file_node_proto_rawDescGZIP(), []int{49}
+	return file_node_proto_rawDescGZIP(), []int{51}
 }
 
 func (x *UsageRequest) GetSince() int64 {
@@ -4878,7 +4999,7 @@ type UsageList struct {
 
 func (x *UsageList) Reset() {
 	*x = UsageList{}
-	mi := &file_node_proto_msgTypes[50]
+	mi := &file_node_proto_msgTypes[52]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4890,7 +5011,7 @@ func (x *UsageList) String() string {
 func (*UsageList) ProtoMessage() {}
 
 func (x *UsageList) ProtoReflect() protoreflect.Message {
-	mi := &file_node_proto_msgTypes[50]
+	mi := &file_node_proto_msgTypes[52]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4903,7 +5024,7 @@ func (x *UsageList) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UsageList.ProtoReflect.Descriptor instead.
 func (*UsageList) Descriptor() ([]byte, []int) {
-	return file_node_proto_rawDescGZIP(), []int{50}
+	return file_node_proto_rawDescGZIP(), []int{52}
 }
 
 func (x *UsageList) GetUsed() []*Used {
@@ -4942,7 +5063,7 @@ type Used struct {
 
 func (x *Used) Reset() {
 	*x = Used{}
-	mi := &file_node_proto_msgTypes[51]
+	mi := &file_node_proto_msgTypes[53]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4954,7 +5075,7 @@ func (x *Used) String() string {
 func (*Used) ProtoMessage() {}
 
 func (x *Used) ProtoReflect() protoreflect.Message {
-	mi := &file_node_proto_msgTypes[51]
+	mi := &file_node_proto_msgTypes[53]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4967,7 +5088,7 @@ func (x *Used) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Used.ProtoReflect.Descriptor instead.
 func (*Used) Descriptor() ([]byte, []int) {
-	return file_node_proto_rawDescGZIP(), []int{51}
+	return file_node_proto_rawDescGZIP(), []int{53}
 }
 
 func (x *Used) GetUser() string {
@@ -5492,7 +5613,15 @@ const file_node_proto_rawDesc = "" +
 	"\x04user\x18\x04 \x01(\tR\x04user\x12\x19\n" +
 	"\blease_id\x18\x05 \x01(\x04R\aleaseId\x12\x18\n" +
 	"\aattempt\x18\x06 \x01(\x04R\aattemptB\b\n" +
-	"\x06_index\"$\n" +
+	"\x06_index\"H\n" +
+	"\x06Signal\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12\x14\n" +
+	"\x05steps\x18\x02 \x01(\bR\x05steps\x12\x14\n" +
+	"\x05shell\x18\x03 \x01(\bR\x05shell\"l\n" +
+	"\fInterruption\x12\x19\n" +
+	"\blease_id\x18\x01 \x01(\x04R\aleaseId\x12\x18\n" +
+	"\aattempt\x18\x02 \x01(\x04R\aattempt\x12'\n" +
+	"\x06signal\x18\x03 \x01(\v2\x0f.lull.v1.SignalR\x06signal\"$\n" +
 	"\fUsageRequest\x12\x14\n" +
 	"\x05since\x18\x01 \x01(\x03R\x05since\"b\n" +
 	"\tUsageList\x12!\n" +
@@ -5505,7 +5634,7 @@ const file_node_proto_rawDesc = "" +
 	"\x05tasks\x18\x03 \x01(\x03R\x05tasks\x12\x10\n" +
 	"\x03cpu\x18\x04 \x01(\x01R\x03cpu\x12\x1b\n" +
 	"\tcpus_held\x18\x05 \x01(\x01R\bcpusHeld\x12\x1b\n" +
-	"\tgpus_held\x18\x06 \x01(\x01R\bgpusHeld2\xaa\x03\n" +
+	"\tgpus_held\x18\x06 \x01(\x01R\bgpusHeld2\xde\x03\n" +
 	"\x04Node\x12+\n" +
 	"\x04Talk\x12\x11.lull.v1.Envelope\x1a\x0e.lull.v1.Empty(\x01\x12,\n" +
 	"\x06Attach\x12\x0e.lull.v1.Frame\x1a\x0e.lull.v1.Frame(\x010\x01\x12+\n" +
@@ -5514,7 +5643,8 @@ const file_node_proto_rawDesc = "" +
 	"\x06Tunnel\x12\x0e.lull.v1.Piece\x1a\x0e.lull.v1.Piece(\x010\x01\x12*\n" +
 	"\x05Carry\x12\x0f.lull.v1.Packet\x1a\x0e.lull.v1.Empty(\x01\x12*\n" +
 	"\x04Exec\x12\x0e.lull.v1.Frame\x1a\x0e.lull.v1.Frame(\x010\x01\x124\n" +
-	"\bSnapshot\x12\x14.lull.v1.PeekRequest\x1a\x10.lull.v1.Outcome0\x01\x123\n" +
+	"\bSnapshot\x12\x14.lull.v1.PeekRequest\x1a\x10.lull.v1.Outcome0\x01\x122\n" +
+	"\tInterrupt\x12\x15.lull.v1.Interruption\x1a\x0e.lull.v1.Empty\x123\n" +
 	"\x06Ledger\x12\x15.lull.v1.UsageRequest\x1a\x12.lull.v1.UsageListB+Z)github.com/lullpool/lull/internal/wire/pbb\x06proto3"
 
 var (
@@ -5529,7 +5659,7 @@ func file_node_proto_rawDescGZIP() []byte {
 	return file_node_proto_rawDescData
 }
 
-var file_node_proto_msgTypes = make([]protoimpl.MessageInfo, 58)
+var file_node_proto_msgTypes = make([]protoimpl.MessageInfo, 60)
 var file_node_proto_goTypes = []any{
 	(*Empty)(nil),         // 0: lull.v1.Empty
 	(*Text)(nil),          // 1: lull.v1.Text
@@ -5580,15 +5710,17 @@ var file_node_proto_goTypes = []any{
 	(*Frame)(nil),         // 46: lull.v1.Frame
 	(*NodeInfo)(nil),      // 47: lull.v1.NodeInfo
 	(*Entry)(nil),         // 48: lull.v1.Entry
-	(*UsageRequest)(nil),  // 49: lull.v1.UsageRequest
-	(*UsageList)(nil),     // 50: lull.v1.UsageList
-	(*Used)(nil),          // 51: lull.v1.Used
-	nil,                   // 52: lull.v1.Report.FactsEntry
-	nil,                   // 53: lull.v1.Job.FactsEntry
-	nil,                   // 54: lull.v1.Steering.ProgramsEntry
-	nil,                   // 55: lull.v1.Command.UlimitsEntry
-	nil,                   // 56: lull.v1.Ad.LabelsEntry
-	nil,                   // 57: lull.v1.Profile.FactsEntry
+	(*Signal)(nil),        // 49: lull.v1.Signal
+	(*Interruption)(nil),  // 50: lull.v1.Interruption
+	(*UsageRequest)(nil),  // 51: lull.v1.UsageRequest
+	(*UsageList)(nil),     // 52: lull.v1.UsageList
+	(*Used)(nil),          // 53: lull.v1.Used
+	nil,                   // 54: lull.v1.Report.FactsEntry
+	nil,                   // 55: lull.v1.Job.FactsEntry
+	nil,                   // 56: lull.v1.Steering.ProgramsEntry
+	nil,                   // 57: lull.v1.Command.UlimitsEntry
+	nil,                   // 58: lull.v1.Ad.LabelsEntry
+	nil,                   // 59: lull.v1.Profile.FactsEntry
 }
 var file_node_proto_depIdxs = []int32{
 	2,  // 0: lull.v1.Text.place:type_name -> lull.v1.LogPlace
@@ -5617,7 +5749,7 @@ var file_node_proto_depIdxs = []int32{
 	22, // 23: lull.v1.Report.outcomes:type_name -> lull.v1.Outcome
 	19, // 24: lull.v1.Report.headway:type_name -> lull.v1.Headway
 	22, // 25: lull.v1.Report.checkpoint:type_name -> lull.v1.Outcome
-	52, // 26: lull.v1.Report.facts:type_name -> lull.v1.Report.FactsEntry
+	54, // 26: lull.v1.Report.facts:type_name -> lull.v1.Report.FactsEntry
 	13, // 27: lull.v1.Report.opening:type_name -> lull.v1.Wait
 	17, // 28: lull.v1.Outcome.assignment:type_name -> lull.v1.Assignment
 	23, // 29: lull.v1.Outcome.changes:type_name -> lull.v1.Content
@@ -5626,7 +5758,7 @@ var file_node_proto_depIdxs = []int32{
 	33, // 32: lull.v1.Job.command:type_name -> lull.v1.Command
 	39, // 33: lull.v1.Job.workspace:type_name -> lull.v1.Workspace
 	41, // 34: lull.v1.Job.needs:type_name -> lull.v1.Needs
-	53, // 35: lull.v1.Job.facts:type_name -> lull.v1.Job.FactsEntry
+	55, // 35: lull.v1.Job.facts:type_name -> lull.v1.Job.FactsEntry
 	30, // 36: lull.v1.Job.gang:type_name -> lull.v1.Gang
 	25, // 37: lull.v1.Job.service:type_name -> lull.v1.Service
 	10, // 38: lull.v1.Job.relays:type_name -> lull.v1.Relay
@@ -5634,24 +5766,24 @@ var file_node_proto_depIdxs = []int32{
 	26, // 40: lull.v1.Piece.opening:type_name -> lull.v1.Opening
 	29, // 41: lull.v1.Packet.route:type_name -> lull.v1.Route
 	31, // 42: lull.v1.Gang.slots:type_name -> lull.v1.Slot
-	54, // 43: lull.v1.Steering.programs:type_name -> lull.v1.Steering.ProgramsEntry
+	56, // 43: lull.v1.Steering.programs:type_name -> lull.v1.Steering.ProgramsEntry
 	37, // 44: lull.v1.Command.streams:type_name -> lull.v1.Streams
 	36, // 45: lull.v1.Command.array:type_name -> lull.v1.Range
 	35, // 46: lull.v1.Command.checkpoint:type_name -> lull.v1.Checkpointing
 	34, // 47: lull.v1.Command.script:type_name -> lull.v1.Script
-	55, // 48: lull.v1.Command.ulimits:type_name -> lull.v1.Command.UlimitsEntry
+	57, // 48: lull.v1.Command.ulimits:type_name -> lull.v1.Command.UlimitsEntry
 	38, // 49: lull.v1.Streams.window:type_name -> lull.v1.Window
 	23, // 50: lull.v1.Workspace.inputs:type_name -> lull.v1.Content
 	40, // 51: lull.v1.Workspace.mounts:type_name -> lull.v1.Mount
 	42, // 52: lull.v1.Ad.lent:type_name -> lull.v1.Resources
-	56, // 53: lull.v1.Ad.labels:type_name -> lull.v1.Ad.LabelsEntry
+	58, // 53: lull.v1.Ad.labels:type_name -> lull.v1.Ad.LabelsEntry
 	42, // 54: lull.v1.Ad.claimed:type_name -> lull.v1.Resources
 	45, // 55: lull.v1.Ad.holdings:type_name -> lull.v1.Holding
 	21, // 56: lull.v1.Ad.closed:type_name -> lull.v1.Refusal
 	44, // 57: lull.v1.Ad.profile:type_name -> lull.v1.Profile
 	15, // 58: lull.v1.Ad.outlook:type_name -> lull.v1.Outlook
 	42, // 59: lull.v1.Ad.yields:type_name -> lull.v1.Resources
-	57, // 60: lull.v1.Profile.facts:type_name -> lull.v1.Profile.FactsEntry
+	59, // 60: lull.v1.Profile.facts:type_name -> lull.v1.Profile.FactsEntry
 	42, // 61: lull.v1.Holding.resources:type_name -> lull.v1.Resources
 	0,  // 62: lull.v1.Frame.stdin_end:type_name -> lull.v1.Empty
 	38, // 63: lull.v1.Frame.window:type_name -> lull.v1.Window
@@ -5659,30 +5791,33 @@ var file_node_proto_depIdxs = []int32{
 	22, // 65: lull.v1.Frame.exit:type_name -> lull.v1.Outcome
 	43, // 66: lull.v1.NodeInfo.ad:type_name -> lull.v1.Ad
 	33, // 67: lull.v1.Entry.command:type_name -> lull.v1.Command
-	51, // 68: lull.v1.UsageList.used:type_name -> lull.v1.Used
-	5,  // 69: lull.v1.Node.Talk:input_type -> lull.v1.Envelope
-	46, // 70: lull.v1.Node.Attach:input_type -> lull.v1.Frame
-	4,  // 71: lull.v1.Node.Peek:input_type -> lull.v1.PeekRequest
-	24, // 72: lull.v1.Node.Probe:input_type -> lull.v1.Job
-	27, // 73: lull.v1.Node.Tunnel:input_type -> lull.v1.Piece
-	28, // 74: lull.v1.Node.Carry:input_type -> lull.v1.Packet
-	46, // 75: lull.v1.Node.Exec:input_type -> lull.v1.Frame
-	4,  // 76: lull.v1.Node.Snapshot:input_type -> lull.v1.PeekRequest
-	49, // 77: lull.v1.Node.Ledger:input_type -> lull.v1.UsageRequest
-	0,  // 78: lull.v1.Node.Talk:output_type -> lull.v1.Empty
-	46, // 79: lull.v1.Node.Attach:output_type -> lull.v1.Frame
-	1,  // 80: lull.v1.Node.Peek:output_type -> lull.v1.Text
-	3,  // 81: lull.v1.Node.Probe:output_type -> lull.v1.HostProbe
-	27, // 82: lull.v1.Node.Tunnel:output_type -> lull.v1.Piece
-	0,  // 83: lull.v1.Node.Carry:output_type -> lull.v1.Empty
-	46, // 84: lull.v1.Node.Exec:output_type -> lull.v1.Frame
-	22, // 85: lull.v1.Node.Snapshot:output_type -> lull.v1.Outcome
-	50, // 86: lull.v1.Node.Ledger:output_type -> lull.v1.UsageList
-	78, // [78:87] is the sub-list for method output_type
-	69, // [69:78] is the sub-list for method input_type
-	69, // [69:69] is the sub-list for extension type_name
-	69, // [69:69] is the sub-list for extension extendee
-	0,  // [0:69] is the sub-list for field type_name
+	49, // 68: lull.v1.Interruption.signal:type_name -> lull.v1.Signal
+	53, // 69: lull.v1.UsageList.used:type_name -> lull.v1.Used
+	5,  // 70: lull.v1.Node.Talk:input_type -> lull.v1.Envelope
+	46, // 71: lull.v1.Node.Attach:input_type -> lull.v1.Frame
+	4,  // 72: lull.v1.Node.Peek:input_type -> lull.v1.PeekRequest
+	24, // 73: lull.v1.Node.Probe:input_type -> lull.v1.Job
+	27, // 74: lull.v1.Node.Tunnel:input_type -> lull.v1.Piece
+	28, // 75: lull.v1.Node.Carry:input_type -> lull.v1.Packet
+	46, // 76: lull.v1.Node.Exec:input_type -> lull.v1.Frame
+	4,  // 77: lull.v1.Node.Snapshot:input_type -> lull.v1.PeekRequest
+	50, // 78: lull.v1.Node.Interrupt:input_type -> lull.v1.Interruption
+	51, // 79: lull.v1.Node.Ledger:input_type -> lull.v1.UsageRequest
+	0,  // 80: lull.v1.Node.Talk:output_type -> lull.v1.Empty
+	46, // 81: lull.v1.Node.Attach:output_type -> lull.v1.Frame
+	1,  // 82: lull.v1.Node.Peek:output_type -> lull.v1.Text
+	3,  // 83: lull.v1.Node.Probe:output_type -> lull.v1.HostProbe
+	27, // 84: lull.v1.Node.Tunnel:output_type -> lull.v1.Piece
+	0,  // 85: lull.v1.Node.Carry:output_type -> lull.v1.Empty
+	46, // 86: lull.v1.Node.Exec:output_type -> lull.v1.Frame
+	22, // 87: lull.v1.Node.Snapshot:output_type -> lull.v1.Outcome
+	0,  // 88: lull.v1.Node.Interrupt:output_type -> lull.v1.Empty
+	52, // 89: lull.v1.Node.Ledger:output_type -> lull.v1.UsageList
+	80, // [80:90] is the sub-list for method output_type
+	70, // [70:80] is the sub-list for method input_type
+	70, // [70:70] is the sub-list for extension type_name
+	70, // [70:70] is the sub-list for extension extendee
+	0,  // [0:70] is the sub-list for field type_name
 }
 
 func init() { file_node_proto_init() }
@@ -5713,7 +5848,7 @@ func file_node_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_node_proto_rawDesc), len(file_node_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   58,
+			NumMessages:   60,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

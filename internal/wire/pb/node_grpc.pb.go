@@ -24,15 +24,16 @@ import (
 const _ = grpc.SupportPackageIsVersion9
 
 const (
-	Node_Talk_FullMethodName     = "/lull.v1.Node/Talk"
-	Node_Attach_FullMethodName   = "/lull.v1.Node/Attach"
-	Node_Peek_FullMethodName     = "/lull.v1.Node/Peek"
-	Node_Probe_FullMethodName    = "/lull.v1.Node/Probe"
-	Node_Tunnel_FullMethodName   = "/lull.v1.Node/Tunnel"
-	Node_Carry_FullMethodName    = "/lull.v1.Node/Carry"
-	Node_Exec_FullMethodName     = "/lull.v1.Node/Exec"
-	Node_Snapshot_FullMethodName = "/lull.v1.Node/Snapshot"
-	Node_Ledger_FullMethodName   = "/lull.v1.Node/Ledger"
+	Node_Talk_FullMethodName      = "/lull.v1.Node/Talk"
+	Node_Attach_FullMethodName    = "/lull.v1.Node/Attach"
+	Node_Peek_FullMethodName      = "/lull.v1.Node/Peek"
+	Node_Probe_FullMethodName     = "/lull.v1.Node/Probe"
+	Node_Tunnel_FullMethodName    = "/lull.v1.Node/Tunnel"
+	Node_Carry_FullMethodName     = "/lull.v1.Node/Carry"
+	Node_Exec_FullMethodName      = "/lull.v1.Node/Exec"
+	Node_Snapshot_FullMethodName  = "/lull.v1.Node/Snapshot"
+	Node_Interrupt_FullMethodName = "/lull.v1.Node/Interrupt"
+	Node_Ledger_FullMethodName    = "/lull.v1.Node/Ledger"
 )
 
 // NodeClient is the client API for Node service.
@@ -57,6 +58,8 @@ type NodeClient interface {
 	Exec(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[Frame, Frame], error)
 	// Snapshot lists what a running task has changed so far. The home calls the host, and may fetch those files until it hangs up.
 	Snapshot(ctx context.Context, in *PeekRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[Outcome], error)
+	// Interrupt signals or requeues a running task. The home calls the host.
+	Interrupt(ctx context.Context, in *Interruption, opts ...grpc.CallOption) (*Empty, error)
 	// Ledger says what each user has had of a host.
 	Ledger(ctx context.Context, in *UsageRequest, opts ...grpc.CallOption) (*UsageList, error)
 }
@@ -173,6 +176,16 @@ func (c *nodeClient) Snapshot(ctx context.Context, in *PeekRequest, opts ...grpc
 // This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
 type Node_SnapshotClient = grpc.ServerStreamingClient[Outcome]
 
+func (c *nodeClient) Interrupt(ctx context.Context, in *Interruption, opts ...grpc.CallOption) (*Empty, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(Empty)
+	err := c.cc.Invoke(ctx, Node_Interrupt_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 func (c *nodeClient) Ledger(ctx context.Context, in *UsageRequest, opts ...grpc.CallOption) (*UsageList, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(UsageList)
@@ -205,6 +218,8 @@ type NodeServer interface {
 	Exec(grpc.BidiStreamingServer[Frame, Frame]) error
 	// Snapshot lists what a running task has changed so far. The home calls the host, and may fetch those files until it hangs up.
 	Snapshot(*PeekRequest, grpc.ServerStreamingServer[Outcome]) error
+	// Interrupt signals or requeues a running task. The home calls the host.
+	Interrupt(context.Context, *Interruption) (*Empty, error)
 	// Ledger says what each user has had of a host.
 	Ledger(context.Context, *UsageRequest) (*UsageList, error)
 	mustEmbedUnimplementedNodeServer()
@@ -240,6 +255,9 @@ func (UnimplementedNodeServer) Exec(grpc.BidiStreamingServer[Frame, Frame]) erro
 }
 func (UnimplementedNodeServer) Snapshot(*PeekRequest, grpc.ServerStreamingServer[Outcome]) error {
 	return status.Error(codes.Unimplemented, "method Snapshot not implemented")
+}
+func (UnimplementedNodeServer) Interrupt(context.Context, *Interruption) (*Empty, error) {
+	return nil, status.Error(codes.Unimplemented, "method Interrupt not implemented")
 }
 func (UnimplementedNodeServer) Ledger(context.Context, *UsageRequest) (*UsageList, error) {
 	return nil, status.Error(codes.Unimplemented, "method Ledger not implemented")
@@ -347,6 +365,24 @@ func _Node_Snapshot_Handler(srv interface{}, stream grpc.ServerStream) error {
 // This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
 type Node_SnapshotServer = grpc.ServerStreamingServer[Outcome]
 
+func _Node_Interrupt_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(Interruption)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(NodeServer).Interrupt(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Node_Interrupt_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(NodeServer).Interrupt(ctx, req.(*Interruption))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 func _Node_Ledger_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(UsageRequest)
 	if err := dec(in); err != nil {
@@ -379,6 +415,10 @@ var Node_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "Probe",
 			Handler:    _Node_Probe_Handler,
+		},
+		{
+			MethodName: "Interrupt",
+			Handler:    _Node_Interrupt_Handler,
 		},
 		{
 			MethodName: "Ledger",

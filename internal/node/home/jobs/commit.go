@@ -70,8 +70,8 @@ func (q *Queue) saveTask(j *job, e corehome.SaveTask) {
 	}
 	q.pending.partial = e.More
 	q.pending.add(change{store.Change{
-		Task: r, At: time.Now().Add(-r.Outcome.Age).UnixNano(), Repeats: j.finally, Retried: j.Round > 1, Checkpoints: j.spec.Command.Checkpoint.Enabled(),
-		Service: j.Service,
+		Task: r, At: time.Now().Add(-r.Outcome.Age).UnixNano(), Repeats: j.finally, Retried: j.Round > 1, Service: j.Service,
+		Checkpoints: j.spec.Command.Checkpoint.Enabled() || j.spec.RequeuesByCheckpoint() && (r.Tries > 1 || r.State == model.Cancelled),
 	}, j, e.Serial})
 }
 
@@ -170,6 +170,11 @@ func (q *Queue) committed(c *change) {
 		go q.Review(j.ID)
 	case c.Task != nil && c.Task.State.Final():
 		q.endedTasks[c.Task.State]++
+		j.files.Committed(c.Task.Task)
+		if c.Task.State == model.Cancelled {
+			j.cancelled++
+		}
+	case c.HasResult():
 		j.files.Committed(c.Task.Task)
 	}
 	if c.Supersedes() {

@@ -19,6 +19,7 @@ import (
 // admit makes a stored job live. The caller holds control.
 func (q *Queue) admit(stored store.Job, taken bool) {
 	j := &job{Job: stored, taken: taken, onHold: stored.OnHold, ended: make(chan struct{}), files: q.Contents.Track(stored)}
+	j.cancelled, _ = q.Store.Cancelled(j.Key) // tryAdvance counts again before it matters
 	clash := q.home.Keep(j.ID, keeper{q, j})
 	j.kept = clash == nil
 	q.mu.Lock()
@@ -135,6 +136,9 @@ func (q *Queue) tryAdvance(j *job) error {
 	if past.Begun, err = q.Store.Progress(j.Key, past.Done.Add); err != nil {
 		return err
 	}
+	if past.Cancelled, err = q.Store.Cancelled(j.Key); err != nil {
+		return err
+	}
 	for i := range past.Begun {
 		r := &past.Begun[i]
 		r.Attempt.Claim.Home = self.ID
@@ -152,7 +156,7 @@ func (q *Queue) tryAdvance(j *job) error {
 	j.spec, j.items, j.view = spec, list, view
 	q.mu.Unlock()
 	// Only a job that may have had attempts must wait out their leases.
-	if !mayHaveRun {
+	if !mayHaveRun && past.Cancelled == 0 {
 		past = nil
 	}
 	j.stage = running

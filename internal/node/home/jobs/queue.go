@@ -81,8 +81,9 @@ type job struct {
 	view    *fixed.View // nil unless its files come on demand
 	finally bool        // it is a closing command
 
-	replaced bool  // under mu: it has another home
-	stall    error // under mu: why it can't be started, or its results can't be collected
+	cancelled int   // under mu: tasks that were, one by one
+	replaced  bool  // under mu: it has another home
+	stall     error // under mu: why it can't be started, or its results can't be collected
 }
 
 type stage uint8

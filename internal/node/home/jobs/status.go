@@ -54,13 +54,14 @@ func (q *Queue) status(j store.Job) *pb.JobStatus {
 	if j.State.Final() {
 		return st
 	}
-	st.Running = uint32(min(active, j.Tasks-j.Succeeded-j.Failed))
+	cancelled := min(q.cancelledOf(j.ID), j.Tasks-j.Succeeded-j.Failed)
+	st.Cancelled, st.Running = uint32(cancelled), uint32(min(active, j.Tasks-j.Succeeded-j.Failed-cancelled))
 	for _, r := range running {
 		if began := time.Now().Add(-r.For).UnixNano(); st.Started == 0 || began < st.Started {
 			st.Started = began
 		}
 	}
-	if active > 0 || j.Succeeded+j.Failed == j.Tasks && j.Started != 0 {
+	if active > 0 || j.Succeeded+j.Failed+cancelled == j.Tasks && j.Started != 0 {
 		st.State = uint32(model.Running)
 	}
 	if why, held := q.viewTrouble(j.ID, active > 0); why != "" {

@@ -203,11 +203,11 @@ func (j *Job) Unfinished() *pb.Submission {
 }
 
 // CatchUp returns when the user's files are as the job's tasks should find them: with the
-// outputs of the jobs that it waited for and, for a task that is starting in its turn, with the job's own.
+// outputs of the jobs that it waited for and, for a task that is starting again or in its turn, with the job's own.
 // A job that seems to have ended may have been retried.
-func (j *Job) CatchUp(ctx context.Context, starting bool) error {
+func (j *Job) CatchUp(ctx context.Context, starting, again bool) error {
 	unfinished := j.Unfinished()
-	inTurn := starting && unfinished.GetJob().GetWorkspace().GetInTurn()
+	inTurn := starting && (again || unfinished.GetJob().GetWorkspace().GetInTurn())
 	if unfinished == nil || inTurn {
 		if err := j.AwaitPass(ctx); err != nil {
 			return err
