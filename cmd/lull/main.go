@@ -4,18 +4,26 @@ package main
 
 import (
 	"os"
+	"path/filepath"
 
 	"github.com/lullpool/lull/internal/cli"
+	"github.com/lullpool/lull/internal/launch/gang"
 	"github.com/lullpool/lull/internal/launch/launcher"
 	"github.com/lullpool/lull/internal/node"
 	"github.com/lullpool/lull/internal/sandbox"
 	"github.com/lullpool/lull/internal/simcli"
+	"github.com/lullpool/lull/internal/slurmcli"
 	"github.com/lullpool/lull/internal/starmap"
 )
 
 func main() {
 	sandbox.Init()
-	launcher.Init()
+	args := os.Args[1:]
+	if name := filepath.Base(os.Args[0]); slurmcli.Has(name) && !gang.InGang() { // a link that `lull slurm install` made
+		args = append([]string{"slurm", name}, args...)
+	} else {
+		launcher.Init()
+	}
 	starmap.Init()
-	os.Exit(cli.Main(os.Args[1:], node.Serve, simcli.Command))
+	os.Exit(cli.Main(args, node.Serve, simcli.Command))
 }

@@ -74,7 +74,7 @@ func Root(serve Serve, sim func() *cobra.Command) *cobra.Command {
 	cobra.EnableCommandSorting = false
 	add("work", runCommand(), rshCommand(), placeCommand(), imageCommand())
 	add("batch", submitCommand(), jobsCommand(), statusCommand(), tasksCommand(), waitCommand(), logsCommand(), whyCommand(),
-		execCommand(), holdCommand(), startCommand(), cancelCommand(), retryCommand(), fetchCommand(), rmCommand())
+		execCommand(), holdCommand(), startCommand(), cancelCommand(), retryCommand(), fetchCommand(), rmCommand(), slurmCommand())
 	add("parallel", grantCommand(), spawnCommand(), releaseCommand(), membersCommand(), buildCommand())
 	add("services", serviceCommand(), connectCommand(), resolveCommand())
 	add("pool", upCommand(serve), downCommand(), restartCommand(), nodesCommand(), usageCommand(), webCommand(), doctorCommand(), inviteCommand(), trustCommand(), revokeCommand(), leaveCommand(), authorityCommand(),

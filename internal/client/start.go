@@ -6,6 +6,7 @@ import (
 	"io"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"strconv"
 	"syscall"
 
@@ -50,6 +51,9 @@ func start(dir statedir.Dir) error {
 	self, err := os.Executable()
 	if err != nil {
 		return err
+	}
+	if real, err := filepath.EvalSymlinks(self); err == nil { // on macOS it may be a link called sbatch
+		self = real
 	}
 	log, err := os.OpenFile(dir.Log(), os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
 	if err != nil {

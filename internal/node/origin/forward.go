@@ -64,7 +64,12 @@ func (f *Forwarder) Await(ctx context.Context, r *pb.AwaitRequest) (*pb.JobStatu
 	patience := time.Duration(r.GetPatience())
 	err := f.throughMoves(ctx, r.GetJob(), func(t target, _ func()) (err error) {
 		if t.delivery != nil {
-			if err := t.delivery.Await(ctx, patience); err != nil {
+			if r.GetSoFar() {
+				err = t.delivery.AwaitPass(ctx)
+			} else {
+				err = t.delivery.Await(ctx, patience)
+			}
+			if err != nil {
 				return err
 			}
 			t.home = t.delivery.Home()

@@ -18,7 +18,8 @@ type Script struct {
 	Interpreter []string
 	Settings    []jobfile.Setting // all that submit has a flag for
 	Warnings    []string
-	Wraps       string // the shell line that it was made of, if any
+	Wraps       string            // the shell line that it was made of, if any
+	Options     map[string]string // the last value of each of sbatch's, by its long name
 
 	Surroundings
 	Warning model.Warning
@@ -53,7 +54,7 @@ func Wrapped(typed []string) (text string, ok bool) {
 // Parse reads a script as jobfile.Read returns it. typed are sbatch's options from the command line.
 func Parse(text string, flags Flags, typed ...string) (*Script, error) {
 	first, _, _ := strings.Cut(strings.TrimSpace(text), "\n")
-	s := &Script{Text: text, warned: map[string]bool{}, decided: map[string]bool{}}
+	s := &Script{Text: text, Options: map[string]string{}, warned: map[string]bool{}, decided: map[string]bool{}}
 	// As for the kernel, all that follows the program is one argument.
 	program, argument, _ := strings.Cut(strings.Join(strings.Fields(strings.TrimPrefix(first, "#!")), " "), " ")
 	if !strings.HasPrefix(first, "#!") || program == "" {
@@ -169,6 +170,7 @@ func (s *Script) directive(words []string, line int, known []option) error {
 		return fmt.Errorf("%q is not an option; write --NAME=VALUE with no spaces, quote a value that has some, and put # before a comment", rest[0])
 	}
 	for _, o := range options {
+		s.Options[o.name] = o.value
 		if err := s.take(o, line); err != nil {
 			return fmt.Errorf("%s: %w", o.as, err)
 		}

@@ -2343,6 +2343,7 @@ type AwaitRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Job           *JobRef                `protobuf:"bytes,1,opt,name=job,proto3" json:"job,omitempty"`
 	Patience      int64                  `protobuf:"varint,2,opt,name=patience,proto3" json:"patience,omitempty"`
+	SoFar         bool                   `protobuf:"varint,3,opt,name=so_far,json=soFar,proto3" json:"so_far,omitempty"` // in place of that, wait only for the outputs of the tasks that have ended
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2389,6 +2390,13 @@ func (x *AwaitRequest) GetPatience() int64 {
 		return x.Patience
 	}
 	return 0
+}
+
+func (x *AwaitRequest) GetSoFar() bool {
+	if x != nil {
+		return x.SoFar
+	}
+	return false
 }
 
 // Typed is a job as the command line was given it, from which `lull retry` describes it again.
@@ -2800,10 +2808,11 @@ const file_local_proto_rawDesc = "" +
 	"\vSubmitInput\x121\n" +
 	"\arequest\x18\x01 \x01(\v2\x15.lull.v1.BatchRequestH\x00R\arequest\x12\x16\n" +
 	"\x05items\x18\x02 \x01(\fH\x00R\x05itemsB\x06\n" +
-	"\x04body\"M\n" +
+	"\x04body\"d\n" +
 	"\fAwaitRequest\x12!\n" +
 	"\x03job\x18\x01 \x01(\v2\x0f.lull.v1.JobRefR\x03job\x12\x1a\n" +
-	"\bpatience\x18\x02 \x01(\x03R\bpatience\"\xb8\x01\n" +
+	"\bpatience\x18\x02 \x01(\x03R\bpatience\x12\x15\n" +
+	"\x06so_far\x18\x03 \x01(\bR\x05soFar\"\xb8\x01\n" +
 	"\x05Typed\x12\x10\n" +
 	"\x03dir\x18\x01 \x01(\fR\x03dir\x12\x14\n" +
 	"\x05flags\x18\x02 \x03(\fR\x05flags\x12\x12\n" +
