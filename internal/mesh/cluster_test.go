@@ -174,6 +174,19 @@ func TestFarRecordsAreBounded(t *testing.T) {
 	equal(t, err != nil && !cat.knows(zed), true)
 }
 
+func TestAFarNodeThatDoesNotAnswerIsSought(t *testing.T) {
+	t.Parallel()
+	var sought sync.Map
+	ada := start(t, Config{Name: "ada", Seek: func(id model.NodeID) { sought.Store(id, true) }})
+	bob := ada.admitTo(t, "/b", Config{Name: "bob"})
+	check(t, bob.Close())
+	becomes(t, func() bool {
+		ada.calls(t, bob)
+		_, found := sought.Load(bob.id())
+		return found
+	}, true)
+}
+
 func TestTrafficCountsOnlyUpkeep(t *testing.T) {
 	t.Parallel()
 	ada := start(t, Config{Name: "ada"})

@@ -43,7 +43,7 @@ type Config struct {
 	Events     Events
 	Datagrams  Datagrams
 	PeerPolicy PeerPolicy         // without one, a peer pool's nodes may call none of the Services
-	Seek       func(model.NodeID) // is told of each call to a node that isn't known here, and must not block
+	Seek       func(model.NodeID) // is told of each failed call to a node that isn't of this cluster, and must not block
 
 	// Tests replace these.
 	protocol    uint32

@@ -89,10 +89,12 @@ func (n *Node) dial(ctx context.Context, id model.NodeID, lane rpc.Lane) (*rpc.L
 	if link, isPeerNode, err := n.DialPeerNode(ctx, id, lane); isPeerNode {
 		return link, err
 	}
-	if _, known := n.Member(id); !known && n.config.Seek != nil {
+	link, err := n.DialMember(ctx, id, lane)
+	// Nobody says when a node of another cluster has a new address.
+	if m, known := n.Member(id); err != nil && (!known || m.Far) && n.config.Seek != nil {
 		n.config.Seek(id)
 	}
-	return n.DialMember(ctx, id, lane)
+	return link, err
 }
 
 // Invite returns a token that admits nodes through this one.

@@ -147,14 +147,18 @@ func (s *Service) FarNodes(ctx context.Context, r *pb.ListNodesRequest, stop fun
 }
 
 // Seek looks for a node in the other clusters, so that later calls reach it. A job's new home may know neither its hosts nor its
-// origin, and they may not know the home.
+// origin, they may not know the home, and any of them may have a new address.
 func (s *Service) Seek(id model.NodeID) {
 	if _, already := s.sought.LoadOrStore(id, true); already {
 		return
 	}
 	go func() {
+		_, wasKnown := s.pool.Member(id)
 		found, missing := s.FarNodes(s.ctx, &pb.ListNodesRequest{Id: string(id)}, func([]*pb.NodeInfo) bool { return true })
 		pause := time.Second
+		if wasKnown { // it may simply be down, and is then called again and again
+			pause = 10 * time.Second
+		}
 		if len(found)+len(missing) == 0 { // it has probably left the pool
 			pause = time.Minute
 		}
