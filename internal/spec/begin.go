@@ -3,6 +3,7 @@ package spec
 import (
 	"fmt"
 	"regexp"
+	"strconv"
 	"strings"
 	"time"
 
@@ -24,35 +25,61 @@ func ParseBegin(text string, now time.Time) (time.Time, error) {
 }
 
 func parseBegin(text string, now time.Time) (time.Time, bool) {
-	if wait, relative := strings.CutPrefix(strings.TrimPrefix(text, "now"), "+"); relative {
+	if at, err := time.Parse(time.RFC3339, strings.Replace(strings.ToUpper(text), " ", "T", 1)); err == nil {
+		return at, true
+	}
+	text = strings.ReplaceAll(text, "\t", " ")
+	packed := strings.ReplaceAll(text, " ", "")
+	if wait, relative := strings.CutPrefix(strings.TrimPrefix(packed, "now"), "+"); relative {
 		return after(wait, now)
-	}
-	switch text {
-	case "now", "today":
+	} else if ago, past := strings.CutPrefix(packed, "now-"); past {
+		_, ok := after(ago, now)
+		return now, ok
+	} else if seconds, unix := strings.CutPrefix(text, "uts"); unix {
+		n, err := strconv.ParseUint(seconds, 10, 40)
+		return time.Unix(int64(n), 0), err == nil
+	} else if text == "now" {
 		return now, true
-	case "tomorrow", "midnight":
-		text = "0:00"
-	case "noon":
-		text = "12:00"
 	}
-	text = strings.ToUpper(text)
-	for _, layout := range []string{"15:04", "15:04:05", "3PM", "3:04PM", "3 PM", "3:04 PM"} {
-		if t, err := time.Parse(layout, text); err == nil {
-			on := func(day int) time.Time {
-				return time.Date(now.Year(), now.Month(), day, t.Hour(), t.Minute(), t.Second(), 0, now.Location())
-			}
-			if on(now.Day()).Before(now) {
-				return on(now.Day() + 1), true
-			}
-			return on(now.Day()), true
-		}
+	clock, rest, timed := cutClock(text)
+	on := func(year int, month time.Month, day int) time.Time {
+		return time.Date(year, month, day, clock.Hour(), clock.Minute(), clock.Second(), 0, now.Location())
 	}
-	for _, layout := range []string{time.DateOnly, "2006-01-02T15:04", "2006-01-02T15:04:05", time.RFC3339, "01/02/06", "010206"} {
-		if t, err := time.ParseInLocation(layout, strings.Replace(text, " ", "T", 1), now.Location()); err == nil {
-			return t, true
+	year, month, day := now.Date()
+	switch {
+	case rest == "today", rest == "" && timed && !on(year, month, day).Before(now):
+		return on(year, month, day), true
+	case rest == "tomorrow", rest == "" && timed:
+		return on(year, month, day+1), true
+	}
+	for _, layout := range []string{time.DateOnly, "1/2/06", "1.2.06", "010206", "1/2", "1.2", "0102"} {
+		date, err := time.Parse(layout, rest)
+		switch {
+		case err != nil:
+		case date.Year() > 0:
+			return on(date.Date()), true
+		case on(year, date.Month(), date.Day()).Before(now):
+			return on(year+1, date.Month(), date.Day()), true
+		default:
+			return on(year, date.Month(), date.Day()), true
 		}
 	}
 	return time.Time{}, false
+}
+
+// cutClock takes the time of day out of a text, where it may stand before or after the date.
+func cutClock(text string) (clock time.Time, rest string, found bool) {
+	text = strings.NewReplacer("midnight", " 0:00", "elevenses", " 11:00", "noon", " 12:00", "fika", " 15:00", "teatime", " 16:00").Replace(text)
+	m := regexp.MustCompile(`^(.*?)[t -]*(\d\d?(?::\d\d){0,2} ?[ap]m|\d\d?(?::\d\d){1,2}) *(.*)$`).FindStringSubmatch(text)
+	if m == nil || m[1] != "" && m[3] != "" {
+		return clock, text, false
+	}
+	for _, layout := range []string{"15:04", "15:04:05", "3pm", "3:04pm", "3:04:05pm"} {
+		if clock, err := time.Parse(layout, strings.ReplaceAll(m[2], " ", "")); err == nil {
+			return clock, m[1] + m[3], true
+		}
+	}
+	return clock, text, false
 }
 
 // after takes a duration, or as sbatch does a number of seconds, minutes, hours, days or weeks.

@@ -67,7 +67,7 @@ func (j *Job) attachScript(s *Submission) {
 	symbols := slurm.SymbolsOf((&model.Command{Env: env}).Getenv)
 	symbols['j'], symbols['J'], symbols['A'] = id, id, id
 	if many {
-		symbols['j'], symbols['J'], symbols['a'] = "", "", ""
+		symbols['j'], symbols['J'], symbols['a'], symbols['b'] = "", "", "", ""
 	}
 	sc.routeStreams(job, symbols, many)
 	sc.Inspect(func(path string, whole bool) bool { return willBeThere(r, path, whole) })

@@ -13,14 +13,16 @@ import (
 
 // wants are the directives that can be worked out only once every flag is known.
 type wants struct {
-	tasks, tasksPerGPU, mostNodes int
-	leastCPUs, cpusPerGPU         int
-	gpus, gpusPerTask             int
-	memory                        model.Bytes
-	memoryBy                      string // the option that gave it
-	named                         []string
-	cyclic                        bool
-	sockets, tasksPerSocket       placed
+	tasks, tasksPerGPU      int
+	sizes                   []int // the numbers of hosts that -N allows
+	ownShare                bool  // --exclusive only keeps others away, and gives no more than was asked for
+	leastCPUs, cpusPerGPU   int
+	gpus, gpusPerTask       int
+	memory                  model.Bytes
+	memoryBy                string // the option that gave it
+	named                   []string
+	cyclic                  bool
+	sockets, tasksPerSocket placed
 }
 
 // placed is an option's number, and where it was given.
@@ -45,6 +47,7 @@ type Allocation struct {
 	Nodes, Tasks, CPUsPerTask int
 	CPUs, GPUs                int // these three are for each host
 	Memory                    model.Bytes
+	Whole                     bool     // it gets all of each host's CPUs and GPUs, which must be at least those
 	Env                       []string // the SLURM_ variables that tell of it
 }
 
@@ -63,17 +66,20 @@ func (s *Script) Allocate(asked Asked) (a Allocation, err error) {
 	if a.Tasks == 0 && w.gpusPerTask > 0 && asked.TasksPerNode == 0 {
 		a.Tasks = w.gpus / w.gpusPerTask
 	}
+	sizes := w.allowed(asked.Nodes)
 	if asked.TasksPerNode > 0 && a.Tasks > a.Nodes*asked.TasksPerNode {
-		a.Nodes = divideUp(a.Tasks, asked.TasksPerNode)
-		if asked.Nodes > 0 && a.Nodes > max(w.mostNodes, asked.Nodes) {
-			return a, fmt.Errorf("--ntasks=%d is more than --nodes=%d with --ntasks-per-node=%d can hold; make them agree", a.Tasks, asked.Nodes, asked.TasksPerNode)
+		i, _ := slices.BinarySearch(sizes, divideUp(a.Tasks, asked.TasksPerNode))
+		if i == len(sizes) {
+			return a, fmt.Errorf("--ntasks=%d is more than --nodes=%d with --ntasks-per-node=%d can hold; make them agree", a.Tasks, sizes[i-1], asked.TasksPerNode)
 		}
+		a.Nodes = sizes[i]
 	}
 	if a.Tasks > 0 {
 		a.Nodes = min(a.Nodes, a.Tasks)
 	}
-	if most := cmp.Or(w.mostNodes, asked.Nodes, a.Tasks); asked.Hosts != nil && asked.TasksPerNode == 0 && len(w.named) == 0 && min(most, a.Tasks) > a.Nodes {
-		a.Nodes = fewest(asked.Hosts(), a.Tasks, max(asked.CPUsPerTask, 1), a.Nodes, min(most, a.Tasks))
+	sizes = slices.DeleteFunc(sizes, func(n int) bool { return n < a.Nodes || n > a.Tasks })
+	if asked.Hosts != nil && asked.TasksPerNode == 0 && len(w.named) == 0 && len(sizes) > 1 {
+		a.Nodes = fewest(asked.Hosts(), a.Tasks, max(asked.CPUsPerTask, 1), sizes)
 	}
 	a.GPUs = cmp.Or(asked.GPUs, divideUp(w.gpus, a.Nodes))
 	counted := cmp.Or(a.Tasks, a.Nodes*asked.TasksPerNode, a.Nodes*a.GPUs*w.tasksPerGPU)
@@ -116,21 +122,33 @@ func (s *Script) Allocate(asked Asked) (a Allocation, err error) {
 	if w.cyclic {
 		a.Env = append(a.Env, "SLURM_DISTRIBUTION=cyclic")
 	}
-	if asked.CPUsPerTask == model.AllCPUs || asked.Exclusive && asked.CPUsPerTask == 0 && a.CPUs == 1 {
+	a.Whole = asked.Exclusive && !w.ownShare
+	if asked.CPUsPerTask == model.AllCPUs || a.Whole && a.CPUs == 1 {
 		a.CPUs = model.AllCPUs
 	}
 	return a, nil
 }
 
-// fewest returns how many of the hosts it takes to hold the tasks, or least if no number up to most will do.
-func fewest(cpus []int, tasks, cpusPerTask, least, most int) int {
+// allowed returns the numbers of hosts that a job may have, in rising order. nodes is its --nodes, or 0.
+func (w *wants) allowed(nodes int) (sizes []int) {
+	if nodes > 0 && len(w.sizes) > 0 && w.sizes[0] == nodes {
+		return slices.Clone(w.sizes)
+	}
+	for n := max(nodes, 1); n <= cmp.Or(nodes, model.MaxHosts); n++ {
+		sizes = append(sizes, n)
+	}
+	return sizes
+}
+
+// fewest returns the first of sizes with which the hosts can hold the tasks, or else the very first.
+func fewest(cpus []int, tasks, cpusPerTask int, sizes []int) int {
 	slices.SortFunc(cpus, func(a, b int) int { return b - a })
-	for n := least; n <= min(most, len(cpus)); n++ {
-		if cpus[n-1] >= divideUp(tasks, n)*cpusPerTask {
+	for _, n := range sizes {
+		if n <= len(cpus) && cpus[n-1] >= divideUp(tasks, n)*cpusPerTask {
 			return n
 		}
 	}
-	return least
+	return sizes[0]
 }
 
 // Spread returns how many of those tasks each host has.

@@ -34,6 +34,11 @@ func (s *Script) take(o given, line int) (err error) {
 		}
 		return n
 	}
+	warnOfScratch := func() {
+		if _, scratch := lessScratch(o.value); scratch != "" {
+			s.warn("scratch", line, fmt.Sprintf("%s: %s means nothing here, and is ignored; use $TMPDIR", o.as, scratch))
+		}
+	}
 	// outweigh is for an option that is worked out later, and only if that flag isn't given.
 	outweigh := func(flag string) {
 		s.decided[flag] = true
@@ -49,8 +54,14 @@ func (s *Script) take(o given, line int) (err error) {
 		set("chdir", o.value)
 	case "container":
 		set("image", o.value)
-	case "hold", "wait", "exclusive":
+	case "hold", "wait":
 		set(o.name, "true")
+	case "exclusive":
+		set(o.name, "true")
+		kind := strings.ToLower(o.value)
+		if w.ownShare = kind == "user" || kind == "mcs"; !w.ownShare && !slices.Contains([]string{"", "exclusive", "topo"}, kind) {
+			err = fmt.Errorf("%q is not user, mcs or topo; leave the value out", o.value)
+		}
 	case "test-only":
 		set("dry-run", "true")
 	case "requeue", "no-requeue":
@@ -82,16 +93,23 @@ func (s *Script) take(o given, line int) (err error) {
 		set("not-on", strings.Join(names, ","))
 		err = wrong
 	case "nodes":
-		var least int
-		least, w.mostNodes, err = parseNodes(o.value)
-		set("nodes", strconv.Itoa(least))
+		if w.sizes, err = parseNodes(o.value); err == nil {
+			set("nodes", strconv.Itoa(w.sizes[0]))
+		}
+	case "tres-per-task":
+		options, wrong := perTask(o)
+		for _, each := range options {
+			wrong = cmp.Or(wrong, s.take(each, line))
+		}
+		warnOfScratch()
+		err = wrong
 	case "cpus-per-task":
 		setCount("cpus", model.MaxCPUs)
 	case "ntasks-per-node", "tasks-per-node":
 		setCount("tasks-per-node", model.MaxRanks)
 	case "ntasks":
 		w.tasks, err = count(o.value, 1, maxTasks)
-	case "ntasks-per-gpu":
+	case "ntasks-per-gpu", "ntasks-per-tres":
 		w.tasksPerGPU, err = count(o.value, 1, model.MaxRanks)
 	case "sockets-per-node":
 		w.sockets = placed{line: line, as: o.as}
@@ -112,9 +130,7 @@ func (s *Script) take(o given, line int) (err error) {
 		w.memoryBy = o.name
 		w.memory, err = parseMemory(o.value)
 	case "gres":
-		if _, scratch := lessScratch(o.value); scratch != "" {
-			s.warn("scratch", line, fmt.Sprintf("%s: %s means nothing here, and is ignored; use $TMPDIR", o.as, scratch))
-		}
+		warnOfScratch()
 		set("gpus", strconv.Itoa(gpus(parseGres)))
 	case "gpus-per-node":
 		set("gpus", strconv.Itoa(gpus(parseGPUs)))

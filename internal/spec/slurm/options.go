@@ -12,19 +12,20 @@ import (
 
 // Options are listed as getopt has them: NAME, then = if it needs a value or ? if it
 // may have one, then its letter after a slash. These mean nothing in a pool, in sbatch or srun.
-const idleOptions = `account=/A acctg-freq= cluster-constraint= clusters=/M comment= constraint=/C contiguous core-spec=/S
+const idleOptions = `account=/A acctg-freq= cluster= cluster-constraint= clusters=/M comment= constraint=/C context= contiguous core-spec=/S
 	cores-per-socket= cpu-freq= delay-boot= extra-node-info=/B gpu-bind= gpu-freq= gres-flags= hint= licenses=/L mail-type= mail-user=
 	mcs-label= mem-bind= network= no-kill?/k ntasks-per-core= ntasks-per-socket= oversubscribe/s partition=/p power= prefer= priority=
 	profile= propagate? qos=/q reboot reservation= sockets-per-node= spread-job switches= thread-spec= threads-per-core= time-min= tmp=
-	use-min-nodes wckey= `
+	tres-bind= use-min-nodes wckey= extra= oom-kill-step? segment= stepmgr `
 
 const sharedOptions = idleOptions + `bb= bbf= begin=/b chdir=/D container= cpus-per-gpu= cpus-per-task=/c deadline= dependency=/d
 	distribution=/m error=/e exclude=/x exclusive? export= gid= gpus=/G gpus-per-node= gpus-per-socket= gpus-per-task= gres= help/h hold/H
 	input=/i job-name=/J mem= mem-per-cpu= mem-per-gpu= mincpus= nice? nodefile=/F nodelist=/w nodes=/N ntasks=/n ntasks-per-gpu=
-	ntasks-per-node= open-mode= output=/o overcommit/O quiet/Q signal= tasks-per-node= test-only time=/t uid= usage verbose/v version/V `
+	ntasks-per-node= ntasks-per-tres= open-mode= output=/o overcommit/O quiet/Q signal= tasks-per-node= test-only time=/t tres-per-task=
+	uid= usage verbose/v version/V `
 
 const sbatchOptions = sharedOptions + `array=/a batch= export-file= get-user-env? ignore-pbs kill-on-invalid-dep= no-requeue parsable
-	requeue wait/W wait-all-nodes= workdir= wrap=`
+	requeue? wait/W wait-all-nodes= workdir= wrap=`
 
 const srunOptions = sharedOptions + `accel-bind= bcast? cpu-bind= cpu_bind= disable-status/X epilog= exact het-group= immediate?/I jobid=
 	kill-on-bad-exit?/K label/l mpi= msg-timeout= multi-prog overlap preserve-env/E prolog= pty quit-on-interrupt relative=/r resv-ports?
@@ -53,6 +54,9 @@ func EachOption(visit func(name, letter string, needs bool)) {
 func isIdle(name string) bool {
 	return slices.ContainsFunc(table(idleOptions), func(o option) bool { return o.name == name })
 }
+
+// countsTasks reports whether an idle option may yet give a host's tasks, as in countSockets.
+func countsTasks(name string) bool { return name == "sockets-per-node" || name == "ntasks-per-socket" }
 
 // given is an option as it was used.
 type given struct {
@@ -102,18 +106,23 @@ func getopt(words []string, known []option) (all []given, rest []string, err err
 	return all, words, nil
 }
 
-// byName takes a whole name, or a beginning that only one has.
+// byName takes a whole name, or a beginning that only one has. Which options there are varies with
+// Slurm's version, so it also takes a beginning of several if they are all ignored, and written alike.
 func byName(name string, known []option) (found option, err error) {
 	var names, begun []string
+	alike := true
 	for _, o := range known {
 		names = append(names, o.name)
 		if o.name == name {
 			return o, nil
 		} else if name != "" && strings.HasPrefix(o.name, name) {
-			found, begun = o, append(begun, "--"+o.name)
+			if begun == nil {
+				found = o
+			}
+			begun, alike = append(begun, "--"+o.name), alike && isIdle(o.name) && !countsTasks(o.name) && o.needs == found.needs
 		}
 	}
-	if len(begun) == 1 {
+	if len(begun) == 1 || len(begun) > 1 && alike {
 		return found, nil
 	} else if len(begun) > 1 {
 		return found, fmt.Errorf("--%s could be %s; write it out", name, strings.Join(begun, " or "))

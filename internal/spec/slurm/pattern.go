@@ -13,10 +13,10 @@ const noIndex = "4294967294"
 
 // SymbolsOf reads them from the variables of a script or a task.
 func SymbolsOf(getenv func(string) string) Symbols {
-	job, step := getenv("SLURM_JOB_ID"), getenv("SLURM_STEP_ID")
+	job, step, index := getenv("SLURM_JOB_ID"), getenv("SLURM_STEP_ID"), cmp.Or(getenv("SLURM_ARRAY_TASK_ID"), noIndex)
 	return Symbols{
 		'j': job, 'J': strings.TrimSuffix(job+"."+step, "."), 's': cmp.Or(step, "batch"),
-		'A': cmp.Or(getenv("SLURM_ARRAY_JOB_ID"), job), 'a': cmp.Or(getenv("SLURM_ARRAY_TASK_ID"), noIndex),
+		'A': cmp.Or(getenv("SLURM_ARRAY_JOB_ID"), job), 'a': index, 'b': index[len(index)-1:],
 		'x': getenv("SLURM_JOB_NAME"), 'u': getenv("SLURM_JOB_USER"),
 		'N': getenv("SLURMD_NODENAME"), 'n': cmp.Or(getenv("SLURM_NODEID"), "0"), 't': cmp.Or(getenv("SLURM_PROCID"), "0"),
 	}
@@ -48,7 +48,7 @@ func (s Symbols) Expand(pattern string) (name string, whole bool) {
 			b.WriteString("%" + rest[:i+1])
 		case value == "":
 			return b.String(), false
-		case strings.Contains("jJAasnt", rest[i:i+1]) && value != "batch":
+		case strings.Contains("jJAabsnt", rest[i:i+1]) && value != "batch":
 			number, _, _ := strings.Cut(value, ".")
 			b.WriteString(strings.Repeat("0", max(width-len(number), 0)) + value)
 		default:

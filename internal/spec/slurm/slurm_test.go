@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"os"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -21,6 +22,9 @@ func TestDirectives(t *testing.T) {
 		"-d afterok:1:2,afterany:3": "after=1,2 after-any=3", "--no-req": "once=true", "--me=1": "could be", "--time = 5": "not an option",
 		"--mem=1 --mem-per-cpu=1": "keep one", "--outptu=1": "--output?",
 		"--gres=gpu:1,lscratch:10": "gpus=1", "--gres=tmpspace:10G": "gpus=0", "-d afterok:12_2": "task of an array", "-d afterok:fit_2": "after=fit_2",
+		"--nodes=-4": "nodes=1", "-N 0-2": "nodes=1", "-N 1k": "nodes=1024", "-N 8,2-6:2": "nodes=2", "-N 2-": "not a number of hosts", "-N 2-1": "not a number of hosts", "-N 2k": "from 1 to 1024",
+		"--cluster=x --clust y --mail=z --acc=a": "", "--con=x": "could be", "--s=2": "could be", "--exclusive=all": "not user",
+		"--tres-per-task=cpu=4,license/x=1": "cpus=4", "--tres-per-task=cpu:2": "cpus=2", "--tres-per-task=gres/shard:1": "not supported", "--wrap 'sleep 1'": "",
 		"--sockets-per-node=2 --ntasks-per-socket=3": "tasks-per-node=6", "-n4 --sockets-per-node=2 --ntasks-per-socket=3": "", "--signal=NOPE@5": "as in B:USR1@60",
 	} {
 		s, err := Parse("#!/bin/sh\n#SBATCH "+directive, noFlags)
@@ -36,6 +40,46 @@ func TestDirectives(t *testing.T) {
 		}
 		if strings.Join(got, " ") != want {
 			t.Errorf("%s gives %q; want %q", directive, got, want)
+		}
+	}
+}
+
+func TestAllocate(t *testing.T) {
+	for directive, want := range map[string]string{ // hosts, and each one's CPUs and GPUs
+		"-N -4 -n 2": "1 2 0", "-N -4 -n 6": "2 3 0", "-N 1,3 -n 6": "3 2 0", "-N 1-4:3 -n 4 --ntasks-per-node=2": "4 1 0", "-N 2-0 -n 12": "3 4 0",
+		"-n 2 --tres-per-task=cpu=2,gres/gpu:a100=2": "1 4 4", "--tres-per-task=gres/gpu": "1 1 1", "--tres-per-task=gpu:2": "1 1 2",
+		"--exclusive": "1 -1 0 whole", "--exclusive -n 2 --gres=gpu": "1 2 1 whole", "--exclusive=user": "1 1 0",
+	} {
+		s, err := Parse("#!/bin/sh\n#SBATCH "+directive, noFlags)
+		if err != nil {
+			t.Fatal(err)
+		}
+		flags := map[string]int{}
+		for _, setting := range s.Settings {
+			flags[setting.Flag], _ = strconv.Atoi(setting.Value)
+		}
+		_, exclusive := flags["exclusive"]
+		a, err := s.Allocate(Asked{
+			Nodes: flags["nodes"], TasksPerNode: flags["tasks-per-node"], CPUsPerTask: flags["cpus"], GPUs: flags["gpus"], Exclusive: exclusive,
+			Hosts: func() []int { return []int{4, 4, 4, 4} },
+		})
+		got := fmt.Sprint(a.Nodes, a.CPUs, a.GPUs)
+		if a.Whole {
+			got += " whole"
+		}
+		if got != want || err != nil {
+			t.Errorf("%s gives %s, %v; want %s", directive, got, err, want)
+		}
+	}
+}
+
+func TestPatterns(t *testing.T) {
+	symbols := SymbolsOf(func(name string) string {
+		return map[string]string{"SLURM_JOB_ID": "5", "SLURM_ARRAY_JOB_ID": "4", "SLURM_ARRAY_TASK_ID": "13", "SLURM_JOB_NAME": "fit"}[name]
+	})
+	for pattern, want := range map[string]string{"%b/%A_%3a": "3/4_013", "%2b": "03", "%3x_%5s_%4J_%q_%": "fit_batch_0005_%q_%", `\%b`: "%b"} {
+		if got, _ := symbols.Expand(pattern); got != want {
+			t.Errorf("%s gives %s; want %s", pattern, got, want)
 		}
 	}
 }

@@ -73,7 +73,16 @@ func (s *Step) take(o given) (err error) {
 	case "cpus-per-task":
 		s.CPUsPerTask, err = count(o.value, 1, model.MaxCPUs)
 	case "nodes":
-		s.Nodes, s.MostNodes, err = parseNodes(o.value)
+		var sizes []int
+		if sizes, err = parseNodes(o.value); err == nil {
+			s.Nodes, s.MostNodes = sizes[0], sizes[len(sizes)-1]
+		}
+	case "tres-per-task":
+		options, wrong := perTask(o)
+		for _, each := range options {
+			wrong = cmp.Or(wrong, s.take(each))
+		}
+		err = wrong
 	case "relative":
 		s.Relative, err = count(o.value, 0, model.MaxHosts)
 	case "nodelist":

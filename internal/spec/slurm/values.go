@@ -65,14 +65,87 @@ func parseMemory(text string) (model.Bytes, error) {
 	return (size + model.MiB - 1) / model.MiB * model.MiB, nil
 }
 
-// parseNodes reads N or LEAST-MOST.
-func parseNodes(text string) (least, most int, err error) {
-	from, to, ranged := strings.Cut(text, "-")
-	if least, err = count(from, 1, model.MaxHosts); err != nil || !ranged {
-		return least, least, err
+// parseNodes returns the numbers of hosts that N, [LEAST]-MOST[:STEP] or a list of those allows, in rising order.
+func parseNodes(text string) (sizes []int, err error) {
+	var allowed [model.MaxHosts + 1]bool
+	for part := range strings.SplitSeq(strings.TrimSpace(text), ",") {
+		part, by, stepped := strings.Cut(part, ":")
+		from, to, ranged := strings.Cut(part, "-")
+		if ranged {
+			from = cmp.Or(from, "1")
+		} else {
+			to = from
+		}
+		least, most, step := nodeCount(from), nodeCount(to), nodeCount(by)
+		if !stepped {
+			step = 1
+		}
+		if ranged && most == 0 { // as for sbatch, that is no limit
+			most = max(least, model.MaxHosts)
+		}
+		if least < 0 || most < least || step < 1 {
+			return nil, fmt.Errorf("%q is not a number of hosts; write N or LEAST-MOST, as in 2 or 2-4", text)
+		}
+		for n := least; n <= min(most, model.MaxHosts); n += step {
+			allowed[n] = true
+		}
 	}
-	most, err = count(to, least, 1<<30)
-	return least, min(most, model.MaxHosts), err
+	for n, is := range allowed {
+		if is && n > 0 {
+			sizes = append(sizes, n)
+		}
+	}
+	if sizes == nil {
+		return nil, fmt.Errorf("%q is not a whole number from 1 to %d", text, model.MaxHosts)
+	}
+	return sizes, nil
+}
+
+// nodeCount reads a number that may end in k or m. It is -1 for anything else.
+func nodeCount(text string) int {
+	shift := 0
+	if digits, ok := strings.CutSuffix(strings.ToLower(text), "k"); ok {
+		text, shift = digits, 10
+	} else if digits, ok := strings.CutSuffix(digits, "m"); ok {
+		text, shift = digits, 20
+	}
+	n, err := count(text, 0, 1<<30)
+	if err != nil {
+		return -1
+	}
+	return n << shift
+}
+
+// perTask respells --tres-per-task as the options that it stands for.
+func perTask(o given) (options []given, err error) {
+	var gpus []string
+	rest, _ := lessScratch(o.value)
+	for part := range strings.SplitSeq(rest, ",") {
+		name := strings.Replace(strings.ToLower(part), "=", ":", 1)
+		name = strings.TrimPrefix(strings.TrimPrefix(name, "gres/"), "gres:")
+		switch kind, n, _ := strings.Cut(name, ":"); {
+		case kind == "cpu":
+			options = append(options, given{"cpus-per-task", n, o.as})
+		case kind == "gpu":
+			gpus = append(gpus, gpuCount(n))
+		case strings.HasPrefix(kind, "license/"):
+			options = append(options, given{"licenses", n, o.as + ": " + part})
+		case part != "":
+			return nil, fmt.Errorf("%q: %w", part, unsupported("a task can have cpu=N and gres/gpu=N"))
+		}
+	}
+	if gpus != nil {
+		options = append(options, given{"gpus-per-task", strings.Join(gpus, ","), o.as})
+	}
+	return options, nil
+}
+
+// gpuCount completes what follows gpu: in a resource, which may lack its number.
+func gpuCount(text string) string {
+	if !strings.Contains(text, ":") && strings.Trim(text, "0123456789") != "" {
+		return text + ":1"
+	}
+	return cmp.Or(text, "1")
 }
 
 // parseGPUs reads [TYPE:]N, or several with commas between.
@@ -100,10 +173,7 @@ func parseGres(text string) (total int, typed bool, err error) {
 		if kind != "gpu" {
 			return 0, false, fmt.Errorf("%q: %w", part, unsupported("hosts have only gpu, so ask for others with #LULL --require"))
 		}
-		if !strings.Contains(rest, ":") && strings.Trim(rest, "0123456789") != "" {
-			rest += ":1"
-		}
-		gpus = append(gpus, cmp.Or(rest, "1"))
+		gpus = append(gpus, gpuCount(rest))
 	}
 	return parseGPUs(strings.Join(gpus, ","))
 }
