@@ -88,6 +88,9 @@ type slurmDraft struct {
 	Append      bool   `json:"append,omitempty"`
 	ExportAll   bool   `json:"export_all"`
 	Signal      string `json:"signal,omitempty"`
+
+	LeastCPUs int  `json:"least_cpus,omitempty"` // where it gets all
+	AllGPUs   bool `json:"all_gpus,omitempty"`
 }
 
 type cpuCount int
@@ -136,7 +139,13 @@ func (s *submitFlags) draft(names map[string]string) draft {
 		d.Elastic = fmt.Sprintf("%d-%d", t.Elastic.Min, t.Elastic.Max)
 	}
 	if sc := t.Script; sc != nil {
-		d.MPI, d.Slurm = "", &slurmDraft{sc.Tasks, sc.CPUsPerTask, sc.Stdout, cmp.Or(sc.Stderr, sc.Stdout), sc.Stdin, sc.Append, !sc.Export.Only, spellWarning(sc.Warning)}
+		d.MPI, d.Slurm = "", &slurmDraft{
+			Tasks: sc.Tasks, CPUsPerTask: sc.CPUsPerTask, Output: sc.Stdout, Error: cmp.Or(sc.Stderr, sc.Stdout), Input: sc.Stdin, Append: sc.Append,
+			ExportAll: !sc.Export.Only, Signal: spellWarning(sc.Warning),
+		}
+		if sc.Whole {
+			d.CPUs, d.Slurm.LeastCPUs, d.Slurm.AllGPUs = model.AllCPUs, max(t.Needs.CPUs, 1), true
+		}
 	}
 	return d
 }

@@ -108,6 +108,7 @@ func describeScript(path, text string, l layers, args []string) (*submitFlags, e
 		}
 	}
 	t.Needs.CPUs, t.Needs.Memory, t.Needs.GPUs, t.Nodes, t.TasksPerNode = a.CPUs, a.Memory, a.GPUs, 0, 0
+	t.Needs.Whole = a.Whole
 	if a.Nodes > 1 {
 		t.Nodes, t.MPI = a.Nodes, launch.Manual
 	}

@@ -64,7 +64,7 @@ func (j *Job) Submission() (*Submission, error) {
 func (j *Job) closing(id string) (*pb.BatchRequest, error) {
 	c := *j
 	c.ID, c.Shell, c.Command, c.Time = model.FinallyOf(model.JobID(id)), &j.Finally, nil, 0
-	c.Needs.CPUs, c.Needs.Memory, c.Needs.GPUs, c.Needs.Exclusive = 1, 0, 0, false
+	c.Needs.CPUs, c.Needs.Memory, c.Needs.GPUs, c.Needs.Exclusive, c.Needs.Whole = 1, 0, 0, false, false
 	c.Nodes, c.TasksPerNode, c.MPI, c.Elastic = 0, 0, "", Elastic{}
 	c.Batch = Batch{Append: j.Append}
 	request, err := c.Request()

@@ -148,7 +148,7 @@ func FromNeeds(n *model.Needs) *pb.Needs {
 	return &pb.Needs{
 		Cpus: int32(n.CPUs), Memory: int64(n.Memory), Platform: n.Platform, On: Each(n.On, Text), NotOn: Each(n.NotOn, Text),
 		Gpus: int32(n.GPUs), Apart: FromIDs(n.Apart), Exclusive: n.Exclusive, Role: uint32(n.Role),
-		Overflow: n.Overflow,
+		Overflow: n.Overflow, Whole: n.Whole,
 	}
 }
 
@@ -158,6 +158,7 @@ func Needs(n *pb.Needs) model.Needs {
 		CPUs: int(n.GetCpus()), Memory: size(n.GetMemory()), Platform: Text(n.GetPlatform()), On: n.GetOn(), NotOn: n.GetNotOn(),
 		GPUs: count(n.GetGpus()), Apart: IDs(n.GetApart()),
 		Exclusive: n.GetExclusive(), Role: model.Role(min(n.GetRole(), uint32(model.Worker))), Overflow: n.GetOverflow(),
+		Whole: n.GetWhole(),
 	}
 	if needs.CPUs != model.AllCPUs {
 		needs.CPUs = min(max(needs.CPUs, 1), model.MaxCPUs)

@@ -23,7 +23,7 @@ func Outline(j *model.Job) *model.Job {
 		Priority: j.Priority, Attached: j.Attached, Tasks: j.Tasks,
 		Needs: model.Needs{
 			CPUs: needs.CPUs, Memory: needs.Memory, GPUs: needs.GPUs, Platform: needs.Platform, On: needs.On, NotOn: needs.NotOn,
-			Exclusive: needs.Exclusive, Role: needs.Role, Overflow: needs.Overflow,
+			Exclusive: needs.Exclusive, Whole: needs.Whole, Role: needs.Role, Overflow: needs.Overflow,
 		},
 		Gang:      model.Gang{Least: gang.Least, Most: gang.Most, Elastic: gang.Elastic, Vacant: gang.Vacant, Ranks: gang.Ranks},
 		Command:   model.Command{Time: j.Command.Time},

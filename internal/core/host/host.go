@@ -151,7 +151,7 @@ func (h *Host) Claims() int { return len(h.claims) }
 
 // WantsGPUs reports whether some claim has GPUs, or waits for them.
 func (h *Host) WantsGPUs() bool {
-	return slices.ContainsFunc(h.claims, func(c *claim) bool { return c.job.Needs.GPUs > 0 })
+	return slices.ContainsFunc(h.claims, func(c *claim) bool { return c.job.Needs.TakesGPUs() })
 }
 
 // Owed returns how many claims still run a task or hold a result for a home

@@ -177,6 +177,9 @@ func (o *Offer) Size(n *Needs) Resources {
 	if n.CPUs == AllCPUs {
 		size.CPUs = o.Lent.CPUs
 	}
+	if n.Whole {
+		size.CPUs, size.GPUs = max(size.CPUs, o.Lent.CPUs), max(size.GPUs, o.Lent.GPUs)
+	}
 	if n.Memory == 0 && o.Lent.CPUs > 0 { // dividing integers is slow, and a decision does this for every host
 		size.Memory = Bytes(float64(o.Lent.Memory)/float64(o.Lent.CPUs)) * Bytes(size.CPUs)
 	}

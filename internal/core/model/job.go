@@ -203,9 +203,13 @@ type Needs struct {
 	Apart    []JobID // that it never shares a host with
 
 	Exclusive bool // no other guest shares the host
+	Whole     bool // it gets all the CPUs and GPUs that the host lends, which must be at least those above
 	Role      Role
 	Overflow  bool // it may run on a temporary host
 }
+
+// TakesGPUs reports whether a task gets a GPU, on a host that lends some.
+func (n *Needs) TakesGPUs() bool { return n.GPUs > 0 || n.Whole }
 
 // Role is what a claim is to its job.
 type Role uint8

@@ -52,6 +52,7 @@ func WithSlurm(p *launch.Plan, env []string, g *gang.Gang) []string {
 	}
 	if gpus := environ.Get(env, "LULL_GPUS"); gpus != "" {
 		tell(gpus, "JOB_GPUS")
+		tell(strconv.Itoa(strings.Count(gpus, ",")+1), "GPUS_ON_NODE")
 	}
 	for _, name := range p.Threads {
 		if p.Batch.Tasks > 1 {

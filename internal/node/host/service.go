@@ -120,10 +120,10 @@ func (s *Service) Order(from model.Peer, order model.Order) {
 	event := corehost.Ordered{Order: order}
 	if order.Ask != nil {
 		event.Lacks = s.lacks(from, order.Ask.Job)
-		if order.Ask.Job.Needs.GPUs > 0 {
+		if order.Ask.Job.Needs.TakesGPUs() {
 			_ = s.Presence.WantGPUs(s.ctx) // cards that can't be read count as the owner's
 		}
-		s.sample(order.Ask.Job.Needs.GPUs > 0)
+		s.sample(order.Ask.Job.Needs.TakesGPUs())
 	}
 	s.step(event)
 }

@@ -118,12 +118,11 @@ func (s *Script) Allocate(asked Asked) (a Allocation, err error) {
 	tell("GPUS", w.gpus)
 	tell("GPUS_PER_NODE", asked.GPUs)
 	tell("GPUS_PER_TASK", w.gpusPerTask)
-	tell("GPUS_ON_NODE", a.GPUs)
 	if w.cyclic {
 		a.Env = append(a.Env, "SLURM_DISTRIBUTION=cyclic")
 	}
 	a.Whole = asked.Exclusive && !w.ownShare
-	if asked.CPUsPerTask == model.AllCPUs || a.Whole && a.CPUs == 1 {
+	if asked.CPUsPerTask == model.AllCPUs {
 		a.CPUs = model.AllCPUs
 	}
 	return a, nil

@@ -48,7 +48,7 @@ func TestAllocate(t *testing.T) {
 	for directive, want := range map[string]string{ // hosts, and each one's CPUs and GPUs
 		"-N -4 -n 2": "1 2 0", "-N -4 -n 6": "2 3 0", "-N 1,3 -n 6": "3 2 0", "-N 1-4:3 -n 4 --ntasks-per-node=2": "4 1 0", "-N 2-0 -n 12": "3 4 0",
 		"-n 2 --tres-per-task=cpu=2,gres/gpu:a100=2": "1 4 4", "--tres-per-task=gres/gpu": "1 1 1", "--tres-per-task=gpu:2": "1 1 2",
-		"--exclusive": "1 -1 0 whole", "--exclusive -n 2 --gres=gpu": "1 2 1 whole", "--exclusive=user": "1 1 0",
+		"--exclusive": "1 1 0 whole", "--exclusive -n 2 --gres=gpu": "1 2 1 whole", "--exclusive=user": "1 1 0",
 	} {
 		s, err := Parse("#!/bin/sh\n#SBATCH "+directive, noFlags)
 		if err != nil {

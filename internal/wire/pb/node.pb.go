@@ -3675,6 +3675,7 @@ type Needs struct {
 	Apart         []string               `protobuf:"bytes,8,rep,name=apart,proto3" json:"apart,omitempty"`
 	Exclusive     bool                   `protobuf:"varint,9,opt,name=exclusive,proto3" json:"exclusive,omitempty"`
 	Role          uint32                 `protobuf:"varint,10,opt,name=role,proto3" json:"role,omitempty"`
+	Whole         bool                   `protobuf:"varint,11,opt,name=whole,proto3" json:"whole,omitempty"`
 	Overflow      bool                   `protobuf:"varint,50,opt,name=overflow,proto3" json:"overflow,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -3771,6 +3772,13 @@ func (x *Needs) GetRole() uint32 {
 		return x.Role
 	}
 	return 0
+}
+
+func (x *Needs) GetWhole() bool {
+	if x != nil {
+		return x.Whole
+	}
+	return false
 }
 
 func (x *Needs) GetOverflow() bool {
@@ -5494,7 +5502,7 @@ const file_node_proto_rawDesc = "" +
 	"\ain_turn\x18\x18 \x01(\bR\x06inTurn\"7\n" +
 	"\x05Mount\x12\x12\n" +
 	"\x04path\x18\x01 \x01(\fR\x04path\x12\x1a\n" +
-	"\bwritable\x18\x02 \x01(\bR\bwritable\"\xf4\x01\n" +
+	"\bwritable\x18\x02 \x01(\bR\bwritable\"\x8a\x02\n" +
 	"\x05Needs\x12\x12\n" +
 	"\x04cpus\x18\x01 \x01(\x05R\x04cpus\x12\x16\n" +
 	"\x06memory\x18\x02 \x01(\x03R\x06memory\x12\x1a\n" +
@@ -5505,7 +5513,8 @@ const file_node_proto_rawDesc = "" +
 	"\x05apart\x18\b \x03(\tR\x05apart\x12\x1c\n" +
 	"\texclusive\x18\t \x01(\bR\texclusive\x12\x12\n" +
 	"\x04role\x18\n" +
-	" \x01(\rR\x04role\x12\x1a\n" +
+	" \x01(\rR\x04role\x12\x14\n" +
+	"\x05whole\x18\v \x01(\bR\x05whole\x12\x1a\n" +
 	"\boverflow\x182 \x01(\bR\boverflowJ\x04\b\a\x10\b\"\x83\x01\n" +
 	"\tResources\x12\x12\n" +
 	"\x04cpus\x18\x01 \x01(\x05R\x04cpus\x12\x16\n" +
