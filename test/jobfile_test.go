@@ -48,14 +48,14 @@ cp /nowhere/$USER/in . && sbatch next.sh
 	equal(t, "plain flags", decode[draft](ada.lull("submit", "--dry-run", "--cpus", "3", "true")).CPUs, 3)
 	for text, why := range map[string]string{
 		"#!/bin/sh\n\n#SBATCH --deadline=noon":         "line 3: --deadline",
-		"#!/bin/sh\n#SBATCH -d afternotok:1":           "afternotok",
-		"#!/bin/sh\n#SBATCH -N2\n#SBATCH -a 1-2":       "line 3: -a (--array)",
+		"#!/bin/sh\n#SBATCH -d after:1+5":              "the delay",
+		"#!/bin/sh\n#SBATCH -N2\n#SBATCH -a 0-1000":    "may have 1000 elements",
 		"#!/bin/sh\n#LULL --retrys 2":                  "--retries",
 		"command = 'x'\n\nmemroy = '1G'":               `line 3: there is no key "memroy"; did you mean "memory"`,
 		"command = 'x'\ncpus = 0":                      "line 2: cpus",
 		"[jobs.a]\nafter = 'b'\n[jobs.b]\nafter = 'a'": "a -> b -> a",
 		"[jobs.one]\n[jobs.b]\nafter = ['onee']":       `line 3: after: this file has no job "onee"`,
-		"#!/bin/sh\n#SBATCH -d afterok:12_3":           "line 2: -d (--dependency)",
+		"#!/bin/sh\n#SBATCH -d afterok:12_x":           "line 2: -d (--dependency)",
 		"[jobs.a]\n[jobs.b]\nneeds = ['a']":            `did you mean "after"`,
 		"depends_on = 'a'":                             `did you mean "after"`,
 		"cmd = 'a'":                                    `did you mean "command"`,
@@ -81,6 +81,7 @@ func TestJobFileLayers(t *testing.T) {
 	d := decode[draft](dry("--parsable", "--dependency=afterok:1:2", "-Jtyped", "-t", "3", "--mem", "5", "-n2", "-f", job))
 	equal(t, "sbatch's options", fmt.Sprintln(d.Name, d.CPUs, d.Memory>>20, d.Time, d.After, len(d.Warnings)), "typed 2 5 180 [1 2] 2\n")
 	contains(t, strings.Join(d.Warnings, "\n"), "line 3: #SBTACH", "line 5: `scancel`")
+	dry("--wrap", "true", "-f", job).fails(2, "--wrap")
 	dry("-c", "4", "-f", job).fails(2, "--cpus 4")
 	dry("--mem", "4G", "true").fails(2, "--memory?")
 	ada.write("g.toml", "time = '1h'\nmemory = '1G'\ncpus = 2\nafter = '9'\n[jobs.a]\nfile = 'job.sh'\n[jobs.b]\nfile = 'job.sh'\ntime = '5s'\narray = 10")

@@ -350,6 +350,8 @@ func TestGPUs(t *testing.T) {
 	equal(t, "a rank's", sorted(ada.run("--tasks-per-node", "2", "--gpus", "1", "-c", show+" $LULL_GPUS").ok()), "0. GPU-aaaa|1. GPU-bbbb")
 	ada.batch("-f", ada.sbatch("#SBATCH -n 2\n#SBATCH --gres=gpu:2\nsrun --gpus-per-task=1 -o steps sh -c '"+show+" $LULL_GPUS'"))
 	equal(t, "a step's task's", sorted(strings.TrimSpace(ada.read("steps"))), "0. GPU-aaaa|1. GPU-bbbb")
+	whole := ada.batch("--exclusive", "-n1", "--cpus", "1", "--wrap", "echo $SLURM_GPUS_ON_NODE $SLURM_CPUS_ON_NODE $SLURM_NTASKS; "+show)
+	equal(t, "an exclusive script's", ada.logs(whole), "2 2 1\n0,1.\n")
 	ada.run("--gpus", "3", "true").fails(125, "lends 2 GPUs, not 3")
 
 	job := ada.submit("--gpus", "1", "--array", "1-2", "sleep", "100")

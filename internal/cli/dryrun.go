@@ -88,6 +88,7 @@ type slurmDraft struct {
 	Append      bool   `json:"append,omitempty"`
 	ExportAll   bool   `json:"export_all"`
 	Signal      string `json:"signal,omitempty"`
+	Dependency  string `json:"dependency,omitempty"` // beside after and after_any
 
 	LeastCPUs int  `json:"least_cpus,omitempty"` // where it gets all
 	AllGPUs   bool `json:"all_gpus,omitempty"`
@@ -141,7 +142,7 @@ func (s *submitFlags) draft(names map[string]string) draft {
 	if sc := t.Script; sc != nil {
 		d.MPI, d.Slurm = "", &slurmDraft{
 			Tasks: sc.Tasks, CPUsPerTask: sc.CPUsPerTask, Output: sc.Stdout, Error: cmp.Or(sc.Stderr, sc.Stdout), Input: sc.Stdin, Append: sc.Append,
-			ExportAll: !sc.Export.Only, Signal: spellWarning(sc.Warning),
+			ExportAll: !sc.Export.Only, Signal: spellWarning(sc.Warning), Dependency: sc.Dependency.String(),
 		}
 		if sc.Whole {
 			d.CPUs, d.Slurm.LeastCPUs, d.Slurm.AllGPUs = model.AllCPUs, max(t.Needs.CPUs, 1), true

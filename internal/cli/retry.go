@@ -2,6 +2,7 @@ package cli
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -14,6 +15,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/lullpool/lull/internal/client"
+	"github.com/lullpool/lull/internal/core/depend"
 	"github.com/lullpool/lull/internal/core/model"
 	"github.com/lullpool/lull/internal/spec"
 	"github.com/lullpool/lull/internal/spec/jobfile"
@@ -86,7 +88,7 @@ func retry(ctx context.Context, c *client.Client, ref *pb.JobRef, same bool, giv
 	if err != nil {
 		return err
 	}
-	if err := amendDependents(ctx, c, request); err != nil {
+	if err := amendOthers(ctx, c, request, old.GetRequest().GetId(), given); err != nil {
 		return err
 	}
 	r, err := c.Work.Retry(ctx, request)
@@ -125,15 +127,20 @@ func amend(request *pb.RetryRequest, old *pb.BatchRequest, given []jobfile.Setti
 	return changed, nil
 }
 
-// amendDependents amends the jobs that a retry would revive with its own.
-func amendDependents(ctx context.Context, c *client.Client, request *pb.RetryRequest) error {
+// amendOthers amends the jobs that a retry would revive with its own. If that is an array of gangs, its flags go to its elements.
+func amendOthers(ctx context.Context, c *client.Client, request *pb.RetryRequest, own string, given []jobfile.Setting) error {
 	plan, err := c.Work.Retry(ctx, &pb.RetryRequest{Job: request.GetJob(), Preview: true})
 	if err != nil || len(plan.GetJobs()) == 0 {
 		return err
 	}
-	for _, id := range plan.GetJobs()[1:] {
+	for _, id := range plan.GetJobs() {
+		if id == own {
+			continue
+		}
 		old, err := c.Work.Requested(ctx, jobRef(id))
-		if err == nil {
+		if err == nil && string(model.ArrayOf(model.JobID(id))) == own {
+			_, err = amend(request, old, given)
+		} else if err == nil {
 			_, err = amend(request, old, nil)
 		}
 		if err != nil {
@@ -151,7 +158,8 @@ func retried(r *pb.Retried, job string, changed []string, compared bool) string 
 		return fmt.Sprintf("every task of job %s has succeeded, so there is nothing to retry", job)
 	}
 	line := fmt.Sprintf("queued %s again", model.Count(int(r.GetTasks()), "task"))
-	if after := r.GetJobs()[1:]; len(after) > 0 {
+	first := model.JobID(r.GetJobs()[0])
+	if after := slices.DeleteFunc(r.GetJobs(), func(id string) bool { return depend.SameArray(model.JobID(id), first) }); len(after) > 0 {
 		line += ", and after them " + wire.Text(strings.Join(after, ", "))
 	}
 	names := strings.Join(wire.Each(changed, wire.Text), ", ")
@@ -215,6 +223,13 @@ func describeAgain(old *pb.BatchRequest, given []jobfile.Setting, same bool) (s 
 	if err != nil {
 		return nil, err
 	}
+	if id := old.GetRequest().GetId(); model.ArrayOf(model.JobID(id)) != "" {
+		task := slices.Index(s.described.Elements(), id)
+		if task < 0 {
+			return nil, errOtherTasks
+		}
+		s.described = &spec.Submission{Job: s.described.Element(task)}
+	}
 	return s, keepTasks(s.described, old)
 }
 
@@ -239,6 +254,7 @@ func readAgain(t typed, old *pb.BatchRequest) (*submitFlags, error) {
 func (s *submitFlags) repeat(old *pb.BatchRequest) {
 	r := old.GetRequest()
 	s.ID, s.Environ = model.JobID(r.GetId()), append([]string{}, wire.Strings(r.GetCommand().GetEnv())...)
+	s.ID = cmp.Or(model.ArrayOf(s.ID), s.ID) // an element is described with its array
 	for _, name := range s.Env {
 		if value, set := os.LookupEnv(name); set && !slices.ContainsFunc(s.Environ, func(pair string) bool { return strings.HasPrefix(pair, name+"=") }) {
 			s.Environ = append(s.Environ, name+"="+value)
@@ -248,6 +264,8 @@ func (s *submitFlags) repeat(old *pb.BatchRequest) {
 		s.Items, _ = jobfile.Lines(strings.NewReader("true")) // that is a good list
 	}
 }
+
+var errOtherTasks = errors.New("that would give the job other tasks, hosts or places for its outputs; submit it again, or add --same")
 
 // keepTasks completes a job that was described again, and refuses it if it now has other tasks.
 func keepTasks(s *spec.Submission, old *pb.BatchRequest) error {
@@ -260,7 +278,7 @@ func keepTasks(s *spec.Submission, old *pb.BatchRequest) error {
 	}
 	if r.GetCommand().GetListed() != was.GetCommand().GetListed() || !slices.Equal(wire.Command(r.GetCommand()).Array, wire.Command(was.GetCommand()).Array) || r.GetGang().GetLeast() != was.GetGang().GetLeast() ||
 		!bytes.Equal(r.GetDir(), was.GetDir()) || r.GetLive() != was.GetLive() || !slices.EqualFunc(s.Job.GetAppend(), old.GetAppend(), bytes.Equal) {
-		return errors.New("that would give the job other tasks, hosts or places for its outputs; submit it again, or add --same")
+		return errOtherTasks
 	}
 	for _, job := range []*pb.BatchRequest{s.Job, s.Finally} {
 		if job != nil {

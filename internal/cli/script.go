@@ -76,7 +76,7 @@ func describeScript(path, text string, l layers, args []string) (*submitFlags, e
 	asked := slurm.Asked{
 		Nodes: t.Nodes, TasksPerNode: t.TasksPerNode, CPUsPerTask: t.Needs.CPUs, Memory: t.Needs.Memory, GPUs: t.Needs.GPUs, Exclusive: t.Needs.Exclusive, On: t.Needs.On,
 	}
-	if s.Array == nil && s.EachLine == "" && s.globs == nil && !t.Checkpoint.Enabled() {
+	if s.Array.Len() <= model.MaxElements && s.EachLine == "" && s.globs == nil && !t.Checkpoint.Enabled() {
 		asked.Hosts = func() []int { return lentCPUs(&t.Needs) }
 	}
 	a := &s.Script.Allocation
@@ -98,14 +98,23 @@ func describeScript(path, text string, l layers, args []string) (*submitFlags, e
 			if slices.Contains(parsed.Settings, setting) {
 				s.waits = append(s.waits, setting)
 			}
-		case "array", "each-line", "each-file":
+		case "each-line", "each-file":
 			if a.Nodes > 1 {
-				why = fmt.Errorf("a job on %d hosts can't be an array; submit it once for each index, with --env SLURM_ARRAY_TASK_ID=N", a.Nodes)
+				why = fmt.Errorf("a job on %d hosts can't have a list; use --array, and pick each item by $SLURM_ARRAY_TASK_ID", a.Nodes)
+			}
+		case "max-failures":
+			if a.Nodes > 1 && s.Array != nil {
+				why = errors.New("the elements of an array on several hosts don't stop each other; leave this out")
 			}
 		}
 		if why != nil {
 			return nil, setting.Fault(why)
 		}
+	}
+	for _, c := range parsed.Dependency.Conditions {
+		setting := parsed.Dependency.Given
+		setting.Value = c.Job
+		s.waits = append(s.waits, setting)
 	}
 	t.Needs.CPUs, t.Needs.Memory, t.Needs.GPUs, t.Nodes, t.TasksPerNode = a.CPUs, a.Memory, a.GPUs, 0, 0
 	t.Needs.Whole = a.Whole

@@ -44,6 +44,8 @@ func wait(ctx context.Context, c *client.Client, words []string) error {
 		}
 		if !report(s) {
 			result = exit(codeFailure)
+		} else { // they have the notes on its files
+			words = append(words, wire.FromIDs(model.Elements(model.JobID(s.GetId()), wire.IDs(s.GetAfter())))...)
 		}
 		if s.GetFinally() != "" && model.State(s.GetState()) != model.Cancelled && !s.GetStuck() {
 			words = append(words, s.GetFinally())

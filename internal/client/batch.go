@@ -22,10 +22,38 @@ func (c *Client) Jobs() pb.JobsClient { return pb.NewJobsClient(c.conn) }
 // Submit returns once a job and its closing command are on their home's disk.
 // If only the closing command fails, accepted is true, and the job is the caller's to remove.
 func (c *Client) Submit(ctx context.Context, s *spec.Submission, w Watcher) (accepted bool, err error) {
-	if err := c.send(ctx, s.Job, s.Items, w); err != nil || s.Finally == nil {
+	if s.Elements() != nil {
+		err = c.sendArray(ctx, s, w)
+	} else {
+		err = c.send(ctx, s.Job, s.Items, w)
+	}
+	if err != nil || s.Finally == nil {
 		return err == nil, err
 	}
 	return true, c.send(ctx, s.Finally, nil, Notices(func(string) {})) // they would repeat the job's
+}
+
+// sendArray submits all the jobs of an array of gangs, or none.
+func (c *Client) sendArray(ctx context.Context, s *spec.Submission, w Watcher) (err error) {
+	var sent []string
+	for task := 0; task < len(s.Elements()) && err == nil; task++ {
+		sent, err = append(sent, s.Elements()[task]), c.send(ctx, s.Element(task), nil, w)
+		w = Notices(func(string) {}) // the rest would repeat them
+	}
+	if err == nil {
+		sent, err = append(sent, s.ID()), c.send(ctx, s.Job, nil, w)
+	}
+	if err == nil && !s.Job.GetBatch().GetHold() {
+		_, err = c.Jobs().Start(ctx, &pb.JobRef{Id: s.ID()})
+	}
+	if err != nil {
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Minute)
+		defer cancel()
+		for _, id := range slices.Backward(sent) {
+			_, _ = c.Jobs().Remove(ctx, &pb.JobRef{Id: id, Force: true}) // one that is left is held, and listed
+		}
+	}
+	return err
 }
 
 // Notices is a Watcher with no use for progress.

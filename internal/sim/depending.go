@@ -104,7 +104,7 @@ func (j *Job) retry() {
 type graph struct{ w *World }
 
 func (g graph) describe(j *Job) depend.Job {
-	d := depend.Job{ID: j.ID, Order: int64(slices.Index(g.w.stages, j)), After: j.terms.After, State: j.State, Cause: j.cause}
+	d := depend.Job{ID: j.ID, Order: int64(slices.Index(g.w.stages, j)), Name: j.Name, After: j.terms.After, State: j.State, Cause: j.cause}
 	if g.w.Sabotage.EarlyRelease && len(j.Records) > 0 {
 		d.State = max(d.State, model.Succeeded)
 	}
@@ -130,6 +130,28 @@ func (g graph) Dependents(of depend.Job) (dependents []depend.Job, err error) {
 func (g graph) Terms(j depend.Job) (depend.Terms, error) { return g.w.job(j.ID).terms, nil }
 
 func (g graph) HasHeldWrites(j depend.Job) bool { return g.w.job(j.ID).heldWrites }
+
+func (g graph) Namesakes(of depend.Job) (others []depend.Job, err error) {
+	for _, j := range g.w.stages {
+		if j.Name == of.Name && j.ID != of.ID && j.home == g.w.job(of.ID).home && !j.State.Final() {
+			others = append(others, g.describe(j))
+		}
+	}
+	return others, nil
+}
+
+func (g graph) Started(of depend.Job) (bool, error) {
+	for task := range g.w.job(of.ID).Tasks {
+		if state, _ := g.Task(of, task); state == model.Queued {
+			return false, nil
+		}
+	}
+	return true, nil
+}
+
+func (g graph) Task(of depend.Job, task int) (model.State, error) {
+	return g.w.job(of.ID).Records[task].State, nil
+}
 
 // checkAncestors is for a job that is starting a task.
 func (w *World) checkAncestors(j *Job) {

@@ -28,7 +28,9 @@ type Script struct {
 func NewScriptID() model.JobID { return model.JobID(strconv.FormatInt(1e9+rand.Int64N(3e9), 10)) }
 
 // IsScriptID reports whether an ID is of the kind that NewScriptID makes.
-func IsScriptID(id string) bool { return len(id) == 10 && strings.Trim(id, "0123456789") == "" }
+func IsScriptID(id string) bool {
+	return len(id) == 10 && strings.Trim(id, "0123456789") == "" || model.ArrayOf(model.JobID(id)) != ""
+}
 
 // attachScript makes a request for a script's interpreter into one for the script.
 func (j *Job) attachScript(s *Submission) {
@@ -46,6 +48,13 @@ func (j *Job) attachScript(s *Submission) {
 	})
 	env = slices.Concat(j.inImage(slices.Concat(env, sc.Env)), j.slurmVariables(id))
 	r.Command.Env = wire.Raw(env)
+
+	b := job.GetBatch()
+	b.Either, b.Singleton = sc.Dependency.Either, sc.Dependency.Singleton
+	for _, c := range sc.Dependency.Conditions {
+		b.Conditions = append(b.Conditions, &pb.Condition{Ancestor: uint32(len(b.After)), On: uint32(c.On), Index: c.Index})
+		b.After, b.AfterAny = append(b.After, c.Job), b.AfterAny+1
+	}
 
 	many := j.hasItems()
 	if sc.Stdout == "" && many {

@@ -19,6 +19,10 @@ type Submission struct {
 	Items    [][]byte         // its list in blocks, each item followed by a NUL
 	Finally  *pb.BatchRequest // its closing command, if it has one
 	Warnings []string
+
+	// Of an array of gangs.
+	element *pb.BatchRequest // what they have in common
+	array   model.Array
 }
 
 // ID returns the job's.
@@ -31,6 +35,9 @@ func (s *Submission) Hold() { s.Job.Batch.Hold = true }
 func (j *Job) Submission() (*Submission, error) {
 	if err := j.check(); err != nil {
 		return nil, err
+	}
+	if j.Script != nil && j.Nodes > 1 && j.Array != nil {
+		return j.ofGangs()
 	}
 	template, err := j.template()
 	if err != nil {

@@ -13,6 +13,7 @@ type node struct {
 	Job
 	terms      Terms
 	heldWrites bool
+	tasks      []model.State
 }
 
 // graph has its jobs at the index of their Order.
@@ -36,6 +37,21 @@ func (g graph) Dependents(j Job) (dependents []Job, err error) {
 
 func (g graph) Terms(j Job) (Terms, error) { return g[j.Order].terms, nil }
 func (g graph) HasHeldWrites(j Job) bool   { return g[j.Order].heldWrites }
+
+func (g graph) Started(j Job) (bool, error) {
+	return !slices.Contains(g[j.Order].tasks, model.Queued), nil
+}
+
+func (g graph) Task(j Job, task int) (model.State, error) { return g[j.Order].tasks[task], nil }
+
+func (g graph) Namesakes(j Job) (others []Job, err error) {
+	for _, n := range g {
+		if n.Name == j.Name && n.User == j.User && n.ID != j.ID && !n.State.Final() {
+			others = append(others, n.Job)
+		}
+	}
+	return others, nil
+}
 
 func randomGraph(random *rand.Rand) (g graph) {
 	for i := range 2 + random.IntN(8) {

@@ -16,7 +16,8 @@ type Revival struct {
 }
 
 // Retry returns a job that did not succeed, the descendants that were cancelled
-// because of it, and the closing commands of all those. Its error says why the
+// because of it, and the closing commands of all those. An array of gangs is
+// revived with its elements that did not succeed, and with any one of them. The error says why the
 // job can't be retried now.
 func Retry(g Graph, j Job) (Revival, error) {
 	if !j.State.Final() {
@@ -29,8 +30,16 @@ func Retry(g Graph, j Job) (Revival, error) {
 		return Revival{}, fmt.Errorf("job %s never ran, because %s; `lull retry %s` revives both", j.ID, j.Reason, j.Cause)
 	}
 	r := Revival{Jobs: []Job{j}}
-	revived := map[model.JobID]bool{}
+	revived := map[model.JobID]bool{j.ID: true}
+	for _, e := range elementsOf(g, j) {
+		if e.State != model.Succeeded {
+			r.Jobs, revived[e.ID] = append(r.Jobs, e), true
+		}
+	}
 	for i := 0; i < len(r.Jobs); i++ {
+		if err := CheckTurn(g, r.Jobs[i]); err != nil {
+			return Revival{}, err
+		}
 		dependents, err := g.Dependents(r.Jobs[i])
 		if err != nil {
 			return Revival{}, err
@@ -42,7 +51,7 @@ func Retry(g Graph, j Job) (Revival, error) {
 				return Revival{}, err
 			case terms.Finally && terms.Released && !d.State.Final():
 				return Revival{}, fmt.Errorf("the closing command of job %s hasn't ended; retry it after `lull wait`", r.Jobs[i].ID)
-			case !d.State.Final() || revived[d.ID] || !terms.Finally && d.Cause == "":
+			case !d.State.Final() || revived[d.ID] || !terms.Finally && d.Cause == "" && d.Elements() == nil:
 				continue
 			case terms.Finally:
 				r.Afresh = append(r.Afresh, d)

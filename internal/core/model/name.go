@@ -18,7 +18,7 @@ const (
 // IsJobID reports whether a word has the form of a job's whole ID.
 func IsJobID(word string) bool {
 	word = strings.TrimSuffix(word, string(FinallyOf("")))
-	return len(word) == JobIDLength && strings.Trim(word, JobIDLetters) == ""
+	return ArrayOf(JobID(word)) != "" || len(word) == JobIDLength && strings.Trim(word, JobIDLetters) == ""
 }
 
 // Limits of a name.

@@ -36,7 +36,12 @@ func WithSlurm(p *launch.Plan, env []string, g *gang.Gang) []string {
 		}
 	}
 	cpus := environ.Int(env, "LULL_CPUS")
-	tell(strconv.Itoa(environ.Int(env, "LULL_JOB")+p.Batch.Ordinal), "JOB_ID", "JOBID") // each task of an array has its own
+	if model.ArrayOf(model.JobID(environ.Get(env, "LULL_JOB"))) == "" { // an element that is a gang comes with these
+		tell(strconv.Itoa(environ.Int(env, "LULL_JOB")+p.Batch.Ordinal), "JOB_ID", "JOBID") // each task of an array has its own
+		if environ.Get(env, "SLURM_ARRAY_JOB_ID") != "" {
+			tell(environ.Get(env, "LULL_TASK"), "ARRAY_TASK_ID")
+		}
+	}
 	tell(strings.Join(names, ","), "JOB_NODELIST", "NODELIST")
 	tell(strconv.Itoa(len(names)), "JOB_NUM_NODES", "NNODES")
 	tell(slurm.Counts(tasks), "TASKS_PER_NODE")
@@ -44,9 +49,6 @@ func WithSlurm(p *launch.Plan, env []string, g *gang.Gang) []string {
 	tell(slurm.Counts(slices.Repeat([]int{cpus}, len(names))), "JOB_CPUS_PER_NODE")
 	tell(strconv.Itoa(p.Task), "NODEID")
 	tell("0", "PROCID", "LOCALID", "GTIDS")
-	if environ.Get(env, "SLURM_ARRAY_JOB_ID") != "" {
-		tell(environ.Get(env, "LULL_TASK"), "ARRAY_TASK_ID")
-	}
 	if attempt := environ.Int(env, "LULL_ATTEMPT"); attempt > 1 {
 		tell(strconv.Itoa(attempt-1), "RESTART_COUNT")
 	}

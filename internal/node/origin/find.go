@@ -57,6 +57,9 @@ func (f *Forwarder) targetOf(user local.User, id model.JobID, home model.NodeID,
 
 func (f *Forwarder) resolve(word, user string) (model.JobID, error) {
 	const shortest = 3
+	if element := model.JobID(strings.Replace(word, "_", "-", 1)); model.ArrayOf(element) != "" && (f.deliveries.Find(element) != nil || f.jobs.Stores(element)) {
+		return element, nil // as Slurm names it
+	}
 	runs := f.jobs.RunsBeginning(word) // first, since they move to the store
 	ids, err := f.store.Beginning(word)
 	ids = slices.Compact(slices.Sorted(slices.Values(append(ids, runs...))))

@@ -51,6 +51,7 @@ type Origin struct {
 	ctx        context.Context
 	exporter   *export.Exporter
 	plumbing   plumbing
+	singletons sync.Map // by namesake, a channel that is closed when its submission ends
 
 	mu      sync.Mutex
 	runs    map[model.JobID]*run

@@ -10,10 +10,11 @@ import (
 
 	"github.com/lullpool/lull/internal/core/model"
 	"github.com/lullpool/lull/internal/node/origin/delivery"
+	"github.com/lullpool/lull/internal/wire"
 	"github.com/lullpool/lull/internal/wire/pb"
 )
 
-// Remove implements pb.JobsServer. A job's closing command goes with it.
+// Remove implements pb.JobsServer. A job's elements and closing command go with it.
 func (f *Forwarder) Remove(ctx context.Context, ref *pb.JobRef) (*pb.Empty, error) {
 	t, err := f.find(ctx, ref)
 	if err != nil {
@@ -22,8 +23,19 @@ func (f *Forwarder) Remove(ctx context.Context, ref *pb.JobRef) (*pb.Empty, erro
 	if t.afar {
 		return nil, fmt.Errorf("job %s was submitted on another node, which may not have its outputs yet; run `lull rm` on that one, or on its home", t.ref.GetId())
 	}
+	stored, _ := f.store.Job(model.JobID(t.ref.GetId())) // it is there unless the job has a delivery
+	if t.delivery != nil {
+		stored.ID, stored.After = t.delivery.ID, wire.IDs(t.delivery.Status().GetAfter())
+	}
 	if err := f.remove(ctx, t); err != nil {
 		return nil, err
+	}
+	for _, id := range model.Elements(stored.ID, stored.After) {
+		if e, err := f.findHere(ctx, &pb.JobRef{Id: string(id), Force: ref.GetForce()}); err == nil && e.ref.GetId() == string(id) {
+			if err := f.remove(ctx, e); err != nil {
+				return nil, err
+			}
+		}
 	}
 	if t, err = f.findHere(ctx, &pb.JobRef{Id: string(model.FinallyOf(model.JobID(t.ref.GetId()))), Force: ref.GetForce()}); err != nil {
 		return &pb.Empty{}, nil // it has none

@@ -129,7 +129,8 @@ func (v *revision) find(ctx context.Context, id model.JobID, amended []*pb.Batch
 	}
 	if i := slices.IndexFunc(amended, func(r *pb.BatchRequest) bool { return r.GetRequest().GetId() == string(id) }); i >= 0 && amended[i].GetBatch() != nil && amended[i].GetRequest().GetCommand() != nil {
 		v.BatchRequest = amended[i]
-		v.Batch.After, v.Batch.AfterAny, v.Request.Command.Ulimits = stored.GetBatch().GetAfter(), stored.GetBatch().GetAfterAny(), stored.GetRequest().GetCommand().GetUlimits()
+		v.Request.Command.Ulimits = stored.GetRequest().GetCommand().GetUlimits()
+		store.KeepTerms(v.Batch, stored.GetBatch())
 	} else if !v.same {
 		v.BatchRequest = stored
 	}

@@ -83,6 +83,11 @@ func (s *Origin) Submit(stream pb.Work_SubmitServer) error {
 	for _, line := range s.Preparer.Warnings(ctx, sub.GetRequest()) {
 		sub.client.Notice("%s", line)
 	}
+	done, err := sub.joinNamesakes(ctx)
+	if err != nil {
+		return err
+	}
+	defer done()
 	if err := sub.chooseHome(ctx); err != nil {
 		return err
 	}

@@ -44,14 +44,14 @@ type Outputs struct {
 	Version uint64 // differs after any change to the job
 }
 
-const selectGraphJob = `SELECT key, id, after, state, reason, cause, succeeded, failed,
+const selectGraphJob = `SELECT key, id, iif(service OR run, '', name), user || '@' || owner, after, state, reason, cause, succeeded, failed,
 	(SELECT coalesce(max(` + resultNumber + `), 0) FROM results WHERE job = key),
 	EXISTS (SELECT 1 FROM held_writes WHERE job = key AND NOT hidden) FROM jobs `
 
 func scanGraphJob(row scanner) (*graphJob, error) {
 	var j graphJob
 	var after string
-	err := row.Scan(&j.Order, &j.ID, &after, &j.State, &j.Reason, &j.Cause, &j.Succeeded, &j.Failed, &j.Last, &j.heldWrites)
+	err := row.Scan(&j.Order, &j.ID, &j.Name, &j.User, &after, &j.State, &j.Reason, &j.Cause, &j.Succeeded, &j.Failed, &j.Last, &j.heldWrites)
 	j.After = wire.IDs(strings.Fields(after))
 	return &j, err
 }
@@ -152,12 +152,37 @@ func (g *Graph) find(id model.JobID) (*graphJob, error) {
 
 // InGraph returns the job as a Graph has it.
 func (j Job) InGraph() depend.Job {
-	return depend.Job{ID: j.ID, Order: int64(j.Key), After: j.After, State: j.State, Reason: j.Reason, Cause: j.Cause, Succeeded: j.Succeeded, Failed: j.Failed}
+	d := depend.Job{
+		ID: j.ID, Order: int64(j.Key), User: j.User + "@" + j.Owner, After: j.After,
+		State: j.State, Reason: j.Reason, Cause: j.Cause, Succeeded: j.Succeeded, Failed: j.Failed,
+	}
+	if !j.Service && !j.Run {
+		d.Name = j.Name
+	}
+	return d
 }
 
 // TermsOf returns how a batch waits for its ancestors, as it was submitted.
 func TermsOf(b *pb.Batch) depend.Terms {
-	return depend.Terms{After: wire.IDs(b.GetAfter()), Any: int(b.GetAfterAny()), Finally: b.GetFinally()}
+	terms := depend.Terms{
+		Job: model.JobID(b.GetJob().GetId()), After: wire.IDs(b.GetAfter()), Any: int(b.GetAfterAny()),
+		Either: b.GetEither(), Singleton: b.GetSingleton(), Limit: int(b.GetLimit()), Finally: b.GetFinally(),
+	}
+	for _, c := range b.GetConditions() {
+		condition := depend.Condition{Ancestor: int(c.GetAncestor()), On: depend.Event(c.GetOn()), Task: depend.WholeJob, Index: c.GetIndex()}
+		if c.Task != nil {
+			condition.Task = int(c.GetTask())
+		}
+		if c.GetAncestor() < uint32(len(terms.After)) { // a copy from another home may be forged
+			terms.Conditions = append(terms.Conditions, condition)
+		}
+	}
+	return terms
+}
+
+// KeepTerms makes a batch wait as another does.
+func KeepTerms(b, from *pb.Batch) {
+	b.After, b.AfterAny, b.Conditions, b.Either, b.Singleton = from.GetAfter(), from.GetAfterAny(), from.GetConditions(), from.GetEither(), from.GetSingleton()
 }
 
 // Job implements depend.Graph.
@@ -207,4 +232,34 @@ func (g *Graph) Terms(j depend.Job) (depend.Terms, error) {
 func (g *Graph) HasHeldWrites(j depend.Job) bool {
 	found, err := g.find(j.ID)
 	return err != nil || found.heldWrites
+}
+
+// Namesakes implements depend.Graph.
+func (g *Graph) Namesakes(j depend.Job) (others []depend.Job, err error) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if err := g.refresh(); err != nil || j.Name == "" {
+		return nil, err
+	}
+	for _, o := range g.byID {
+		if o.Name == j.Name && o.User == j.User && o.ID != j.ID && !o.State.Final() {
+			others = append(others, o.Job)
+		}
+	}
+	slices.SortFunc(others, func(a, b depend.Job) int { return cmp.Compare(a.Order, b.Order) })
+	return others, nil
+}
+
+// Started implements depend.Graph.
+func (g *Graph) Started(j depend.Job) (bool, error) {
+	return one(g.store.reader, column[bool], `SELECT tasks <= (SELECT count(*) FROM tasks WHERE job = ?1 AND state != ?2) FROM jobs WHERE key = ?1`, j.Order, model.Queued)
+}
+
+// Task implements depend.Graph.
+func (g *Graph) Task(j depend.Job, task int) (model.State, error) {
+	state, err := one(g.store.reader, column[model.State], `SELECT state FROM tasks WHERE job = ? AND task = ?`, j.Order, task)
+	if errors.Is(err, ErrNotFound) {
+		return model.Queued, nil
+	}
+	return state, err
 }

@@ -8,6 +8,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/lullpool/lull/internal/core/depend"
 	"github.com/lullpool/lull/internal/core/model"
 	"github.com/lullpool/lull/internal/spec/jobfile"
 )
@@ -81,10 +82,10 @@ func (s *Script) take(o given, line int) (err error) {
 		o.value, err = parseArray(o.value)
 		set("array", o.value)
 	case "dependency":
-		ok, ended, wrong := parseDependency(o.value)
-		set("after", strings.Join(ok, ","))
-		set("after-any", strings.Join(ended, ","))
-		err = wrong
+		s.Dependency, err = parseDependency(o.value)
+		s.Dependency.Given = jobfile.Setting{Line: line, As: o.as}
+		set("after", strings.Join(s.Dependency.takeWhole(depend.Success), ","))
+		set("after-any", strings.Join(s.Dependency.takeWhole(depend.End), ","))
 	case "nodelist":
 		w.named, err = Hosts(o.value)
 		set("on", strings.Join(w.named, ","))
@@ -182,40 +183,4 @@ func (s *Script) countSockets() {
 			s.warn(o.as, o.line, o.as+" means nothing here, and is ignored")
 		}
 	}
-}
-
-// isArrayTask reports whether a word is like 1234_5, Slurm's name for one task of an array.
-func isArrayTask(word string) bool {
-	job, task, _ := strings.Cut(word, "_")
-	return job != "" && task != "" && strings.Trim(job, "0123456789") == "" && strings.Trim(task, "0123456789[]-,*") == ""
-}
-
-// parseDependency returns the jobs that must succeed, and those that must only end.
-func parseDependency(text string) (ok, ended []string, err error) {
-	if strings.Contains(text, "?") {
-		return nil, nil, fmt.Errorf("? between dependencies: %w", unsupported("wait for all of them, with commas between"))
-	}
-	for _, part := range jobfile.Names(text) {
-		kind, list, typed := strings.Cut(part, ":")
-		if !typed && kind != "singleton" && !strings.HasPrefix(kind, "after") {
-			kind, list = "afterany", part
-		}
-		jobs := strings.Split(list, ":")
-		kind = strings.ToLower(kind)
-		switch {
-		case kind != "afterok" && kind != "afterany":
-			return nil, nil, fmt.Errorf("%q: %w", kind, unsupported("use afterok or afterany"))
-		case slices.Contains(jobs, ""):
-			return nil, nil, fmt.Errorf("%q lacks a job; write %s:JOB", part, kind)
-		case slices.ContainsFunc(jobs, isArrayTask):
-			return nil, nil, fmt.Errorf("%q names a task of an array: %w", part, unsupported("wait for the whole array, by its ID"))
-		case strings.Contains(list, "$"):
-			return nil, nil, errors.New("variables are not expanded in a directive; give --after or --after-any on the command line")
-		case kind == "afterok":
-			ok = append(ok, jobs...)
-		default:
-			ended = append(ended, jobs...)
-		}
-	}
-	return ok, ended, nil
 }

@@ -22,7 +22,8 @@ type Script struct {
 	Options     map[string]string // the last value of each of sbatch's, by its long name
 
 	Surroundings
-	Warning model.Warning
+	Warning    model.Warning
+	Dependency Dependency // less what is in Settings
 
 	wants   wants
 	warned  map[string]bool
@@ -116,10 +117,13 @@ func Parse(text string, flags Flags, typed ...string) (*Script, error) {
 	if err := s.directive(typed, 0, known); err != nil {
 		return nil, err
 	}
-	if len(s.Settings)+len(s.Export.Named) > jobfile.MaxValues {
+	if len(s.Settings)+len(s.Export.Named)+len(s.Dependency.Conditions) > jobfile.MaxValues {
 		return nil, jobfile.ErrValues
 	}
 	s.countSockets()
+	if d := s.Dependency; d.corresponds {
+		s.warn("aftercorr", d.Given.Line, "aftercorr is taken as afterok, so no task starts until the whole of the other array has succeeded")
+	}
 	return s, nil
 }
 

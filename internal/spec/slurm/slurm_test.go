@@ -21,7 +21,7 @@ func TestDirectives(t *testing.T) {
 		"-w n[08-10],ada": "on=n08,n09,n10,ada", "-HW": "hold=true wait=true", "--nice": "priority=-100", `-J "a#b"#c`: "name=a#b",
 		"-d afterok:1:2,afterany:3": "after=1,2 after-any=3", "--no-req": "once=true", "--me=1": "could be", "--time = 5": "not an option",
 		"--mem=1 --mem-per-cpu=1": "keep one", "--outptu=1": "--output?",
-		"--gres=gpu:1,lscratch:10": "gpus=1", "--gres=tmpspace:10G": "gpus=0", "-d afterok:12_2": "task of an array", "-d afterok:fit_2": "after=fit_2",
+		"--gres=gpu:1,lscratch:10": "gpus=1", "--gres=tmpspace:10G": "gpus=0", "-d afterok:12_*,aftercorr:13,afterburstbuffer:14": "after=12,13 after-any=14", "-d afterok:fit_2": "after=fit_2",
 		"--nodes=-4": "nodes=1", "-N 0-2": "nodes=1", "-N 1k": "nodes=1024", "-N 8,2-6:2": "nodes=2", "-N 2-": "not a number of hosts", "-N 2-1": "not a number of hosts", "-N 2k": "from 1 to 1024",
 		"--cluster=x --clust y --mail=z --acc=a": "", "--con=x": "could be", "--s=2": "could be", "--exclusive=all": "not user",
 		"--tres-per-task=cpu=4,license/x=1": "cpus=4", "--tres-per-task=cpu:2": "cpus=2", "--tres-per-task=gres/shard:1": "not supported", "--wrap 'sleep 1'": "",
@@ -69,6 +69,20 @@ func TestAllocate(t *testing.T) {
 		}
 		if got != want || err != nil {
 			t.Errorf("%s gives %s, %v; want %s", directive, got, err, want)
+		}
+	}
+}
+
+func TestDependencies(t *testing.T) {
+	for text, want := range map[string]string{
+		"SINGLETON": "singleton", "singleton,afternotok:1:fit": "afternotok:1,afternotok:fit,singleton", "afterok:1:2?3": "afterok:1?afterok:2?afterany:3",
+		"afterok:1_[2-3],1_7": "afterok:1_2,afterok:1_3,afterany:1_7", "after:1+0": "after:1",
+		"after:1+5": "the delay", "afterok:1,2?3": "both , and ?", "singleton?1": "singleton with ?", "expand:1": `"expand"`, "afterok": "lacks a job",
+		"afterok:$ID": "not expanded", "afterok:1_x": "not a task", "afterok:1_[0-9999]:2_[0-9999]": "10,000",
+	} {
+		d, err := parseDependency(text)
+		if got := d.String(); err == nil && got != want || err != nil && !strings.Contains(err.Error(), want) {
+			t.Errorf("%s gives %.50s, %v; want %s", text, got, err, want)
 		}
 	}
 }

@@ -498,12 +498,15 @@ type Batch struct {
 	// For each ancestor, the last result that had been delivered when the inputs were captured.
 	Delivered map[string]uint64 `protobuf:"bytes,17,rep,name=delivered,proto3" json:"delivered,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"`
 	// What tasks add to a text file is merged. It isn't where they copy their changes to each other.
-	Merges        bool      `protobuf:"varint,18,opt,name=merges,proto3" json:"merges,omitempty"`
-	Withheld      []string  `protobuf:"bytes,40,rep,name=withheld,proto3" json:"withheld,omitempty"`                          // the names of the variables that were kept from it as secrets
-	CommandLine   []byte    `protobuf:"bytes,19,opt,name=command_line,json=commandLine,proto3" json:"command_line,omitempty"` // that would submit it again
-	Revision      *Revision `protobuf:"bytes,20,opt,name=revision,proto3" json:"revision,omitempty"`                          // only in Accept
-	Secret        []byte    `protobuf:"bytes,21,opt,name=secret,proto3" json:"secret,omitempty"`                              // likewise: the private side of the job's key
-	Begin         int64     `protobuf:"varint,22,opt,name=begin,proto3" json:"begin,omitempty"`                               // no task starts before this Unix time, unless the job has been retried
+	Merges        bool         `protobuf:"varint,18,opt,name=merges,proto3" json:"merges,omitempty"`
+	Withheld      []string     `protobuf:"bytes,40,rep,name=withheld,proto3" json:"withheld,omitempty"`                          // the names of the variables that were kept from it as secrets
+	CommandLine   []byte       `protobuf:"bytes,19,opt,name=command_line,json=commandLine,proto3" json:"command_line,omitempty"` // that would submit it again
+	Revision      *Revision    `protobuf:"bytes,20,opt,name=revision,proto3" json:"revision,omitempty"`                          // only in Accept
+	Secret        []byte       `protobuf:"bytes,21,opt,name=secret,proto3" json:"secret,omitempty"`                              // likewise: the private side of the job's key
+	Begin         int64        `protobuf:"varint,22,opt,name=begin,proto3" json:"begin,omitempty"`                               // no task starts before this Unix time, unless the job has been retried
+	Conditions    []*Condition `protobuf:"bytes,60,rep,name=conditions,proto3" json:"conditions,omitempty"`                      // on some of the after_any
+	Either        bool         `protobuf:"varint,61,opt,name=either,proto3" json:"either,omitempty"`                             // one of the conditions is enough
+	Singleton     bool         `protobuf:"varint,62,opt,name=singleton,proto3" json:"singleton,omitempty"`                       // it waits for its user's earlier jobs of the same name
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -699,6 +702,96 @@ func (x *Batch) GetBegin() int64 {
 	return 0
 }
 
+func (x *Batch) GetConditions() []*Condition {
+	if x != nil {
+		return x.Conditions
+	}
+	return nil
+}
+
+func (x *Batch) GetEither() bool {
+	if x != nil {
+		return x.Either
+	}
+	return false
+}
+
+func (x *Batch) GetSingleton() bool {
+	if x != nil {
+		return x.Singleton
+	}
+	return false
+}
+
+// Condition is a depend.Condition.
+type Condition struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Ancestor      uint32                 `protobuf:"varint,1,opt,name=ancestor,proto3" json:"ancestor,omitempty"` // a place in after
+	On            uint32                 `protobuf:"varint,2,opt,name=on,proto3" json:"on,omitempty"`
+	Index         *int64                 `protobuf:"varint,3,opt,name=index,proto3,oneof" json:"index,omitempty"` // of one of its tasks
+	Task          *uint32                `protobuf:"varint,4,opt,name=task,proto3,oneof" json:"task,omitempty"`   // the place of that task, which the home fills in
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Condition) Reset() {
+	*x = Condition{}
+	mi := &file_batch_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Condition) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Condition) ProtoMessage() {}
+
+func (x *Condition) ProtoReflect() protoreflect.Message {
+	mi := &file_batch_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Condition.ProtoReflect.Descriptor instead.
+func (*Condition) Descriptor() ([]byte, []int) {
+	return file_batch_proto_rawDescGZIP(), []int{6}
+}
+
+func (x *Condition) GetAncestor() uint32 {
+	if x != nil {
+		return x.Ancestor
+	}
+	return 0
+}
+
+func (x *Condition) GetOn() uint32 {
+	if x != nil {
+		return x.On
+	}
+	return 0
+}
+
+func (x *Condition) GetIndex() int64 {
+	if x != nil && x.Index != nil {
+		return *x.Index
+	}
+	return 0
+}
+
+func (x *Condition) GetTask() uint32 {
+	if x != nil && x.Task != nil {
+		return *x.Task
+	}
+	return 0
+}
+
 type JobRef struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Id    string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
@@ -712,7 +805,7 @@ type JobRef struct {
 
 func (x *JobRef) Reset() {
 	*x = JobRef{}
-	mi := &file_batch_proto_msgTypes[6]
+	mi := &file_batch_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -724,7 +817,7 @@ func (x *JobRef) String() string {
 func (*JobRef) ProtoMessage() {}
 
 func (x *JobRef) ProtoReflect() protoreflect.Message {
-	mi := &file_batch_proto_msgTypes[6]
+	mi := &file_batch_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -737,7 +830,7 @@ func (x *JobRef) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use JobRef.ProtoReflect.Descriptor instead.
 func (*JobRef) Descriptor() ([]byte, []int) {
-	return file_batch_proto_rawDescGZIP(), []int{6}
+	return file_batch_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *JobRef) GetId() string {
@@ -819,7 +912,7 @@ type JobStatus struct {
 
 func (x *JobStatus) Reset() {
 	*x = JobStatus{}
-	mi := &file_batch_proto_msgTypes[7]
+	mi := &file_batch_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -831,7 +924,7 @@ func (x *JobStatus) String() string {
 func (*JobStatus) ProtoMessage() {}
 
 func (x *JobStatus) ProtoReflect() protoreflect.Message {
-	mi := &file_batch_proto_msgTypes[7]
+	mi := &file_batch_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -844,7 +937,7 @@ func (x *JobStatus) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use JobStatus.ProtoReflect.Descriptor instead.
 func (*JobStatus) Descriptor() ([]byte, []int) {
-	return file_batch_proto_rawDescGZIP(), []int{7}
+	return file_batch_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *JobStatus) GetId() string {
@@ -1146,7 +1239,7 @@ type HeldWrites struct {
 
 func (x *HeldWrites) Reset() {
 	*x = HeldWrites{}
-	mi := &file_batch_proto_msgTypes[8]
+	mi := &file_batch_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1158,7 +1251,7 @@ func (x *HeldWrites) String() string {
 func (*HeldWrites) ProtoMessage() {}
 
 func (x *HeldWrites) ProtoReflect() protoreflect.Message {
-	mi := &file_batch_proto_msgTypes[8]
+	mi := &file_batch_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1171,7 +1264,7 @@ func (x *HeldWrites) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use HeldWrites.ProtoReflect.Descriptor instead.
 func (*HeldWrites) Descriptor() ([]byte, []int) {
-	return file_batch_proto_rawDescGZIP(), []int{8}
+	return file_batch_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *HeldWrites) GetPaths() [][]byte {
@@ -1207,7 +1300,7 @@ type Taken struct {
 
 func (x *Taken) Reset() {
 	*x = Taken{}
-	mi := &file_batch_proto_msgTypes[9]
+	mi := &file_batch_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1219,7 +1312,7 @@ func (x *Taken) String() string {
 func (*Taken) ProtoMessage() {}
 
 func (x *Taken) ProtoReflect() protoreflect.Message {
-	mi := &file_batch_proto_msgTypes[9]
+	mi := &file_batch_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1232,7 +1325,7 @@ func (x *Taken) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Taken.ProtoReflect.Descriptor instead.
 func (*Taken) Descriptor() ([]byte, []int) {
-	return file_batch_proto_rawDescGZIP(), []int{9}
+	return file_batch_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Taken) GetJob() *JobRef {
@@ -1266,7 +1359,7 @@ type TasksRequest struct {
 
 func (x *TasksRequest) Reset() {
 	*x = TasksRequest{}
-	mi := &file_batch_proto_msgTypes[10]
+	mi := &file_batch_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1278,7 +1371,7 @@ func (x *TasksRequest) String() string {
 func (*TasksRequest) ProtoMessage() {}
 
 func (x *TasksRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_batch_proto_msgTypes[10]
+	mi := &file_batch_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1291,7 +1384,7 @@ func (x *TasksRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TasksRequest.ProtoReflect.Descriptor instead.
 func (*TasksRequest) Descriptor() ([]byte, []int) {
-	return file_batch_proto_rawDescGZIP(), []int{10}
+	return file_batch_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *TasksRequest) GetJob() *JobRef {
@@ -1321,7 +1414,7 @@ type TaskPage struct {
 
 func (x *TaskPage) Reset() {
 	*x = TaskPage{}
-	mi := &file_batch_proto_msgTypes[11]
+	mi := &file_batch_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1333,7 +1426,7 @@ func (x *TaskPage) String() string {
 func (*TaskPage) ProtoMessage() {}
 
 func (x *TaskPage) ProtoReflect() protoreflect.Message {
-	mi := &file_batch_proto_msgTypes[11]
+	mi := &file_batch_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1346,7 +1439,7 @@ func (x *TaskPage) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TaskPage.ProtoReflect.Descriptor instead.
 func (*TaskPage) Descriptor() ([]byte, []int) {
-	return file_batch_proto_rawDescGZIP(), []int{11}
+	return file_batch_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *TaskPage) GetTasks() []*TaskInfo {
@@ -1390,7 +1483,7 @@ type BrowseRequest struct {
 
 func (x *BrowseRequest) Reset() {
 	*x = BrowseRequest{}
-	mi := &file_batch_proto_msgTypes[12]
+	mi := &file_batch_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1402,7 +1495,7 @@ func (x *BrowseRequest) String() string {
 func (*BrowseRequest) ProtoMessage() {}
 
 func (x *BrowseRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_batch_proto_msgTypes[12]
+	mi := &file_batch_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1415,7 +1508,7 @@ func (x *BrowseRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use BrowseRequest.ProtoReflect.Descriptor instead.
 func (*BrowseRequest) Descriptor() ([]byte, []int) {
-	return file_batch_proto_rawDescGZIP(), []int{12}
+	return file_batch_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *BrowseRequest) GetJob() *JobRef {
@@ -1465,7 +1558,7 @@ type TimelineRequest struct {
 
 func (x *TimelineRequest) Reset() {
 	*x = TimelineRequest{}
-	mi := &file_batch_proto_msgTypes[13]
+	mi := &file_batch_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1477,7 +1570,7 @@ func (x *TimelineRequest) String() string {
 func (*TimelineRequest) ProtoMessage() {}
 
 func (x *TimelineRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_batch_proto_msgTypes[13]
+	mi := &file_batch_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1490,7 +1583,7 @@ func (x *TimelineRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TimelineRequest.ProtoReflect.Descriptor instead.
 func (*TimelineRequest) Descriptor() ([]byte, []int) {
-	return file_batch_proto_rawDescGZIP(), []int{13}
+	return file_batch_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *TimelineRequest) GetJob() *JobRef {
@@ -1535,7 +1628,7 @@ type Lanes struct {
 
 func (x *Lanes) Reset() {
 	*x = Lanes{}
-	mi := &file_batch_proto_msgTypes[14]
+	mi := &file_batch_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1547,7 +1640,7 @@ func (x *Lanes) String() string {
 func (*Lanes) ProtoMessage() {}
 
 func (x *Lanes) ProtoReflect() protoreflect.Message {
-	mi := &file_batch_proto_msgTypes[14]
+	mi := &file_batch_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1560,7 +1653,7 @@ func (x *Lanes) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Lanes.ProtoReflect.Descriptor instead.
 func (*Lanes) Descriptor() ([]byte, []int) {
-	return file_batch_proto_rawDescGZIP(), []int{14}
+	return file_batch_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Lanes) GetFrom() int64 {
@@ -1610,7 +1703,7 @@ type Lane struct {
 
 func (x *Lane) Reset() {
 	*x = Lane{}
-	mi := &file_batch_proto_msgTypes[15]
+	mi := &file_batch_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1622,7 +1715,7 @@ func (x *Lane) String() string {
 func (*Lane) ProtoMessage() {}
 
 func (x *Lane) ProtoReflect() protoreflect.Message {
-	mi := &file_batch_proto_msgTypes[15]
+	mi := &file_batch_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1635,7 +1728,7 @@ func (x *Lane) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Lane.ProtoReflect.Descriptor instead.
 func (*Lane) Descriptor() ([]byte, []int) {
-	return file_batch_proto_rawDescGZIP(), []int{15}
+	return file_batch_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *Lane) GetHost() string {
@@ -1678,7 +1771,7 @@ type Span struct {
 
 func (x *Span) Reset() {
 	*x = Span{}
-	mi := &file_batch_proto_msgTypes[16]
+	mi := &file_batch_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1690,7 +1783,7 @@ func (x *Span) String() string {
 func (*Span) ProtoMessage() {}
 
 func (x *Span) ProtoReflect() protoreflect.Message {
-	mi := &file_batch_proto_msgTypes[16]
+	mi := &file_batch_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1703,7 +1796,7 @@ func (x *Span) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Span.ProtoReflect.Descriptor instead.
 func (*Span) Descriptor() ([]byte, []int) {
-	return file_batch_proto_rawDescGZIP(), []int{16}
+	return file_batch_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *Span) GetIndex() int64 {
@@ -1754,7 +1847,7 @@ type TaskInfo struct {
 
 func (x *TaskInfo) Reset() {
 	*x = TaskInfo{}
-	mi := &file_batch_proto_msgTypes[17]
+	mi := &file_batch_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1766,7 +1859,7 @@ func (x *TaskInfo) String() string {
 func (*TaskInfo) ProtoMessage() {}
 
 func (x *TaskInfo) ProtoReflect() protoreflect.Message {
-	mi := &file_batch_proto_msgTypes[17]
+	mi := &file_batch_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1779,7 +1872,7 @@ func (x *TaskInfo) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TaskInfo.ProtoReflect.Descriptor instead.
 func (*TaskInfo) Descriptor() ([]byte, []int) {
-	return file_batch_proto_rawDescGZIP(), []int{17}
+	return file_batch_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *TaskInfo) GetIndex() int64 {
@@ -1883,7 +1976,7 @@ type LogsRequest struct {
 
 func (x *LogsRequest) Reset() {
 	*x = LogsRequest{}
-	mi := &file_batch_proto_msgTypes[18]
+	mi := &file_batch_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1895,7 +1988,7 @@ func (x *LogsRequest) String() string {
 func (*LogsRequest) ProtoMessage() {}
 
 func (x *LogsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_batch_proto_msgTypes[18]
+	mi := &file_batch_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1908,7 +2001,7 @@ func (x *LogsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LogsRequest.ProtoReflect.Descriptor instead.
 func (*LogsRequest) Descriptor() ([]byte, []int) {
-	return file_batch_proto_rawDescGZIP(), []int{18}
+	return file_batch_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *LogsRequest) GetJob() *JobRef {
@@ -1979,7 +2072,7 @@ type WhyReply struct {
 
 func (x *WhyReply) Reset() {
 	*x = WhyReply{}
-	mi := &file_batch_proto_msgTypes[19]
+	mi := &file_batch_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1991,7 +2084,7 @@ func (x *WhyReply) String() string {
 func (*WhyReply) ProtoMessage() {}
 
 func (x *WhyReply) ProtoReflect() protoreflect.Message {
-	mi := &file_batch_proto_msgTypes[19]
+	mi := &file_batch_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2004,7 +2097,7 @@ func (x *WhyReply) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WhyReply.ProtoReflect.Descriptor instead.
 func (*WhyReply) Descriptor() ([]byte, []int) {
-	return file_batch_proto_rawDescGZIP(), []int{19}
+	return file_batch_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *WhyReply) GetSummary() string {
@@ -2045,7 +2138,7 @@ type HostReason struct {
 
 func (x *HostReason) Reset() {
 	*x = HostReason{}
-	mi := &file_batch_proto_msgTypes[20]
+	mi := &file_batch_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2057,7 +2150,7 @@ func (x *HostReason) String() string {
 func (*HostReason) ProtoMessage() {}
 
 func (x *HostReason) ProtoReflect() protoreflect.Message {
-	mi := &file_batch_proto_msgTypes[20]
+	mi := &file_batch_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2070,7 +2163,7 @@ func (x *HostReason) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use HostReason.ProtoReflect.Descriptor instead.
 func (*HostReason) Descriptor() ([]byte, []int) {
-	return file_batch_proto_rawDescGZIP(), []int{20}
+	return file_batch_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *HostReason) GetHost() string {
@@ -2101,7 +2194,7 @@ type Retried struct {
 
 func (x *Retried) Reset() {
 	*x = Retried{}
-	mi := &file_batch_proto_msgTypes[21]
+	mi := &file_batch_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2113,7 +2206,7 @@ func (x *Retried) String() string {
 func (*Retried) ProtoMessage() {}
 
 func (x *Retried) ProtoReflect() protoreflect.Message {
-	mi := &file_batch_proto_msgTypes[21]
+	mi := &file_batch_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2126,7 +2219,7 @@ func (x *Retried) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Retried.ProtoReflect.Descriptor instead.
 func (*Retried) Descriptor() ([]byte, []int) {
-	return file_batch_proto_rawDescGZIP(), []int{21}
+	return file_batch_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *Retried) GetTasks() uint32 {
@@ -2173,7 +2266,7 @@ type News struct {
 
 func (x *News) Reset() {
 	*x = News{}
-	mi := &file_batch_proto_msgTypes[22]
+	mi := &file_batch_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2185,7 +2278,7 @@ func (x *News) String() string {
 func (*News) ProtoMessage() {}
 
 func (x *News) ProtoReflect() protoreflect.Message {
-	mi := &file_batch_proto_msgTypes[22]
+	mi := &file_batch_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2198,7 +2291,7 @@ func (x *News) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use News.ProtoReflect.Descriptor instead.
 func (*News) Descriptor() ([]byte, []int) {
-	return file_batch_proto_rawDescGZIP(), []int{22}
+	return file_batch_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *News) GetJobs() []string {
@@ -2222,7 +2315,7 @@ type ResultsRequest struct {
 
 func (x *ResultsRequest) Reset() {
 	*x = ResultsRequest{}
-	mi := &file_batch_proto_msgTypes[23]
+	mi := &file_batch_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2234,7 +2327,7 @@ func (x *ResultsRequest) String() string {
 func (*ResultsRequest) ProtoMessage() {}
 
 func (x *ResultsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_batch_proto_msgTypes[23]
+	mi := &file_batch_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2247,7 +2340,7 @@ func (x *ResultsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ResultsRequest.ProtoReflect.Descriptor instead.
 func (*ResultsRequest) Descriptor() ([]byte, []int) {
-	return file_batch_proto_rawDescGZIP(), []int{23}
+	return file_batch_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *ResultsRequest) GetJob() *JobRef {
@@ -2309,7 +2402,7 @@ type ResultPage struct {
 
 func (x *ResultPage) Reset() {
 	*x = ResultPage{}
-	mi := &file_batch_proto_msgTypes[24]
+	mi := &file_batch_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2321,7 +2414,7 @@ func (x *ResultPage) String() string {
 func (*ResultPage) ProtoMessage() {}
 
 func (x *ResultPage) ProtoReflect() protoreflect.Message {
-	mi := &file_batch_proto_msgTypes[24]
+	mi := &file_batch_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2334,7 +2427,7 @@ func (x *ResultPage) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ResultPage.ProtoReflect.Descriptor instead.
 func (*ResultPage) Descriptor() ([]byte, []int) {
-	return file_batch_proto_rawDescGZIP(), []int{24}
+	return file_batch_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *ResultPage) GetResults() []*Result {
@@ -2414,7 +2507,7 @@ type Result struct {
 
 func (x *Result) Reset() {
 	*x = Result{}
-	mi := &file_batch_proto_msgTypes[25]
+	mi := &file_batch_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2426,7 +2519,7 @@ func (x *Result) String() string {
 func (*Result) ProtoMessage() {}
 
 func (x *Result) ProtoReflect() protoreflect.Message {
-	mi := &file_batch_proto_msgTypes[25]
+	mi := &file_batch_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2439,7 +2532,7 @@ func (x *Result) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Result.ProtoReflect.Descriptor instead.
 func (*Result) Descriptor() ([]byte, []int) {
-	return file_batch_proto_rawDescGZIP(), []int{25}
+	return file_batch_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *Result) GetSerial() uint64 {
@@ -2522,7 +2615,7 @@ type Submission struct {
 
 func (x *Submission) Reset() {
 	*x = Submission{}
-	mi := &file_batch_proto_msgTypes[26]
+	mi := &file_batch_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2534,7 +2627,7 @@ func (x *Submission) String() string {
 func (*Submission) ProtoMessage() {}
 
 func (x *Submission) ProtoReflect() protoreflect.Message {
-	mi := &file_batch_proto_msgTypes[26]
+	mi := &file_batch_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2547,7 +2640,7 @@ func (x *Submission) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Submission.ProtoReflect.Descriptor instead.
 func (*Submission) Descriptor() ([]byte, []int) {
-	return file_batch_proto_rawDescGZIP(), []int{26}
+	return file_batch_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *Submission) GetId() string {
@@ -2764,7 +2857,7 @@ type ResultList struct {
 
 func (x *ResultList) Reset() {
 	*x = ResultList{}
-	mi := &file_batch_proto_msgTypes[27]
+	mi := &file_batch_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2776,7 +2869,7 @@ func (x *ResultList) String() string {
 func (*ResultList) ProtoMessage() {}
 
 func (x *ResultList) ProtoReflect() protoreflect.Message {
-	mi := &file_batch_proto_msgTypes[27]
+	mi := &file_batch_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2789,7 +2882,7 @@ func (x *ResultList) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ResultList.ProtoReflect.Descriptor instead.
 func (*ResultList) Descriptor() ([]byte, []int) {
-	return file_batch_proto_rawDescGZIP(), []int{27}
+	return file_batch_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *ResultList) GetSerials() []uint64 {
@@ -2830,7 +2923,7 @@ type Scope struct {
 
 func (x *Scope) Reset() {
 	*x = Scope{}
-	mi := &file_batch_proto_msgTypes[28]
+	mi := &file_batch_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2842,7 +2935,7 @@ func (x *Scope) String() string {
 func (*Scope) ProtoMessage() {}
 
 func (x *Scope) ProtoReflect() protoreflect.Message {
-	mi := &file_batch_proto_msgTypes[28]
+	mi := &file_batch_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2855,7 +2948,7 @@ func (x *Scope) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Scope.ProtoReflect.Descriptor instead.
 func (*Scope) Descriptor() ([]byte, []int) {
-	return file_batch_proto_rawDescGZIP(), []int{28}
+	return file_batch_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *Scope) GetGiven() [][]byte {
@@ -2925,7 +3018,7 @@ type FileNote struct {
 
 func (x *FileNote) Reset() {
 	*x = FileNote{}
-	mi := &file_batch_proto_msgTypes[29]
+	mi := &file_batch_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2937,7 +3030,7 @@ func (x *FileNote) String() string {
 func (*FileNote) ProtoMessage() {}
 
 func (x *FileNote) ProtoReflect() protoreflect.Message {
-	mi := &file_batch_proto_msgTypes[29]
+	mi := &file_batch_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2950,7 +3043,7 @@ func (x *FileNote) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FileNote.ProtoReflect.Descriptor instead.
 func (*FileNote) Descriptor() ([]byte, []int) {
-	return file_batch_proto_rawDescGZIP(), []int{29}
+	return file_batch_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *FileNote) GetPath() []byte {
@@ -2982,7 +3075,7 @@ type AppendingFile struct {
 
 func (x *AppendingFile) Reset() {
 	*x = AppendingFile{}
-	mi := &file_batch_proto_msgTypes[30]
+	mi := &file_batch_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2994,7 +3087,7 @@ func (x *AppendingFile) String() string {
 func (*AppendingFile) ProtoMessage() {}
 
 func (x *AppendingFile) ProtoReflect() protoreflect.Message {
-	mi := &file_batch_proto_msgTypes[30]
+	mi := &file_batch_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3007,7 +3100,7 @@ func (x *AppendingFile) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AppendingFile.ProtoReflect.Descriptor instead.
 func (*AppendingFile) Descriptor() ([]byte, []int) {
-	return file_batch_proto_rawDescGZIP(), []int{30}
+	return file_batch_proto_rawDescGZIP(), []int{31}
 }
 
 func (x *AppendingFile) GetPath() []byte {
@@ -3067,7 +3160,7 @@ type Appending struct {
 
 func (x *Appending) Reset() {
 	*x = Appending{}
-	mi := &file_batch_proto_msgTypes[31]
+	mi := &file_batch_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3079,7 +3172,7 @@ func (x *Appending) String() string {
 func (*Appending) ProtoMessage() {}
 
 func (x *Appending) ProtoReflect() protoreflect.Message {
-	mi := &file_batch_proto_msgTypes[31]
+	mi := &file_batch_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3092,7 +3185,7 @@ func (x *Appending) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Appending.ProtoReflect.Descriptor instead.
 func (*Appending) Descriptor() ([]byte, []int) {
-	return file_batch_proto_rawDescGZIP(), []int{31}
+	return file_batch_proto_rawDescGZIP(), []int{32}
 }
 
 func (x *Appending) GetThrough() uint64 {
@@ -3142,7 +3235,7 @@ type Revision struct {
 
 func (x *Revision) Reset() {
 	*x = Revision{}
-	mi := &file_batch_proto_msgTypes[32]
+	mi := &file_batch_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3154,7 +3247,7 @@ func (x *Revision) String() string {
 func (*Revision) ProtoMessage() {}
 
 func (x *Revision) ProtoReflect() protoreflect.Message {
-	mi := &file_batch_proto_msgTypes[32]
+	mi := &file_batch_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3167,7 +3260,7 @@ func (x *Revision) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Revision.ProtoReflect.Descriptor instead.
 func (*Revision) Descriptor() ([]byte, []int) {
-	return file_batch_proto_rawDescGZIP(), []int{32}
+	return file_batch_proto_rawDescGZIP(), []int{33}
 }
 
 func (x *Revision) GetSameFiles() bool {
@@ -3194,7 +3287,7 @@ type Revival struct {
 
 func (x *Revival) Reset() {
 	*x = Revival{}
-	mi := &file_batch_proto_msgTypes[33]
+	mi := &file_batch_proto_msgTypes[34]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3206,7 +3299,7 @@ func (x *Revival) String() string {
 func (*Revival) ProtoMessage() {}
 
 func (x *Revival) ProtoReflect() protoreflect.Message {
-	mi := &file_batch_proto_msgTypes[33]
+	mi := &file_batch_proto_msgTypes[34]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3219,7 +3312,7 @@ func (x *Revival) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Revival.ProtoReflect.Descriptor instead.
 func (*Revival) Descriptor() ([]byte, []int) {
-	return file_batch_proto_rawDescGZIP(), []int{33}
+	return file_batch_proto_rawDescGZIP(), []int{34}
 }
 
 func (x *Revival) GetJob() *JobRef {
@@ -3278,7 +3371,7 @@ const file_batch_proto_rawDesc = "" +
 	"\aPlanned\x12\x10\n" +
 	"\x03job\x18\x01 \x01(\tR\x03job\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x14\n" +
-	"\x05hosts\x18\x03 \x03(\tR\x05hosts\"\xce\x06\n" +
+	"\x05hosts\x18\x03 \x03(\tR\x05hosts\"\xb8\a\n" +
 	"\x05Batch\x12\x1e\n" +
 	"\x03job\x18\x01 \x01(\v2\f.lull.v1.JobR\x03job\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x14\n" +
@@ -3303,13 +3396,25 @@ const file_batch_proto_rawDesc = "" +
 	"\fcommand_line\x18\x13 \x01(\fR\vcommandLine\x12-\n" +
 	"\brevision\x18\x14 \x01(\v2\x11.lull.v1.RevisionR\brevision\x12\x16\n" +
 	"\x06secret\x18\x15 \x01(\fR\x06secret\x12\x14\n" +
-	"\x05begin\x18\x16 \x01(\x03R\x05begin\x1a;\n" +
+	"\x05begin\x18\x16 \x01(\x03R\x05begin\x122\n" +
+	"\n" +
+	"conditions\x18< \x03(\v2\x12.lull.v1.ConditionR\n" +
+	"conditions\x12\x16\n" +
+	"\x06either\x18= \x01(\bR\x06either\x12\x1c\n" +
+	"\tsingleton\x18> \x01(\bR\tsingleton\x1a;\n" +
 	"\rAppendedEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\x04R\x05value:\x028\x01\x1a<\n" +
 	"\x0eDeliveredEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\x04R\x05value:\x028\x01\"V\n" +
+	"\x05value\x18\x02 \x01(\x04R\x05value:\x028\x01\"~\n" +
+	"\tCondition\x12\x1a\n" +
+	"\bancestor\x18\x01 \x01(\rR\bancestor\x12\x0e\n" +
+	"\x02on\x18\x02 \x01(\rR\x02on\x12\x19\n" +
+	"\x05index\x18\x03 \x01(\x03H\x00R\x05index\x88\x01\x01\x12\x17\n" +
+	"\x04task\x18\x04 \x01(\rH\x01R\x04task\x88\x01\x01B\b\n" +
+	"\x06_indexB\a\n" +
+	"\x05_task\"V\n" +
 	"\x06JobRef\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
 	"\x04user\x18\x02 \x01(\tR\x04user\x12\x12\n" +
@@ -3593,7 +3698,7 @@ func file_batch_proto_rawDescGZIP() []byte {
 	return file_batch_proto_rawDescData
 }
 
-var file_batch_proto_msgTypes = make([]protoimpl.MessageInfo, 37)
+var file_batch_proto_msgTypes = make([]protoimpl.MessageInfo, 38)
 var file_batch_proto_goTypes = []any{
 	(*TaskControl)(nil),     // 0: lull.v1.TaskControl
 	(*Controlled)(nil),      // 1: lull.v1.Controlled
@@ -3601,151 +3706,153 @@ var file_batch_proto_goTypes = []any{
 	(*Candidate)(nil),       // 3: lull.v1.Candidate
 	(*Planned)(nil),         // 4: lull.v1.Planned
 	(*Batch)(nil),           // 5: lull.v1.Batch
-	(*JobRef)(nil),          // 6: lull.v1.JobRef
-	(*JobStatus)(nil),       // 7: lull.v1.JobStatus
-	(*HeldWrites)(nil),      // 8: lull.v1.HeldWrites
-	(*Taken)(nil),           // 9: lull.v1.Taken
-	(*TasksRequest)(nil),    // 10: lull.v1.TasksRequest
-	(*TaskPage)(nil),        // 11: lull.v1.TaskPage
-	(*BrowseRequest)(nil),   // 12: lull.v1.BrowseRequest
-	(*TimelineRequest)(nil), // 13: lull.v1.TimelineRequest
-	(*Lanes)(nil),           // 14: lull.v1.Lanes
-	(*Lane)(nil),            // 15: lull.v1.Lane
-	(*Span)(nil),            // 16: lull.v1.Span
-	(*TaskInfo)(nil),        // 17: lull.v1.TaskInfo
-	(*LogsRequest)(nil),     // 18: lull.v1.LogsRequest
-	(*WhyReply)(nil),        // 19: lull.v1.WhyReply
-	(*HostReason)(nil),      // 20: lull.v1.HostReason
-	(*Retried)(nil),         // 21: lull.v1.Retried
-	(*News)(nil),            // 22: lull.v1.News
-	(*ResultsRequest)(nil),  // 23: lull.v1.ResultsRequest
-	(*ResultPage)(nil),      // 24: lull.v1.ResultPage
-	(*Result)(nil),          // 25: lull.v1.Result
-	(*Submission)(nil),      // 26: lull.v1.Submission
-	(*ResultList)(nil),      // 27: lull.v1.ResultList
-	(*Scope)(nil),           // 28: lull.v1.Scope
-	(*FileNote)(nil),        // 29: lull.v1.FileNote
-	(*AppendingFile)(nil),   // 30: lull.v1.AppendingFile
-	(*Appending)(nil),       // 31: lull.v1.Appending
-	(*Revision)(nil),        // 32: lull.v1.Revision
-	(*Revival)(nil),         // 33: lull.v1.Revival
-	nil,                     // 34: lull.v1.Batch.AppendedEntry
-	nil,                     // 35: lull.v1.Batch.DeliveredEntry
-	nil,                     // 36: lull.v1.JobStatus.FactsEntry
-	(*Empty)(nil),           // 37: lull.v1.Empty
-	(*Signal)(nil),          // 38: lull.v1.Signal
-	(*Job)(nil),             // 39: lull.v1.Job
-	(*NodeInfo)(nil),        // 40: lull.v1.NodeInfo
-	(*Refusal)(nil),         // 41: lull.v1.Refusal
-	(*Content)(nil),         // 42: lull.v1.Content
-	(*Steering)(nil),        // 43: lull.v1.Steering
-	(*Outcome)(nil),         // 44: lull.v1.Outcome
-	(*Headway)(nil),         // 45: lull.v1.Headway
-	(*LogPlace)(nil),        // 46: lull.v1.LogPlace
-	(*Workspace)(nil),       // 47: lull.v1.Workspace
-	(*Succession)(nil),      // 48: lull.v1.Succession
-	(*FormerHome)(nil),      // 49: lull.v1.FormerHome
-	(*Frame)(nil),           // 50: lull.v1.Frame
-	(*Text)(nil),            // 51: lull.v1.Text
-	(*HostList)(nil),        // 52: lull.v1.HostList
+	(*Condition)(nil),       // 6: lull.v1.Condition
+	(*JobRef)(nil),          // 7: lull.v1.JobRef
+	(*JobStatus)(nil),       // 8: lull.v1.JobStatus
+	(*HeldWrites)(nil),      // 9: lull.v1.HeldWrites
+	(*Taken)(nil),           // 10: lull.v1.Taken
+	(*TasksRequest)(nil),    // 11: lull.v1.TasksRequest
+	(*TaskPage)(nil),        // 12: lull.v1.TaskPage
+	(*BrowseRequest)(nil),   // 13: lull.v1.BrowseRequest
+	(*TimelineRequest)(nil), // 14: lull.v1.TimelineRequest
+	(*Lanes)(nil),           // 15: lull.v1.Lanes
+	(*Lane)(nil),            // 16: lull.v1.Lane
+	(*Span)(nil),            // 17: lull.v1.Span
+	(*TaskInfo)(nil),        // 18: lull.v1.TaskInfo
+	(*LogsRequest)(nil),     // 19: lull.v1.LogsRequest
+	(*WhyReply)(nil),        // 20: lull.v1.WhyReply
+	(*HostReason)(nil),      // 21: lull.v1.HostReason
+	(*Retried)(nil),         // 22: lull.v1.Retried
+	(*News)(nil),            // 23: lull.v1.News
+	(*ResultsRequest)(nil),  // 24: lull.v1.ResultsRequest
+	(*ResultPage)(nil),      // 25: lull.v1.ResultPage
+	(*Result)(nil),          // 26: lull.v1.Result
+	(*Submission)(nil),      // 27: lull.v1.Submission
+	(*ResultList)(nil),      // 28: lull.v1.ResultList
+	(*Scope)(nil),           // 29: lull.v1.Scope
+	(*FileNote)(nil),        // 30: lull.v1.FileNote
+	(*AppendingFile)(nil),   // 31: lull.v1.AppendingFile
+	(*Appending)(nil),       // 32: lull.v1.Appending
+	(*Revision)(nil),        // 33: lull.v1.Revision
+	(*Revival)(nil),         // 34: lull.v1.Revival
+	nil,                     // 35: lull.v1.Batch.AppendedEntry
+	nil,                     // 36: lull.v1.Batch.DeliveredEntry
+	nil,                     // 37: lull.v1.JobStatus.FactsEntry
+	(*Empty)(nil),           // 38: lull.v1.Empty
+	(*Signal)(nil),          // 39: lull.v1.Signal
+	(*Job)(nil),             // 40: lull.v1.Job
+	(*NodeInfo)(nil),        // 41: lull.v1.NodeInfo
+	(*Refusal)(nil),         // 42: lull.v1.Refusal
+	(*Content)(nil),         // 43: lull.v1.Content
+	(*Steering)(nil),        // 44: lull.v1.Steering
+	(*Outcome)(nil),         // 45: lull.v1.Outcome
+	(*Headway)(nil),         // 46: lull.v1.Headway
+	(*LogPlace)(nil),        // 47: lull.v1.LogPlace
+	(*Workspace)(nil),       // 48: lull.v1.Workspace
+	(*Succession)(nil),      // 49: lull.v1.Succession
+	(*FormerHome)(nil),      // 50: lull.v1.FormerHome
+	(*Frame)(nil),           // 51: lull.v1.Frame
+	(*Text)(nil),            // 52: lull.v1.Text
+	(*HostList)(nil),        // 53: lull.v1.HostList
 }
 var file_batch_proto_depIdxs = []int32{
-	6,  // 0: lull.v1.TaskControl.job:type_name -> lull.v1.JobRef
-	37, // 1: lull.v1.TaskControl.cancel:type_name -> lull.v1.Empty
-	37, // 2: lull.v1.TaskControl.requeue:type_name -> lull.v1.Empty
-	38, // 3: lull.v1.TaskControl.signal:type_name -> lull.v1.Signal
+	7,  // 0: lull.v1.TaskControl.job:type_name -> lull.v1.JobRef
+	38, // 1: lull.v1.TaskControl.cancel:type_name -> lull.v1.Empty
+	38, // 2: lull.v1.TaskControl.requeue:type_name -> lull.v1.Empty
+	39, // 3: lull.v1.TaskControl.signal:type_name -> lull.v1.Signal
 	3,  // 4: lull.v1.Placement.hosts:type_name -> lull.v1.Candidate
 	4,  // 5: lull.v1.Placement.others:type_name -> lull.v1.Planned
-	39, // 6: lull.v1.Placement.job:type_name -> lull.v1.Job
-	40, // 7: lull.v1.Candidate.node:type_name -> lull.v1.NodeInfo
-	41, // 8: lull.v1.Candidate.refusal:type_name -> lull.v1.Refusal
-	39, // 9: lull.v1.Batch.job:type_name -> lull.v1.Job
-	42, // 10: lull.v1.Batch.items:type_name -> lull.v1.Content
-	34, // 11: lull.v1.Batch.appended:type_name -> lull.v1.Batch.AppendedEntry
-	43, // 12: lull.v1.Batch.steering:type_name -> lull.v1.Steering
-	35, // 13: lull.v1.Batch.delivered:type_name -> lull.v1.Batch.DeliveredEntry
-	32, // 14: lull.v1.Batch.revision:type_name -> lull.v1.Revision
-	36, // 15: lull.v1.JobStatus.facts:type_name -> lull.v1.JobStatus.FactsEntry
-	8,  // 16: lull.v1.JobStatus.held_writes:type_name -> lull.v1.HeldWrites
-	6,  // 17: lull.v1.Taken.job:type_name -> lull.v1.JobRef
-	6,  // 18: lull.v1.TasksRequest.job:type_name -> lull.v1.JobRef
-	17, // 19: lull.v1.TaskPage.tasks:type_name -> lull.v1.TaskInfo
-	6,  // 20: lull.v1.BrowseRequest.job:type_name -> lull.v1.JobRef
-	6,  // 21: lull.v1.TimelineRequest.job:type_name -> lull.v1.JobRef
-	15, // 22: lull.v1.Lanes.lanes:type_name -> lull.v1.Lane
-	16, // 23: lull.v1.Lane.spans:type_name -> lull.v1.Span
-	44, // 24: lull.v1.TaskInfo.outcome:type_name -> lull.v1.Outcome
-	45, // 25: lull.v1.TaskInfo.headway:type_name -> lull.v1.Headway
-	6,  // 26: lull.v1.LogsRequest.job:type_name -> lull.v1.JobRef
-	46, // 27: lull.v1.LogsRequest.from:type_name -> lull.v1.LogPlace
-	20, // 28: lull.v1.WhyReply.hosts:type_name -> lull.v1.HostReason
-	7,  // 29: lull.v1.WhyReply.status:type_name -> lull.v1.JobStatus
-	41, // 30: lull.v1.HostReason.refusal:type_name -> lull.v1.Refusal
-	6,  // 31: lull.v1.ResultsRequest.job:type_name -> lull.v1.JobRef
-	25, // 32: lull.v1.ResultPage.results:type_name -> lull.v1.Result
-	7,  // 33: lull.v1.ResultPage.status:type_name -> lull.v1.JobStatus
-	42, // 34: lull.v1.ResultPage.inputs:type_name -> lull.v1.Content
-	47, // 35: lull.v1.ResultPage.workspace:type_name -> lull.v1.Workspace
-	48, // 36: lull.v1.ResultPage.moved:type_name -> lull.v1.Succession
-	42, // 37: lull.v1.Result.changes:type_name -> lull.v1.Content
-	42, // 38: lull.v1.Result.earlier:type_name -> lull.v1.Content
-	39, // 39: lull.v1.Submission.job:type_name -> lull.v1.Job
-	7,  // 40: lull.v1.Submission.status:type_name -> lull.v1.JobStatus
-	31, // 41: lull.v1.Submission.appending:type_name -> lull.v1.Appending
-	29, // 42: lull.v1.Submission.kept:type_name -> lull.v1.FileNote
-	28, // 43: lull.v1.Submission.scope:type_name -> lull.v1.Scope
-	49, // 44: lull.v1.Submission.former:type_name -> lull.v1.FormerHome
-	27, // 45: lull.v1.Submission.unsure:type_name -> lull.v1.ResultList
-	27, // 46: lull.v1.Submission.had:type_name -> lull.v1.ResultList
-	30, // 47: lull.v1.Appending.files:type_name -> lull.v1.AppendingFile
-	6,  // 48: lull.v1.Revival.job:type_name -> lull.v1.JobRef
-	6,  // 49: lull.v1.Jobs.Status:input_type -> lull.v1.JobRef
-	6,  // 50: lull.v1.Jobs.List:input_type -> lull.v1.JobRef
-	10, // 51: lull.v1.Jobs.Tasks:input_type -> lull.v1.TasksRequest
-	12, // 52: lull.v1.Jobs.Browse:input_type -> lull.v1.BrowseRequest
-	13, // 53: lull.v1.Jobs.Timeline:input_type -> lull.v1.TimelineRequest
-	18, // 54: lull.v1.Jobs.Logs:input_type -> lull.v1.LogsRequest
-	6,  // 55: lull.v1.Jobs.Members:input_type -> lull.v1.JobRef
-	6,  // 56: lull.v1.Jobs.Why:input_type -> lull.v1.JobRef
-	6,  // 57: lull.v1.Jobs.Cancel:input_type -> lull.v1.JobRef
-	6,  // 58: lull.v1.Jobs.Hold:input_type -> lull.v1.JobRef
-	6,  // 59: lull.v1.Jobs.Start:input_type -> lull.v1.JobRef
-	6,  // 60: lull.v1.Jobs.Remove:input_type -> lull.v1.JobRef
-	0,  // 61: lull.v1.Jobs.Control:input_type -> lull.v1.TaskControl
-	5,  // 62: lull.v1.Home.Accept:input_type -> lull.v1.Batch
-	37, // 63: lull.v1.Home.Watch:input_type -> lull.v1.Empty
-	23, // 64: lull.v1.Home.Results:input_type -> lull.v1.ResultsRequest
-	9,  // 65: lull.v1.Home.Take:input_type -> lull.v1.Taken
-	6,  // 66: lull.v1.Home.Place:input_type -> lull.v1.JobRef
-	33, // 67: lull.v1.Home.Retry:input_type -> lull.v1.Revival
-	50, // 68: lull.v1.Home.Exec:input_type -> lull.v1.Frame
-	6,  // 69: lull.v1.Home.Snapshots:input_type -> lull.v1.JobRef
-	7,  // 70: lull.v1.Jobs.Status:output_type -> lull.v1.JobStatus
-	7,  // 71: lull.v1.Jobs.List:output_type -> lull.v1.JobStatus
-	11, // 72: lull.v1.Jobs.Tasks:output_type -> lull.v1.TaskPage
-	11, // 73: lull.v1.Jobs.Browse:output_type -> lull.v1.TaskPage
-	14, // 74: lull.v1.Jobs.Timeline:output_type -> lull.v1.Lanes
-	51, // 75: lull.v1.Jobs.Logs:output_type -> lull.v1.Text
-	52, // 76: lull.v1.Jobs.Members:output_type -> lull.v1.HostList
-	19, // 77: lull.v1.Jobs.Why:output_type -> lull.v1.WhyReply
-	7,  // 78: lull.v1.Jobs.Cancel:output_type -> lull.v1.JobStatus
-	7,  // 79: lull.v1.Jobs.Hold:output_type -> lull.v1.JobStatus
-	7,  // 80: lull.v1.Jobs.Start:output_type -> lull.v1.JobStatus
-	37, // 81: lull.v1.Jobs.Remove:output_type -> lull.v1.Empty
-	1,  // 82: lull.v1.Jobs.Control:output_type -> lull.v1.Controlled
-	37, // 83: lull.v1.Home.Accept:output_type -> lull.v1.Empty
-	22, // 84: lull.v1.Home.Watch:output_type -> lull.v1.News
-	24, // 85: lull.v1.Home.Results:output_type -> lull.v1.ResultPage
-	7,  // 86: lull.v1.Home.Take:output_type -> lull.v1.JobStatus
-	2,  // 87: lull.v1.Home.Place:output_type -> lull.v1.Placement
-	21, // 88: lull.v1.Home.Retry:output_type -> lull.v1.Retried
-	50, // 89: lull.v1.Home.Exec:output_type -> lull.v1.Frame
-	24, // 90: lull.v1.Home.Snapshots:output_type -> lull.v1.ResultPage
-	70, // [70:91] is the sub-list for method output_type
-	49, // [49:70] is the sub-list for method input_type
-	49, // [49:49] is the sub-list for extension type_name
-	49, // [49:49] is the sub-list for extension extendee
-	0,  // [0:49] is the sub-list for field type_name
+	40, // 6: lull.v1.Placement.job:type_name -> lull.v1.Job
+	41, // 7: lull.v1.Candidate.node:type_name -> lull.v1.NodeInfo
+	42, // 8: lull.v1.Candidate.refusal:type_name -> lull.v1.Refusal
+	40, // 9: lull.v1.Batch.job:type_name -> lull.v1.Job
+	43, // 10: lull.v1.Batch.items:type_name -> lull.v1.Content
+	35, // 11: lull.v1.Batch.appended:type_name -> lull.v1.Batch.AppendedEntry
+	44, // 12: lull.v1.Batch.steering:type_name -> lull.v1.Steering
+	36, // 13: lull.v1.Batch.delivered:type_name -> lull.v1.Batch.DeliveredEntry
+	33, // 14: lull.v1.Batch.revision:type_name -> lull.v1.Revision
+	6,  // 15: lull.v1.Batch.conditions:type_name -> lull.v1.Condition
+	37, // 16: lull.v1.JobStatus.facts:type_name -> lull.v1.JobStatus.FactsEntry
+	9,  // 17: lull.v1.JobStatus.held_writes:type_name -> lull.v1.HeldWrites
+	7,  // 18: lull.v1.Taken.job:type_name -> lull.v1.JobRef
+	7,  // 19: lull.v1.TasksRequest.job:type_name -> lull.v1.JobRef
+	18, // 20: lull.v1.TaskPage.tasks:type_name -> lull.v1.TaskInfo
+	7,  // 21: lull.v1.BrowseRequest.job:type_name -> lull.v1.JobRef
+	7,  // 22: lull.v1.TimelineRequest.job:type_name -> lull.v1.JobRef
+	16, // 23: lull.v1.Lanes.lanes:type_name -> lull.v1.Lane
+	17, // 24: lull.v1.Lane.spans:type_name -> lull.v1.Span
+	45, // 25: lull.v1.TaskInfo.outcome:type_name -> lull.v1.Outcome
+	46, // 26: lull.v1.TaskInfo.headway:type_name -> lull.v1.Headway
+	7,  // 27: lull.v1.LogsRequest.job:type_name -> lull.v1.JobRef
+	47, // 28: lull.v1.LogsRequest.from:type_name -> lull.v1.LogPlace
+	21, // 29: lull.v1.WhyReply.hosts:type_name -> lull.v1.HostReason
+	8,  // 30: lull.v1.WhyReply.status:type_name -> lull.v1.JobStatus
+	42, // 31: lull.v1.HostReason.refusal:type_name -> lull.v1.Refusal
+	7,  // 32: lull.v1.ResultsRequest.job:type_name -> lull.v1.JobRef
+	26, // 33: lull.v1.ResultPage.results:type_name -> lull.v1.Result
+	8,  // 34: lull.v1.ResultPage.status:type_name -> lull.v1.JobStatus
+	43, // 35: lull.v1.ResultPage.inputs:type_name -> lull.v1.Content
+	48, // 36: lull.v1.ResultPage.workspace:type_name -> lull.v1.Workspace
+	49, // 37: lull.v1.ResultPage.moved:type_name -> lull.v1.Succession
+	43, // 38: lull.v1.Result.changes:type_name -> lull.v1.Content
+	43, // 39: lull.v1.Result.earlier:type_name -> lull.v1.Content
+	40, // 40: lull.v1.Submission.job:type_name -> lull.v1.Job
+	8,  // 41: lull.v1.Submission.status:type_name -> lull.v1.JobStatus
+	32, // 42: lull.v1.Submission.appending:type_name -> lull.v1.Appending
+	30, // 43: lull.v1.Submission.kept:type_name -> lull.v1.FileNote
+	29, // 44: lull.v1.Submission.scope:type_name -> lull.v1.Scope
+	50, // 45: lull.v1.Submission.former:type_name -> lull.v1.FormerHome
+	28, // 46: lull.v1.Submission.unsure:type_name -> lull.v1.ResultList
+	28, // 47: lull.v1.Submission.had:type_name -> lull.v1.ResultList
+	31, // 48: lull.v1.Appending.files:type_name -> lull.v1.AppendingFile
+	7,  // 49: lull.v1.Revival.job:type_name -> lull.v1.JobRef
+	7,  // 50: lull.v1.Jobs.Status:input_type -> lull.v1.JobRef
+	7,  // 51: lull.v1.Jobs.List:input_type -> lull.v1.JobRef
+	11, // 52: lull.v1.Jobs.Tasks:input_type -> lull.v1.TasksRequest
+	13, // 53: lull.v1.Jobs.Browse:input_type -> lull.v1.BrowseRequest
+	14, // 54: lull.v1.Jobs.Timeline:input_type -> lull.v1.TimelineRequest
+	19, // 55: lull.v1.Jobs.Logs:input_type -> lull.v1.LogsRequest
+	7,  // 56: lull.v1.Jobs.Members:input_type -> lull.v1.JobRef
+	7,  // 57: lull.v1.Jobs.Why:input_type -> lull.v1.JobRef
+	7,  // 58: lull.v1.Jobs.Cancel:input_type -> lull.v1.JobRef
+	7,  // 59: lull.v1.Jobs.Hold:input_type -> lull.v1.JobRef
+	7,  // 60: lull.v1.Jobs.Start:input_type -> lull.v1.JobRef
+	7,  // 61: lull.v1.Jobs.Remove:input_type -> lull.v1.JobRef
+	0,  // 62: lull.v1.Jobs.Control:input_type -> lull.v1.TaskControl
+	5,  // 63: lull.v1.Home.Accept:input_type -> lull.v1.Batch
+	38, // 64: lull.v1.Home.Watch:input_type -> lull.v1.Empty
+	24, // 65: lull.v1.Home.Results:input_type -> lull.v1.ResultsRequest
+	10, // 66: lull.v1.Home.Take:input_type -> lull.v1.Taken
+	7,  // 67: lull.v1.Home.Place:input_type -> lull.v1.JobRef
+	34, // 68: lull.v1.Home.Retry:input_type -> lull.v1.Revival
+	51, // 69: lull.v1.Home.Exec:input_type -> lull.v1.Frame
+	7,  // 70: lull.v1.Home.Snapshots:input_type -> lull.v1.JobRef
+	8,  // 71: lull.v1.Jobs.Status:output_type -> lull.v1.JobStatus
+	8,  // 72: lull.v1.Jobs.List:output_type -> lull.v1.JobStatus
+	12, // 73: lull.v1.Jobs.Tasks:output_type -> lull.v1.TaskPage
+	12, // 74: lull.v1.Jobs.Browse:output_type -> lull.v1.TaskPage
+	15, // 75: lull.v1.Jobs.Timeline:output_type -> lull.v1.Lanes
+	52, // 76: lull.v1.Jobs.Logs:output_type -> lull.v1.Text
+	53, // 77: lull.v1.Jobs.Members:output_type -> lull.v1.HostList
+	20, // 78: lull.v1.Jobs.Why:output_type -> lull.v1.WhyReply
+	8,  // 79: lull.v1.Jobs.Cancel:output_type -> lull.v1.JobStatus
+	8,  // 80: lull.v1.Jobs.Hold:output_type -> lull.v1.JobStatus
+	8,  // 81: lull.v1.Jobs.Start:output_type -> lull.v1.JobStatus
+	38, // 82: lull.v1.Jobs.Remove:output_type -> lull.v1.Empty
+	1,  // 83: lull.v1.Jobs.Control:output_type -> lull.v1.Controlled
+	38, // 84: lull.v1.Home.Accept:output_type -> lull.v1.Empty
+	23, // 85: lull.v1.Home.Watch:output_type -> lull.v1.News
+	25, // 86: lull.v1.Home.Results:output_type -> lull.v1.ResultPage
+	8,  // 87: lull.v1.Home.Take:output_type -> lull.v1.JobStatus
+	2,  // 88: lull.v1.Home.Place:output_type -> lull.v1.Placement
+	22, // 89: lull.v1.Home.Retry:output_type -> lull.v1.Retried
+	51, // 90: lull.v1.Home.Exec:output_type -> lull.v1.Frame
+	25, // 91: lull.v1.Home.Snapshots:output_type -> lull.v1.ResultPage
+	71, // [71:92] is the sub-list for method output_type
+	50, // [50:71] is the sub-list for method input_type
+	50, // [50:50] is the sub-list for extension type_name
+	50, // [50:50] is the sub-list for extension extendee
+	0,  // [0:50] is the sub-list for field type_name
 }
 
 func init() { file_batch_proto_init() }
@@ -3759,19 +3866,20 @@ func file_batch_proto_init() {
 		(*TaskControl_Requeue)(nil),
 		(*TaskControl_Signal)(nil),
 	}
-	file_batch_proto_msgTypes[10].OneofWrappers = []any{}
+	file_batch_proto_msgTypes[6].OneofWrappers = []any{}
 	file_batch_proto_msgTypes[11].OneofWrappers = []any{}
 	file_batch_proto_msgTypes[12].OneofWrappers = []any{}
-	file_batch_proto_msgTypes[18].OneofWrappers = []any{}
-	file_batch_proto_msgTypes[30].OneofWrappers = []any{}
+	file_batch_proto_msgTypes[13].OneofWrappers = []any{}
+	file_batch_proto_msgTypes[19].OneofWrappers = []any{}
 	file_batch_proto_msgTypes[31].OneofWrappers = []any{}
+	file_batch_proto_msgTypes[32].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_batch_proto_rawDesc), len(file_batch_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   37,
+			NumMessages:   38,
 			NumExtensions: 0,
 			NumServices:   2,
 		},

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/lullpool/lull/internal/core/depend"
@@ -70,6 +71,9 @@ func (q *Queue) add(ctx context.Context, spec *model.Job, b *pb.Batch, contents 
 			return 0, fmt.Errorf("--after: %w", err)
 		}
 	}
+	if err := q.settleTerms(spec, b, origin.Owner); err != nil {
+		return 0, err
+	}
 	ancestors, err := depend.Lineage(q.Store.Graph(), wire.IDs(b.GetAfter()))
 	if err != nil {
 		return 0, err
@@ -99,6 +103,12 @@ func check(spec *model.Job, b *pb.Batch) error {
 		return fmt.Errorf("a job's list must have items, of at most %s in all", model.MaxItems)
 	case spec.Gang.Vacant || spec.Gang.From != "" || spec.Gang.Enabled() && spec.Tasks != spec.Gang.Least:
 		return errors.New("a parallel batch has a task for each of its least number of hosts, and no grant")
+	case slices.ContainsFunc(b.GetConditions(), func(c *pb.Condition) bool {
+		return c.GetAncestor() >= uint32(len(b.GetAfter())) || c.GetOn() > uint32(depend.Start)
+	}), len(b.GetConditions()) > len(b.GetAfter()):
+		return errors.New("a condition must be on a job that it waits for")
+	case model.Elements(spec.ID, wire.IDs(b.GetAfter())) != nil && (len(b.GetAfter()) != spec.Tasks || spec.Tasks > model.MaxElements || b.GetSingleton()):
+		return fmt.Errorf("an array of gangs waits for its elements, up to %d, and for nothing else", model.MaxElements)
 	case len(b.GetAfter()) > maxAfter:
 		return fmt.Errorf("a job may wait for at most %d others", maxAfter)
 	}

@@ -26,10 +26,11 @@ type change struct {
 // pending is the changes that are yet to be committed. It is under the Queue's mu.
 type pending struct {
 	changes    []change
-	urgent     bool  // something waits for one of them
-	partial    bool  // the last must not be committed without the next
-	committing bool  // some have been taken
-	trouble    error // why the latest commit failed
+	urgent     bool   // something waits for one of them
+	partial    bool   // the last must not be committed without the next
+	committing bool   // some have been taken
+	commits    uint64 // so far
+	trouble    error  // why the latest commit failed
 	wake       chan struct{}
 }
 
@@ -152,7 +153,9 @@ func (q *Queue) commit(changes []change) (ok bool) {
 	}
 	q.mu.Lock()
 	defer q.mu.Unlock()
+	q.pending.commits++
 	for i := range changes {
+		q.wake(changes[i].job)
 		q.committed(&changes[i])
 	}
 	return true
@@ -188,6 +191,7 @@ func (q *Queue) committed(c *change) {
 // retire is for a job that is no longer live. The caller holds mu.
 func (q *Queue) retire(j *job) {
 	delete(q.live, j.ID)
+	q.wake(j)
 	j.files.Ended()
 	if j.view != nil {
 		j.view.Close()

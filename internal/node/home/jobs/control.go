@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	corehome "github.com/lullpool/lull/internal/core/home"
@@ -27,19 +28,31 @@ func (q *Queue) Cancel(ctx context.Context, ref *pb.JobRef) (*pb.JobStatus, erro
 		}
 	} else if j := q.find(model.JobID(ref.GetId())); j != nil {
 		q.control.Lock()
-		if j.stage == running && j.Service { // it is stopped cleanly, and its state is its result
-			q.home.Step(corehome.Steered{Job: j.ID, To: corehome.Away})
-		} else if j.stage == running {
-			q.home.Step(corehome.Cancelled{Job: j.ID, Discard: ref.GetForce()}) // it is about to be removed
-		} else if j.stage != ending {
-			q.end(j, store.End{State: model.Cancelled})
+		all := append(q.liveElements(j.Job), j)
+		for _, each := range all {
+			q.cancel(each, ref.GetForce())
 		}
 		q.control.Unlock()
-		if err := q.awaitEnd(ctx, j, ref.GetForce()); err != nil {
-			return nil, err
+		for _, each := range all {
+			if err := q.awaitEnd(ctx, each, ref.GetForce()); err != nil {
+				return nil, err
+			}
 		}
 	}
 	return q.Status(ctx, ref)
+}
+
+// cancel begins a job's end. discard is for one that is about to be removed. The caller holds control.
+func (q *Queue) cancel(j *job, discard bool) {
+	switch {
+	case elementsOf(j.Job) != nil: // it ends when they have
+	case j.stage == running && j.Service: // it is stopped cleanly, and its state is its result
+		q.home.Step(corehome.Steered{Job: j.ID, To: corehome.Away})
+	case j.stage == running:
+		q.home.Step(corehome.Cancelled{Job: j.ID, Discard: discard})
+	case j.stage != ending:
+		q.end(j, store.End{State: model.Cancelled})
+	}
 }
 
 func (q *Queue) awaitEnd(ctx context.Context, j *job, discarding bool) error {
@@ -79,15 +92,18 @@ func (q *Queue) Start(ctx context.Context, ref *pb.JobRef) (*pb.JobStatus, error
 	if err := q.setHold(ctx, ref, false); err != nil {
 		return nil, err
 	}
-	if view := q.viewOf(model.JobID(ref.GetId())); view != nil {
-		view.Release()
+	stored, _ := q.Store.Job(model.JobID(ref.GetId())) // Status tells of any trouble
+	for _, id := range slices.Concat(elementsOf(stored), []model.JobID{stored.ID}) {
+		if view := q.viewOf(id); view != nil {
+			view.Release()
+		}
 	}
 	return q.Status(ctx, ref)
 }
 
 func (q *Queue) setHold(ctx context.Context, ref *pb.JobRef, on bool) error {
-	var stored store.Job
-	defer func() { q.standbys.Await(stored.Key) }()
+	var changed []store.Key
+	defer func() { q.standbys.Await(changed...) }()
 	q.control.Lock()
 	defer q.control.Unlock()
 	stored, err := q.authorised(ctx, ref)
@@ -100,9 +116,22 @@ func (q *Queue) setHold(ctx context.Context, ref *pb.JobRef, on bool) error {
 		return fmt.Errorf("job %s has ended, so there is nothing to hold", stored.ID)
 	case on && stored.Run:
 		return fmt.Errorf("job %s is a `lull run`, which has no more tasks to start; Ctrl-Z stops it for a while", stored.ID)
-	case on == stored.OnHold:
+	}
+	for _, e := range q.liveElements(stored) {
+		if changed = append(changed, e.Key); e.onHold != on {
+			if err := q.hold(e.Job, on); err != nil {
+				return err
+			}
+		}
+	}
+	if changed = append(changed, stored.Key); on == stored.OnHold {
 		return nil
 	}
+	return q.hold(stored, on)
+}
+
+// hold holds a job, or lets it go. The caller holds control.
+func (q *Queue) hold(stored store.Job, on bool) error {
 	if err := q.Store.SetHold(stored.Key, on); err != nil {
 		return err
 	}

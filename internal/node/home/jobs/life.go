@@ -124,6 +124,11 @@ func (q *Queue) tryAdvance(j *job) error {
 	if j.onHold && !mayHaveRun {
 		return nil
 	}
+	if hadTurn := j.Started != 0 && j.Round == 1; !hadTurn {
+		if waits, err := q.watching(j, func() ([]model.JobID, error) { return depend.Ahead(q.Store.Graph(), store.TermsOf(b)) }); waits || err != nil {
+			return err
+		}
+	}
 	begins := beginOf(j.Job, b)
 	if wait := time.Until(begins) - corehome.Lead; wait > 0 {
 		q.advanceAfter(j, min(wait, time.Minute)) // the machine may sleep, or its clock be set

@@ -84,6 +84,10 @@ type job struct {
 	cancelled int   // under mu: tasks that were, one by one
 	replaced  bool  // under mu: it has another home
 	stall     error // under mu: why it can't be started, or its results can't be collected
+
+	// Under mu, for a wait that is for more than ancestors' ends.
+	awaited  []model.JobID
+	watchers []*job // that wait so for this one
 }
 
 type stage uint8

@@ -1,7 +1,9 @@
 package jobs
 
 import (
+	"cmp"
 	"context"
+	"slices"
 	"strings"
 	"time"
 
@@ -25,8 +27,14 @@ func (rd *Reader) List(ref *pb.JobRef, stream pb.Jobs_ListServer) error {
 	live := rd.queue.LiveRuns() // first, so that one which ends meanwhile is listed twice rather than never
 	rd.queue.StoreRuns()
 	jobs, err := rd.queue.Store.Jobs()
+	arrays := map[model.JobID]bool{} // each stands for its elements
+	for _, j := range jobs {
+		if elementsOf(j) != nil {
+			arrays[j.ID] = true
+		}
+	}
 	for _, j := range append(live, jobs...) {
-		if err == nil && authz.MayUseJob(rd.queue.pool.Self(), rpc.Caller(stream.Context()), ref, &j) {
+		if err == nil && !arrays[model.ArrayOf(j.ID)] && authz.MayUseJob(rd.queue.pool.Self(), rpc.Caller(stream.Context()), ref, &j) {
 			err = stream.Send(rd.queue.status(j))
 		}
 	}
@@ -50,14 +58,23 @@ func (rd *Reader) why(j store.Job) model.Why {
 	if j.OnHold {
 		return model.Why{Summary: "it is held, and starts no task until `lull start " + string(j.ID) + "`"}
 	}
+	if elements := rd.queue.liveElements(j); elements != nil {
+		next := elements[max(slices.IndexFunc(elements, func(e *job) bool { return len(rd.queue.running(e.ID)) == 0 }), 0)]
+		if e, err := rd.queue.Store.Job(next.ID); err == nil {
+			why := rd.why(e)
+			why.Summary = "for its element " + string(e.ID) + ", " + why.Summary
+			return why
+		}
+	}
 	if b, _, err := rd.queue.Store.Spec(j.Key); err == nil && time.Until(beginOf(j, b)) > 0 {
 		return model.Why{Summary: "it has a --begin, and starts no task before " + beginOf(j, b).Format("Mon 2 Jan 15:04:05 MST"),
 			Hosts: rd.queue.home.Obstacles(rd.queue.decode(j, b))}
 	}
 	rd.queue.mu.Lock()
 	trouble := rd.queue.pending.trouble
-	if live := rd.queue.live[j.ID]; live != nil && trouble == nil {
-		trouble = live.stall
+	var awaited []model.JobID
+	if live := rd.queue.live[j.ID]; live != nil {
+		trouble, awaited = cmp.Or(trouble, live.stall), live.awaited
 	}
 	rd.queue.mu.Unlock()
 	why, inCore := rd.queue.home.Why(j.ID)
@@ -76,6 +93,9 @@ func (rd *Reader) why(j store.Job) model.Why {
 		return model.Why{Summary: "it is stalled: " + trouble.Error()}
 	case inCore:
 		return why
+	}
+	if len(awaited) > 0 {
+		return model.Why{Summary: "it waits for job " + strings.Join(wire.FromIDs(awaited), ", ") + " to get further; ask `lull why` about that"}
 	}
 	var unfinished []string
 	for _, id := range j.After {

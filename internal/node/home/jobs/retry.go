@@ -34,7 +34,7 @@ func (q *Queue) Retry(ctx context.Context, r *pb.Revival) (*pb.Retried, error) {
 	if err != nil || len(revival.Jobs) == 0 {
 		return &pb.Retried{}, err
 	}
-	retried := &pb.Retried{Tasks: uint32(j.Tasks - j.Succeeded), Jobs: wire.Each(revival.Jobs, func(j depend.Job) string { return string(j.ID) })}
+	retried := &pb.Retried{Tasks: uint32(j.Tasks - depend.Tallied(q.Store.Graph(), j.InGraph()).Succeeded), Jobs: wire.Each(revival.Jobs, func(j depend.Job) string { return string(j.ID) })}
 	if r.GetPreview() {
 		return retried, nil
 	}
@@ -72,7 +72,8 @@ func (q *Queue) revise(ctx context.Context, b *pb.Batch) error {
 	}
 	how := b.GetRevision()
 	b.Secret, b.Revision, b.Name, b.Tasks, b.Items, b.Merges = nil, nil, old.GetName(), old.GetTasks(), old.GetItems(), old.GetMerges()
-	b.After, b.AfterAny, b.Finally, b.Ancestors = old.GetAfter(), old.GetAfterAny(), old.GetFinally(), old.GetAncestors()
+	b.Finally, b.Ancestors = old.GetFinally(), old.GetAncestors()
+	store.KeepTerms(b, old)
 	revision := store.Revision{Batch: b}
 	if released != nil {
 		revision.Released = b.GetJob()

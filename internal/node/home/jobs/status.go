@@ -51,6 +51,10 @@ func (q *Queue) status(j store.Job) *pb.JobStatus {
 	}
 	st.HeldWrites, _ = q.Store.HeldWrites(j.Key) // the store has just given j
 	q.standbys.Describe(j.Key, st)
+	if elementsOf(j) != nil {
+		q.tallyElements(st, j)
+		return st
+	}
 	if j.State.Final() {
 		return st
 	}

@@ -13,6 +13,7 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
+	"github.com/lullpool/lull/internal/core/depend"
 	corehome "github.com/lullpool/lull/internal/core/home"
 	"github.com/lullpool/lull/internal/core/model"
 	"github.com/lullpool/lull/internal/mesh/rpc"
@@ -46,6 +47,8 @@ func (q *Queue) Control(ctx context.Context, r *pb.TaskControl) (*pb.Controlled,
 	var n int
 	switch {
 	case err != nil:
+	case elementsOf(j) != nil && (tasks != nil || r.GetCancel() == nil):
+		n, err = q.controlElements(ctx, j, tasks, r)
 	case r.GetSignal() != nil:
 		n, err = q.interrupt(ctx, spec, tasks, r.GetSignal())
 	case r.GetRequeue() != nil:
@@ -172,6 +175,13 @@ func (q *Queue) reopen(spec *model.Job, tasks []int) (n int, key store.Key, err 
 	records = slices.DeleteFunc(records, func(r model.TaskRecord) bool { return !hasEnded(r) })
 	if err != nil || len(records) == 0 {
 		return 0, j.Key, err
+	}
+	if array := model.ArrayOf(j.ID); array != "" {
+		return 0, j.Key, fmt.Errorf("job %s has ended, and is part of an array on several hosts; `lull retry %s` runs again those that did not succeed", j.ID, array)
+	} else if j.State.Final() {
+		if err := depend.CheckTurn(q.Store.Graph(), j.InGraph()); err != nil {
+			return 0, j.Key, err
+		}
 	}
 	if !spec.Workspace.Live && slices.ContainsFunc(records, func(r model.TaskRecord) bool { return r.State == model.Succeeded }) {
 		return 0, j.Key, fmt.Errorf("job %s has its files fixed at submission, so a task that has succeeded can't be requeued; submit it again", j.ID)

@@ -26,6 +26,9 @@ func (rd *Reader) tasks(j store.Job, first, end int) ([]task, error) {
 }
 
 func (rd *Reader) tasksBeside(running map[int]corehome.Running, j store.Job, first, end int) ([]task, error) {
+	if elementsOf(j) != nil {
+		return rd.elementTasks(j, first, end)
+	}
 	stored, next, err := rd.queue.Store.Tasks(j.Key, first, min(first+page, end))
 	if err != nil {
 		return nil, err

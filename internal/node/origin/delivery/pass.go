@@ -82,6 +82,11 @@ func (j *Job) caughtUp(sub *record) error {
 	if !sub.progress.Ended {
 		return nil
 	}
+	if model.Elements(j.ID, wire.IDs(sub.GetStatus().GetAfter())) != nil && !sub.progress.Delivered() { // its outputs are theirs
+		if err := j.awaitAncestors(sub); err != nil {
+			return err
+		}
+	}
 	if sub.GetLost() != "" {
 		return errors.New(sub.GetLost())
 	}
