@@ -1,0 +1,98 @@
+"""A warm worker and the caller's files."""
+
+import ctypes
+import os
+import subprocess
+from pathlib import Path
+
+import calls
+import pytest
+from conftest import at
+
+import lull
+
+
+def test_a_calls_files_are_here_when_its_future_is_done(executor):
+    def through_c(name):
+        libc = ctypes.CDLL(None)
+        fd = libc.creat(name.encode(), 0o644)
+        libc.write(fd, b"c", 1)
+        libc.close(fd)
+
+    pool = executor(2, idle_timeout=3600)
+    for n, _ in enumerate(pool.map(lambda n: Path(f"out{n}").write_text(str(n)), range(20))):
+        assert calls.read(f"out{n}") == str(n)
+    pool.submit(through_c, "compiled").result()
+    assert calls.read("compiled") == "c"
+    pool.submit(lambda: subprocess.run(["mv", "compiled", "moved"]).returncode).result()
+    assert calls.read("moved") == "c"
+    pool.submit(lambda: os.remove("moved")).result()
+    assert not os.path.exists("moved")
+
+
+def test_a_warm_worker_never_gives_a_result_from_an_old_file(executor):
+    pool = executor(1, idle_timeout=3600)
+    for text in "one", "two":
+        Path("data").write_text(text)
+        assert pool.submit(calls.read).result() == text
+    Path("new").write_text("new")
+    assert pool.submit(lambda: calls.read("new")).result() == "new"
+    for size in 1, 2:  # a file that isn't opened from Python, but is an argument
+        Path("sized").write_text("x" * size)
+        assert pool.submit(os.path.getsize, "sized").result() == size
+
+
+def test_reading_does_not_cost_a_worker(executor):
+    Path("table").write_text("t")
+    pool = executor(1, idle_timeout=3600)
+    assert len({pool.submit(lambda: (calls.read("table"), calls.place())).result() for _ in range(5)}) == 1
+
+
+def test_a_write_that_is_held_fails_its_call(executor):
+    outside = os.path.dirname(calls.__file__) + "/stray"  # cy may read there, but not write
+    with pytest.raises(lull.LullError, match="files are not all here.*stray.*held"):
+        executor(on="cy").submit(lambda: calls.append(outside, "x")).result()
+    assert not os.path.exists(outside)
+
+
+def test_a_file_beyond_reach_fails_only_the_call_that_needs_it(executor, tmp_path):
+    (tmp_path / "far").write_text("far")
+    pool = executor(1, on="cy")
+    needy, other = pool.submit(calls.read, tmp_path / "far"), pool.submit(calls.place)
+    with pytest.raises(lull.LullError, match="beyond the job's reach.*--in"):
+        needy.result()
+    assert other.result()[0] == "cy"
+    assert executor(on="cy", in_=tmp_path).submit(calls.read, tmp_path / "far").result() == "far"
+
+
+def test_an_eviction_neither_loses_nor_repeats_a_write(executor, printed):
+    def log(n):
+        calls.append("log", f"{n}\n")
+        return calls.hang_on("bob", n)
+
+    Path("log").write_text("start\n")
+    at("cy", "pause")
+    try:
+        future = executor(1).submit(log, 1)
+        printed("begun on bob")
+        at("bob", "pause")
+        at("bob", "evict")
+        at("cy", "resume")
+        assert future.result() == 1
+    finally:
+        at("cy", "resume")
+        at("bob", "resume")
+    assert calls.read("log") == "start\n1\n"
+
+
+def test_without_waiting_files_follow_and_a_loss_is_told(executor, printed):
+    pool = executor(1, on="bob", wait_for_files=False, idle_timeout=3600)
+    pool.submit(calls.append, "doomed", "x").result()
+    at("bob", "evict")
+    printed("the files that calls wrote on bob are lost")
+    pool.submit(calls.append, "late", "x").result()
+    assert not os.path.exists("late")
+    for text in "before", "after":  # the worker is then replaced, but not at the cost of its files
+        Path("data").write_text(text)
+        assert pool.submit(calls.read).result() == text
+    assert calls.read("late") == "x"
