@@ -9,7 +9,7 @@ import (
 	"time"
 )
 
-var venv = flag.String("venv", "", "a virtualenv of /usr/bin/python3 that has numpy, for imports and far")
+var venv = flag.String("venv", "", "a virtualenv of /usr/bin/python3 that has numpy, for imports and far; for python it needs distributed too")
 
 const (
 	runOnHost   = `"$LULL" run --on host -- `

@@ -31,7 +31,7 @@ var benchmarks = []benchmark{
 	{"owner", owner}, {"disk", disk}, {"reclaim", reclaim}, {"share", share}, {"split", split}, {"near", near}, {"graph", graph},
 	{"gang", gang}, {"mpi", mpi}, {"messages", messages}, {"outgoing", outgoing}, {"elastic", elastic}, {"power", power}, {"lockstep", lockstep},
 	{"services", services}, {"lookups", lookups}, {"clusters", clusters}, {"simulated", simulated}, {"replayed", replayed}, {"grid", grid},
-	{"web", web},
+	{"web", web}, {"python", python},
 }
 
 var (
