@@ -75,8 +75,9 @@ type draft struct {
 	Only    bool     `json:"only,omitempty"`
 	Offline bool     `json:"offline,omitempty"`
 
-	Slurm    *slurmDraft `json:"slurm,omitempty"`
-	Warnings []string    `json:"warnings"`
+	Slurm    *slurmDraft   `json:"slurm,omitempty"`
+	Condor   []condorDraft `json:"condor,omitempty"`
+	Warnings []string      `json:"warnings"`
 }
 
 type slurmDraft struct {
@@ -138,6 +139,9 @@ func (s *submitFlags) draft(names map[string]string) draft {
 	}
 	if t.Elastic.Max > 0 {
 		d.Elastic = fmt.Sprintf("%d-%d", t.Elastic.Min, t.Elastic.Max)
+	}
+	if t.Condor != nil {
+		d.Condor = s.condorDrafts()
 	}
 	if sc := t.Script; sc != nil {
 		d.MPI, d.Slurm = "", &slurmDraft{

@@ -13,6 +13,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/lullpool/lull/internal/core/rule"
+	"github.com/lullpool/lull/internal/spec/condor"
 	"github.com/lullpool/lull/internal/spec/jobfile"
 	"github.com/lullpool/lull/internal/spec/jobtoml"
 	"github.com/lullpool/lull/internal/spec/slurm"
@@ -26,7 +27,7 @@ func (s *submitFlags) bindAll(f *pflag.FlagSet) *pflag.FlagSet {
 	f.VarP(parsed{"FILE", func(text string) (err error) {
 		s.file, err = nonEmpty(text)
 		return err
-	}}, "file", "f", "a job.toml or a Slurm script; - is stdin")
+	}}, "file", "f", "a job.toml, a Slurm script, or an HTCondor submit file or DAG; - is stdin")
 	f.BoolVar(&s.dryRun, "dry-run", false, "print the job as JSON, and submit nothing")
 	s.bind(f)
 	return f
@@ -115,7 +116,7 @@ func readJobFile(name string) (text string, err error) {
 	from := os.Stdin
 	if name != "-" {
 		if from, err = os.Open(name); err != nil {
-			return "", fmt.Errorf("%w; give -f a job.toml or a Slurm script", errors.Unwrap(err))
+			return "", fmt.Errorf("%w; give -f a job.toml, a Slurm script or an HTCondor file", errors.Unwrap(err))
 		}
 		defer from.Close()
 	}
@@ -140,6 +141,8 @@ func (j *jobSet) describe(args []string) error {
 	text, err := readJobFile(name)
 	switch kind := filepath.Ext(name); {
 	case err != nil:
+	case j.sbatch == nil && condorKind(name, text) != condor.Neither:
+		err = j.describeCondor(text, args)
 	case kind != ".toml" && slurm.Is(text) || slices.Contains([]string{".sh", ".sbatch", ".slurm"}, kind):
 		var s *submitFlags
 		s, err = describeScript(name, text, layers{over: j.typed, sbatch: j.sbatch}, args)
@@ -168,15 +171,20 @@ func (j *jobSet) notForScript() error {
 	return usageError{errors.New(text)}
 }
 
+func (j *jobSet) source(args []string) source {
+	from := source{flags: j.typed, args: args}
+	if j.flags.file != "-" {
+		from.path = j.flags.file
+	}
+	return from
+}
+
 func (j *jobSet) describeTOML(text string, args []string) error {
 	file, err := jobtoml.Parse(text, fileKeys())
 	if err != nil {
 		return err
 	}
-	from := source{flags: j.typed, args: args}
-	if j.flags.file != "-" {
-		from.path = j.flags.file
-	}
+	from := j.source(args)
 	j.graph = len(file.Jobs) > 0
 	if !j.graph {
 		s, err := describeFrom(file, from, nil, nil)
@@ -186,6 +194,14 @@ func (j *jobSet) describeTOML(text string, args []string) error {
 	if len(args) > 0 || j.flags.Name != "" {
 		return errors.New("it is a graph, whose jobs have their own names and commands; give no argument and no --name")
 	}
+	return j.describeGraph(file, func(name string, edges []jobfile.Setting) (*submitFlags, error) {
+		from.job = name
+		return describeFrom(file, from, edges, nil)
+	})
+}
+
+// describeGraph describes each job of a file after those that it names, whose IDs it gives describe as edges.
+func (j *jobSet) describeGraph(file *jobtoml.Document, describe func(name string, edges []jobfile.Setting) (*submitFlags, error)) error {
 	order, err := file.Order()
 	if err != nil {
 		return err
@@ -204,10 +220,11 @@ func (j *jobSet) describeTOML(text string, args []string) error {
 				edges = append(edges, setting)
 			}
 		}
-		from.job = job.Name
-		s, err := describeFrom(file, from, edges, nil)
-		if err != nil {
+		s, err := describe(job.Name, edges)
+		if err != nil && j.graph {
 			return fmt.Errorf("job %s: %w", job.Name, err)
+		} else if err != nil {
+			return err
 		}
 		described[job.Name], j.jobs = s, append(j.jobs, s)
 	}

@@ -12,6 +12,7 @@ import (
 
 	"github.com/lullpool/lull/internal/client"
 	"github.com/lullpool/lull/internal/core/model"
+	"github.com/lullpool/lull/internal/spec/condor"
 	"github.com/lullpool/lull/internal/spec/jobfile"
 	"github.com/lullpool/lull/internal/wire"
 	"github.com/lullpool/lull/internal/wire/pb"
@@ -24,6 +25,7 @@ type jobSet struct {
 	sbatch      []string          // options for a script
 	firstSbatch string            // as it was written
 	graph       bool
+	condor      *condor.File   // if the jobs are from one
 	jobs        []*submitFlags // each after those that it waits for
 	written     []*submitFlags // in their file's order
 }
@@ -46,15 +48,22 @@ func (j *jobSet) submit(ctx context.Context, c *client.Client, _ []string) error
 	if err := j.handOver(ctx, c); err != nil {
 		return err
 	}
-	var ids []string
+	var ids, forgiven []string
 	for _, s := range j.written {
-		ids = append(ids, s.id())
+		if s.forgiven {
+			forgiven = append(forgiven, s.id())
+		} else {
+			ids = append(ids, s.id())
+		}
 		fmt.Println(s.id())
 		if s.Verbose {
 			notice("job %s has %s", s.id(), model.Count(s.Tasks(), "task"))
 		}
 	}
 	if j.any(func(s *submitFlags) bool { return s.wait }) {
+		if forgiven != nil {
+			_ = wait(ctx, c, forgiven) // it has told of any failure
+		}
 		return wait(ctx, c, ids)
 	}
 	return nil
@@ -62,6 +71,11 @@ func (j *jobSet) submit(ctx context.Context, c *client.Client, _ []string) error
 
 // handOver submits all the jobs or none. A graph is held until the last is accepted.
 func (j *jobSet) handOver(ctx context.Context, c *client.Client) (err error) {
+	if j.condor != nil {
+		if err := j.condor.BeginLogs(); err != nil {
+			return err
+		}
+	}
 	if j.graph {
 		var stop context.CancelFunc
 		ctx, stop = signal.NotifyContext(ctx, os.Interrupt, syscall.SIGTERM)
@@ -80,7 +94,7 @@ func (j *jobSet) handOver(ctx context.Context, c *client.Client) (err error) {
 			s.described.Hold()
 			held = append(held, s.id())
 		}
-		if s.Script != nil { // its ID may collide, and the node would then take this job for a repeat of the other
+		if s.Script != nil || s.Condor != nil { // its ID may collide, and the node would then take this job for a repeat of the other
 			if _, err := c.Jobs().Status(ctx, &pb.JobRef{Id: s.id()}); err == nil {
 				return fmt.Errorf("the ID %s is taken; submit again", s.id())
 			}

@@ -186,7 +186,9 @@ func describeAgain(old *pb.BatchRequest, given []jobfile.Setting, same bool) (s 
 			(slices.Contains([]string{"in", "out", "cache", "checkpoint"}, setting.Flag) || missing == nil && (setting.Flag == "mapper" || setting.Flag == "image")) {
 			given[i].Value, _ = filepath.Abs(setting.Value)
 		}
-		if setting.Flag == "shell" && old.GetRequest().GetCommand().GetListed() {
+		if setting.Flag == "shell" && len(old.GetRequest().GetCommand().GetCondor()) > 0 {
+			return nil, errors.New("the job's command is its submit file's executable; change it there")
+		} else if setting.Flag == "shell" && old.GetRequest().GetCommand().GetListed() {
 			return nil, errors.New("a retry can't change the command of a job with a list; put the fix in a file that the command reads, or submit the job again")
 		} else if setting.Flag == "shell" && !slices.ContainsFunc(t.flags, func(s jobfile.Setting) bool { return s.Flag == "shell" }) {
 			t.args = nil
@@ -199,7 +201,9 @@ func describeAgain(old *pb.BatchRequest, given []jobfile.Setting, same bool) (s 
 	defer back()
 	settings := jobfile.Override(t.flags, given)
 	t.source.flags = jobfile.Override(t.source.flags, given)
-	if t.source.path != "" && !same {
+	if len(old.GetRequest().GetCommand().GetCondor()) > 0 {
+		s, err = condorAgain(t, old, settings, same)
+	} else if t.source.path != "" && !same {
 		if s, err = readAgain(t, old); err != nil {
 			err = fmt.Errorf("%s: %w", t.source.path, err)
 		}
@@ -271,10 +275,13 @@ var errOtherTasks = errors.New("that would give the job other tasks, hosts or pl
 func keepTasks(s *spec.Submission, old *pb.BatchRequest) error {
 	r, was := s.Job.GetRequest(), old.GetRequest()
 	if r.GetCommand().GetListed() {
+		s.Job.Batch.Tasks = old.GetBatch().GetTasks()
+	}
+	if r.GetCommand().GetListed() && len(r.GetCommand().GetCondor()) == 0 {
 		if !slices.EqualFunc(r.GetCommand().GetArgv(), was.GetCommand().GetArgv(), bytes.Equal) && len(s.Job.GetTyped().GetSource().GetPath()) > 0 {
 			return errors.New("a retry can't change the command of a job with a list; submit it again, or add --same")
 		}
-		r.Command.Argv, s.Job.Sample, s.Job.Named, s.Job.Batch.Tasks = was.GetCommand().GetArgv(), old.GetSample(), old.GetNamed(), old.GetBatch().GetTasks()
+		r.Command.Argv, s.Job.Sample, s.Job.Named = was.GetCommand().GetArgv(), old.GetSample(), old.GetNamed()
 	}
 	if r.GetCommand().GetListed() != was.GetCommand().GetListed() || !slices.Equal(wire.Command(r.GetCommand()).Array, wire.Command(was.GetCommand()).Array) || r.GetGang().GetLeast() != was.GetGang().GetLeast() ||
 		!bytes.Equal(r.GetDir(), was.GetDir()) || r.GetLive() != was.GetLive() || !slices.EqualFunc(s.Job.GetAppend(), old.GetAppend(), bytes.Equal) {

@@ -24,6 +24,7 @@ type submitFlags struct {
 	wait  bool
 
 	waits     []jobfile.Setting // a Slurm script's directives that name other jobs
+	forgiven  bool              // a later job of its DAG decides whether its failure matters
 	warnings  []string
 	described *spec.Submission
 	typed     typed
@@ -40,13 +41,15 @@ The job is on disk, with a copy of its inputs, when this returns. Its tasks'
 outputs come back to this directory as they finish. {} in the command is a
 task's item, and stays one argument whatever it contains.
 
--f takes a job.toml, whose keys are these flags, or a Slurm script. Flags override
-the file, and arguments go to its command. A graph prints an ID for each job.`,
+-f takes a job.toml, whose keys are these flags, a Slurm script, or an HTCondor
+submit file or DAG. Flags override the file, and arguments go to its command, or
+for HTCondor are NAME=VALUE. A graph prints an ID for each job.`,
 		Example: `  lull submit --array 1-1000 -- ./simulate --seed {} --out run-{}.csv
   lull submit --each-file 'scans/*.tif' -c 'convert {} {}.png'
   lull submit --each-line commands.txt --retries 2 --home server
   lull submit --after "$(lull submit make)" --wait -- make check
-  lull submit -f job.sbatch --array 1-3 input.dat`,
+  lull submit -f job.sbatch --array 1-3 input.dat
+  lull submit -f job.sub --wait runs=100`,
 		DisableFlagsInUseLine: true,
 		RunE: func(command *cobra.Command, args []string) error {
 			if err := jobs.describe(args); err != nil {

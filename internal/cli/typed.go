@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"strings"
 
 	"github.com/lullpool/lull/internal/shellsyntax"
@@ -22,9 +23,10 @@ type typed struct {
 	sbatch   []string
 
 	source source
+	condor bool // the source is an HTCondor file; a stored job's command tells that
 }
 
-// source is the job.toml that a job came from, and what was given beside it. It has no path if there was none, or it was stdin.
+// source is the job.toml or HTCondor file that a job came from, and what was given beside it. It has no path if there was none, or it was stdin.
 type source struct {
 	path, job string // job is its name, in a graph
 	flags     []jobfile.Setting
@@ -56,6 +58,9 @@ func typedOf(t *pb.Typed) typed {
 // line returns a shell line that submits the job.
 func (t *typed) line() string {
 	words := []string{"lull", "submit"}
+	if t.condor { // its flags are only a part of what the file said
+		t = &typed{dir: t.dir, script: cmp.Or(t.source.path, "-"), flags: t.source.flags, args: t.source.args}
+	}
 	if _, wraps := slurm.Wrapped(t.sbatch); wraps {
 		words = append(words, t.sbatch...)
 	} else if t.script != "" {

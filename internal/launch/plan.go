@@ -37,6 +37,7 @@ const (
 	LauncherName = "lull-launcher" // a host's task
 	RshName      = "lull-rsh"      // lull rsh
 	RankName     = "lull-rank"     // between mpirun and a rank
+	StarterName  = "lull-starter"  // around a task of an HTCondor file
 	StepName     = "lull-step"     // between srun and a task
 )
 

@@ -83,6 +83,7 @@ type Batch struct {
 	Checkpoint           model.Checkpointing // or a service's state
 	Append               []string
 	Script               *Script
+	Condor               *Condor
 }
 
 // Elastic is a group of workers that grows and shrinks.

@@ -60,6 +60,8 @@ func (j *Job) Submission() (*Submission, error) {
 	}
 	if j.Script != nil {
 		j.attachScript(s)
+	} else if j.Condor != nil {
+		j.attachCondor(s)
 	}
 	if j.Finally != "" {
 		s.Finally, err = j.closing(s.ID())
@@ -101,7 +103,7 @@ func (b *Batch) items() iter.Seq[string] {
 
 func (j *Job) template() (jobfile.Template, error) {
 	switch {
-	case !j.hasItems():
+	case !j.hasItems() || j.Condor != nil:
 		return jobfile.Template{Argv: j.argv()}, nil
 	case j.Shell != nil:
 		return jobfile.Shell(*j.Shell, j.Command, j.items())

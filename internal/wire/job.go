@@ -51,7 +51,7 @@ func FromCommand(c *model.Command) *pb.Command {
 		checkpoint = &pb.Checkpointing{Path: []byte(k.Path), Signal: k.Signal, Every: int64(k.Every)}
 	}
 	return &pb.Command{Script: FromScript(c.Script), Checkpoint: checkpoint, Argv: Raw(c.Argv), Env: Raw(c.Env), Time: int64(c.Time), Ulimits: c.Ulimits, Ports: Each(c.Ports, func(port int) uint32 { return uint32(port) }),
-		Listed: c.Listed, Array: Each(c.Array, fromRange), Streams: &pb.Streams{
+		Condor: []byte(c.Condor), Listed: c.Listed, Array: Each(c.Array, fromRange), Streams: &pb.Streams{
 			NoInput: s.NoInput, Merged: s.Merged, Window: &pb.Window{Rows: uint32(s.Rows), Cols: uint32(s.Cols)}, Terminal: s.Terminal[:],
 			InPipe: s.InPipe, OutPipe: s.OutPipe,
 		}}
@@ -67,7 +67,7 @@ func Command(c *pb.Command) model.Command {
 	}
 	return model.Command{
 		Argv: Strings(c.GetArgv()), Env: Strings(c.GetEnv()), Time: duration(c.GetTime()), Streams: streams, Ulimits: c.GetUlimits(), Ports: Each(c.GetPorts(), func(port uint32) int { return int(uint16(port)) }),
-		Array: Each(c.GetArray(), toRange), Listed: c.GetListed(), Script: script(c.GetScript()),
+		Array: Each(c.GetArray(), toRange), Listed: c.GetListed(), Script: script(c.GetScript()), Condor: string(c.GetCondor()),
 		Checkpoint: model.Checkpointing{Path: string(k.GetPath()), Signal: Text(k.GetSignal()), Every: duration(k.GetEvery())},
 	}
 }

@@ -54,7 +54,7 @@ func (h *Home) Prober(spec *model.Job) func(host model.NodeID) *model.Job {
 		}
 		// Most hosts that are asked never run the job, and none needs its secrets to answer.
 		probe := *spec.On(ad.Platform).In(model.Via(ad.Name))
-		probe.Command.Script, probe.Workspace.Outline = nil, nil
+		probe.Command.Script, probe.Command.Condor, probe.Workspace.Outline = nil, "", nil
 		probe.Command.Env = slices.DeleteFunc(slices.Clone(probe.Command.Env), func(pair string) bool { return !strings.HasPrefix(pair, "PATH=") })
 		return &probe
 	}

@@ -62,7 +62,7 @@ const maxRelated = 100
 
 // Check refuses a job that is past a limit.
 func (j *Job) Check() error {
-	var size Bytes
+	size := Bytes(len(j.Command.Condor))
 	for _, word := range slices.Concat(j.Command.Argv, j.Command.Env) {
 		size += Bytes(len(word) + 1)
 	}
@@ -143,6 +143,8 @@ type Command struct {
 
 	Checkpoint Checkpointing
 	Script     *Script // nil for a plain command
+	// Condor is set for a job from an HTCondor file. The starter runs in place of Argv, and reads this and the task's item.
+	Condor string
 }
 
 // Script is a Slurm batch script. It runs once, on its job's first host, and starts tasks of its own with srun.

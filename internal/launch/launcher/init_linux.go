@@ -13,6 +13,7 @@ import (
 	"github.com/lullpool/lull/internal/launch/proc"
 	"github.com/lullpool/lull/internal/launch/ranks"
 	"github.com/lullpool/lull/internal/launch/srun"
+	"github.com/lullpool/lull/internal/launch/starter"
 	"github.com/lullpool/lull/internal/spec/slurm"
 )
 
@@ -27,6 +28,8 @@ func Init() {
 		role = beRsh
 	case launch.RankName:
 		role = mpi.Rank
+	case launch.StarterName:
+		role = starter.Run
 	case launch.StepName:
 		role = srun.StepTask
 	case "srun":

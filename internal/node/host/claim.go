@@ -88,7 +88,7 @@ func (s *Service) newClaim(p corehost.Prepare) *claim {
 	c.spec = sandbox.Spec{
 		User: p.Job.User, Workspace: p.Job.Workspace, Account: s.terms.account(p.Job), GPUs: s.Presence.Cards(p.GPUs),
 		Limits: sandbox.Limits{CPUs: max(p.Size.CPUs, 1), Share: int64(s.terms.Offer.Size(&p.Job.Needs).Memory), Memory: int64(p.Job.Needs.Memory), Pids: s.terms.Pids},
-		Tools:  p.Job.Gang.Enabled(), Links: p.Job.Gang.MPI != "", Network: c.network, Ordinary: c.own || s.terms.Offer.Lend == model.LendAlways,
+		Tools:  p.Job.Gang.Enabled() || p.Job.Command.Condor != "", Links: p.Job.Gang.MPI != "", Network: c.network, Ordinary: c.own || s.terms.Offer.Lend == model.LendAlways,
 	}
 	if c.network == model.PrivateNetwork && p.Job.Gang.Rigid() { // joinGang connects it, before any task
 		c.spec.Network = model.HostNetwork

@@ -38,7 +38,9 @@ type member struct {
 // joinGang makes a task one member of its job, if that is a parallel one.
 func (c *claim) joinGang(as model.Assignment, task *sandbox.Task) (*member, error) {
 	gang := &c.Job.Gang
-	if !gang.Enabled() {
+	if c.Job.Command.Condor != "" {
+		return nil, c.useStarter(task)
+	} else if !gang.Enabled() {
 		return nil, c.useLauncher(launch.Plan{Ranks: 1}, as, task)
 	}
 	m := &member{claim: c, task: as.Task, notice: context.Background(), retired: make(chan struct{})}
@@ -86,6 +88,17 @@ func (c *claim) useLauncher(plan launch.Plan, as model.Assignment, task *sandbox
 	}
 	tools, err := c.runner.InstallProgram(names...)
 	task.Argv = plan.Command(tools, task.Argv)
+	return err
+}
+
+// useStarter has the starter run a task of an HTCondor file.
+func (c *claim) useStarter(task *sandbox.Task) error {
+	words, err := c.runner.WriteTool("condor", []byte(c.Job.Command.Condor))
+	if err != nil {
+		return err
+	}
+	tools, err := c.runner.InstallProgram(launch.StarterName)
+	task.Argv = []string{tools + "/" + launch.StarterName, words}
 	return err
 }
 

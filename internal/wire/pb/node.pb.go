@@ -2892,6 +2892,7 @@ type Command struct {
 	Script        *Script                `protobuf:"bytes,8,opt,name=script,proto3" json:"script,omitempty"`
 	Ulimits       map[string]uint64      `protobuf:"bytes,9,rep,name=ulimits,proto3" json:"ulimits,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"`
 	Ports         []uint32               `protobuf:"varint,10,rep,packed,name=ports,proto3" json:"ports,omitempty"`
+	Condor        []byte                 `protobuf:"bytes,15,opt,name=condor,proto3" json:"condor,omitempty"` // what the starter is told of each task of an HTCondor file, beside its item
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2992,6 +2993,13 @@ func (x *Command) GetUlimits() map[string]uint64 {
 func (x *Command) GetPorts() []uint32 {
 	if x != nil {
 		return x.Ports
+	}
+	return nil
+}
+
+func (x *Command) GetCondor() []byte {
+	if x != nil {
+		return x.Condor
 	}
 	return nil
 }
@@ -5423,7 +5431,7 @@ const file_node_proto_rawDesc = "" +
 	"\x05peers\x18( \x03(\tR\x05peers\x1a;\n" +
 	"\rProgramsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\x99\x03\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xb1\x03\n" +
 	"\aCommand\x12\x12\n" +
 	"\x04argv\x18\x01 \x03(\fR\x04argv\x12\x10\n" +
 	"\x03env\x18\x02 \x03(\fR\x03env\x12\x12\n" +
@@ -5437,7 +5445,8 @@ const file_node_proto_rawDesc = "" +
 	"\x06script\x18\b \x01(\v2\x0f.lull.v1.ScriptR\x06script\x127\n" +
 	"\aulimits\x18\t \x03(\v2\x1d.lull.v1.Command.UlimitsEntryR\aulimits\x12\x14\n" +
 	"\x05ports\x18\n" +
-	" \x03(\rR\x05ports\x1a:\n" +
+	" \x03(\rR\x05ports\x12\x16\n" +
+	"\x06condor\x18\x0f \x01(\fR\x06condor\x1a:\n" +
 	"\fUlimitsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\x04R\x05value:\x028\x01\"\x9a\x02\n" +

@@ -1,0 +1,131 @@
+//go:build linux
+
+package test
+
+import (
+	"os"
+	"strings"
+	"testing"
+)
+
+// TestHTCondorFiles runs submit files and DAGs on a host that lacks the user's files, and that she doesn't trust.
+func TestHTCondorFiles(t *testing.T) {
+	t.Parallel()
+	site := newSite(t, "ada", false, "")
+	site.up("--lend", "never")
+	newSite(t, "cy", false, "").joinAsStranger(site.node).needView()
+	// Each case is in ~/p, with some files, each followed by its text.
+	begin := func(t *testing.T, files ...string) *node {
+		ada := site.login(t)
+		ada.write("p/.keep", "")
+		for i := 0; i < len(files); i += 2 {
+			ada.write("p/"+files[i], files[i+1])
+		}
+		return ada
+	}
+	in := func(ada *node, line string) result { return ada.sh("cd p; export LC_ALL=C; " + line) }
+
+	t.Run("examples", func(t *testing.T) {
+		var files []string
+		for _, name := range []string{"words.sub", "diamond.dag"} {
+			text, err := os.ReadFile("../examples/jobs/" + name)
+			must(t, err)
+			files = append(files, name, "\ufeff"+strings.ReplaceAll(string(text), "\n", "\r\n"))
+		}
+		ada := begin(t, files...)
+		in(ada, "lull submit --wait -f - <words.sub && echo stale >top.txt && lull submit --wait -f diamond.dag").ok()
+		equal(t, "the outputs", in(ada, "cat results/* bottom.txt | xargs").ok(), "8 15 ebb ebb flow flow flow top left top right bottom")
+		equal(t, "the log's endings", in(ada, "grep -c 'return value 0' words.log*").ok(), "2")
+	})
+
+	// HTCondor 23.9.6 gives the job this directory, and brings back these files.
+	t.Run("transfer", func(t *testing.T) {
+		ada := begin(t, "in/sub/a", "1", "flat/b", "2", "../data/c", "3", "mod", "4\n", "stdin.txt", "typed\n", "run/.keep", "", "job.sub", `
+executable = job.sh
+arguments = "$(Process) '$(Item)'"
+environment = "A='1 2' B=file"
+getenv = PASSED
+initialdir = run
+input = ../stdin.txt
+output = out.$(Process)
+transfer_input_files = ../in, ../flat/, ../../data/c, ../mod
+queue from (
+  $(DOLLAR)(touch x); *
+)
+transfer_output_files = dir/sub, dir/sub/, new
+transfer_output_remaps = "new = ../../elsewhere/re\;named; sub = moved"
+queue
+`, "job.sh", `#!/bin/sh
+find . -type f | sort | xargs; cat; echo "$2|$A|$B|$PASSED|$KEPT"
+echo $1 >new; echo more >>mod; mkdir -p dir/sub; echo $1 >dir/sub/deep`)
+		in(ada, "chmod -x job.sh; PASSED=yes KEPT=no lull submit --wait --env B=flag -f job.sub").ok()
+		equal(t, "what it saw", ada.read("p/run/out.0"), "./b ./c ./in/sub/a ./job.sh ./mod ./stdin.txt\ntyped\n$(touch x); *|1 2|flag|yes|\n")
+		equal(t, "what came back", in(ada, "find run ../elsewhere -type f | sort | xargs").ok(),
+			"../elsewhere/re;named run/.keep run/deep run/mod run/moved/deep run/new run/out.0 run/out.1")
+		equal(t, "a changed input", ada.read("p/run/mod"), "4\nmore\n")
+	})
+
+	t.Run("retry", func(t *testing.T) {
+		ada := begin(t, "job.sh", "#!/bin/sh\nmkdir -p made; echo $MODE $LULL_CPUS >made/$1; [ $1 = a -o $MODE = good ] && exit 3", "a.in", "", "b.in", "", "job.sub",
+			"executable = job.sh\narguments = $Fn(f)\nenvironment = MODE=$(mode:bad)\nshould_transfer_files = NO\nsuccess_exit_code = 3\nmax_retries = 0\nlog = log\nqueue f matching *.in\n")
+		in(ada, "lull submit --wait -f job.sub mode=wrong").exits(1)
+		contains(t, in(ada, "lull status job.sub").ok(), "lull submit -f job.sub -- mode=wrong")
+		contains(t, in(ada, "touch c.in; lull retry --wait job.sub").exits(1).stderr, "a job keeps its tasks")
+		in(ada, "sed -i 's/$(mode:bad)/good/' job.sub; lull retry job.sub").fails(1, "can't change what differs", "--same")
+		in(ada, "rm c.in; lull retry --wait job.sub").ok()
+		equal(t, "the outputs", in(ada, "cat made/* | xargs").ok(), "wrong 1 good 1")
+		equal(t, "the log's successes", in(ada, "grep -c 'return value 3' log*").ok(), "2")
+	})
+
+	t.Run("checkpoints", func(t *testing.T) {
+		ada := begin(t, "job.sh", "#!/bin/sh\necho x >>state; ls | xargs; : >litter; [ $(wc -l <state) = 3 ] || exit 42; mv state done.$1", "job.sub",
+			"executable = job.sh\narguments = $(Process)\noutput = out.$(Process)\ncheckpoint_exit_code = 42\ntransfer_checkpoint_files = state\nqueue 2\n")
+		in(ada, "lull submit --wait -f job.sub").ok()
+		equal(t, "the output", ada.read("p/out.1"), strings.Repeat("job.sh state\n", 3))
+		equal(t, "the files", in(ada, "ls -A | xargs").ok(), ".keep done.0 done.1 job.sh job.sub litter out.0 out.1")
+	})
+
+	t.Run("dag", func(t *testing.T) {
+		const note = "#!/bin/sh\ncode=$1; shift; echo \"$*\" >>$1.txt; exit $code"
+		ada := begin(t, "note", note, "d/note", note, "d/n.sub", "executable = note\narguments = $(Process) $(JOB)$(Process)\nqueue 2\n",
+			"n.sub", "executable = note\narguments = $(code:0) $(JOB) job $(RETRY)\nqueue\n", "t.dag", `
+JOB again n.sub
+VARS again code="$(RETRY)3"
+SCRIPT PRE again note 0 $JOB pre $RETRY
+SCRIPT POST again note $RETURN $JOB post $RETURN $PRE_SCRIPT_RETURN
+RETRY again 5 UNLESS-EXIT 13
+JOB never n.sub
+PARENT again CHILD never
+
+JOB many n.sub DIR d
+SCRIPT POST many note 0 $JOB $RETURN
+JOB skipped n.sub
+SCRIPT PRE skipped note 5 $JOB pre
+PRE_SKIP skipped 5
+JOB last n.sub
+PARENT many skipped CHILD last
+`)
+		in(ada, "lull submit --wait -f t.dag").exits(1)
+		equal(t, "the node with retries", in(ada, "cut -d' ' -f2- again.txt | paste -sd,").ok(), "pre 0,job 0,post 3 0,pre 1,job 1,post 13 0")
+		equal(t, "the others", in(ada, "cat d/many.txt skipped.txt last.txt | paste -sd,").ok(), "many 1,skipped pre,last job 0")
+		equal(t, "the files", in(ada, "ls -A | xargs").ok(), ".keep again.txt d last.txt n.sub note skipped.txt t.dag")
+		in(ada, "sed -i '/^VARS again/d' t.dag; lull retry again && lull wait never").ok()
+		equal(t, "the revived node", ada.read("p/never.txt"), "never job 0\n")
+
+		ada.write("p/edit.dag", "JOB forgiven n.sub DIR d\nSCRIPT POST forgiven /bin/true\n")
+		in(ada, "lull submit --wait -f edit.dag").ok()
+		ada.write("p/edit.dag", "JOB edited n.sub\nSCRIPT PRE edited /bin/sed -i s/job/new/ n.sub\n")
+		contains(t, in(ada, "lull submit --wait -f edit.dag || lull logs --stderr edited").ok(), "n.sub has changed since the DAG was submitted")
+	})
+
+	t.Run("refusals", func(t *testing.T) {
+		ada := begin(t, "job", "executable = /bin/true\nrequest_cpus = 2\nqueue $(n)\n", "cycle.dag", "JOB a job\nJOB b job\nPARENT a CHILD b\nPARENT b CHILD a\n",
+			"slurm.sub", "#!/bin/sh\n#SBATCH -c 3\ntrue\n")
+		type draft struct{ Tasks, CPUs int }
+		equal(t, "with a flag", decode[draft](in(ada, "lull submit --dry-run --cpus 4 -f job n=10000")), draft{10000, 4})
+		equal(t, "a Slurm script", decode[draft](in(ada, "lull submit --dry-run -f slurm.sub")), draft{1, 3})
+		in(ada, "lull submit -f job --array 1-3").fails(2, "--array", "queue statement")
+		in(ada, "lull submit -f job data.txt").fails(2, "not NAME=VALUE")
+		in(ada, "lull submit -f cycle.dag").fails(2, "line 3: PARENT", "cycle")
+	})
+}
