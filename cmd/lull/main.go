@@ -19,10 +19,12 @@ import (
 func main() {
 	sandbox.Init()
 	args := os.Args[1:]
-	if name := filepath.Base(os.Args[0]); slurmcli.Has(name) && !gang.InGang() { // a link that `lull slurm install` made
-		args = append([]string{"slurm", name}, args...)
-	} else {
+	name := filepath.Base(os.Args[0])
+	if !slurmcli.Has(name) || gang.InGang() {
 		launcher.Init()
+	}
+	if slurmcli.Has(name) { // a link that `lull slurm install` made, or a script's
+		args = append([]string{"slurm", name}, args...)
 	}
 	starmap.Init()
 	os.Exit(cli.Main(args, node.Serve, simcli.Command))

@@ -114,3 +114,9 @@ func WithGPUs(env []string, local, ranks int) []string {
 
 // ShellVariable is for a command that has no $SHELL. After a login there is one, and GNU parallel counts on it.
 const ShellVariable = "SHELL=/bin/sh"
+
+// Submitted returns a task's variables without those that describe its host, or its place in the job.
+func (p *Plan) Submitted(env []string) []string {
+	env = environ.Unset(env, slices.Concat(p.Threads, GPUEnv(nil, nil))...)
+	return slices.DeleteFunc(env, func(pair string) bool { return strings.HasPrefix(pair, "LULL_") || slices.Contains(PrivateEnv(), pair) })
+}

@@ -11,6 +11,7 @@ import (
 	"github.com/lullpool/lull/internal/files/viewrpc"
 	"github.com/lullpool/lull/internal/mesh/rpc"
 	"github.com/lullpool/lull/internal/node/authz"
+	"github.com/lullpool/lull/internal/node/home/jobs"
 	"github.com/lullpool/lull/internal/node/names"
 	"github.com/lullpool/lull/internal/wire"
 	"github.com/lullpool/lull/internal/wire/filespb"
@@ -25,6 +26,7 @@ func (n *node) Register(server grpc.ServiceRegistrar) {
 	pb.RegisterStandbyServer(server, n.standbys)
 	pb.RegisterDirectoryServer(server, names.Directory{Batches: n.jobs})
 	pb.RegisterOriginServer(server, peers{node: n})
+	pb.RegisterScriptsServer(server, relays{n.jobs.Relay, n})
 	n.manager.Register(server)
 	cas.Register(server, n.files.Open, n.countSent)
 	viewrpc.Register(server, n.query)
@@ -100,6 +102,26 @@ func (p peers) Probe(ctx context.Context, job *pb.Job) (*pb.HostProbe, error) {
 
 func (p peers) Receipts(ctx context.Context, _ *pb.ReceiptsRequest) (*pb.ReceiptList, error) {
 	return &pb.ReceiptList{Through: p.origin.Deliveries.Receipts(ctx, rpc.Caller(ctx).ID)}, nil
+}
+
+// relays passes a host's calls for a script to the home, and those that a home passes on to the origin.
+type relays struct {
+	*jobs.Relay
+	node *node
+}
+
+func (r relays) Call(call *pb.RelayedCall, replies pb.Scripts_CallServer) error {
+	if caller := rpc.Caller(replies.Context()); call.GetSender().GetHost() != nil && caller.Via() == "" {
+		return r.node.origin.CallFor(replies.Context(), caller, call, r.node.scriptServices(), replies.Send)
+	}
+	return r.Relay.Call(call, replies)
+}
+
+func (r relays) Grow(ctx context.Context, g *pb.RelayedGrowth) (*pb.Grown, error) {
+	if g.GetSender().GetHost() != nil {
+		return r.node.origin.Grow(rpc.Caller(ctx), g)
+	}
+	return r.Relay.Grow(ctx, g)
 }
 
 // inbox passes orders to the host, and reports to the home. It implements link.Handler.

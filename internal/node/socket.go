@@ -10,6 +10,7 @@ import (
 	"github.com/lullpool/lull/internal/node/authz"
 	"github.com/lullpool/lull/internal/node/local"
 	"github.com/lullpool/lull/internal/node/proxy"
+	"github.com/lullpool/lull/internal/node/scriptcall"
 	"github.com/lullpool/lull/internal/node/upkeep"
 	"github.com/lullpool/lull/internal/wire"
 	"github.com/lullpool/lull/internal/wire/pb"
@@ -28,6 +29,26 @@ func (n *node) socketServer() intake.Server {
 	pb.RegisterNamesServer(server, n.names)
 	pb.RegisterMonitorServer(server, metrics{node: n})
 	return server
+}
+
+// scriptServices returns the calls that an origin makes for its jobs' scripts.
+func (n *node) scriptServices() scriptcall.Services {
+	services := scriptcall.Services{}
+	pb.RegisterAdminServer(services, n.admin)
+	pb.RegisterWorkServer(services, scriptWork{work{node: n}})
+	pb.RegisterJobsServer(services, n.origin.Forwarder)
+	return services
+}
+
+// scriptWork keeps other jobs' variables from a script, since their user may have given them secrets.
+type scriptWork struct{ work }
+
+func (w scriptWork) Requested(ctx context.Context, ref *pb.JobRef) (*pb.BatchRequest, error) {
+	r, err := w.work.Requested(ctx, ref)
+	if r.GetRequest().GetCommand() != nil {
+		r.Request.Command.Env, r.Typed, r.Batch.CommandLine = nil, nil, nil
+	}
+	return r, err
 }
 
 // work passes on the commands that run things, and keeps a node that is on demand from stopping.

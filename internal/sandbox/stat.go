@@ -62,6 +62,23 @@ func (r *Runner) Stat(path string) (Stamp, error) {
 	return found, nil
 }
 
+// OpenWritten opens a plain file that the running or last task has written, by its real path.
+func (r *Runner) OpenWritten(path string) (*os.File, error) {
+	r.files.Lock()
+	defer r.files.Unlock()
+	if r.closed.Load() {
+		return nil, errClosed
+	}
+	var st unix.Stat_t
+	fd, err := openDirectly(r.writtenRoot()+filepath.Clean("/"+path), unix.O_RDONLY|unix.O_NONBLOCK)
+	if err != nil {
+		return nil, pathError("open", path, err)
+	} else if unix.Fstat(fd, &st) != nil || st.Mode&unix.S_IFMT != unix.S_IFREG {
+		return nil, errors.Join(pathError("open", path, fs.ErrInvalid), unix.Close(fd))
+	}
+	return os.NewFile(uintptr(fd), path), nil
+}
+
 // writtenRoot is the directory that takes a task's writes.
 func (r *Runner) writtenRoot() string {
 	if r.sandbox.tier == Basic {

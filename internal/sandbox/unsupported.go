@@ -83,6 +83,7 @@ func (*Runner) Snapshot(context.Context, string, func(Change) error) error { ret
 
 func (*Runner) WriteTool(string, []byte) (string, error)  { return "", errUnsupported }
 func (*Runner) ListenInTools() (*net.UnixListener, error) { return nil, errUnsupported }
+func (*Runner) OpenWritten(string) (*os.File, error)      { return nil, errUnsupported }
 func (*Runner) InstallProgram(...string) (string, error)  { return "", errUnsupported }
 
 func (*Runner) Listener(int) (netip.AddrPort, error) { return netip.AddrPort{}, errUnsupported }

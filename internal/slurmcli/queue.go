@@ -1,7 +1,9 @@
 package slurmcli
 
 import (
+	"cmp"
 	"context"
+	"os"
 	"slices"
 	"time"
 
@@ -51,9 +53,13 @@ func (q *queue) remember(id string, st *pb.JobStatus) {
 func (q *queue) jobs(ids []jobID) (jobs []*pb.JobStatus, err error) {
 	// The whole list may be long, and is needed only to find a task by its own number.
 	for _, id := range ids {
-		if !spec.IsScriptID(id.job()) || q.status(id.job()) == nil {
+		job := id.job()
+		if job == os.Getenv("SLURM_JOB_ID") { // a script may have no right to the list
+			job = cmp.Or(os.Getenv("SLURM_ARRAY_JOB_ID"), job)
+		}
+		if !spec.IsScriptID(job) || q.status(job) == nil {
 			return q.list(ids)
-		} else if st := q.status(id.job()); !slices.Contains(jobs, st) {
+		} else if st := q.status(job); !slices.Contains(jobs, st) {
 			jobs = append(jobs, st)
 		}
 	}

@@ -23,6 +23,12 @@ func scancel(c *call) error {
 		return err
 	}
 	return c.withQueue(func(q *queue) error {
+		if len(f.ids) == 1 && len(c.given) == 0 {
+			if own, is := ownTask(f.ids[0]); is {
+				_, err := q.node.CancelTasks(q.ctx, own.id, own.indexes)
+				return err
+			}
+		}
 		rows, err := q.rows(f, undelivered)
 		if err != nil {
 			return err

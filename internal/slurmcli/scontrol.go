@@ -51,12 +51,6 @@ func (c *call) steer(command string, words []string) error {
 	}
 	return c.withQueue(func(q *queue) error {
 		for _, id := range ids {
-			// The first task of an array has the array's own number, and means itself by it.
-			if task := os.Getenv("SLURM_ARRAY_TASK_ID"); strings.HasPrefix(command, "requeue") && task != "" && id.text == os.Getenv("SLURM_JOB_ID") {
-				if id, err = parseJobID(os.Getenv("SLURM_ARRAY_JOB_ID") + "_" + task); err != nil {
-					return err
-				}
-			}
 			if err := q.steer(command, id); err != nil {
 				c.fail(verbatim(fmt.Sprintf("%v for job %s", client.Explain(err), id.text)))
 			}
@@ -66,6 +60,12 @@ func (c *call) steer(command string, words []string) error {
 }
 
 func (q *queue) steer(command string, id jobID) error {
+	if own, is := ownTask(id); is && command == "requeue" {
+		_, err := q.node.Requeue(q.ctx, own.id, own.indexes)
+		return err
+	} else if task := os.Getenv("SLURM_ARRAY_TASK_ID"); is && command == "requeuehold" && task != "" {
+		id, _ = parseJobID(os.Getenv("SLURM_ARRAY_JOB_ID") + "_" + task) // so that it is refused as one task
+	}
 	rows, err := q.rows(&filter{ids: []jobID{id}}, anyJob)
 	if err != nil {
 		return err

@@ -1,7 +1,7 @@
 // Package slurmcli is Slurm's commands at the user's machine: their flags, formats and exit
 // codes over a node's ordinary calls. They know the jobs that Slurm scripts became, whose IDs are numbers.
 //
-// Inside a script, the commands by these names are launch/srun's.
+// Inside a script, their node is a socket that its host serves, and srun is launch/srun's.
 package slurmcli
 
 import (

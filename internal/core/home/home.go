@@ -118,6 +118,8 @@ func (h *Home) Step(now model.Time, event Event) []Effect {
 		if j := h.jobs[e.Job]; j != nil {
 			h.reopen(j, e.Tasks)
 		}
+	case Shared:
+		h.shared(e)
 	case Held:
 		if j := h.jobs[e.Job]; j != nil {
 			h.setHold(j, e.On)

@@ -64,6 +64,11 @@ type (
 		Job   model.JobID
 		Tasks []model.TaskRecord // as they were
 	}
+	// Shared brings what an attempt that goes on has written, once that is here, to be delivered.
+	Shared struct {
+		Sender
+		Changes model.Blob
+	}
 	// Held stops a job from starting more tasks, or lets it go on.
 	Held struct {
 		Job model.JobID
@@ -196,6 +201,7 @@ func (Skipped) event()     {}
 func (Cancelled) event()   {}
 func (Withdrawn) event()   {}
 func (Reopened) event()    {}
+func (Shared) event()      {}
 func (Held) event()        {}
 func (Tenure) event()      {}
 func (Copied) event()      {}

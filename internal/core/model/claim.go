@@ -197,6 +197,7 @@ type Outcome struct {
 	Listened       bool  // a service got that far
 	Skipped        int64 // bytes of a service's output that came before Stdout
 
+	Grown    []Growth // of a live script
 	Withheld []string // some paths that the task looked for, and that were made to look absent
 }
 

@@ -19,6 +19,7 @@ type Result struct {
 	Changes   model.Manifest
 	Earlier   model.Manifest // the changes of the same task's failure, before a retry
 	Succeeded bool
+	Grown     []model.Growth
 }
 
 // Split is a Result as it is carried out: first Rest, then Undone, then Added.

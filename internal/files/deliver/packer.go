@@ -34,10 +34,11 @@ type Packer struct {
 	appending []string
 	ran       model.Period
 
-	view    View                  // may be nil
-	ws      *model.Workspace      // with a view
-	resumed model.Manifest        // the checkpoint that the task began with
-	hashed  map[string]model.Blob // the on-demand files that are known to begin what the task left there
+	view    View                   // may be nil
+	ws      *model.Workspace       // with a view
+	resumed model.Manifest         // the checkpoint that the task began with
+	shared  map[string]model.Entry // what has been delivered while the task ran
+	hashed  map[string]model.Blob  // the on-demand files that are known to begin what the task left there
 }
 
 // View is the files that a task saw, its inputs among them.
@@ -61,7 +62,14 @@ func (p *Packer) Through(v View, ws *model.Workspace) { p.view, p.ws = v, ws }
 // What those replace is what that attempt saw, whatever the view has there now.
 func (p *Packer) Resuming(earlier model.Manifest) { p.resumed = earlier }
 
+// Shared says that the task's files have been delivered up to these, by path. The next changes are those since.
+func (p *Packer) Shared(entries map[string]model.Entry) { p.shared = entries }
+
 func (p *Packer) seen(path string) (model.Entry, bool) {
+	if e, ok := p.shared[path]; ok {
+		e.Version, e.Content.Data = 1, nil // no file has that version, so the origin compares contents
+		return e, e.Kind != model.Deleted
+	}
 	if p.view == nil || len(p.resumed.Entries) > 0 && p.replaced(path) {
 		return manifest.Seen(p.inputs, p.resumed, path)
 	}
@@ -86,7 +94,13 @@ func (p *Packer) seenBelow(dir string) []model.Entry {
 	if p.view == nil || p.replaced(dir) {
 		return slices.Concat(manifest.Below(p.inputs, dir), manifest.Below(model.Manifest{Entries: p.resumed.Saw}, dir))
 	}
-	return p.view.SeenBelow(dir)
+	below := slices.DeleteFunc(p.view.SeenBelow(dir), func(e model.Entry) bool { return p.shared[e.Path].Path != "" })
+	for path := range p.shared {
+		if e, there := p.seen(path); there && path != dir && model.Within(path, dir) {
+			below = append(below, e)
+		}
+	}
+	return below
 }
 
 // begins returns the file that the task was given at a path, if f begins with it.
@@ -228,6 +242,11 @@ func (p *Packer) changes() model.Manifest {
 		}
 	}
 	removed := map[string]bool{}
+	for path, e := range p.shared { // the sandbox lists no deletion of what the task itself had made
+		if _, still := p.added[path]; !still && e.Kind != model.Deleted {
+			removed[path] = true
+		}
+	}
 	for path := range p.deleted {
 		now, remade := p.added[path]
 		_, shipped := input(path)

@@ -29,6 +29,7 @@ type Gang struct {
 	Key       string
 	Members   []jobfile.Member
 	Argv, Env []string // of the task
+	Submitted []string // a script's variables, less those of its host and its launcher
 	Dir       string
 	Tools     string        // the directory of the helpers
 	Input     string        // a path to the task's input, if that is a pipe

@@ -18,7 +18,7 @@ import (
 )
 
 // Init must be called early in main. If this process was started by one of its
-// Names, it never returns.
+// Names, it never returns. One of Slurm's commands for jobs is only made ready for main to run.
 func Init() {
 	var role func(args []string) (code int, err error)
 	switch name := filepath.Base(os.Args[0]); name {
@@ -34,8 +34,12 @@ func Init() {
 		role = srun.StepTask
 	case "srun":
 		role = srun.Srun
-	case "scontrol":
-		role = srun.Scontrol
+	case "sbatch", "squeue", "sacct", "scancel", "scontrol", "sinfo":
+		err := srun.UseHostAsNode(name)
+		if err == nil {
+			return
+		}
+		role = func([]string) (int, error) { return 1, err }
 	case "sbcast":
 		role = srun.Sbcast
 	case "module", "ml": // submit has warned of it

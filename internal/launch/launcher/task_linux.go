@@ -85,7 +85,7 @@ func describe(p *launch.Plan, argv []string, scratch string) (*gang.Gang, error)
 		env = environ.Set(env, "PMIX_HOSTNAME="+mpi.HostNames(g)[p.Task])
 	}
 	if p.Batch != nil {
-		env = srun.WithSlurm(p, env, g)
+		env, g.Submitted = srun.WithSlurm(p, env, g), p.Submitted(os.Environ())
 	}
 	if p.MPI != launch.OpenMPI && (p.Batch == nil || p.Batch.Tasks > 1) && mpi.LinkedWith(argv[0]) != launch.OpenMPI {
 		if env, err = mpi.WithFinalizeFix(env, scratch+"/finalize.so"); err != nil {

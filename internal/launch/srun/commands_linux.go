@@ -5,26 +5,41 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"os/signal"
 	"path/filepath"
+	"slices"
 	"strings"
+	"syscall"
 
 	"github.com/lullpool/lull/internal/launch/environ"
 	"github.com/lullpool/lull/internal/launch/gang"
 	"github.com/lullpool/lull/internal/launch/proc"
-	"github.com/lullpool/lull/internal/spec/slurm"
 )
 
-// Scontrol has the one use that scripts make of it.
-func Scontrol(args []string) (int, error) {
-	if len(args) < 2 || len(args) > 3 || args[0] != "show" || args[1] != "hostname" && args[1] != "hostnames" {
-		return 1, errors.New("here scontrol knows only `show hostnames [LIST]`")
-	}
-	names, err := slurm.Hosts(append(args, os.Getenv("SLURM_JOB_NODELIST"))[2])
+// UseHostAsNode readies this process to be sbatch or another of Slurm's commands for jobs. Its node is the socket that the script's host
+// serves. The variables that this host and the launcher have set are taken back, so that they don't go with a job that it submits.
+func UseHostAsNode(command string) error {
+	g, err := gang.Load()
 	if err != nil {
-		return 1, err
+		return err
 	}
-	fmt.Println(strings.Join(names, "\n"))
-	return 0, nil
+	if command == "scontrol" || command == "scancel" { // it must still exit with 0 when it has stopped its own job
+		signal.Ignore(syscall.SIGTERM)
+	}
+	env := environ.Set(os.Environ(), "PATH="+strings.Join(slices.DeleteFunc(filepath.SplitList(os.Getenv("PATH")), func(dir string) bool { return dir == g.Tools }), ":"))
+	env = slices.DeleteFunc(env, func(pair string) bool { return slices.Contains(g.Env, pair) && !strings.HasPrefix(pair, "SLURM") })
+	for _, pair := range g.Submitted {
+		if value, set := os.LookupEnv(environ.Name(pair)); set && slices.Contains(g.Env, environ.Name(pair)+"="+value) {
+			env = environ.Set(env, pair)
+		}
+	}
+	env = environ.Set(env, "LULL_DIR="+g.Tools, "LULL_JOB="+environ.Get(g.Env, "LULL_JOB"), "LULL_TASK="+environ.Get(g.Env, "LULL_TASK"))
+	os.Clearenv()
+	for _, pair := range env {
+		name, value, _ := strings.Cut(pair, "=")
+		_ = os.Setenv(name, value) // it fails only for a pair with no name
+	}
+	return nil
 }
 
 // Sbcast copies a file to every host. Its options are about speed, or say to do as this does.

@@ -1,4 +1,4 @@
-// Package srun runs a Slurm script, and stands in for the srun, scontrol and sbcast that it calls.
+// Package srun runs a Slurm script, and stands in for the srun and sbcast that it calls.
 package srun
 
 import (
@@ -20,7 +20,6 @@ import (
 	"github.com/lullpool/lull/internal/launch/gang"
 	"github.com/lullpool/lull/internal/launch/proc"
 	"github.com/lullpool/lull/internal/spec/slurm"
-	"github.com/lullpool/lull/internal/wire/pb"
 )
 
 // WithSlurm adds the SLURM_ variables that depend on where and when a script runs.
@@ -80,7 +79,7 @@ func RunScript(g *gang.Gang, shared *gang.Sharing) (int, error) {
 	if err != nil {
 		return 1, err
 	}
-	signals, err := listen(g, &pb.Listener{})
+	signals, err := listen(g, describeOutputs(stdout, stderr))
 	if err != nil {
 		return 0, err
 	}

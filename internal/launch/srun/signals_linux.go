@@ -7,6 +7,7 @@ import (
 	"net"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"syscall"
 
@@ -53,6 +54,20 @@ func listen(g *gang.Gang, listener *pb.Listener) (<-chan syscall.Signal, error) 
 		}
 	}()
 	return shell, nil
+}
+
+// describeOutputs names the script's output files for its host. One that is no plain file has no path.
+func describeOutputs(files ...*os.File) *pb.Listener {
+	listener := &pb.Listener{}
+	for _, file := range slices.Compact(files) {
+		described := &pb.OutputFile{}
+		path, err := os.Readlink(fmt.Sprint("/proc/self/fd/", file.Fd()))
+		if info, statErr := file.Stat(); err == nil && statErr == nil && info.Mode().IsRegular() {
+			described.Path, described.Size = []byte(path), info.Size()
+		}
+		listener.Outputs = append(listener.Outputs, described)
+	}
+	return listener
 }
 
 const fifoPrefix = "signals-"

@@ -8,7 +8,7 @@ import (
 )
 
 // IsRoot reports whether a local user may see and change the jobs of this node's other users.
-func IsRoot(user local.User) bool { return user.UID == 0 }
+func IsRoot(user local.User) bool { return user.UID == 0 && !user.Confined }
 
 // MayUseSubmission is the origin's check: a job that was submitted here belongs to the uid that submitted it.
 func MayUseSubmission(user local.User, submitter uint32) bool {

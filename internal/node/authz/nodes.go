@@ -73,6 +73,11 @@ var nodeCalls = map[string]nodeRule{
 	pb.Home_Exec_FullMethodName:      members,
 	pb.Home_Snapshots_FullMethodName: members,
 
+	// The home checks that the caller is running the script, and the origin that the caller is its home and what the host may do.
+	pb.Scripts_Call_FullMethodName:  lenders,
+	pb.Scripts_Grow_FullMethodName:  members,
+	pb.Scripts_Share_FullMethodName: members,
+
 	pb.Origin_Receipts_FullMethodName: members,
 
 	pb.Standby_Follow_FullMethodName: members,

@@ -141,3 +141,10 @@ func (s *Service) Reopen(e corehome.Reopened) bool {
 	s.apply(e)
 	return goesOn
 }
+
+// TaskOf returns the task for which a host speaks, if it is running there.
+func (s *Service) TaskOf(sender corehome.Sender) (task int, running bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.core.TaskOf(sender)
+}

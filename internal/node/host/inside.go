@@ -3,7 +3,6 @@ package host
 import (
 	"context"
 	"fmt"
-	"math"
 	"os"
 	"slices"
 	"time"
@@ -136,14 +135,7 @@ func (s *Service) Snapshot(r *pb.PeekRequest, call pb.Node_SnapshotServer) error
 	if err != nil {
 		return err
 	}
-	// The home may fetch them even if the task ends meanwhile.
-	key := math.MaxUint64 - s.snapshots.Add(1)
-	s.keep(in.claim, key, release)
-	defer func() {
-		s.mu.Lock()
-		defer s.mu.Unlock()
-		s.discard(in.LeaseID, key)
-	}()
+	defer s.lend(in.claim, release)()
 	err = call.Send(wire.FromOutcome(model.Outcome{Changes: changes}))
 	<-ctx.Done()
 	return err

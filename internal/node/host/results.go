@@ -1,6 +1,7 @@
 package host
 
 import (
+	"math"
 	"strconv"
 
 	"github.com/lullpool/lull/internal/core/model"
@@ -22,6 +23,17 @@ func (s *Service) keep(c *claim, n uint64, release func()) {
 		s.results[c.LeaseID] = r
 	}
 	r.pins[n] = append(r.pins[n], release)
+}
+
+// lend lets a claim's home fetch some pinned contents until done, even if the task ends meanwhile.
+func (s *Service) lend(c *claim, release func()) (done func()) {
+	key := math.MaxUint64 - s.snapshots.Add(1)
+	s.keep(c, key, release)
+	return func() {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		s.discard(c.LeaseID, key)
+	}
 }
 
 func (s *Service) discard(leaseID model.Serial, n uint64) {

@@ -13,6 +13,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/lullpool/lull/internal/core/model"
+	"github.com/lullpool/lull/internal/mesh/rpc"
 	"github.com/lullpool/lull/internal/wire"
 	"github.com/lullpool/lull/internal/wire/codec"
 	"github.com/lullpool/lull/internal/wire/pb"
@@ -23,6 +24,8 @@ const (
 	scriptGrace = 2 * time.Second
 	// scriptConnections is how many of a script's commands its host listens to at once. More wait.
 	scriptConnections = 16
+	// callsAtOnce is how many of their calls it takes at once.
+	callsAtOnce = 8
 )
 
 // script serves one attempt of a Slurm script, on a socket in its sandbox. A nil one does nothing.
@@ -30,26 +33,32 @@ type script struct {
 	pb.UnimplementedLauncherServer
 	c       *claim
 	as      model.Assignment
+	began   time.Time
 	server  *grpc.Server
 	signals chan *pb.Signal // for its launcher
+
+	turns   chan struct{} // bounds the calls that are read and passed on
+	outputs outputs
+	sharing sync.Mutex
+	shared  map[string]model.Entry // what has been delivered for the jobs that it has submitted
 
 	mu      sync.Mutex
 	verdict model.Ending // Requeued or Aborted, whatever its exit code; else Exited
 	closed  bool
 }
 
-// serveScript returns nil unless the task is the one that runs a script.
+// serveScript returns nil unless the task is a script's.
 func (c *claim) serveScript(as model.Assignment) (*script, error) {
-	if c.Job.Command.Script == nil || c.Job.Attached || c.Job.Gang.Enabled() && as.Task > 0 {
+	if c.Job.Command.Script == nil || c.Job.Attached {
 		return nil, nil
 	}
 	listener, err := c.runner.ListenInTools()
 	if err != nil {
 		return nil, err
 	}
-	s := &script{c: c, as: as, signals: make(chan *pb.Signal, 16)}
+	s := &script{c: c, as: as, signals: make(chan *pb.Signal, 16), turns: make(chan struct{}, callsAtOnce), began: time.Now()}
 	s.server = grpc.NewServer(codec.ServerOptions(grpc.MaxConcurrentStreams(2), grpc.MaxHeaderListSize(16<<10), grpc.WaitForHandlers(true),
-		grpc.ConnectionTimeout(5*time.Second))...)
+		grpc.ConnectionTimeout(5*time.Second), grpc.UnknownServiceHandler(s.call), grpc.MaxRecvMsgSize(wire.MaxLocalMessage))...)
 	pb.RegisterLauncherServer(s.server, s)
 	go func() { _ = s.server.Serve(netutil.LimitListener(listener, scriptConnections)) }() // until close
 	c.mu.Lock()
@@ -58,12 +67,16 @@ func (c *claim) serveScript(as model.Assignment) (*script, error) {
 	return s, nil
 }
 
+// leads reports whether this task runs the script. A gang's others run only its steps.
+func (s *script) leads() bool { return !s.c.Job.Gang.Enabled() || s.as.Task == 0 }
+
 // close is for when the script has ended. It returns its verdict.
 func (s *script) close() model.Ending {
 	if s == nil {
 		return model.Exited
 	}
 	s.server.Stop()
+	s.outputs.stop()
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.closed = true
@@ -71,7 +84,8 @@ func (s *script) close() model.Ending {
 }
 
 // Listen implements pb.LauncherServer.
-func (s *script) Listen(_ *pb.Listener, call pb.Launcher_ListenServer) error {
+func (s *script) Listen(r *pb.Listener, call pb.Launcher_ListenServer) error {
+	s.outputs.once.Do(func() { s.watch(r.GetOutputs()) })
 	for signal := new(pb.Signal); ; {
 		if err := call.Send(signal); err != nil {
 			return err
@@ -82,6 +96,14 @@ func (s *script) Listen(_ *pb.Listener, call pb.Launcher_ListenServer) error {
 			return nil
 		}
 	}
+}
+
+func (s *script) sender() *pb.Sender {
+	return &pb.Sender{Job: string(s.c.Job.ID), LeaseId: uint64(s.c.LeaseID), Attempt: s.as.N}
+}
+
+func (s *script) home() pb.ScriptsClient {
+	return pb.NewScriptsClient(s.c.s.Pool.Conn(s.c.home(), rpc.Bulk))
 }
 
 // end settles how the attempt ends, and then stops it. So nothing that the script does next can make it a success.

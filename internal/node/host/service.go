@@ -27,6 +27,7 @@ import (
 
 // Parts is what a Service is built from.
 type Parts struct {
+	Version  string // of this program
 	Starts   uint32
 	Pool     link.Pool
 	Link     *link.Link

@@ -123,6 +123,8 @@ func (c *claim) run(as model.Assignment) corehost.Finished {
 		return c.broken(model.Evicted, err)
 	}
 	packer, unwanted := c.packer, ""
+	packer.Shared(script.sharedSoFar())
+	outcome.Grown = script.finishOutputs(outcome.Success() && verdict == model.Exited)
 	if verdict != model.Exited && outcome.Ending != model.Faulted {
 		stopped = false
 		if c.overrule(&outcome, verdict); outcome.Saved {

@@ -87,6 +87,8 @@ type User struct {
 	userfs.Actor
 	Name string
 	PID  int
+	// Confined says that one of their jobs calls, which has no rights of root's.
+	Confined bool
 }
 
 func identify(ctx context.Context) (identity, error) {
@@ -98,13 +100,23 @@ func identify(ctx context.Context) (identity, error) {
 	return identity{}, errors.New("the call did not come through the node's socket")
 }
 
+type userKey struct{}
+
+// As returns a context for calls that the node itself makes for a user.
+func As(ctx context.Context, user User) context.Context {
+	return context.WithValue(ctx, userKey{}, user)
+}
+
 // Caller returns the user behind a call.
 func Caller(ctx context.Context) (User, error) {
+	if user, is := ctx.Value(userKey{}).(User); is {
+		return user, nil
+	}
 	id, err := identify(ctx)
 	if err != nil {
 		return User{}, err
 	}
-	return User{id.Actor, UserName(id.UID), id.pid}, nil
+	return User{Actor: id.Actor, Name: UserName(id.UID), PID: id.pid}, nil
 }
 
 // Pipes returns the stdin, stdout and stderr that came with a call's request.

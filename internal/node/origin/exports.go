@@ -62,6 +62,23 @@ func (s *Origin) reachThrough(uid uint32, id model.JobID, home model.Peer) (mode
 	return home, s.reachOf(uid, home)
 }
 
+// namedHost is a host as a job's home names it.
+type namedHost interface {
+	GetId() string
+	GetName() string
+	GetOwner() string
+	GetOwnerKnown() bool
+}
+
+// reachOnHost is reachThrough, for one of the job's hosts.
+func (s *Origin) reachOnHost(uid uint32, id model.JobID, home model.Peer, h namedHost) (model.Peer, model.Reach) {
+	if home, level := s.reachThrough(uid, id, home); level != model.FullReach {
+		return home, level
+	}
+	host := model.Peer{ID: model.NodeID(h.GetId()), Name: h.GetName(), Owner: h.GetOwner(), OwnerKnown: h.GetOwnerKnown()}
+	return host, s.reachOf(uid, host)
+}
+
 // denial says why a task may not go on, and what would allow it.
 func denial(path string, untrusted model.Peer) string {
 	return wire.Text(fmt.Sprintf("the task needs %s, which is beyond the job's reach, as you have not trusted %s; add %s, or run `lull trust %[2]s`",
@@ -143,11 +160,7 @@ func (s *Origin) Relayed(ctx context.Context, home model.Peer, q *filespb.ViewQu
 	if err != nil {
 		return nil, err
 	}
-	untrusted, level := s.reachThrough(e.uid, id, home)
-	if h := q.GetHost(); level == model.FullReach {
-		untrusted = model.Peer{ID: model.NodeID(h.GetId()), Name: h.GetName(), Owner: h.GetOwner(), OwnerKnown: h.GetOwnerKnown()}
-		level = s.reachOf(e.uid, untrusted)
-	}
+	untrusted, level := s.reachOnHost(e.uid, id, home, q.GetHost())
 	if level == model.CopyReach {
 		return nil, status.Error(codes.FailedPrecondition, "another pool gets only what was captured")
 	}

@@ -151,7 +151,7 @@ func commitTask(tasks, results *sql.Stmt, c *Change, t *tally) (err error) {
 	var outcome, earlier []byte
 	if c.HasResult() {
 		changes := wire.FromBlob(r.Outcome.Changes)
-		result, err := proto.Marshal(&pb.Result{Succeeded: r.State == model.Succeeded || r.Interim(), Changes: changes, Ended: c.At})
+		result, err := proto.Marshal(&pb.Result{Succeeded: r.State == model.Succeeded || r.Interim(), Changes: changes, Ended: c.At, Grown: wire.Each(r.Outcome.Grown, wire.FromGrowth)})
 		if err != nil {
 			return err
 		}
@@ -171,7 +171,7 @@ func commitTask(tasks, results *sql.Stmt, c *Change, t *tally) (err error) {
 	}
 	if r.State != model.Running {
 		kept := r.Outcome
-		kept.Changes, kept.Age = model.Blob{}, 0
+		kept.Changes, kept.Age, kept.Grown = model.Blob{}, 0, nil
 		if outcome, err = proto.Marshal(wire.FromOutcome(kept)); err != nil {
 			return err
 		}

@@ -23,16 +23,10 @@ const noModules = "`module` does nothing here; the job gets your environment, so
 // Instead says what to do in place of a command of Slurm's that fails inside a job. It is "" for any other.
 func Instead(command string) string {
 	switch command {
-	case "sbatch":
-		return "submit the other script with --after, or put both in a job.toml"
 	case "salloc":
 		return "ask for all that it needs with #SBATCH, and use srun"
-	case "scancel":
-		return "use exit to end the script and kill to end a step, or `lull cancel` from outside"
-	case "squeue", "sacct", "sstat":
-		return "use `lull status` or `lull tasks` from outside"
-	case "sinfo":
-		return "use $SLURM_JOB_NODELIST, or `lull nodes` from outside"
+	case "sstat":
+		return "use `lull tasks` from outside"
 	}
 	return ""
 }

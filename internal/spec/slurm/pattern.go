@@ -57,3 +57,9 @@ func (s Symbols) Expand(pattern string) (name string, whole bool) {
 		pattern = rest[i+1:]
 	}
 }
+
+// NamesTask reports whether a pattern gives each task of an array a file of its own.
+func NamesTask(pattern string) bool {
+	_, whole := Symbols{'j': "", 'J': "", 'a': ""}.Expand(pattern)
+	return !whole
+}

@@ -83,6 +83,9 @@ type Encoded mem.BufferSlice
 // Encode returns m with one reference.
 func Encode(m proto.Message) (mem.BufferSlice, error) { return codec{}.Marshal(m) }
 
+// Decode reads a message that came inside another, within the same bounds.
+func Decode(data []byte, m proto.Message) error { return unmarshal(data, m, nil) }
+
 // Borrowed receives a message without copying its bytes a second time. If the
 // message is just one of Fields, Field names that, and Data is its value until
 // the next use. Any other is decoded into Message, and Field is 0.

@@ -2501,6 +2501,7 @@ type Result struct {
 	Changes       *Content               `protobuf:"bytes,4,opt,name=changes,proto3" json:"changes,omitempty"`
 	Earlier       *Content               `protobuf:"bytes,5,opt,name=earlier,proto3" json:"earlier,omitempty"` // the changes of the same task's failure, before a retry
 	Ended         int64                  `protobuf:"varint,7,opt,name=ended,proto3" json:"ended,omitempty"`    // Unix nanoseconds
+	Grown         []*Growth              `protobuf:"bytes,8,rep,name=grown,proto3" json:"grown,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2575,6 +2576,13 @@ func (x *Result) GetEnded() int64 {
 		return x.Ended
 	}
 	return 0
+}
+
+func (x *Result) GetGrown() []*Growth {
+	if x != nil {
+		return x.Grown
+	}
+	return nil
 }
 
 // Submission is what an origin stores of a job.
@@ -3580,14 +3588,15 @@ const file_batch_proto_rawDesc = "" +
 	"\anotices\x18\f \x03(\tR\anotices\x12\x10\n" +
 	"\x03key\x18\r \x01(\fR\x03key\x12\x14\n" +
 	"\x05alone\x18\x0e \x01(\bR\x05alone\x12)\n" +
-	"\x05moved\x18\x0f \x01(\v2\x13.lull.v1.SuccessionR\x05moved\"\xc8\x01\n" +
+	"\x05moved\x18\x0f \x01(\v2\x13.lull.v1.SuccessionR\x05moved\"\xef\x01\n" +
 	"\x06Result\x12\x16\n" +
 	"\x06serial\x18\x01 \x01(\x04R\x06serial\x12\x14\n" +
 	"\x05index\x18\x02 \x01(\x03R\x05index\x12\x1c\n" +
 	"\tsucceeded\x18\x03 \x01(\bR\tsucceeded\x12*\n" +
 	"\achanges\x18\x04 \x01(\v2\x10.lull.v1.ContentR\achanges\x12*\n" +
 	"\aearlier\x18\x05 \x01(\v2\x10.lull.v1.ContentR\aearlier\x12\x14\n" +
-	"\x05ended\x18\a \x01(\x03R\x05endedJ\x04\b\x06\x10\a\"\xcf\x06\n" +
+	"\x05ended\x18\a \x01(\x03R\x05ended\x12%\n" +
+	"\x05grown\x18\b \x03(\v2\x0f.lull.v1.GrowthR\x05grownJ\x04\b\x06\x10\a\"\xcf\x06\n" +
 	"\n" +
 	"Submission\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
@@ -3750,10 +3759,11 @@ var file_batch_proto_goTypes = []any{
 	(*LogPlace)(nil),        // 47: lull.v1.LogPlace
 	(*Workspace)(nil),       // 48: lull.v1.Workspace
 	(*Succession)(nil),      // 49: lull.v1.Succession
-	(*FormerHome)(nil),      // 50: lull.v1.FormerHome
-	(*Frame)(nil),           // 51: lull.v1.Frame
-	(*Text)(nil),            // 52: lull.v1.Text
-	(*HostList)(nil),        // 53: lull.v1.HostList
+	(*Growth)(nil),          // 50: lull.v1.Growth
+	(*FormerHome)(nil),      // 51: lull.v1.FormerHome
+	(*Frame)(nil),           // 52: lull.v1.Frame
+	(*Text)(nil),            // 53: lull.v1.Text
+	(*HostList)(nil),        // 54: lull.v1.HostList
 }
 var file_batch_proto_depIdxs = []int32{
 	7,  // 0: lull.v1.TaskControl.job:type_name -> lull.v1.JobRef
@@ -3796,63 +3806,64 @@ var file_batch_proto_depIdxs = []int32{
 	49, // 37: lull.v1.ResultPage.moved:type_name -> lull.v1.Succession
 	43, // 38: lull.v1.Result.changes:type_name -> lull.v1.Content
 	43, // 39: lull.v1.Result.earlier:type_name -> lull.v1.Content
-	40, // 40: lull.v1.Submission.job:type_name -> lull.v1.Job
-	8,  // 41: lull.v1.Submission.status:type_name -> lull.v1.JobStatus
-	32, // 42: lull.v1.Submission.appending:type_name -> lull.v1.Appending
-	30, // 43: lull.v1.Submission.kept:type_name -> lull.v1.FileNote
-	29, // 44: lull.v1.Submission.scope:type_name -> lull.v1.Scope
-	50, // 45: lull.v1.Submission.former:type_name -> lull.v1.FormerHome
-	28, // 46: lull.v1.Submission.unsure:type_name -> lull.v1.ResultList
-	28, // 47: lull.v1.Submission.had:type_name -> lull.v1.ResultList
-	31, // 48: lull.v1.Appending.files:type_name -> lull.v1.AppendingFile
-	7,  // 49: lull.v1.Revival.job:type_name -> lull.v1.JobRef
-	7,  // 50: lull.v1.Jobs.Status:input_type -> lull.v1.JobRef
-	7,  // 51: lull.v1.Jobs.List:input_type -> lull.v1.JobRef
-	11, // 52: lull.v1.Jobs.Tasks:input_type -> lull.v1.TasksRequest
-	13, // 53: lull.v1.Jobs.Browse:input_type -> lull.v1.BrowseRequest
-	14, // 54: lull.v1.Jobs.Timeline:input_type -> lull.v1.TimelineRequest
-	19, // 55: lull.v1.Jobs.Logs:input_type -> lull.v1.LogsRequest
-	7,  // 56: lull.v1.Jobs.Members:input_type -> lull.v1.JobRef
-	7,  // 57: lull.v1.Jobs.Why:input_type -> lull.v1.JobRef
-	7,  // 58: lull.v1.Jobs.Cancel:input_type -> lull.v1.JobRef
-	7,  // 59: lull.v1.Jobs.Hold:input_type -> lull.v1.JobRef
-	7,  // 60: lull.v1.Jobs.Start:input_type -> lull.v1.JobRef
-	7,  // 61: lull.v1.Jobs.Remove:input_type -> lull.v1.JobRef
-	0,  // 62: lull.v1.Jobs.Control:input_type -> lull.v1.TaskControl
-	5,  // 63: lull.v1.Home.Accept:input_type -> lull.v1.Batch
-	38, // 64: lull.v1.Home.Watch:input_type -> lull.v1.Empty
-	24, // 65: lull.v1.Home.Results:input_type -> lull.v1.ResultsRequest
-	10, // 66: lull.v1.Home.Take:input_type -> lull.v1.Taken
-	7,  // 67: lull.v1.Home.Place:input_type -> lull.v1.JobRef
-	34, // 68: lull.v1.Home.Retry:input_type -> lull.v1.Revival
-	51, // 69: lull.v1.Home.Exec:input_type -> lull.v1.Frame
-	7,  // 70: lull.v1.Home.Snapshots:input_type -> lull.v1.JobRef
-	8,  // 71: lull.v1.Jobs.Status:output_type -> lull.v1.JobStatus
-	8,  // 72: lull.v1.Jobs.List:output_type -> lull.v1.JobStatus
-	12, // 73: lull.v1.Jobs.Tasks:output_type -> lull.v1.TaskPage
-	12, // 74: lull.v1.Jobs.Browse:output_type -> lull.v1.TaskPage
-	15, // 75: lull.v1.Jobs.Timeline:output_type -> lull.v1.Lanes
-	52, // 76: lull.v1.Jobs.Logs:output_type -> lull.v1.Text
-	53, // 77: lull.v1.Jobs.Members:output_type -> lull.v1.HostList
-	20, // 78: lull.v1.Jobs.Why:output_type -> lull.v1.WhyReply
-	8,  // 79: lull.v1.Jobs.Cancel:output_type -> lull.v1.JobStatus
-	8,  // 80: lull.v1.Jobs.Hold:output_type -> lull.v1.JobStatus
-	8,  // 81: lull.v1.Jobs.Start:output_type -> lull.v1.JobStatus
-	38, // 82: lull.v1.Jobs.Remove:output_type -> lull.v1.Empty
-	1,  // 83: lull.v1.Jobs.Control:output_type -> lull.v1.Controlled
-	38, // 84: lull.v1.Home.Accept:output_type -> lull.v1.Empty
-	23, // 85: lull.v1.Home.Watch:output_type -> lull.v1.News
-	25, // 86: lull.v1.Home.Results:output_type -> lull.v1.ResultPage
-	8,  // 87: lull.v1.Home.Take:output_type -> lull.v1.JobStatus
-	2,  // 88: lull.v1.Home.Place:output_type -> lull.v1.Placement
-	22, // 89: lull.v1.Home.Retry:output_type -> lull.v1.Retried
-	51, // 90: lull.v1.Home.Exec:output_type -> lull.v1.Frame
-	25, // 91: lull.v1.Home.Snapshots:output_type -> lull.v1.ResultPage
-	71, // [71:92] is the sub-list for method output_type
-	50, // [50:71] is the sub-list for method input_type
-	50, // [50:50] is the sub-list for extension type_name
-	50, // [50:50] is the sub-list for extension extendee
-	0,  // [0:50] is the sub-list for field type_name
+	50, // 40: lull.v1.Result.grown:type_name -> lull.v1.Growth
+	40, // 41: lull.v1.Submission.job:type_name -> lull.v1.Job
+	8,  // 42: lull.v1.Submission.status:type_name -> lull.v1.JobStatus
+	32, // 43: lull.v1.Submission.appending:type_name -> lull.v1.Appending
+	30, // 44: lull.v1.Submission.kept:type_name -> lull.v1.FileNote
+	29, // 45: lull.v1.Submission.scope:type_name -> lull.v1.Scope
+	51, // 46: lull.v1.Submission.former:type_name -> lull.v1.FormerHome
+	28, // 47: lull.v1.Submission.unsure:type_name -> lull.v1.ResultList
+	28, // 48: lull.v1.Submission.had:type_name -> lull.v1.ResultList
+	31, // 49: lull.v1.Appending.files:type_name -> lull.v1.AppendingFile
+	7,  // 50: lull.v1.Revival.job:type_name -> lull.v1.JobRef
+	7,  // 51: lull.v1.Jobs.Status:input_type -> lull.v1.JobRef
+	7,  // 52: lull.v1.Jobs.List:input_type -> lull.v1.JobRef
+	11, // 53: lull.v1.Jobs.Tasks:input_type -> lull.v1.TasksRequest
+	13, // 54: lull.v1.Jobs.Browse:input_type -> lull.v1.BrowseRequest
+	14, // 55: lull.v1.Jobs.Timeline:input_type -> lull.v1.TimelineRequest
+	19, // 56: lull.v1.Jobs.Logs:input_type -> lull.v1.LogsRequest
+	7,  // 57: lull.v1.Jobs.Members:input_type -> lull.v1.JobRef
+	7,  // 58: lull.v1.Jobs.Why:input_type -> lull.v1.JobRef
+	7,  // 59: lull.v1.Jobs.Cancel:input_type -> lull.v1.JobRef
+	7,  // 60: lull.v1.Jobs.Hold:input_type -> lull.v1.JobRef
+	7,  // 61: lull.v1.Jobs.Start:input_type -> lull.v1.JobRef
+	7,  // 62: lull.v1.Jobs.Remove:input_type -> lull.v1.JobRef
+	0,  // 63: lull.v1.Jobs.Control:input_type -> lull.v1.TaskControl
+	5,  // 64: lull.v1.Home.Accept:input_type -> lull.v1.Batch
+	38, // 65: lull.v1.Home.Watch:input_type -> lull.v1.Empty
+	24, // 66: lull.v1.Home.Results:input_type -> lull.v1.ResultsRequest
+	10, // 67: lull.v1.Home.Take:input_type -> lull.v1.Taken
+	7,  // 68: lull.v1.Home.Place:input_type -> lull.v1.JobRef
+	34, // 69: lull.v1.Home.Retry:input_type -> lull.v1.Revival
+	52, // 70: lull.v1.Home.Exec:input_type -> lull.v1.Frame
+	7,  // 71: lull.v1.Home.Snapshots:input_type -> lull.v1.JobRef
+	8,  // 72: lull.v1.Jobs.Status:output_type -> lull.v1.JobStatus
+	8,  // 73: lull.v1.Jobs.List:output_type -> lull.v1.JobStatus
+	12, // 74: lull.v1.Jobs.Tasks:output_type -> lull.v1.TaskPage
+	12, // 75: lull.v1.Jobs.Browse:output_type -> lull.v1.TaskPage
+	15, // 76: lull.v1.Jobs.Timeline:output_type -> lull.v1.Lanes
+	53, // 77: lull.v1.Jobs.Logs:output_type -> lull.v1.Text
+	54, // 78: lull.v1.Jobs.Members:output_type -> lull.v1.HostList
+	20, // 79: lull.v1.Jobs.Why:output_type -> lull.v1.WhyReply
+	8,  // 80: lull.v1.Jobs.Cancel:output_type -> lull.v1.JobStatus
+	8,  // 81: lull.v1.Jobs.Hold:output_type -> lull.v1.JobStatus
+	8,  // 82: lull.v1.Jobs.Start:output_type -> lull.v1.JobStatus
+	38, // 83: lull.v1.Jobs.Remove:output_type -> lull.v1.Empty
+	1,  // 84: lull.v1.Jobs.Control:output_type -> lull.v1.Controlled
+	38, // 85: lull.v1.Home.Accept:output_type -> lull.v1.Empty
+	23, // 86: lull.v1.Home.Watch:output_type -> lull.v1.News
+	25, // 87: lull.v1.Home.Results:output_type -> lull.v1.ResultPage
+	8,  // 88: lull.v1.Home.Take:output_type -> lull.v1.JobStatus
+	2,  // 89: lull.v1.Home.Place:output_type -> lull.v1.Placement
+	22, // 90: lull.v1.Home.Retry:output_type -> lull.v1.Retried
+	52, // 91: lull.v1.Home.Exec:output_type -> lull.v1.Frame
+	25, // 92: lull.v1.Home.Snapshots:output_type -> lull.v1.ResultPage
+	72, // [72:93] is the sub-list for method output_type
+	51, // [51:72] is the sub-list for method input_type
+	51, // [51:51] is the sub-list for extension type_name
+	51, // [51:51] is the sub-list for extension extendee
+	0,  // [0:51] is the sub-list for field type_name
 }
 
 func init() { file_batch_proto_init() }

@@ -1829,6 +1829,7 @@ type Outcome struct {
 	StderrCut     string                 `protobuf:"bytes,22,opt,name=stderr_cut,json=stderrCut,proto3" json:"stderr_cut,omitempty"`
 	Withheld      [][]byte               `protobuf:"bytes,23,rep,name=withheld,proto3" json:"withheld,omitempty"`
 	Skipped       int64                  `protobuf:"varint,17,opt,name=skipped,proto3" json:"skipped,omitempty"`
+	Grown         []*Growth              `protobuf:"bytes,24,rep,name=grown,proto3" json:"grown,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2003,6 +2004,122 @@ func (x *Outcome) GetSkipped() int64 {
 	return 0
 }
 
+func (x *Outcome) GetGrown() []*Growth {
+	if x != nil {
+		return x.Grown
+	}
+	return nil
+}
+
+// A Growth is a model.Growth. It is also stored.
+type Growth struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Path          []byte                 `protobuf:"bytes,1,opt,name=path,proto3" json:"path,omitempty"`
+	Mode          uint32                 `protobuf:"varint,2,opt,name=mode,proto3" json:"mode,omitempty"`
+	Appends       bool                   `protobuf:"varint,3,opt,name=appends,proto3" json:"appends,omitempty"`
+	Begun         bool                   `protobuf:"varint,4,opt,name=begun,proto3" json:"begun,omitempty"`
+	Version       uint64                 `protobuf:"fixed64,5,opt,name=version,proto3" json:"version,omitempty"`
+	Size          int64                  `protobuf:"varint,6,opt,name=size,proto3" json:"size,omitempty"`
+	Unsure        int64                  `protobuf:"varint,7,opt,name=unsure,proto3" json:"unsure,omitempty"`
+	Rest          int64                  `protobuf:"varint,8,opt,name=rest,proto3" json:"rest,omitempty"`
+	BackTo        *int64                 `protobuf:"varint,9,opt,name=back_to,json=backTo,proto3,oneof" json:"back_to,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Growth) Reset() {
+	*x = Growth{}
+	mi := &file_node_proto_msgTypes[23]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Growth) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Growth) ProtoMessage() {}
+
+func (x *Growth) ProtoReflect() protoreflect.Message {
+	mi := &file_node_proto_msgTypes[23]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Growth.ProtoReflect.Descriptor instead.
+func (*Growth) Descriptor() ([]byte, []int) {
+	return file_node_proto_rawDescGZIP(), []int{23}
+}
+
+func (x *Growth) GetPath() []byte {
+	if x != nil {
+		return x.Path
+	}
+	return nil
+}
+
+func (x *Growth) GetMode() uint32 {
+	if x != nil {
+		return x.Mode
+	}
+	return 0
+}
+
+func (x *Growth) GetAppends() bool {
+	if x != nil {
+		return x.Appends
+	}
+	return false
+}
+
+func (x *Growth) GetBegun() bool {
+	if x != nil {
+		return x.Begun
+	}
+	return false
+}
+
+func (x *Growth) GetVersion() uint64 {
+	if x != nil {
+		return x.Version
+	}
+	return 0
+}
+
+func (x *Growth) GetSize() int64 {
+	if x != nil {
+		return x.Size
+	}
+	return 0
+}
+
+func (x *Growth) GetUnsure() int64 {
+	if x != nil {
+		return x.Unsure
+	}
+	return 0
+}
+
+func (x *Growth) GetRest() int64 {
+	if x != nil {
+		return x.Rest
+	}
+	return 0
+}
+
+func (x *Growth) GetBackTo() int64 {
+	if x != nil && x.BackTo != nil {
+		return *x.BackTo
+	}
+	return 0
+}
+
 // Content is a model.Blob.
 type Content struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -2015,7 +2132,7 @@ type Content struct {
 
 func (x *Content) Reset() {
 	*x = Content{}
-	mi := &file_node_proto_msgTypes[23]
+	mi := &file_node_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2027,7 +2144,7 @@ func (x *Content) String() string {
 func (*Content) ProtoMessage() {}
 
 func (x *Content) ProtoReflect() protoreflect.Message {
-	mi := &file_node_proto_msgTypes[23]
+	mi := &file_node_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2040,7 +2157,7 @@ func (x *Content) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Content.ProtoReflect.Descriptor instead.
 func (*Content) Descriptor() ([]byte, []int) {
-	return file_node_proto_rawDescGZIP(), []int{23}
+	return file_node_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *Content) GetHash() []byte {
@@ -2090,7 +2207,7 @@ type Job struct {
 
 func (x *Job) Reset() {
 	*x = Job{}
-	mi := &file_node_proto_msgTypes[24]
+	mi := &file_node_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2102,7 +2219,7 @@ func (x *Job) String() string {
 func (*Job) ProtoMessage() {}
 
 func (x *Job) ProtoReflect() protoreflect.Message {
-	mi := &file_node_proto_msgTypes[24]
+	mi := &file_node_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2115,7 +2232,7 @@ func (x *Job) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Job.ProtoReflect.Descriptor instead.
 func (*Job) Descriptor() ([]byte, []int) {
-	return file_node_proto_rawDescGZIP(), []int{24}
+	return file_node_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *Job) GetId() string {
@@ -2257,7 +2374,7 @@ type Service struct {
 
 func (x *Service) Reset() {
 	*x = Service{}
-	mi := &file_node_proto_msgTypes[25]
+	mi := &file_node_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2269,7 +2386,7 @@ func (x *Service) String() string {
 func (*Service) ProtoMessage() {}
 
 func (x *Service) ProtoReflect() protoreflect.Message {
-	mi := &file_node_proto_msgTypes[25]
+	mi := &file_node_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2282,7 +2399,7 @@ func (x *Service) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Service.ProtoReflect.Descriptor instead.
 func (*Service) Descriptor() ([]byte, []int) {
-	return file_node_proto_rawDescGZIP(), []int{25}
+	return file_node_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *Service) GetIdle() int64 {
@@ -2333,7 +2450,7 @@ type Opening struct {
 
 func (x *Opening) Reset() {
 	*x = Opening{}
-	mi := &file_node_proto_msgTypes[26]
+	mi := &file_node_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2345,7 +2462,7 @@ func (x *Opening) String() string {
 func (*Opening) ProtoMessage() {}
 
 func (x *Opening) ProtoReflect() protoreflect.Message {
-	mi := &file_node_proto_msgTypes[26]
+	mi := &file_node_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2358,7 +2475,7 @@ func (x *Opening) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Opening.ProtoReflect.Descriptor instead.
 func (*Opening) Descriptor() ([]byte, []int) {
-	return file_node_proto_rawDescGZIP(), []int{26}
+	return file_node_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *Opening) GetJob() string {
@@ -2401,7 +2518,7 @@ type Piece struct {
 
 func (x *Piece) Reset() {
 	*x = Piece{}
-	mi := &file_node_proto_msgTypes[27]
+	mi := &file_node_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2413,7 +2530,7 @@ func (x *Piece) String() string {
 func (*Piece) ProtoMessage() {}
 
 func (x *Piece) ProtoReflect() protoreflect.Message {
-	mi := &file_node_proto_msgTypes[27]
+	mi := &file_node_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2426,7 +2543,7 @@ func (x *Piece) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Piece.ProtoReflect.Descriptor instead.
 func (*Piece) Descriptor() ([]byte, []int) {
-	return file_node_proto_rawDescGZIP(), []int{27}
+	return file_node_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *Piece) GetData() []byte {
@@ -2461,7 +2578,7 @@ type Packet struct {
 
 func (x *Packet) Reset() {
 	*x = Packet{}
-	mi := &file_node_proto_msgTypes[28]
+	mi := &file_node_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2473,7 +2590,7 @@ func (x *Packet) String() string {
 func (*Packet) ProtoMessage() {}
 
 func (x *Packet) ProtoReflect() protoreflect.Message {
-	mi := &file_node_proto_msgTypes[28]
+	mi := &file_node_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2486,7 +2603,7 @@ func (x *Packet) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Packet.ProtoReflect.Descriptor instead.
 func (*Packet) Descriptor() ([]byte, []int) {
-	return file_node_proto_rawDescGZIP(), []int{28}
+	return file_node_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *Packet) GetData() []byte {
@@ -2516,7 +2633,7 @@ type Route struct {
 
 func (x *Route) Reset() {
 	*x = Route{}
-	mi := &file_node_proto_msgTypes[29]
+	mi := &file_node_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2528,7 +2645,7 @@ func (x *Route) String() string {
 func (*Route) ProtoMessage() {}
 
 func (x *Route) ProtoReflect() protoreflect.Message {
-	mi := &file_node_proto_msgTypes[29]
+	mi := &file_node_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2541,7 +2658,7 @@ func (x *Route) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Route.ProtoReflect.Descriptor instead.
 func (*Route) Descriptor() ([]byte, []int) {
-	return file_node_proto_rawDescGZIP(), []int{29}
+	return file_node_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *Route) GetHome() string {
@@ -2592,7 +2709,7 @@ type Gang struct {
 
 func (x *Gang) Reset() {
 	*x = Gang{}
-	mi := &file_node_proto_msgTypes[30]
+	mi := &file_node_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2604,7 +2721,7 @@ func (x *Gang) String() string {
 func (*Gang) ProtoMessage() {}
 
 func (x *Gang) ProtoReflect() protoreflect.Message {
-	mi := &file_node_proto_msgTypes[30]
+	mi := &file_node_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2617,7 +2734,7 @@ func (x *Gang) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Gang.ProtoReflect.Descriptor instead.
 func (*Gang) Descriptor() ([]byte, []int) {
-	return file_node_proto_rawDescGZIP(), []int{30}
+	return file_node_proto_rawDescGZIP(), []int{31}
 }
 
 func (x *Gang) GetLeast() uint32 {
@@ -2715,7 +2832,7 @@ type Slot struct {
 
 func (x *Slot) Reset() {
 	*x = Slot{}
-	mi := &file_node_proto_msgTypes[31]
+	mi := &file_node_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2727,7 +2844,7 @@ func (x *Slot) String() string {
 func (*Slot) ProtoMessage() {}
 
 func (x *Slot) ProtoReflect() protoreflect.Message {
-	mi := &file_node_proto_msgTypes[31]
+	mi := &file_node_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2740,7 +2857,7 @@ func (x *Slot) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Slot.ProtoReflect.Descriptor instead.
 func (*Slot) Descriptor() ([]byte, []int) {
-	return file_node_proto_rawDescGZIP(), []int{31}
+	return file_node_proto_rawDescGZIP(), []int{32}
 }
 
 func (x *Slot) GetName() string {
@@ -2782,7 +2899,7 @@ type Steering struct {
 
 func (x *Steering) Reset() {
 	*x = Steering{}
-	mi := &file_node_proto_msgTypes[32]
+	mi := &file_node_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2794,7 +2911,7 @@ func (x *Steering) String() string {
 func (*Steering) ProtoMessage() {}
 
 func (x *Steering) ProtoReflect() protoreflect.Message {
-	mi := &file_node_proto_msgTypes[32]
+	mi := &file_node_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2807,7 +2924,7 @@ func (x *Steering) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Steering.ProtoReflect.Descriptor instead.
 func (*Steering) Descriptor() ([]byte, []int) {
-	return file_node_proto_rawDescGZIP(), []int{32}
+	return file_node_proto_rawDescGZIP(), []int{33}
 }
 
 func (x *Steering) GetRequire() string {
@@ -2899,7 +3016,7 @@ type Command struct {
 
 func (x *Command) Reset() {
 	*x = Command{}
-	mi := &file_node_proto_msgTypes[33]
+	mi := &file_node_proto_msgTypes[34]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2911,7 +3028,7 @@ func (x *Command) String() string {
 func (*Command) ProtoMessage() {}
 
 func (x *Command) ProtoReflect() protoreflect.Message {
-	mi := &file_node_proto_msgTypes[33]
+	mi := &file_node_proto_msgTypes[34]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2924,7 +3041,7 @@ func (x *Command) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Command.ProtoReflect.Descriptor instead.
 func (*Command) Descriptor() ([]byte, []int) {
-	return file_node_proto_rawDescGZIP(), []int{33}
+	return file_node_proto_rawDescGZIP(), []int{34}
 }
 
 func (x *Command) GetArgv() [][]byte {
@@ -3023,7 +3140,7 @@ type Script struct {
 
 func (x *Script) Reset() {
 	*x = Script{}
-	mi := &file_node_proto_msgTypes[34]
+	mi := &file_node_proto_msgTypes[35]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3035,7 +3152,7 @@ func (x *Script) String() string {
 func (*Script) ProtoMessage() {}
 
 func (x *Script) ProtoReflect() protoreflect.Message {
-	mi := &file_node_proto_msgTypes[34]
+	mi := &file_node_proto_msgTypes[35]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3048,7 +3165,7 @@ func (x *Script) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Script.ProtoReflect.Descriptor instead.
 func (*Script) Descriptor() ([]byte, []int) {
-	return file_node_proto_rawDescGZIP(), []int{34}
+	return file_node_proto_rawDescGZIP(), []int{35}
 }
 
 func (x *Script) GetText() []byte {
@@ -3139,7 +3256,7 @@ type Checkpointing struct {
 
 func (x *Checkpointing) Reset() {
 	*x = Checkpointing{}
-	mi := &file_node_proto_msgTypes[35]
+	mi := &file_node_proto_msgTypes[36]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3151,7 +3268,7 @@ func (x *Checkpointing) String() string {
 func (*Checkpointing) ProtoMessage() {}
 
 func (x *Checkpointing) ProtoReflect() protoreflect.Message {
-	mi := &file_node_proto_msgTypes[35]
+	mi := &file_node_proto_msgTypes[36]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3164,7 +3281,7 @@ func (x *Checkpointing) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Checkpointing.ProtoReflect.Descriptor instead.
 func (*Checkpointing) Descriptor() ([]byte, []int) {
-	return file_node_proto_rawDescGZIP(), []int{35}
+	return file_node_proto_rawDescGZIP(), []int{36}
 }
 
 func (x *Checkpointing) GetPath() []byte {
@@ -3200,7 +3317,7 @@ type Range struct {
 
 func (x *Range) Reset() {
 	*x = Range{}
-	mi := &file_node_proto_msgTypes[36]
+	mi := &file_node_proto_msgTypes[37]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3212,7 +3329,7 @@ func (x *Range) String() string {
 func (*Range) ProtoMessage() {}
 
 func (x *Range) ProtoReflect() protoreflect.Message {
-	mi := &file_node_proto_msgTypes[36]
+	mi := &file_node_proto_msgTypes[37]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3225,7 +3342,7 @@ func (x *Range) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Range.ProtoReflect.Descriptor instead.
 func (*Range) Descriptor() ([]byte, []int) {
-	return file_node_proto_rawDescGZIP(), []int{36}
+	return file_node_proto_rawDescGZIP(), []int{37}
 }
 
 func (x *Range) GetFirst() int64 {
@@ -3270,7 +3387,7 @@ type Streams struct {
 
 func (x *Streams) Reset() {
 	*x = Streams{}
-	mi := &file_node_proto_msgTypes[37]
+	mi := &file_node_proto_msgTypes[38]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3282,7 +3399,7 @@ func (x *Streams) String() string {
 func (*Streams) ProtoMessage() {}
 
 func (x *Streams) ProtoReflect() protoreflect.Message {
-	mi := &file_node_proto_msgTypes[37]
+	mi := &file_node_proto_msgTypes[38]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3295,7 +3412,7 @@ func (x *Streams) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Streams.ProtoReflect.Descriptor instead.
 func (*Streams) Descriptor() ([]byte, []int) {
-	return file_node_proto_rawDescGZIP(), []int{37}
+	return file_node_proto_rawDescGZIP(), []int{38}
 }
 
 func (x *Streams) GetNoInput() bool {
@@ -3350,7 +3467,7 @@ type Window struct {
 
 func (x *Window) Reset() {
 	*x = Window{}
-	mi := &file_node_proto_msgTypes[38]
+	mi := &file_node_proto_msgTypes[39]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3362,7 +3479,7 @@ func (x *Window) String() string {
 func (*Window) ProtoMessage() {}
 
 func (x *Window) ProtoReflect() protoreflect.Message {
-	mi := &file_node_proto_msgTypes[38]
+	mi := &file_node_proto_msgTypes[39]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3375,7 +3492,7 @@ func (x *Window) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Window.ProtoReflect.Descriptor instead.
 func (*Window) Descriptor() ([]byte, []int) {
-	return file_node_proto_rawDescGZIP(), []int{38}
+	return file_node_proto_rawDescGZIP(), []int{39}
 }
 
 func (x *Window) GetRows() uint32 {
@@ -3424,7 +3541,7 @@ type Workspace struct {
 
 func (x *Workspace) Reset() {
 	*x = Workspace{}
-	mi := &file_node_proto_msgTypes[39]
+	mi := &file_node_proto_msgTypes[40]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3436,7 +3553,7 @@ func (x *Workspace) String() string {
 func (*Workspace) ProtoMessage() {}
 
 func (x *Workspace) ProtoReflect() protoreflect.Message {
-	mi := &file_node_proto_msgTypes[39]
+	mi := &file_node_proto_msgTypes[40]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3449,7 +3566,7 @@ func (x *Workspace) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Workspace.ProtoReflect.Descriptor instead.
 func (*Workspace) Descriptor() ([]byte, []int) {
-	return file_node_proto_rawDescGZIP(), []int{39}
+	return file_node_proto_rawDescGZIP(), []int{40}
 }
 
 func (x *Workspace) GetDir() []byte {
@@ -3630,7 +3747,7 @@ type Mount struct {
 
 func (x *Mount) Reset() {
 	*x = Mount{}
-	mi := &file_node_proto_msgTypes[40]
+	mi := &file_node_proto_msgTypes[41]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3642,7 +3759,7 @@ func (x *Mount) String() string {
 func (*Mount) ProtoMessage() {}
 
 func (x *Mount) ProtoReflect() protoreflect.Message {
-	mi := &file_node_proto_msgTypes[40]
+	mi := &file_node_proto_msgTypes[41]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3655,7 +3772,7 @@ func (x *Mount) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Mount.ProtoReflect.Descriptor instead.
 func (*Mount) Descriptor() ([]byte, []int) {
-	return file_node_proto_rawDescGZIP(), []int{40}
+	return file_node_proto_rawDescGZIP(), []int{41}
 }
 
 func (x *Mount) GetPath() []byte {
@@ -3691,7 +3808,7 @@ type Needs struct {
 
 func (x *Needs) Reset() {
 	*x = Needs{}
-	mi := &file_node_proto_msgTypes[41]
+	mi := &file_node_proto_msgTypes[42]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3703,7 +3820,7 @@ func (x *Needs) String() string {
 func (*Needs) ProtoMessage() {}
 
 func (x *Needs) ProtoReflect() protoreflect.Message {
-	mi := &file_node_proto_msgTypes[41]
+	mi := &file_node_proto_msgTypes[42]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3716,7 +3833,7 @@ func (x *Needs) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Needs.ProtoReflect.Descriptor instead.
 func (*Needs) Descriptor() ([]byte, []int) {
-	return file_node_proto_rawDescGZIP(), []int{41}
+	return file_node_proto_rawDescGZIP(), []int{42}
 }
 
 func (x *Needs) GetCpus() int32 {
@@ -3809,7 +3926,7 @@ type Resources struct {
 
 func (x *Resources) Reset() {
 	*x = Resources{}
-	mi := &file_node_proto_msgTypes[42]
+	mi := &file_node_proto_msgTypes[43]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3821,7 +3938,7 @@ func (x *Resources) String() string {
 func (*Resources) ProtoMessage() {}
 
 func (x *Resources) ProtoReflect() protoreflect.Message {
-	mi := &file_node_proto_msgTypes[42]
+	mi := &file_node_proto_msgTypes[43]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3834,7 +3951,7 @@ func (x *Resources) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Resources.ProtoReflect.Descriptor instead.
 func (*Resources) Descriptor() ([]byte, []int) {
-	return file_node_proto_rawDescGZIP(), []int{42}
+	return file_node_proto_rawDescGZIP(), []int{43}
 }
 
 func (x *Resources) GetCpus() int32 {
@@ -3912,7 +4029,7 @@ type Ad struct {
 
 func (x *Ad) Reset() {
 	*x = Ad{}
-	mi := &file_node_proto_msgTypes[43]
+	mi := &file_node_proto_msgTypes[44]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3924,7 +4041,7 @@ func (x *Ad) String() string {
 func (*Ad) ProtoMessage() {}
 
 func (x *Ad) ProtoReflect() protoreflect.Message {
-	mi := &file_node_proto_msgTypes[43]
+	mi := &file_node_proto_msgTypes[44]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3937,7 +4054,7 @@ func (x *Ad) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Ad.ProtoReflect.Descriptor instead.
 func (*Ad) Descriptor() ([]byte, []int) {
-	return file_node_proto_rawDescGZIP(), []int{43}
+	return file_node_proto_rawDescGZIP(), []int{44}
 }
 
 func (x *Ad) GetPlatform() string {
@@ -4173,7 +4290,7 @@ type Profile struct {
 
 func (x *Profile) Reset() {
 	*x = Profile{}
-	mi := &file_node_proto_msgTypes[44]
+	mi := &file_node_proto_msgTypes[45]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4185,7 +4302,7 @@ func (x *Profile) String() string {
 func (*Profile) ProtoMessage() {}
 
 func (x *Profile) ProtoReflect() protoreflect.Message {
-	mi := &file_node_proto_msgTypes[44]
+	mi := &file_node_proto_msgTypes[45]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4198,7 +4315,7 @@ func (x *Profile) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Profile.ProtoReflect.Descriptor instead.
 func (*Profile) Descriptor() ([]byte, []int) {
-	return file_node_proto_rawDescGZIP(), []int{44}
+	return file_node_proto_rawDescGZIP(), []int{45}
 }
 
 func (x *Profile) GetOs() string {
@@ -4267,7 +4384,7 @@ type Holding struct {
 
 func (x *Holding) Reset() {
 	*x = Holding{}
-	mi := &file_node_proto_msgTypes[45]
+	mi := &file_node_proto_msgTypes[46]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4279,7 +4396,7 @@ func (x *Holding) String() string {
 func (*Holding) ProtoMessage() {}
 
 func (x *Holding) ProtoReflect() protoreflect.Message {
-	mi := &file_node_proto_msgTypes[45]
+	mi := &file_node_proto_msgTypes[46]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4292,7 +4409,7 @@ func (x *Holding) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Holding.ProtoReflect.Descriptor instead.
 func (*Holding) Descriptor() ([]byte, []int) {
-	return file_node_proto_rawDescGZIP(), []int{45}
+	return file_node_proto_rawDescGZIP(), []int{46}
 }
 
 func (x *Holding) GetHome() string {
@@ -4336,7 +4453,7 @@ type Frame struct {
 
 func (x *Frame) Reset() {
 	*x = Frame{}
-	mi := &file_node_proto_msgTypes[46]
+	mi := &file_node_proto_msgTypes[47]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4348,7 +4465,7 @@ func (x *Frame) String() string {
 func (*Frame) ProtoMessage() {}
 
 func (x *Frame) ProtoReflect() protoreflect.Message {
-	mi := &file_node_proto_msgTypes[46]
+	mi := &file_node_proto_msgTypes[47]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4361,7 +4478,7 @@ func (x *Frame) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Frame.ProtoReflect.Descriptor instead.
 func (*Frame) Descriptor() ([]byte, []int) {
-	return file_node_proto_rawDescGZIP(), []int{46}
+	return file_node_proto_rawDescGZIP(), []int{47}
 }
 
 func (x *Frame) GetBody() isFrame_Body {
@@ -4614,7 +4731,7 @@ type NodeInfo struct {
 
 func (x *NodeInfo) Reset() {
 	*x = NodeInfo{}
-	mi := &file_node_proto_msgTypes[47]
+	mi := &file_node_proto_msgTypes[48]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4626,7 +4743,7 @@ func (x *NodeInfo) String() string {
 func (*NodeInfo) ProtoMessage() {}
 
 func (x *NodeInfo) ProtoReflect() protoreflect.Message {
-	mi := &file_node_proto_msgTypes[47]
+	mi := &file_node_proto_msgTypes[48]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4639,7 +4756,7 @@ func (x *NodeInfo) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeInfo.ProtoReflect.Descriptor instead.
 func (*NodeInfo) Descriptor() ([]byte, []int) {
-	return file_node_proto_rawDescGZIP(), []int{47}
+	return file_node_proto_rawDescGZIP(), []int{48}
 }
 
 func (x *NodeInfo) GetId() string {
@@ -4769,7 +4886,7 @@ type Entry struct {
 
 func (x *Entry) Reset() {
 	*x = Entry{}
-	mi := &file_node_proto_msgTypes[48]
+	mi := &file_node_proto_msgTypes[49]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4781,7 +4898,7 @@ func (x *Entry) String() string {
 func (*Entry) ProtoMessage() {}
 
 func (x *Entry) ProtoReflect() protoreflect.Message {
-	mi := &file_node_proto_msgTypes[48]
+	mi := &file_node_proto_msgTypes[49]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4794,7 +4911,7 @@ func (x *Entry) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Entry.ProtoReflect.Descriptor instead.
 func (*Entry) Descriptor() ([]byte, []int) {
-	return file_node_proto_rawDescGZIP(), []int{48}
+	return file_node_proto_rawDescGZIP(), []int{49}
 }
 
 func (x *Entry) GetJob() string {
@@ -4851,7 +4968,7 @@ type Signal struct {
 
 func (x *Signal) Reset() {
 	*x = Signal{}
-	mi := &file_node_proto_msgTypes[49]
+	mi := &file_node_proto_msgTypes[50]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4863,7 +4980,7 @@ func (x *Signal) String() string {
 func (*Signal) ProtoMessage() {}
 
 func (x *Signal) ProtoReflect() protoreflect.Message {
-	mi := &file_node_proto_msgTypes[49]
+	mi := &file_node_proto_msgTypes[50]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4876,7 +4993,7 @@ func (x *Signal) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Signal.ProtoReflect.Descriptor instead.
 func (*Signal) Descriptor() ([]byte, []int) {
-	return file_node_proto_rawDescGZIP(), []int{49}
+	return file_node_proto_rawDescGZIP(), []int{50}
 }
 
 func (x *Signal) GetName() string {
@@ -4911,7 +5028,7 @@ type Interruption struct {
 
 func (x *Interruption) Reset() {
 	*x = Interruption{}
-	mi := &file_node_proto_msgTypes[50]
+	mi := &file_node_proto_msgTypes[51]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4923,7 +5040,7 @@ func (x *Interruption) String() string {
 func (*Interruption) ProtoMessage() {}
 
 func (x *Interruption) ProtoReflect() protoreflect.Message {
-	mi := &file_node_proto_msgTypes[50]
+	mi := &file_node_proto_msgTypes[51]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4936,7 +5053,7 @@ func (x *Interruption) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Interruption.ProtoReflect.Descriptor instead.
 func (*Interruption) Descriptor() ([]byte, []int) {
-	return file_node_proto_rawDescGZIP(), []int{50}
+	return file_node_proto_rawDescGZIP(), []int{51}
 }
 
 func (x *Interruption) GetLeaseId() uint64 {
@@ -4969,7 +5086,7 @@ type UsageRequest struct {
 
 func (x *UsageRequest) Reset() {
 	*x = UsageRequest{}
-	mi := &file_node_proto_msgTypes[51]
+	mi := &file_node_proto_msgTypes[52]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4981,7 +5098,7 @@ func (x *UsageRequest) String() string {
 func (*UsageRequest) ProtoMessage() {}
 
 func (x *UsageRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_node_proto_msgTypes[51]
+	mi := &file_node_proto_msgTypes[52]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4994,7 +5111,7 @@ func (x *UsageRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UsageRequest.ProtoReflect.Descriptor instead.
 func (*UsageRequest) Descriptor() ([]byte, []int) {
-	return file_node_proto_rawDescGZIP(), []int{51}
+	return file_node_proto_rawDescGZIP(), []int{52}
 }
 
 func (x *UsageRequest) GetSince() int64 {
@@ -5015,7 +5132,7 @@ type UsageList struct {
 
 func (x *UsageList) Reset() {
 	*x = UsageList{}
-	mi := &file_node_proto_msgTypes[52]
+	mi := &file_node_proto_msgTypes[53]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5027,7 +5144,7 @@ func (x *UsageList) String() string {
 func (*UsageList) ProtoMessage() {}
 
 func (x *UsageList) ProtoReflect() protoreflect.Message {
-	mi := &file_node_proto_msgTypes[52]
+	mi := &file_node_proto_msgTypes[53]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5040,7 +5157,7 @@ func (x *UsageList) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UsageList.ProtoReflect.Descriptor instead.
 func (*UsageList) Descriptor() ([]byte, []int) {
-	return file_node_proto_rawDescGZIP(), []int{52}
+	return file_node_proto_rawDescGZIP(), []int{53}
 }
 
 func (x *UsageList) GetUsed() []*Used {
@@ -5079,7 +5196,7 @@ type Used struct {
 
 func (x *Used) Reset() {
 	*x = Used{}
-	mi := &file_node_proto_msgTypes[53]
+	mi := &file_node_proto_msgTypes[54]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5091,7 +5208,7 @@ func (x *Used) String() string {
 func (*Used) ProtoMessage() {}
 
 func (x *Used) ProtoReflect() protoreflect.Message {
-	mi := &file_node_proto_msgTypes[53]
+	mi := &file_node_proto_msgTypes[54]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5104,7 +5221,7 @@ func (x *Used) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Used.ProtoReflect.Descriptor instead.
 func (*Used) Descriptor() ([]byte, []int) {
-	return file_node_proto_rawDescGZIP(), []int{53}
+	return file_node_proto_rawDescGZIP(), []int{54}
 }
 
 func (x *Used) GetUser() string {
@@ -5321,7 +5438,7 @@ const file_node_proto_rawDesc = "" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"5\n" +
 	"\aRefusal\x12\x16\n" +
 	"\x06reason\x18\x01 \x01(\rR\x06reason\x12\x12\n" +
-	"\x04text\x18\x02 \x01(\tR\x04text\"\xd5\x04\n" +
+	"\x04text\x18\x02 \x01(\tR\x04text\"\xfc\x04\n" +
 	"\aOutcome\x123\n" +
 	"\n" +
 	"assignment\x18\x01 \x01(\v2\x13.lull.v1.AssignmentR\n" +
@@ -5348,7 +5465,20 @@ const file_node_proto_rawDesc = "" +
 	"\n" +
 	"stderr_cut\x18\x16 \x01(\tR\tstderrCut\x12\x1a\n" +
 	"\bwithheld\x18\x17 \x03(\fR\bwithheld\x12\x18\n" +
-	"\askipped\x18\x11 \x01(\x03R\askippedJ\x04\b\f\x10\r\"E\n" +
+	"\askipped\x18\x11 \x01(\x03R\askipped\x12%\n" +
+	"\x05grown\x18\x18 \x03(\v2\x0f.lull.v1.GrowthR\x05grownJ\x04\b\f\x10\r\"\xe4\x01\n" +
+	"\x06Growth\x12\x12\n" +
+	"\x04path\x18\x01 \x01(\fR\x04path\x12\x12\n" +
+	"\x04mode\x18\x02 \x01(\rR\x04mode\x12\x18\n" +
+	"\aappends\x18\x03 \x01(\bR\aappends\x12\x14\n" +
+	"\x05begun\x18\x04 \x01(\bR\x05begun\x12\x18\n" +
+	"\aversion\x18\x05 \x01(\x06R\aversion\x12\x12\n" +
+	"\x04size\x18\x06 \x01(\x03R\x04size\x12\x16\n" +
+	"\x06unsure\x18\a \x01(\x03R\x06unsure\x12\x12\n" +
+	"\x04rest\x18\b \x01(\x03R\x04rest\x12\x1c\n" +
+	"\aback_to\x18\t \x01(\x03H\x00R\x06backTo\x88\x01\x01B\n" +
+	"\n" +
+	"\b_back_to\"E\n" +
 	"\aContent\x12\x12\n" +
 	"\x04hash\x18\x01 \x01(\fR\x04hash\x12\x12\n" +
 	"\x04size\x18\x02 \x01(\x03R\x04size\x12\x12\n" +
@@ -5677,7 +5807,7 @@ func file_node_proto_rawDescGZIP() []byte {
 	return file_node_proto_rawDescData
 }
 
-var file_node_proto_msgTypes = make([]protoimpl.MessageInfo, 60)
+var file_node_proto_msgTypes = make([]protoimpl.MessageInfo, 61)
 var file_node_proto_goTypes = []any{
 	(*Empty)(nil),         // 0: lull.v1.Empty
 	(*Text)(nil),          // 1: lull.v1.Text
@@ -5702,47 +5832,48 @@ var file_node_proto_goTypes = []any{
 	(*Report)(nil),        // 20: lull.v1.Report
 	(*Refusal)(nil),       // 21: lull.v1.Refusal
 	(*Outcome)(nil),       // 22: lull.v1.Outcome
-	(*Content)(nil),       // 23: lull.v1.Content
-	(*Job)(nil),           // 24: lull.v1.Job
-	(*Service)(nil),       // 25: lull.v1.Service
-	(*Opening)(nil),       // 26: lull.v1.Opening
-	(*Piece)(nil),         // 27: lull.v1.Piece
-	(*Packet)(nil),        // 28: lull.v1.Packet
-	(*Route)(nil),         // 29: lull.v1.Route
-	(*Gang)(nil),          // 30: lull.v1.Gang
-	(*Slot)(nil),          // 31: lull.v1.Slot
-	(*Steering)(nil),      // 32: lull.v1.Steering
-	(*Command)(nil),       // 33: lull.v1.Command
-	(*Script)(nil),        // 34: lull.v1.Script
-	(*Checkpointing)(nil), // 35: lull.v1.Checkpointing
-	(*Range)(nil),         // 36: lull.v1.Range
-	(*Streams)(nil),       // 37: lull.v1.Streams
-	(*Window)(nil),        // 38: lull.v1.Window
-	(*Workspace)(nil),     // 39: lull.v1.Workspace
-	(*Mount)(nil),         // 40: lull.v1.Mount
-	(*Needs)(nil),         // 41: lull.v1.Needs
-	(*Resources)(nil),     // 42: lull.v1.Resources
-	(*Ad)(nil),            // 43: lull.v1.Ad
-	(*Profile)(nil),       // 44: lull.v1.Profile
-	(*Holding)(nil),       // 45: lull.v1.Holding
-	(*Frame)(nil),         // 46: lull.v1.Frame
-	(*NodeInfo)(nil),      // 47: lull.v1.NodeInfo
-	(*Entry)(nil),         // 48: lull.v1.Entry
-	(*Signal)(nil),        // 49: lull.v1.Signal
-	(*Interruption)(nil),  // 50: lull.v1.Interruption
-	(*UsageRequest)(nil),  // 51: lull.v1.UsageRequest
-	(*UsageList)(nil),     // 52: lull.v1.UsageList
-	(*Used)(nil),          // 53: lull.v1.Used
-	nil,                   // 54: lull.v1.Report.FactsEntry
-	nil,                   // 55: lull.v1.Job.FactsEntry
-	nil,                   // 56: lull.v1.Steering.ProgramsEntry
-	nil,                   // 57: lull.v1.Command.UlimitsEntry
-	nil,                   // 58: lull.v1.Ad.LabelsEntry
-	nil,                   // 59: lull.v1.Profile.FactsEntry
+	(*Growth)(nil),        // 23: lull.v1.Growth
+	(*Content)(nil),       // 24: lull.v1.Content
+	(*Job)(nil),           // 25: lull.v1.Job
+	(*Service)(nil),       // 26: lull.v1.Service
+	(*Opening)(nil),       // 27: lull.v1.Opening
+	(*Piece)(nil),         // 28: lull.v1.Piece
+	(*Packet)(nil),        // 29: lull.v1.Packet
+	(*Route)(nil),         // 30: lull.v1.Route
+	(*Gang)(nil),          // 31: lull.v1.Gang
+	(*Slot)(nil),          // 32: lull.v1.Slot
+	(*Steering)(nil),      // 33: lull.v1.Steering
+	(*Command)(nil),       // 34: lull.v1.Command
+	(*Script)(nil),        // 35: lull.v1.Script
+	(*Checkpointing)(nil), // 36: lull.v1.Checkpointing
+	(*Range)(nil),         // 37: lull.v1.Range
+	(*Streams)(nil),       // 38: lull.v1.Streams
+	(*Window)(nil),        // 39: lull.v1.Window
+	(*Workspace)(nil),     // 40: lull.v1.Workspace
+	(*Mount)(nil),         // 41: lull.v1.Mount
+	(*Needs)(nil),         // 42: lull.v1.Needs
+	(*Resources)(nil),     // 43: lull.v1.Resources
+	(*Ad)(nil),            // 44: lull.v1.Ad
+	(*Profile)(nil),       // 45: lull.v1.Profile
+	(*Holding)(nil),       // 46: lull.v1.Holding
+	(*Frame)(nil),         // 47: lull.v1.Frame
+	(*NodeInfo)(nil),      // 48: lull.v1.NodeInfo
+	(*Entry)(nil),         // 49: lull.v1.Entry
+	(*Signal)(nil),        // 50: lull.v1.Signal
+	(*Interruption)(nil),  // 51: lull.v1.Interruption
+	(*UsageRequest)(nil),  // 52: lull.v1.UsageRequest
+	(*UsageList)(nil),     // 53: lull.v1.UsageList
+	(*Used)(nil),          // 54: lull.v1.Used
+	nil,                   // 55: lull.v1.Report.FactsEntry
+	nil,                   // 56: lull.v1.Job.FactsEntry
+	nil,                   // 57: lull.v1.Steering.ProgramsEntry
+	nil,                   // 58: lull.v1.Command.UlimitsEntry
+	nil,                   // 59: lull.v1.Ad.LabelsEntry
+	nil,                   // 60: lull.v1.Profile.FactsEntry
 }
 var file_node_proto_depIdxs = []int32{
 	2,  // 0: lull.v1.Text.place:type_name -> lull.v1.LogPlace
-	43, // 1: lull.v1.HostProbe.ad:type_name -> lull.v1.Ad
+	44, // 1: lull.v1.HostProbe.ad:type_name -> lull.v1.Ad
 	21, // 2: lull.v1.HostProbe.refusal:type_name -> lull.v1.Refusal
 	6,  // 3: lull.v1.Envelope.orders:type_name -> lull.v1.Order
 	20, // 4: lull.v1.Envelope.reports:type_name -> lull.v1.Report
@@ -5755,87 +5886,88 @@ var file_node_proto_depIdxs = []int32{
 	12, // 11: lull.v1.HostList.members:type_name -> lull.v1.HostListEntry
 	13, // 12: lull.v1.Booking.from:type_name -> lull.v1.Wait
 	13, // 13: lull.v1.Outlook.opening:type_name -> lull.v1.Wait
-	24, // 14: lull.v1.Ask.job:type_name -> lull.v1.Job
+	25, // 14: lull.v1.Ask.job:type_name -> lull.v1.Job
 	18, // 15: lull.v1.Assignment.resume:type_name -> lull.v1.Checkpoint
-	23, // 16: lull.v1.Checkpoint.changes:type_name -> lull.v1.Content
-	23, // 17: lull.v1.Checkpoint.stdout:type_name -> lull.v1.Content
-	23, // 18: lull.v1.Checkpoint.stderr:type_name -> lull.v1.Content
+	24, // 16: lull.v1.Checkpoint.changes:type_name -> lull.v1.Content
+	24, // 17: lull.v1.Checkpoint.stdout:type_name -> lull.v1.Content
+	24, // 18: lull.v1.Checkpoint.stderr:type_name -> lull.v1.Content
 	21, // 19: lull.v1.Headway.frozen:type_name -> lull.v1.Refusal
 	21, // 20: lull.v1.Report.refusal:type_name -> lull.v1.Refusal
-	43, // 21: lull.v1.Report.correction:type_name -> lull.v1.Ad
+	44, // 21: lull.v1.Report.correction:type_name -> lull.v1.Ad
 	17, // 22: lull.v1.Report.running:type_name -> lull.v1.Assignment
 	22, // 23: lull.v1.Report.outcomes:type_name -> lull.v1.Outcome
 	19, // 24: lull.v1.Report.headway:type_name -> lull.v1.Headway
 	22, // 25: lull.v1.Report.checkpoint:type_name -> lull.v1.Outcome
-	54, // 26: lull.v1.Report.facts:type_name -> lull.v1.Report.FactsEntry
+	55, // 26: lull.v1.Report.facts:type_name -> lull.v1.Report.FactsEntry
 	13, // 27: lull.v1.Report.opening:type_name -> lull.v1.Wait
 	17, // 28: lull.v1.Outcome.assignment:type_name -> lull.v1.Assignment
-	23, // 29: lull.v1.Outcome.changes:type_name -> lull.v1.Content
-	23, // 30: lull.v1.Outcome.stdout:type_name -> lull.v1.Content
-	23, // 31: lull.v1.Outcome.stderr:type_name -> lull.v1.Content
-	33, // 32: lull.v1.Job.command:type_name -> lull.v1.Command
-	39, // 33: lull.v1.Job.workspace:type_name -> lull.v1.Workspace
-	41, // 34: lull.v1.Job.needs:type_name -> lull.v1.Needs
-	55, // 35: lull.v1.Job.facts:type_name -> lull.v1.Job.FactsEntry
-	30, // 36: lull.v1.Job.gang:type_name -> lull.v1.Gang
-	25, // 37: lull.v1.Job.service:type_name -> lull.v1.Service
-	10, // 38: lull.v1.Job.relays:type_name -> lull.v1.Relay
-	42, // 39: lull.v1.Service.wanted:type_name -> lull.v1.Resources
-	26, // 40: lull.v1.Piece.opening:type_name -> lull.v1.Opening
-	29, // 41: lull.v1.Packet.route:type_name -> lull.v1.Route
-	31, // 42: lull.v1.Gang.slots:type_name -> lull.v1.Slot
-	56, // 43: lull.v1.Steering.programs:type_name -> lull.v1.Steering.ProgramsEntry
-	37, // 44: lull.v1.Command.streams:type_name -> lull.v1.Streams
-	36, // 45: lull.v1.Command.array:type_name -> lull.v1.Range
-	35, // 46: lull.v1.Command.checkpoint:type_name -> lull.v1.Checkpointing
-	34, // 47: lull.v1.Command.script:type_name -> lull.v1.Script
-	57, // 48: lull.v1.Command.ulimits:type_name -> lull.v1.Command.UlimitsEntry
-	38, // 49: lull.v1.Streams.window:type_name -> lull.v1.Window
-	23, // 50: lull.v1.Workspace.inputs:type_name -> lull.v1.Content
-	40, // 51: lull.v1.Workspace.mounts:type_name -> lull.v1.Mount
-	42, // 52: lull.v1.Ad.lent:type_name -> lull.v1.Resources
-	58, // 53: lull.v1.Ad.labels:type_name -> lull.v1.Ad.LabelsEntry
-	42, // 54: lull.v1.Ad.claimed:type_name -> lull.v1.Resources
-	45, // 55: lull.v1.Ad.holdings:type_name -> lull.v1.Holding
-	21, // 56: lull.v1.Ad.closed:type_name -> lull.v1.Refusal
-	44, // 57: lull.v1.Ad.profile:type_name -> lull.v1.Profile
-	15, // 58: lull.v1.Ad.outlook:type_name -> lull.v1.Outlook
-	42, // 59: lull.v1.Ad.yields:type_name -> lull.v1.Resources
-	59, // 60: lull.v1.Profile.facts:type_name -> lull.v1.Profile.FactsEntry
-	42, // 61: lull.v1.Holding.resources:type_name -> lull.v1.Resources
-	0,  // 62: lull.v1.Frame.stdin_end:type_name -> lull.v1.Empty
-	38, // 63: lull.v1.Frame.window:type_name -> lull.v1.Window
-	48, // 64: lull.v1.Frame.entry:type_name -> lull.v1.Entry
-	22, // 65: lull.v1.Frame.exit:type_name -> lull.v1.Outcome
-	43, // 66: lull.v1.NodeInfo.ad:type_name -> lull.v1.Ad
-	33, // 67: lull.v1.Entry.command:type_name -> lull.v1.Command
-	49, // 68: lull.v1.Interruption.signal:type_name -> lull.v1.Signal
-	53, // 69: lull.v1.UsageList.used:type_name -> lull.v1.Used
-	5,  // 70: lull.v1.Node.Talk:input_type -> lull.v1.Envelope
-	46, // 71: lull.v1.Node.Attach:input_type -> lull.v1.Frame
-	4,  // 72: lull.v1.Node.Peek:input_type -> lull.v1.PeekRequest
-	24, // 73: lull.v1.Node.Probe:input_type -> lull.v1.Job
-	27, // 74: lull.v1.Node.Tunnel:input_type -> lull.v1.Piece
-	28, // 75: lull.v1.Node.Carry:input_type -> lull.v1.Packet
-	46, // 76: lull.v1.Node.Exec:input_type -> lull.v1.Frame
-	4,  // 77: lull.v1.Node.Snapshot:input_type -> lull.v1.PeekRequest
-	50, // 78: lull.v1.Node.Interrupt:input_type -> lull.v1.Interruption
-	51, // 79: lull.v1.Node.Ledger:input_type -> lull.v1.UsageRequest
-	0,  // 80: lull.v1.Node.Talk:output_type -> lull.v1.Empty
-	46, // 81: lull.v1.Node.Attach:output_type -> lull.v1.Frame
-	1,  // 82: lull.v1.Node.Peek:output_type -> lull.v1.Text
-	3,  // 83: lull.v1.Node.Probe:output_type -> lull.v1.HostProbe
-	27, // 84: lull.v1.Node.Tunnel:output_type -> lull.v1.Piece
-	0,  // 85: lull.v1.Node.Carry:output_type -> lull.v1.Empty
-	46, // 86: lull.v1.Node.Exec:output_type -> lull.v1.Frame
-	22, // 87: lull.v1.Node.Snapshot:output_type -> lull.v1.Outcome
-	0,  // 88: lull.v1.Node.Interrupt:output_type -> lull.v1.Empty
-	52, // 89: lull.v1.Node.Ledger:output_type -> lull.v1.UsageList
-	80, // [80:90] is the sub-list for method output_type
-	70, // [70:80] is the sub-list for method input_type
-	70, // [70:70] is the sub-list for extension type_name
-	70, // [70:70] is the sub-list for extension extendee
-	0,  // [0:70] is the sub-list for field type_name
+	24, // 29: lull.v1.Outcome.changes:type_name -> lull.v1.Content
+	24, // 30: lull.v1.Outcome.stdout:type_name -> lull.v1.Content
+	24, // 31: lull.v1.Outcome.stderr:type_name -> lull.v1.Content
+	23, // 32: lull.v1.Outcome.grown:type_name -> lull.v1.Growth
+	34, // 33: lull.v1.Job.command:type_name -> lull.v1.Command
+	40, // 34: lull.v1.Job.workspace:type_name -> lull.v1.Workspace
+	42, // 35: lull.v1.Job.needs:type_name -> lull.v1.Needs
+	56, // 36: lull.v1.Job.facts:type_name -> lull.v1.Job.FactsEntry
+	31, // 37: lull.v1.Job.gang:type_name -> lull.v1.Gang
+	26, // 38: lull.v1.Job.service:type_name -> lull.v1.Service
+	10, // 39: lull.v1.Job.relays:type_name -> lull.v1.Relay
+	43, // 40: lull.v1.Service.wanted:type_name -> lull.v1.Resources
+	27, // 41: lull.v1.Piece.opening:type_name -> lull.v1.Opening
+	30, // 42: lull.v1.Packet.route:type_name -> lull.v1.Route
+	32, // 43: lull.v1.Gang.slots:type_name -> lull.v1.Slot
+	57, // 44: lull.v1.Steering.programs:type_name -> lull.v1.Steering.ProgramsEntry
+	38, // 45: lull.v1.Command.streams:type_name -> lull.v1.Streams
+	37, // 46: lull.v1.Command.array:type_name -> lull.v1.Range
+	36, // 47: lull.v1.Command.checkpoint:type_name -> lull.v1.Checkpointing
+	35, // 48: lull.v1.Command.script:type_name -> lull.v1.Script
+	58, // 49: lull.v1.Command.ulimits:type_name -> lull.v1.Command.UlimitsEntry
+	39, // 50: lull.v1.Streams.window:type_name -> lull.v1.Window
+	24, // 51: lull.v1.Workspace.inputs:type_name -> lull.v1.Content
+	41, // 52: lull.v1.Workspace.mounts:type_name -> lull.v1.Mount
+	43, // 53: lull.v1.Ad.lent:type_name -> lull.v1.Resources
+	59, // 54: lull.v1.Ad.labels:type_name -> lull.v1.Ad.LabelsEntry
+	43, // 55: lull.v1.Ad.claimed:type_name -> lull.v1.Resources
+	46, // 56: lull.v1.Ad.holdings:type_name -> lull.v1.Holding
+	21, // 57: lull.v1.Ad.closed:type_name -> lull.v1.Refusal
+	45, // 58: lull.v1.Ad.profile:type_name -> lull.v1.Profile
+	15, // 59: lull.v1.Ad.outlook:type_name -> lull.v1.Outlook
+	43, // 60: lull.v1.Ad.yields:type_name -> lull.v1.Resources
+	60, // 61: lull.v1.Profile.facts:type_name -> lull.v1.Profile.FactsEntry
+	43, // 62: lull.v1.Holding.resources:type_name -> lull.v1.Resources
+	0,  // 63: lull.v1.Frame.stdin_end:type_name -> lull.v1.Empty
+	39, // 64: lull.v1.Frame.window:type_name -> lull.v1.Window
+	49, // 65: lull.v1.Frame.entry:type_name -> lull.v1.Entry
+	22, // 66: lull.v1.Frame.exit:type_name -> lull.v1.Outcome
+	44, // 67: lull.v1.NodeInfo.ad:type_name -> lull.v1.Ad
+	34, // 68: lull.v1.Entry.command:type_name -> lull.v1.Command
+	50, // 69: lull.v1.Interruption.signal:type_name -> lull.v1.Signal
+	54, // 70: lull.v1.UsageList.used:type_name -> lull.v1.Used
+	5,  // 71: lull.v1.Node.Talk:input_type -> lull.v1.Envelope
+	47, // 72: lull.v1.Node.Attach:input_type -> lull.v1.Frame
+	4,  // 73: lull.v1.Node.Peek:input_type -> lull.v1.PeekRequest
+	25, // 74: lull.v1.Node.Probe:input_type -> lull.v1.Job
+	28, // 75: lull.v1.Node.Tunnel:input_type -> lull.v1.Piece
+	29, // 76: lull.v1.Node.Carry:input_type -> lull.v1.Packet
+	47, // 77: lull.v1.Node.Exec:input_type -> lull.v1.Frame
+	4,  // 78: lull.v1.Node.Snapshot:input_type -> lull.v1.PeekRequest
+	51, // 79: lull.v1.Node.Interrupt:input_type -> lull.v1.Interruption
+	52, // 80: lull.v1.Node.Ledger:input_type -> lull.v1.UsageRequest
+	0,  // 81: lull.v1.Node.Talk:output_type -> lull.v1.Empty
+	47, // 82: lull.v1.Node.Attach:output_type -> lull.v1.Frame
+	1,  // 83: lull.v1.Node.Peek:output_type -> lull.v1.Text
+	3,  // 84: lull.v1.Node.Probe:output_type -> lull.v1.HostProbe
+	28, // 85: lull.v1.Node.Tunnel:output_type -> lull.v1.Piece
+	0,  // 86: lull.v1.Node.Carry:output_type -> lull.v1.Empty
+	47, // 87: lull.v1.Node.Exec:output_type -> lull.v1.Frame
+	22, // 88: lull.v1.Node.Snapshot:output_type -> lull.v1.Outcome
+	0,  // 89: lull.v1.Node.Interrupt:output_type -> lull.v1.Empty
+	53, // 90: lull.v1.Node.Ledger:output_type -> lull.v1.UsageList
+	81, // [81:91] is the sub-list for method output_type
+	71, // [71:81] is the sub-list for method input_type
+	71, // [71:71] is the sub-list for extension type_name
+	71, // [71:71] is the sub-list for extension extendee
+	0,  // [0:71] is the sub-list for field type_name
 }
 
 func init() { file_node_proto_init() }
@@ -5843,7 +5975,8 @@ func file_node_proto_init() {
 	if File_node_proto != nil {
 		return
 	}
-	file_node_proto_msgTypes[46].OneofWrappers = []any{
+	file_node_proto_msgTypes[23].OneofWrappers = []any{}
+	file_node_proto_msgTypes[47].OneofWrappers = []any{
 		(*Frame_Stdin)(nil),
 		(*Frame_StdinEnd)(nil),
 		(*Frame_Signal)(nil),
@@ -5859,14 +5992,14 @@ func file_node_proto_init() {
 		(*Frame_Entry)(nil),
 		(*Frame_Exit)(nil),
 	}
-	file_node_proto_msgTypes[48].OneofWrappers = []any{}
+	file_node_proto_msgTypes[49].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_node_proto_rawDesc), len(file_node_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   60,
+			NumMessages:   61,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

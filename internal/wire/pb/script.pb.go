@@ -25,6 +25,7 @@ const (
 
 type Listener struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
+	Outputs       []*OutputFile          `protobuf:"bytes,1,rep,name=outputs,proto3" json:"outputs,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -59,16 +60,405 @@ func (*Listener) Descriptor() ([]byte, []int) {
 	return file_script_proto_rawDescGZIP(), []int{0}
 }
 
+func (x *Listener) GetOutputs() []*OutputFile {
+	if x != nil {
+		return x.Outputs
+	}
+	return nil
+}
+
+// An OutputFile is a script's -o or -e file, as it has just been opened.
+type OutputFile struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Path          []byte                 `protobuf:"bytes,1,opt,name=path,proto3" json:"path,omitempty"` // a real one
+	Size          int64                  `protobuf:"varint,2,opt,name=size,proto3" json:"size,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *OutputFile) Reset() {
+	*x = OutputFile{}
+	mi := &file_script_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *OutputFile) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*OutputFile) ProtoMessage() {}
+
+func (x *OutputFile) ProtoReflect() protoreflect.Message {
+	mi := &file_script_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use OutputFile.ProtoReflect.Descriptor instead.
+func (*OutputFile) Descriptor() ([]byte, []int) {
+	return file_script_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *OutputFile) GetPath() []byte {
+	if x != nil {
+		return x.Path
+	}
+	return nil
+}
+
+func (x *OutputFile) GetSize() int64 {
+	if x != nil {
+		return x.Size
+	}
+	return 0
+}
+
+// A Sender is the attempt for which a call is relayed.
+type Sender struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Job           string                 `protobuf:"bytes,1,opt,name=job,proto3" json:"job,omitempty"`
+	LeaseId       uint64                 `protobuf:"varint,2,opt,name=lease_id,json=leaseId,proto3" json:"lease_id,omitempty"`
+	Attempt       uint64                 `protobuf:"varint,3,opt,name=attempt,proto3" json:"attempt,omitempty"`
+	Host          *FormerHome            `protobuf:"bytes,4,opt,name=host,proto3" json:"host,omitempty"` // the home fills it in
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Sender) Reset() {
+	*x = Sender{}
+	mi := &file_script_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Sender) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Sender) ProtoMessage() {}
+
+func (x *Sender) ProtoReflect() protoreflect.Message {
+	mi := &file_script_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Sender.ProtoReflect.Descriptor instead.
+func (*Sender) Descriptor() ([]byte, []int) {
+	return file_script_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *Sender) GetJob() string {
+	if x != nil {
+		return x.Job
+	}
+	return ""
+}
+
+func (x *Sender) GetLeaseId() uint64 {
+	if x != nil {
+		return x.LeaseId
+	}
+	return 0
+}
+
+func (x *Sender) GetAttempt() uint64 {
+	if x != nil {
+		return x.Attempt
+	}
+	return 0
+}
+
+func (x *Sender) GetHost() *FormerHome {
+	if x != nil {
+		return x.Host
+	}
+	return nil
+}
+
+type RelayedCall struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Sender        *Sender                `protobuf:"bytes,1,opt,name=sender,proto3" json:"sender,omitempty"`
+	Method        string                 `protobuf:"bytes,2,opt,name=method,proto3" json:"method,omitempty"`
+	Requests      [][]byte               `protobuf:"bytes,3,rep,name=requests,proto3" json:"requests,omitempty"` // encoded
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RelayedCall) Reset() {
+	*x = RelayedCall{}
+	mi := &file_script_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RelayedCall) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RelayedCall) ProtoMessage() {}
+
+func (x *RelayedCall) ProtoReflect() protoreflect.Message {
+	mi := &file_script_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RelayedCall.ProtoReflect.Descriptor instead.
+func (*RelayedCall) Descriptor() ([]byte, []int) {
+	return file_script_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *RelayedCall) GetSender() *Sender {
+	if x != nil {
+		return x.Sender
+	}
+	return nil
+}
+
+func (x *RelayedCall) GetMethod() string {
+	if x != nil {
+		return x.Method
+	}
+	return ""
+}
+
+func (x *RelayedCall) GetRequests() [][]byte {
+	if x != nil {
+		return x.Requests
+	}
+	return nil
+}
+
+type RelayedGrowth struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Sender        *Sender                `protobuf:"bytes,1,opt,name=sender,proto3" json:"sender,omitempty"`
+	Growth        *Growth                `protobuf:"bytes,2,opt,name=growth,proto3" json:"growth,omitempty"`
+	Data          []byte                 `protobuf:"bytes,3,opt,name=data,proto3" json:"data,omitempty"`
+	Again         bool                   `protobuf:"varint,4,opt,name=again,proto3" json:"again,omitempty"` // the data may be there already
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RelayedGrowth) Reset() {
+	*x = RelayedGrowth{}
+	mi := &file_script_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RelayedGrowth) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RelayedGrowth) ProtoMessage() {}
+
+func (x *RelayedGrowth) ProtoReflect() protoreflect.Message {
+	mi := &file_script_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RelayedGrowth.ProtoReflect.Descriptor instead.
+func (*RelayedGrowth) Descriptor() ([]byte, []int) {
+	return file_script_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *RelayedGrowth) GetSender() *Sender {
+	if x != nil {
+		return x.Sender
+	}
+	return nil
+}
+
+func (x *RelayedGrowth) GetGrowth() *Growth {
+	if x != nil {
+		return x.Growth
+	}
+	return nil
+}
+
+func (x *RelayedGrowth) GetData() []byte {
+	if x != nil {
+		return x.Data
+	}
+	return nil
+}
+
+func (x *RelayedGrowth) GetAgain() bool {
+	if x != nil {
+		return x.Again
+	}
+	return false
+}
+
+type Grown struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Size          int64                  `protobuf:"varint,1,opt,name=size,proto3" json:"size,omitempty"`
+	Version       uint64                 `protobuf:"fixed64,2,opt,name=version,proto3" json:"version,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Grown) Reset() {
+	*x = Grown{}
+	mi := &file_script_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Grown) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Grown) ProtoMessage() {}
+
+func (x *Grown) ProtoReflect() protoreflect.Message {
+	mi := &file_script_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Grown.ProtoReflect.Descriptor instead.
+func (*Grown) Descriptor() ([]byte, []int) {
+	return file_script_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *Grown) GetSize() int64 {
+	if x != nil {
+		return x.Size
+	}
+	return 0
+}
+
+func (x *Grown) GetVersion() uint64 {
+	if x != nil {
+		return x.Version
+	}
+	return 0
+}
+
+type SharedChanges struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Sender        *Sender                `protobuf:"bytes,1,opt,name=sender,proto3" json:"sender,omitempty"`
+	Changes       *Content               `protobuf:"bytes,2,opt,name=changes,proto3" json:"changes,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SharedChanges) Reset() {
+	*x = SharedChanges{}
+	mi := &file_script_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SharedChanges) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SharedChanges) ProtoMessage() {}
+
+func (x *SharedChanges) ProtoReflect() protoreflect.Message {
+	mi := &file_script_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SharedChanges.ProtoReflect.Descriptor instead.
+func (*SharedChanges) Descriptor() ([]byte, []int) {
+	return file_script_proto_rawDescGZIP(), []int{6}
+}
+
+func (x *SharedChanges) GetSender() *Sender {
+	if x != nil {
+		return x.Sender
+	}
+	return nil
+}
+
+func (x *SharedChanges) GetChanges() *Content {
+	if x != nil {
+		return x.Changes
+	}
+	return nil
+}
+
 var File_script_proto protoreflect.FileDescriptor
 
 const file_script_proto_rawDesc = "" +
 	"\n" +
 	"\fscript.proto\x12\alull.v1\x1a\n" +
-	"node.proto\"\n" +
+	"node.proto\"9\n" +
+	"\bListener\x12-\n" +
+	"\aoutputs\x18\x01 \x03(\v2\x13.lull.v1.OutputFileR\aoutputs\"4\n" +
 	"\n" +
-	"\bListener2:\n" +
+	"OutputFile\x12\x12\n" +
+	"\x04path\x18\x01 \x01(\fR\x04path\x12\x12\n" +
+	"\x04size\x18\x02 \x01(\x03R\x04size\"x\n" +
+	"\x06Sender\x12\x10\n" +
+	"\x03job\x18\x01 \x01(\tR\x03job\x12\x19\n" +
+	"\blease_id\x18\x02 \x01(\x04R\aleaseId\x12\x18\n" +
+	"\aattempt\x18\x03 \x01(\x04R\aattempt\x12'\n" +
+	"\x04host\x18\x04 \x01(\v2\x13.lull.v1.FormerHomeR\x04host\"j\n" +
+	"\vRelayedCall\x12'\n" +
+	"\x06sender\x18\x01 \x01(\v2\x0f.lull.v1.SenderR\x06sender\x12\x16\n" +
+	"\x06method\x18\x02 \x01(\tR\x06method\x12\x1a\n" +
+	"\brequests\x18\x03 \x03(\fR\brequests\"\x8b\x01\n" +
+	"\rRelayedGrowth\x12'\n" +
+	"\x06sender\x18\x01 \x01(\v2\x0f.lull.v1.SenderR\x06sender\x12'\n" +
+	"\x06growth\x18\x02 \x01(\v2\x0f.lull.v1.GrowthR\x06growth\x12\x12\n" +
+	"\x04data\x18\x03 \x01(\fR\x04data\x12\x14\n" +
+	"\x05again\x18\x04 \x01(\bR\x05again\"5\n" +
+	"\x05Grown\x12\x12\n" +
+	"\x04size\x18\x01 \x01(\x03R\x04size\x12\x18\n" +
+	"\aversion\x18\x02 \x01(\x06R\aversion\"d\n" +
+	"\rSharedChanges\x12'\n" +
+	"\x06sender\x18\x01 \x01(\v2\x0f.lull.v1.SenderR\x06sender\x12*\n" +
+	"\achanges\x18\x02 \x01(\v2\x10.lull.v1.ContentR\achanges2:\n" +
 	"\bLauncher\x12.\n" +
-	"\x06Listen\x12\x11.lull.v1.Listener\x1a\x0f.lull.v1.Signal0\x01B+Z)github.com/lullpool/lull/internal/wire/pbb\x06proto3"
+	"\x06Listen\x12\x11.lull.v1.Listener\x1a\x0f.lull.v1.Signal0\x012\x99\x01\n" +
+	"\aScripts\x12-\n" +
+	"\x04Call\x12\x14.lull.v1.RelayedCall\x1a\r.lull.v1.Text0\x01\x12.\n" +
+	"\x04Grow\x12\x16.lull.v1.RelayedGrowth\x1a\x0e.lull.v1.Grown\x12/\n" +
+	"\x05Share\x12\x16.lull.v1.SharedChanges\x1a\x0e.lull.v1.EmptyB+Z)github.com/lullpool/lull/internal/wire/pbb\x06proto3"
 
 var (
 	file_script_proto_rawDescOnce sync.Once
@@ -82,19 +472,43 @@ func file_script_proto_rawDescGZIP() []byte {
 	return file_script_proto_rawDescData
 }
 
-var file_script_proto_msgTypes = make([]protoimpl.MessageInfo, 1)
+var file_script_proto_msgTypes = make([]protoimpl.MessageInfo, 7)
 var file_script_proto_goTypes = []any{
-	(*Listener)(nil), // 0: lull.v1.Listener
-	(*Signal)(nil),   // 1: lull.v1.Signal
+	(*Listener)(nil),      // 0: lull.v1.Listener
+	(*OutputFile)(nil),    // 1: lull.v1.OutputFile
+	(*Sender)(nil),        // 2: lull.v1.Sender
+	(*RelayedCall)(nil),   // 3: lull.v1.RelayedCall
+	(*RelayedGrowth)(nil), // 4: lull.v1.RelayedGrowth
+	(*Grown)(nil),         // 5: lull.v1.Grown
+	(*SharedChanges)(nil), // 6: lull.v1.SharedChanges
+	(*FormerHome)(nil),    // 7: lull.v1.FormerHome
+	(*Growth)(nil),        // 8: lull.v1.Growth
+	(*Content)(nil),       // 9: lull.v1.Content
+	(*Signal)(nil),        // 10: lull.v1.Signal
+	(*Text)(nil),          // 11: lull.v1.Text
+	(*Empty)(nil),         // 12: lull.v1.Empty
 }
 var file_script_proto_depIdxs = []int32{
-	0, // 0: lull.v1.Launcher.Listen:input_type -> lull.v1.Listener
-	1, // 1: lull.v1.Launcher.Listen:output_type -> lull.v1.Signal
-	1, // [1:2] is the sub-list for method output_type
-	0, // [0:1] is the sub-list for method input_type
-	0, // [0:0] is the sub-list for extension type_name
-	0, // [0:0] is the sub-list for extension extendee
-	0, // [0:0] is the sub-list for field type_name
+	1,  // 0: lull.v1.Listener.outputs:type_name -> lull.v1.OutputFile
+	7,  // 1: lull.v1.Sender.host:type_name -> lull.v1.FormerHome
+	2,  // 2: lull.v1.RelayedCall.sender:type_name -> lull.v1.Sender
+	2,  // 3: lull.v1.RelayedGrowth.sender:type_name -> lull.v1.Sender
+	8,  // 4: lull.v1.RelayedGrowth.growth:type_name -> lull.v1.Growth
+	2,  // 5: lull.v1.SharedChanges.sender:type_name -> lull.v1.Sender
+	9,  // 6: lull.v1.SharedChanges.changes:type_name -> lull.v1.Content
+	0,  // 7: lull.v1.Launcher.Listen:input_type -> lull.v1.Listener
+	3,  // 8: lull.v1.Scripts.Call:input_type -> lull.v1.RelayedCall
+	4,  // 9: lull.v1.Scripts.Grow:input_type -> lull.v1.RelayedGrowth
+	6,  // 10: lull.v1.Scripts.Share:input_type -> lull.v1.SharedChanges
+	10, // 11: lull.v1.Launcher.Listen:output_type -> lull.v1.Signal
+	11, // 12: lull.v1.Scripts.Call:output_type -> lull.v1.Text
+	5,  // 13: lull.v1.Scripts.Grow:output_type -> lull.v1.Grown
+	12, // 14: lull.v1.Scripts.Share:output_type -> lull.v1.Empty
+	11, // [11:15] is the sub-list for method output_type
+	7,  // [7:11] is the sub-list for method input_type
+	7,  // [7:7] is the sub-list for extension type_name
+	7,  // [7:7] is the sub-list for extension extendee
+	0,  // [0:7] is the sub-list for field type_name
 }
 
 func init() { file_script_proto_init() }
@@ -109,9 +523,9 @@ func file_script_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_script_proto_rawDesc), len(file_script_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   1,
+			NumMessages:   7,
 			NumExtensions: 0,
-			NumServices:   1,
+			NumServices:   2,
 		},
 		GoTypes:           file_script_proto_goTypes,
 		DependencyIndexes: file_script_proto_depIdxs,

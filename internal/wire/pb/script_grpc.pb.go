@@ -130,3 +130,195 @@ var Launcher_ServiceDesc = grpc.ServiceDesc{
 	},
 	Metadata: "script.proto",
 }
+
+const (
+	Scripts_Call_FullMethodName  = "/lull.v1.Scripts/Call"
+	Scripts_Grow_FullMethodName  = "/lull.v1.Scripts/Grow"
+	Scripts_Share_FullMethodName = "/lull.v1.Scripts/Share"
+)
+
+// ScriptsClient is the client API for Scripts service.
+//
+// For semantics around ctx use and closing/ending streaming RPCs, please refer to https://pkg.go.dev/google.golang.org/grpc/?tab=doc#ClientConn.NewStream.
+//
+// Scripts is served by a home to the hosts of its running scripts, and by an origin to the homes of its jobs.
+type ScriptsClient interface {
+	// Call makes one of the calls of a node's Unix socket for a script. Each Text has one encoded reply.
+	Call(ctx context.Context, in *RelayedCall, opts ...grpc.CallOption) (grpc.ServerStreamingClient[Text], error)
+	// Grow adds to one of a live script's output files.
+	Grow(ctx context.Context, in *RelayedGrowth, opts ...grpc.CallOption) (*Grown, error)
+	// Share stores what a live script has written so far, for its origin to deliver. Only a home serves it.
+	Share(ctx context.Context, in *SharedChanges, opts ...grpc.CallOption) (*Empty, error)
+}
+
+type scriptsClient struct {
+	cc grpc.ClientConnInterface
+}
+
+func NewScriptsClient(cc grpc.ClientConnInterface) ScriptsClient {
+	return &scriptsClient{cc}
+}
+
+func (c *scriptsClient) Call(ctx context.Context, in *RelayedCall, opts ...grpc.CallOption) (grpc.ServerStreamingClient[Text], error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	stream, err := c.cc.NewStream(ctx, &Scripts_ServiceDesc.Streams[0], Scripts_Call_FullMethodName, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	x := &grpc.GenericClientStream[RelayedCall, Text]{ClientStream: stream}
+	if err := x.ClientStream.SendMsg(in); err != nil {
+		return nil, err
+	}
+	if err := x.ClientStream.CloseSend(); err != nil {
+		return nil, err
+	}
+	return x, nil
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type Scripts_CallClient = grpc.ServerStreamingClient[Text]
+
+func (c *scriptsClient) Grow(ctx context.Context, in *RelayedGrowth, opts ...grpc.CallOption) (*Grown, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(Grown)
+	err := c.cc.Invoke(ctx, Scripts_Grow_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *scriptsClient) Share(ctx context.Context, in *SharedChanges, opts ...grpc.CallOption) (*Empty, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(Empty)
+	err := c.cc.Invoke(ctx, Scripts_Share_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+// ScriptsServer is the server API for Scripts service.
+// All implementations must embed UnimplementedScriptsServer
+// for forward compatibility.
+//
+// Scripts is served by a home to the hosts of its running scripts, and by an origin to the homes of its jobs.
+type ScriptsServer interface {
+	// Call makes one of the calls of a node's Unix socket for a script. Each Text has one encoded reply.
+	Call(*RelayedCall, grpc.ServerStreamingServer[Text]) error
+	// Grow adds to one of a live script's output files.
+	Grow(context.Context, *RelayedGrowth) (*Grown, error)
+	// Share stores what a live script has written so far, for its origin to deliver. Only a home serves it.
+	Share(context.Context, *SharedChanges) (*Empty, error)
+	mustEmbedUnimplementedScriptsServer()
+}
+
+// UnimplementedScriptsServer must be embedded to have
+// forward compatible implementations.
+//
+// NOTE: this should be embedded by value instead of pointer to avoid a nil
+// pointer dereference when methods are called.
+type UnimplementedScriptsServer struct{}
+
+func (UnimplementedScriptsServer) Call(*RelayedCall, grpc.ServerStreamingServer[Text]) error {
+	return status.Error(codes.Unimplemented, "method Call not implemented")
+}
+func (UnimplementedScriptsServer) Grow(context.Context, *RelayedGrowth) (*Grown, error) {
+	return nil, status.Error(codes.Unimplemented, "method Grow not implemented")
+}
+func (UnimplementedScriptsServer) Share(context.Context, *SharedChanges) (*Empty, error) {
+	return nil, status.Error(codes.Unimplemented, "method Share not implemented")
+}
+func (UnimplementedScriptsServer) mustEmbedUnimplementedScriptsServer() {}
+func (UnimplementedScriptsServer) testEmbeddedByValue()                 {}
+
+// UnsafeScriptsServer may be embedded to opt out of forward compatibility for this service.
+// Use of this interface is not recommended, as added methods to ScriptsServer will
+// result in compilation errors.
+type UnsafeScriptsServer interface {
+	mustEmbedUnimplementedScriptsServer()
+}
+
+func RegisterScriptsServer(s grpc.ServiceRegistrar, srv ScriptsServer) {
+	// If the following call panics, it indicates UnimplementedScriptsServer was
+	// embedded by pointer and is nil.  This will cause panics if an
+	// unimplemented method is ever invoked, so we test this at initialization
+	// time to prevent it from happening at runtime later due to I/O.
+	if t, ok := srv.(interface{ testEmbeddedByValue() }); ok {
+		t.testEmbeddedByValue()
+	}
+	s.RegisterService(&Scripts_ServiceDesc, srv)
+}
+
+func _Scripts_Call_Handler(srv interface{}, stream grpc.ServerStream) error {
+	m := new(RelayedCall)
+	if err := stream.RecvMsg(m); err != nil {
+		return err
+	}
+	return srv.(ScriptsServer).Call(m, &grpc.GenericServerStream[RelayedCall, Text]{ServerStream: stream})
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type Scripts_CallServer = grpc.ServerStreamingServer[Text]
+
+func _Scripts_Grow_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(RelayedGrowth)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(ScriptsServer).Grow(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Scripts_Grow_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(ScriptsServer).Grow(ctx, req.(*RelayedGrowth))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _Scripts_Share_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(SharedChanges)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(ScriptsServer).Share(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Scripts_Share_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(ScriptsServer).Share(ctx, req.(*SharedChanges))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+// Scripts_ServiceDesc is the grpc.ServiceDesc for Scripts service.
+// It's only intended for direct use with grpc.RegisterService,
+// and not to be introspected or modified (even as a copy)
+var Scripts_ServiceDesc = grpc.ServiceDesc{
+	ServiceName: "lull.v1.Scripts",
+	HandlerType: (*ScriptsServer)(nil),
+	Methods: []grpc.MethodDesc{
+		{
+			MethodName: "Grow",
+			Handler:    _Scripts_Grow_Handler,
+		},
+		{
+			MethodName: "Share",
+			Handler:    _Scripts_Share_Handler,
+		},
+	},
+	Streams: []grpc.StreamDesc{
+		{
+			StreamName:    "Call",
+			Handler:       _Scripts_Call_Handler,
+			ServerStreams: true,
+		},
+	},
+	Metadata: "script.proto",
+}

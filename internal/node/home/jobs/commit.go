@@ -1,6 +1,9 @@
 package jobs
 
 import (
+	"cmp"
+	"context"
+	"math"
 	"slices"
 	"time"
 
@@ -25,18 +28,19 @@ type change struct {
 
 // pending is the changes that are yet to be committed. It is under the Queue's mu.
 type pending struct {
-	changes    []change
-	urgent     bool   // something waits for one of them
-	partial    bool   // the last must not be committed without the next
-	committing bool   // some have been taken
-	commits    uint64 // so far
-	trouble    error  // why the latest commit failed
-	wake       chan struct{}
+	changes       []change
+	urgent        bool   // something waits for one of them
+	partial       bool   // the last must not be committed without the next
+	committing    bool   // some have been taken
+	commits       uint64 // so far
+	added, stored uint64 // counts of changes
+	trouble       error  // why the latest commit failed
+	wake          chan struct{}
 }
 
 func (p *pending) add(c change) {
 	c.Key = c.job.Key
-	p.changes = append(p.changes, c)
+	p.changes, p.added = append(p.changes, c), p.added+1
 	if len(p.changes) == 1 || p.urgent || c.job.spec != nil && c.job.spec.Gang.Enabled() {
 		select {
 		case p.wake <- struct{}{}:
@@ -139,6 +143,8 @@ func (q *Queue) commit(changes []change) (ok bool) {
 			q.log.Error("can't store results; hosts keep them meanwhile", "error", err)
 		}
 		q.pending.changes = slices.Concat(changes, q.pending.changes)
+	} else {
+		q.pending.stored += uint64(len(changes))
 	}
 	q.pending.trouble, q.pending.committing = err, false
 	q.mu.Unlock()
@@ -200,6 +206,21 @@ func (q *Queue) retire(j *job) {
 	if j.Service {
 		delete(q.Services.named, j.Name)
 		go q.Services.tree.Renamed()
+	}
+}
+
+// awaitCommit returns when all that has been saved so far is on disk.
+func (q *Queue) awaitCommit(ctx context.Context) error {
+	for added := uint64(math.MaxUint64); ; time.Sleep(5 * time.Millisecond) {
+		q.mu.Lock()
+		added = min(added, q.pending.added)
+		done, trouble := q.pending.stored >= added, q.pending.trouble
+		q.mu.Unlock()
+		if done {
+			return nil
+		} else if err := cmp.Or(trouble, ctx.Err()); err != nil {
+			return err
+		}
 	}
 }
 

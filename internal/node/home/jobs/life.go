@@ -7,6 +7,8 @@ import (
 	"slices"
 	"time"
 
+	"golang.org/x/time/rate"
+
 	"github.com/lullpool/lull/internal/core/depend"
 	corehome "github.com/lullpool/lull/internal/core/home"
 	"github.com/lullpool/lull/internal/core/model"
@@ -18,7 +20,7 @@ import (
 
 // admit makes a stored job live. The caller holds control.
 func (q *Queue) admit(stored store.Job, taken bool) {
-	j := &job{Job: stored, taken: taken, onHold: stored.OnHold, ended: make(chan struct{}), files: q.Contents.Track(stored)}
+	j := &job{Job: stored, taken: taken, onHold: stored.OnHold, ended: make(chan struct{}), files: q.Contents.Track(stored), calls: rate.NewLimiter(callRate, callBurst)}
 	j.cancelled, _ = q.Store.Cancelled(j.Key) // tryAdvance counts again before it matters
 	clash := q.home.Keep(j.ID, keeper{q, j})
 	j.kept = clash == nil

@@ -12,6 +12,7 @@ import (
 	"sync"
 	"time"
 
+	"golang.org/x/time/rate"
 	"google.golang.org/grpc"
 
 	"github.com/lullpool/lull/internal/core/model"
@@ -21,6 +22,7 @@ import (
 	"github.com/lullpool/lull/internal/node/home"
 	"github.com/lullpool/lull/internal/node/home/jobs/contents"
 	"github.com/lullpool/lull/internal/node/nodes"
+	"github.com/lullpool/lull/internal/node/scriptcall"
 	"github.com/lullpool/lull/internal/node/store"
 	"github.com/lullpool/lull/internal/wire/pb"
 )
@@ -39,6 +41,7 @@ type Queue struct {
 	Contents *contents.Store
 	Reader   *Reader
 	Services *Services
+	Relay    *Relay
 
 	ctx      context.Context
 	log      *slog.Logger
@@ -66,8 +69,9 @@ type Queue struct {
 type job struct {
 	store.Job
 	files *contents.Job
-	kept  bool // the Queue is its keeper at the home
-	taken bool // from another home, in this run of the daemon
+	calls *rate.Limiter // of its scripts
+	kept  bool          // the Queue is its keeper at the home
+	taken bool          // from another home, in this run of the daemon
 	ended chan struct{}
 
 	// Under control.
@@ -107,7 +111,9 @@ func New(ctx context.Context, parts Parts) *Queue {
 		history: runHistory{live: map[model.JobID]*Run{}},
 	}
 	q.Reader = &Reader{queue: q}
+	q.Relay = &Relay{queue: q, own: scriptcall.Services{}}
 	q.Services = &Services{queue: q, named: map[string]*job{}}
+	q.Register(q.Relay.own)
 	return q
 }
 

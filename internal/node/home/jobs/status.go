@@ -28,7 +28,7 @@ func (q *Queue) authorised(ctx context.Context, ref *pb.JobRef) (store.Job, erro
 		}
 		return j, status.Errorf(codes.NotFound, "%s has no job %q; `lull jobs` lists yours%s", q.pool.Self().Name, ref.GetId(), q.Store.DamageNote())
 	}
-	if err == nil && !authz.MayUseJob(q.pool.Self(), rpc.Caller(ctx), ref, &j) {
+	if err == nil && ctx.Value(ownJobKey{}) != j.ID && !authz.MayUseJob(q.pool.Self(), rpc.Caller(ctx), ref, &j) {
 		return j, wire.NotYours(j.ID, j.Name, j.Service)
 	}
 	return j, err

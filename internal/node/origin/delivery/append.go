@@ -53,6 +53,9 @@ func (a *additions) precede(later deliver.Split) bool {
 	return slices.ContainsFunc(later.Undone, func(part deliver.Part) bool { return a.byPath[part.Path] != nil && len(a.byPath[part.Path].added) > 0 })
 }
 
+// holdUp reports whether these must be made before an output file is looked at.
+func (a *additions) holdUp(g model.Growth) bool { return a.byPath[g.Path] != nil && !g.Appends }
+
 // resumed finds in a page the parts that a stored plan names. It completes a plan
 // that 0.1 stored, which doesn't name the results that add to an --append file.
 func resumed(plan *coredelivery.Plan, m deliver.Merger, results []result) *additions {
@@ -71,7 +74,11 @@ func resumed(plan *coredelivery.Plan, m deliver.Merger, results []result) *addit
 		for _, r := range results {
 			e, ok := manifest.Lookup(r.Changes)(file.Path)
 			if ok && (named && r.Succeeded && e.Kind == model.File || slices.Contains(file.Results, r.serial)) {
-				f.added, adding = append(f.added, deliver.Part{Entry: e, From: from(r.Changes)}), append(adding, r.serial)
+				part := deliver.Part{Entry: e, From: from(r.Changes)}
+				if i := slices.IndexFunc(r.Grown, func(g model.Growth) bool { return g.Path == e.Path && g.BackTo == nil }); i >= 0 {
+					part = deliver.RestOf(e, r.Grown[i])
+				}
+				f.added, adding = append(f.added, part), append(adding, r.serial)
 			}
 			if e, ok := manifest.Lookup(r.Earlier)(file.Path); ok && slices.Contains(file.Undone, r.serial) {
 				f.undone, undoing = append(f.undone, deliver.Part{Entry: e, From: from(r.Earlier)}), append(undoing, r.serial)

@@ -208,6 +208,9 @@ func (j *Job) Unfinished() *pb.Submission {
 func (j *Job) CatchUp(ctx context.Context, starting, again bool) error {
 	unfinished := j.Unfinished()
 	inTurn := starting && (again || unfinished.GetJob().GetWorkspace().GetInTurn())
+	if starting && again { // delivered a second time after a crash, an earlier attempt's files would clash with this one's
+		j.saveDue.Store(true)
+	}
 	if unfinished == nil || inTurn {
 		if err := j.AwaitPass(ctx); err != nil {
 			return err

@@ -177,7 +177,7 @@ func (j *Job) readPage(p *pins, ws model.Workspace, page *pb.ResultPage) (result
 		j.baseOf = inputs.Hash
 	}
 	for _, stored := range page.GetResults() {
-		r := result{Result: deliver.Result{Succeeded: stored.GetSucceeded()}, serial: stored.GetSerial(), index: stored.GetIndex()}
+		r := result{Result: deliver.Result{Succeeded: stored.GetSucceeded(), Grown: wire.Growths(stored.GetGrown())}, serial: stored.GetSerial(), index: stored.GetIndex()}
 		if stored.GetEnded() > 0 {
 			r.ended = time.Unix(0, stored.GetEnded())
 		}
@@ -258,7 +258,16 @@ func (j *Job) deliverAllButAdditions(sub *record, m deliver.Merger, results []re
 	pending, through = &additions{}, sub.progress.Cursor
 	to := j.deliveryTo(sub, "")
 	for _, r := range results {
+		if slices.ContainsFunc(r.Grown, pending.holdUp) {
+			return pending, through, nil
+		}
+		var rests []deliver.Part
+		if r.Result, rests, err = deliver.SettleGrown(to, r.Result); err != nil {
+			return pending, through, err
+		}
+		j.saver.Unsynced = j.saver.Unsynced || len(r.Grown) > 0
 		split, err := m.Split(j.Actor, r.Result)
+		split.Added = append(split.Added, rests...)
 		if err = cmp.Or(err, j.tracker.ctx.Err()); err != nil || pending.precede(split) {
 			return pending, through, err
 		}
@@ -276,7 +285,7 @@ func (j *Job) deliverAllButAdditions(sub *record, m deliver.Merger, results []re
 			return pending, through, err
 		default:
 			pending.add(r.serial, split)
-			sub.Contested = sub.Contested || sub.GetStatus().GetTasks() > 1 && slices.ContainsFunc(split.Added, func(p deliver.Part) bool { return p.From > 0 })
+			sub.Contested = sub.Contested || sub.GetStatus().GetTasks() > 1 && slices.ContainsFunc(split.Added[:len(split.Added)-len(rests)], func(p deliver.Part) bool { return p.From > 0 })
 		}
 		through = r.serial
 	}
