@@ -98,10 +98,15 @@ func TestHeldWrites(t *testing.T) {
 
 func TestHeldWritesOutlastACheckpoint(t *testing.T) {
 	t.Parallel()
-	ada, _ := newStrangers(t)
+	// Her machine has a /tmp/dev, which bob may not see.
+	ada := newSite(t, "ada", false, `cd "$1"; mkdir -p tmp ./`+scratch+`; touch tmp/dev; mount --rbind `+scratch+` ./`+scratch+`; chmod 1777 tmp; mount --rbind tmp /tmp`).up("--lend", "never")
+	ada.wrap = append(ada.wrap, "env", "-C", ada.work)
+	newNode(t, "bob").joinAsStranger(ada).needView()
 	ada.write("in", "precious")
 	ada.write("s.sh", "[ -e st ] && exit; echo 1 >~/first; mv in /dev/shm/moved; echo >st; exit 85")
-	_, job := advice(ada.lull("submit", "--wait", "--checkpoint", "st", "sh", "s.sh").exits(1))
+	ran := ada.lull("submit", "--wait", "--checkpoint", "st", "sh", "s.sh").exits(1)
+	contains(t, ran.stderr, " /dev/shm/moved")
+	_, job := advice(ran)
 	ada.lull("fetch", job, "--to", "../copy").exits(0)
 	equal(t, "held", ada.sh("cd ../copy; cat $(find . -name first) $(find . -name moved)").ok(), "1\nprecious")
 }

@@ -31,7 +31,7 @@ func (s *scan) rescue() {
 	for _, c := range s.allScratch() {
 		if !seen[c.Entry.Path] && lost.mayBeIn(c) {
 			seen[c.Entry.Path] = true
-			if was := strings.TrimPrefix(c.Entry.Path, "/tmp"); was != c.Entry.Path && s.restoredPath(model.Entry{Path: was}) == c.Entry.Path {
+			if was := strings.TrimPrefix(c.Entry.Path, rescuedDir); was != c.Entry.Path && s.restoredPath(model.Entry{Path: was}) == c.Entry.Path {
 				c.Entry.Path = was
 			}
 			s.changes = append(s.changes, c)

@@ -15,6 +15,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/lullpool/lull/internal/core/model"
+	"github.com/lullpool/lull/internal/files/manifest"
 )
 
 // checkRestore refuses what no task in this workspace could have returned.
@@ -37,11 +38,14 @@ func (r *Runner) checkRestore(m model.Manifest) error {
 	return nil
 }
 
-// restoredPath puts a file that was rescued from /dev/shm or a --cache in /tmp,
+// rescuedDir is scratch, and has a name that no file of the user's can have, so it never leads to one.
+const rescuedDir = "/tmp/" + manifest.TempPrefix + "rescued"
+
+// restoredPath puts a file that was rescued from /dev/shm or a --cache in rescuedDir,
 // where the end of this attempt will rescue it again.
 func (r *Runner) restoredPath(e model.Entry) string {
 	if e.Kind == model.File && (model.Within(e.Path, sharedMemoryDir) || withinAny(e.Path, r.spec.Workspace.Caches)) {
-		return "/tmp" + e.Path
+		return rescuedDir + e.Path
 	}
 	return e.Path
 }

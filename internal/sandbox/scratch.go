@@ -26,7 +26,7 @@ var homeCaches = []string{
 // isScratch reports whether a write to path may be thrown away.
 func (s *scan) isScratch(path string, dir bool) bool {
 	switch {
-	case withinAny(path, s.spec.Workspace.Caches):
+	case withinAny(path, s.spec.Workspace.Caches), model.Within(path, rescuedDir):
 		return true
 	case s.returned(path):
 		return s.spec.Scratch != nil && s.spec.Scratch(path, dir)
