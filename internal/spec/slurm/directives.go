@@ -37,7 +37,7 @@ func (s *Script) take(o given, line int) (err error) {
 	}
 	warnOfScratch := func() {
 		if _, scratch := lessScratch(o.value); scratch != "" {
-			s.warn("scratch", line, fmt.Sprintf("%s: %s means nothing here, and is ignored; use $TMPDIR", o.as, scratch))
+			s.warn("scratch", line, fmt.Sprintf("%s: %s means nothing here, and is ignored; local disk is at $TMPDIR, and #LULL --require chooses hosts", o.as, scratch))
 		}
 	}
 	// outweigh is for an option that is worked out later, and only if that flag isn't given.

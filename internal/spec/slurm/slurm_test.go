@@ -23,6 +23,7 @@ func TestDirectives(t *testing.T) {
 		"--mem=1 --mem-per-cpu=1": "keep one", "--outptu=1": "--output?",
 		"--gres=gpu:1,lscratch:10": "gpus=1", "--gres=tmpspace:10G": "gpus=0", "-d afterok:12_*,aftercorr:13,afterburstbuffer:14": "after=12,13 after-any=14", "-d afterok:fit_2": "after=fit_2",
 		"--nodes=-4": "nodes=1", "-N 0-2": "nodes=1", "-N 1k": "nodes=1024", "-N 8,2-6:2": "nodes=2", "-N 2-": "not a number of hosts", "-N 2-1": "not a number of hosts", "-N 2k": "from 1 to 1024",
+		"--exclude= --nodelist= -m NoPack -a 1-3%": "array=1-3", "--gres=gpu:1,gpumem:20g": "gpus=1",
 		"--cluster=x --clust y --mail=z --acc=a": "", "--con=x": "could be", "--s=2": "could be", "--exclusive=all": "not user",
 		"--tres-per-task=cpu=4,license/x=1": "cpus=4", "--tres-per-task=cpu:2": "cpus=2", "--tres-per-task=gres/shard:1": "not supported", "--wrap 'sleep 1'": "",
 		"--sockets-per-node=2 --ntasks-per-socket=3": "tasks-per-node=6", "-n4 --sockets-per-node=2 --ntasks-per-socket=3": "", "--signal=NOPE@5": "as in B:USR1@60",

@@ -178,11 +178,11 @@ func parseGres(text string) (total int, typed bool, err error) {
 	return parseGPUs(strings.Join(gpus, ","))
 }
 
-// lessScratch takes out of a list of resources those by which clusters hand out local disk.
+// lessScratch takes out of a list of resources those by which clusters hand out local disk, or choose GPUs by their memory.
 func lessScratch(text string) (rest, scratch string) {
 	return strings.Join(slices.DeleteFunc(strings.Split(text, ","), func(part string) bool {
 		kind, _, _ := strings.Cut(strings.TrimPrefix(strings.ToLower(part), "gres:"), ":")
-		is := slices.ContainsFunc([]string{"scratch", "tmp", "disk", "ssd", "nvme"}, func(word string) bool { return strings.Contains(kind, word) })
+		is := slices.ContainsFunc([]string{"scratch", "tmp", "disk", "ssd", "nvme", "gpumem", "gpu_mem", "vram"}, func(word string) bool { return strings.Contains(kind, word) })
 		if is {
 			scratch = part
 		}
@@ -216,7 +216,7 @@ func parseSignal(text string) (w model.Warning, err error) {
 func parseArray(text string) (string, error) {
 	list, limit, limited := strings.Cut(text, "%")
 	list, tail := strings.Trim(list, "[]"), ""
-	if limited && limit != "0" {
+	if limited && limit != "0" && limit != "" {
 		tail = "%" + limit
 	}
 	_, _, refusal := model.ParseArray(list + tail)
@@ -240,8 +240,8 @@ func parseArray(text string) (string, error) {
 
 // parseDistribution reports whether tasks go round the hosts. What follows a colon is about sockets.
 func parseDistribution(text string) (cyclic bool, err error) {
-	first, _, _ := strings.Cut(strings.ReplaceAll(text, ",", ":"), ":")
-	if first != "block" && first != "cyclic" && first != "*" {
+	first, _, _ := strings.Cut(strings.ReplaceAll(strings.ToLower(text), ",", ":"), ":")
+	if !slices.Contains([]string{"block", "cyclic", "*", "pack", "nopack"}, first) {
 		return false, unsupported("use block or cyclic")
 	}
 	return first == "cyclic", nil
@@ -286,7 +286,7 @@ func Hosts(text string) (names []string, err error) {
 			names = append(names, some...)
 		}
 	}
-	if len(names) == 0 || strings.Contains(names[0], "/") {
+	if len(names) > 0 && strings.Contains(names[0], "/") {
 		return nil, errors.New("give the hosts' names; a file of them is not supported")
 	}
 	return names, nil
