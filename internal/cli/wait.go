@@ -65,7 +65,7 @@ func report(s *pb.JobStatus) (well bool) {
 		notice("job %s: %s; its outputs are kept, and `lull fetch %[1]s` tries again", j.ID, j.Trouble)
 	case state == model.Succeeded:
 		return s.GetCutLogs() == 0 && len(j.HeldWrites) == 0 && !s.GetUnseen()
-	case j.Counts.Failed > 0 && spec.IsScriptID(s.GetId()): // a script's stderr goes to its output file, unless it has --error
+	case j.Counts.Failed > 0 && (spec.IsScriptID(s.GetId()) || model.ArrayOf(model.JobID(s.GetId())) != ""): // a script's stderr goes to its output file, unless it has --error
 		notice("job %s %s: %s; see `lull tasks --state failed %[1]s`, and its output files or `lull logs %[1]s`, then `lull retry %[1]s`", j.ID, j.Ending(), j.Tally())
 	case j.Counts.Failed > 0:
 		notice("job %s %s: %s; see `lull tasks --state failed %[1]s` and `lull logs --stderr %[1]s`, then `lull retry %[1]s`", j.ID, j.Ending(), j.Tally())

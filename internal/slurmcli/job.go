@@ -22,8 +22,9 @@ type job struct {
 	request *pb.BatchRequest // empty if it was submitted on another node
 	command model.Command
 	isArray bool
-	nodes   int // for the job, or for each task of an array
-	size    int // its rows
+	nodes   int  // for the job, or for each task of an array
+	gangs   bool // it is an array of those, and shows each as one task
+	size    int  // its rows
 	options map[string]string
 }
 
@@ -106,12 +107,12 @@ func (j *job) lastHeard() (tasks []*pb.TaskInfo) {
 // rows makes one of each task, or of each gang of them, whose first runs the script.
 func (j *job) rows(tasks []*pb.TaskInfo) (rows []*row) {
 	for i, t := range tasks {
-		if i%j.nodes == 0 {
+		if j.gangs || i%j.nodes == 0 {
 			rows = append(rows, &row{job: j, task: t, number: numberOf(j.JobStatus) + int64(len(rows))})
 		}
 		r := rows[len(rows)-1]
 		if t.GetNode() != "" && model.State(t.GetState()) != model.Queued {
-			r.hosts = append(r.hosts, wire.Text(t.GetNode()))
+			r.hosts = append(r.hosts, strings.Split(wire.Text(t.GetNode()), ",")...)
 		}
 	}
 	j.size = len(rows)

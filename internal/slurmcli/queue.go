@@ -7,6 +7,8 @@ import (
 	"slices"
 	"time"
 
+	"google.golang.org/protobuf/proto"
+
 	"github.com/lullpool/lull/internal/client"
 	"github.com/lullpool/lull/internal/core/model"
 	"github.com/lullpool/lull/internal/spec"
@@ -110,6 +112,12 @@ func (q *queue) rowsOf(st *pb.JobStatus) (rows []*row, err error) {
 		return nil, err
 	}
 	j := newJob(st, request)
+	if elements := model.Elements(model.JobID(st.GetId()), wire.IDs(st.GetAfter())); elements != nil {
+		first, _ := q.node.Work.Requested(q.ctx, &pb.JobRef{Id: string(elements[0])}) // it may have been removed
+		j.gangs, j.nodes = true, newJob(st, first).nodes
+		j.JobStatus = proto.CloneOf(st)
+		j.After = first.GetBatch().GetAfter() // it waits for what they do
+	}
 	var tasks []*pb.TaskInfo
 	if !st.GetAway() {
 		stream, failure := q.node.Jobs().Tasks(q.ctx, &pb.TasksRequest{Job: &pb.JobRef{Id: st.GetId()}})

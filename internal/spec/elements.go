@@ -33,7 +33,7 @@ func (j *Job) ofGangs() (*Submission, error) {
 	s.element, s.array = e, j.Array
 
 	b := s.Job.GetBatch()
-	b.After, b.AfterAny, b.Conditions, b.Either, b.Singleton, b.Begin = nil, b.GetTasks(), nil, false, false, 0
+	b.After, b.AfterAny, b.Conditions, b.Either, b.Singleton = nil, b.GetTasks(), nil, false, false
 	for task := range j.Array.Len() {
 		index, _ := j.Array.At(task)
 		b.After = append(b.After, string(model.ElementOf(j.ID, index)))

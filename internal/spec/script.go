@@ -28,9 +28,7 @@ type Script struct {
 func NewScriptID() model.JobID { return model.JobID(strconv.FormatInt(1e9+rand.Int64N(3e9), 10)) }
 
 // IsScriptID reports whether an ID is of the kind that NewScriptID makes.
-func IsScriptID(id string) bool {
-	return len(id) == 10 && strings.Trim(id, "0123456789") == "" || model.ArrayOf(model.JobID(id)) != ""
-}
+func IsScriptID(id string) bool { return len(id) == 10 && strings.Trim(id, "0123456789") == "" }
 
 // attachScript makes a request for a script's interpreter into one for the script.
 func (j *Job) attachScript(s *Submission) {

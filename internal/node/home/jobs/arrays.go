@@ -5,9 +5,11 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"strings"
 
 	"github.com/lullpool/lull/internal/core/model"
 	"github.com/lullpool/lull/internal/node/store"
+	"github.com/lullpool/lull/internal/wire"
 	"github.com/lullpool/lull/internal/wire/pb"
 )
 
@@ -69,7 +71,7 @@ func (q *Queue) tallyElements(st *pb.JobStatus, array store.Job) {
 	}
 }
 
-// elementTasks returns some of an array's elements, each as the task that runs its script.
+// elementTasks returns some of an array's elements, each as the task that runs its script, but with all its hosts.
 func (rd *Reader) elementTasks(array store.Job, first, end int) (tasks []task, err error) {
 	for i, id := range elementsOf(array)[first:end] {
 		some := []task{{}}
@@ -77,12 +79,15 @@ func (rd *Reader) elementTasks(array store.Job, first, end int) (tasks []task, e
 		if errors.Is(err, store.ErrNotFound) {
 			e.State, err = model.Cancelled, nil
 		} else if err == nil {
-			some, err = rd.tasks(e, 0, 1)
+			some, err = rd.tasks(e, 0, e.Tasks)
 		}
 		if err != nil {
 			return nil, err
 		}
 		t := some[0]
+		if t.HostName != "" {
+			t.HostName = strings.Join(wire.Each(some, func(t task) string { return t.HostName }), ",")
+		}
 		if t.TaskRecord.Task = first + i; e.State.Final() {
 			t.State = e.State
 		}

@@ -79,13 +79,13 @@ func (j *Job) nextPage(sub *record) (*pb.ResultPage, error) {
 
 // caughtUp ends the delivery of a job that has ended.
 func (j *Job) caughtUp(sub *record) error {
-	if !sub.progress.Ended {
-		return nil
-	}
 	if model.Elements(j.ID, wire.IDs(sub.GetStatus().GetAfter())) != nil && !sub.progress.Delivered() { // its outputs are theirs
 		if err := j.awaitAncestors(sub); err != nil {
 			return err
 		}
+	}
+	if !sub.progress.Ended {
+		return nil
 	}
 	if sub.GetLost() != "" {
 		return errors.New(sub.GetLost())
