@@ -58,7 +58,7 @@ func TestOutline(t *testing.T) {
 		}
 	}
 	want := strings.Fields(`User HandedBy HandedGroups Relays Home Priority Attached Tasks Time InputBytes Least Most Elastic Vacant Ranks
-		CPUs Memory GPUs Platform On NotOn Exclusive Role Overflow Clusters NotClusters Programs`)
+		CPUs Memory GPUs Platform On NotOn Exclusive Whole Role Overflow Clusters NotClusters Programs`)
 	slices.Sort(kept)
 	slices.Sort(want)
 	if !slices.Equal(kept, want) || outline.Steering.Programs["x"] == "x" {
