@@ -38,13 +38,13 @@ func TestJobFileDryRun(t *testing.T) {
 #SBATCH --arr=1-9%2 -p main --mail-type=END
 #LULL --limit 4
 module load a; module load b
-cp /nowhere/$USER/in . && sbatch next.sh
+cp /nowhere/$USER/in . && salloc next.sh
 #SBATCH -c 9
 `, "\n", "\r\n"))
 	d := decode[draft](ada.lull("submit", "--dry-run", "-f", "job.sh", "--array", "1-3", "a b"))
 	equal(t, "the job", fmt.Sprintln(d.Array, d.CPUs, d.Memory>>30, d.Time/3600, d.Limit, d.Command), "1-3 6 6 26 4 [/bin/bash job.sh a b]\n")
 	equal(t, "warnings", len(d.Warnings), 6)
-	contains(t, strings.Join(d.Warnings, "\n"), "line 3: -p", "--mail-type", "line 5: `module`", "/nowhere", "`sbatch`", "line 7")
+	contains(t, strings.Join(d.Warnings, "\n"), "line 3: -p", "--mail-type", "line 5: `module`", "/nowhere", "`salloc`", "line 7")
 	equal(t, "plain flags", decode[draft](ada.lull("submit", "--dry-run", "--cpus", "3", "true")).CPUs, 3)
 	for text, why := range map[string]string{
 		"#!/bin/sh\n\n#SBATCH --deadline=noon":         "line 3: --deadline",
@@ -77,10 +77,10 @@ func TestJobFileLayers(t *testing.T) {
 		After, Warnings    []string
 	}
 	dry := func(args ...string) result { return ada.lull(append([]string{"submit", "--dry-run"}, args...)...) }
-	job := ada.sbatch("#SBATCH -J own -t 2 --mem-per-cpu=8 -d afterok:7\n#SBTACH -n 2\n##SBATCH -n 3\nscancel 1")
+	job := ada.sbatch("#SBATCH -J own -t 2 --mem-per-cpu=8 -d afterok:7\n#SBTACH -n 2\n##SBATCH -n 3\nsstat 1")
 	d := decode[draft](dry("--parsable", "--dependency=afterok:1:2", "-Jtyped", "-t", "3", "--mem", "5", "-n2", "-f", job))
 	equal(t, "sbatch's options", fmt.Sprintln(d.Name, d.CPUs, d.Memory>>20, d.Time, d.After, len(d.Warnings)), "typed 2 5 180 [1 2] 2\n")
-	contains(t, strings.Join(d.Warnings, "\n"), "line 3: #SBTACH", "line 5: `scancel`")
+	contains(t, strings.Join(d.Warnings, "\n"), "line 3: #SBTACH", "line 5: `sstat`")
 	dry("--wrap", "true", "-f", job).fails(2, "--wrap")
 	dry("-c", "4", "-f", job).fails(2, "--cpus 4")
 	dry("--mem", "4G", "true").fails(2, "--memory?")
@@ -123,8 +123,8 @@ func TestScriptEndings(t *testing.T) {
 	contains(t, ada.lull("wait", failed, late, warned, caught).exits(1).stderr, "`lull logs "+failed+"`")
 	equal(t, "--signal", ada.text("slurm-"+warned+".out"), "warned")
 	contains(t, ada.read("slurm-"+caught+".out"), "time limit")
-	job := ada.batch("-f", ada.sbatch("echo $TMPDIR | grep -c tmp$; echo 2 >/dev/stderr; echo 3 | tee /dev/stderr; srun -o step sh -c 'echo 4; echo 5 >/dev/stdout'; cat step; squeue 2>&1 | cut -c7-26"))
-	equal(t, "reopened streams", ada.read("slurm-"+job+".out")+ada.logs(job), strings.Repeat("1\n2\n3\n3\n4\n5\nsqueue does not work\n", 2))
+	job := ada.batch("-f", ada.sbatch("echo $TMPDIR | grep -c tmp$; echo 2 >/dev/stderr; echo 3 | tee /dev/stderr; srun -o step sh -c 'echo 4; echo 5 >/dev/stdout'; cat step; salloc 2>&1 | cut -c7-26"))
+	equal(t, "reopened streams", ada.read("slurm-"+job+".out")+ada.logs(job), strings.Repeat("1\n2\n3\n3\n4\n5\nsalloc does not work\n", 2))
 	ada.lull("logs", job+"_2").fails(1, "--task 2 "+job)
 	ada.lull("submit", "-f", ada.sbatch("#SBATCH -d afterok:404\ntrue")).fails(1, "line 2: -d", "404")
 	equal(t, "a failure's output", ada.text("slurm-"+failed+".out"), "sorry Bo")
