@@ -167,6 +167,8 @@ type Task struct {
 	Limit                 time.Duration // SIGTERM to all when it passes, SIGKILL 2 s later; 0 is none
 	Deadline              model.Time    // on CLOCK_BOOTTIME, enforced by the runner; 0 is none
 	Restore               *Restore      // applied before the task starts; may be nil
+	// Relook makes a name that the task has missed in its View appear within seconds of the origin having it, as on a shared disk.
+	Relook bool
 }
 
 // Terminal asks for a controlling terminal of this size.

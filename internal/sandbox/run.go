@@ -199,7 +199,11 @@ func (r *Runner) send(t Task) (*Process, error) {
 	p := &Process{runner: r, seq: m.Seq, env: t.Env, ulimits: t.Ulimits, limits: r.spec.Limits, limitHits: r.limitHits, cpus: cpus}
 	r.current.Store(p)
 	if r.spec.View != nil {
-		r.spec.View.Attend(p.kill)
+		var wrote func(string) bool
+		if m.Relook = t.Relook; t.Relook {
+			wrote = isIn(r.writtenRoot())
+		}
+		r.spec.View.Attend(p.kill, wrote)
 	}
 	err := r.tasks.Send(&m, fds...)
 	runtime.KeepAlive(t)
@@ -215,6 +219,14 @@ func (r *Runner) send(t Task) (*Process, error) {
 		p.pty = os.NewFile(uintptr(fds[0]), "pty")
 	}
 	return p, nil
+}
+
+// isIn returns a test of whether a layer has a path. In doubt, it has.
+func isIn(layer string) func(path string) bool {
+	return func(path string) bool {
+		_, err := os.Lstat(layer + path)
+		return !errors.Is(err, os.ErrNotExist)
+	}
 }
 
 // describe completes the message for a task, and returns the descriptors that go with it.

@@ -112,7 +112,7 @@ func (c *checking) visit(dir *node, path string) {
 		case why == filespb.Access_WITHHELD || c.implies(userfs.Child(path, name)): // the next task must ask for itself
 			delete(d.missed, name)
 			c.undo.entry(dir, name)
-		case d.access != filespb.Access_OPEN: // else the listing's stamp covers it
+		case d.access != filespb.Access_OPEN || d.late: // else the listing's stamp covers it
 			check(name, 0)
 		}
 	}

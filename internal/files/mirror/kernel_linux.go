@@ -14,6 +14,7 @@ import (
 	"github.com/hanwen/go-fuse/v2/fuse"
 	"golang.org/x/sys/unix"
 
+	"github.com/lullpool/lull/internal/files/userfs"
 	"github.com/lullpool/lull/internal/wire/filespb"
 )
 
@@ -148,7 +149,8 @@ func (fs *fileSystem) describe(n *node, out *fuse.Attr) {
 }
 
 func (fs *fileSystem) Lookup(cancel <-chan struct{}, in *fuse.InHeader, name string, out *fuse.EntryOut) fuse.Status {
-	n, err := fs.m.lookup(request{interrupted: cancel, pid: in.Pid}, fs.node(in.NodeId), name)
+	dir := fs.node(in.NodeId)
+	n, err := fs.m.lookup(request{interrupted: cancel, pid: in.Pid}, dir, name)
 	if err != nil && !errors.Is(err, unix.ENOENT) {
 		return statusOf(err)
 	}
@@ -157,6 +159,12 @@ func (fs *fileSystem) Lookup(cancel <-chan struct{}, in *fuse.InHeader, name str
 		out.NodeId = uint64(n.id)
 		out.SetAttrTimeout(forever)
 		fs.describe(n, &out.Attr)
+		return fuse.OK
+	}
+	fs.m.mu.Lock()
+	defer fs.m.mu.Unlock()
+	if fs.m.wrote != nil && fs.m.relooks(userfs.Child(dir.path(), name)) {
+		out.SetEntryTimeout(listingLife)
 	}
 	return fuse.OK
 }

@@ -37,7 +37,11 @@ func (m *Mirror) lookup(r request, dir *node, name string) (*node, error) {
 		m.mu.Lock()
 		dirPath := dir.path()
 		p := userfs.Child(dirPath, name)
-		n, known := m.find(dir, p, name, asks > 0)
+		var n *node
+		known := false
+		if asks > 0 || r.interrupted == nil || !m.forgetMiss(dir.dir, p, name) {
+			n, known = m.find(dir, p, name, asks > 0)
+		}
 		full, q := m.paths > maxPaths, &filespb.DirQuery{Path: []byte(dirPath), Stamp: dir.dir.stamp, Names: [][]byte{[]byte(name)}}
 		beyond, unreadable := known && n != nil && n.flags&nameOnly != 0, false
 		switch {
@@ -104,6 +108,20 @@ func (m *Mirror) find(dir *node, p, name string, justAsked bool) (n *node, known
 		m.withhold(p)
 	}
 	return nil, true
+}
+
+// relooks reports whether the task may yet find a path that it has missed. It needs mu.
+func (m *Mirror) relooks(p string) bool { return m.wrote != nil && !model.InPackages(p) }
+
+// forgetMiss reports whether the origin must be asked again for a name that the task has missed. It needs mu.
+// What the task has made itself stays missed, so that a file of that name at the origin is not taken for its input.
+func (m *Mirror) forgetMiss(d *directory, p, name string) bool {
+	if why, missed := d.missed[name]; !missed || why != filespb.Access_ABSENT || !m.relooks(p) || !d.late && !m.outdated(d, p) || m.wrote(p) {
+		return false
+	}
+	delete(d.missed, name)
+	m.paths--
+	return true
 }
 
 // implies reports whether a task counts on a directory, even if the origin has none there. It needs mu.

@@ -5,7 +5,8 @@
 // for good, so a warm task sends few requests. Begin makes that safe: before a job's first
 // task, and before each task of a live job, one round trip checks everything that the
 // kernel has seen, and what has changed is taken back from it. While a task runs, nothing
-// that it has seen changes, but for a file that it has yet to open.
+// that it has seen changes, but for a file that it has yet to open and, if it relooks, a
+// name that it has missed.
 //
 // A task never gets an error that the origin wouldn't have given it. If a file can't be
 // had the task waits, or the Mirror records a Fault and has it killed first.
@@ -70,6 +71,7 @@ type session struct {
 	attempt context.Context // of the kernel's requests
 	abort   context.CancelFunc
 	stop    func()
+	wrote   func(path string) bool // nil unless the task relooks
 	fault   *Fault
 	waiting int // requests of the kernel's that wait for the home
 }
@@ -116,11 +118,12 @@ func (m *Mirror) Cover(covered func(path string) bool) {
 	m.covered = covered
 }
 
-// Attend begins a task, which stop kills.
-func (m *Mirror) Attend(stop func()) {
+// Attend begins a task, which stop kills. With wrote the task relooks: a name that it has missed
+// appears once the origin has it, unless wrote says that the task has made its own.
+func (m *Mirror) Attend(stop func(), wrote func(path string) bool) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	m.stop = stop
+	m.stop, m.wrote = stop, wrote
 	if m.attempt.Err() != nil {
 		m.attempt, m.abort = context.WithCancel(m.ctx)
 	}

@@ -51,6 +51,7 @@ type directory struct {
 	access   filespb.Access
 	asks     int  // for single names
 	whole    bool // it holds only inputs, and what the outline has
+	late     bool // its listing has names that entries lacks, as the task had missed them
 	readOnly bool
 	cached   [mounts]bool // the kernel has its entries
 }
@@ -221,6 +222,7 @@ func (m *Mirror) relist(dir *node, path string, a *filespb.DirAnswer, undo *undo
 		}
 	}
 	last := ""
+	d.late = false
 	for name := range strings.SplitSeq(string(bytes.TrimSuffix(a.GetNames(), []byte{0})), "\x00") {
 		if len(kinds) == 0 || name <= last {
 			break
@@ -234,7 +236,9 @@ func (m *Mirror) relist(dir *node, path string, a *filespb.DirAnswer, undo *undo
 		switch {
 		case len(old) > 0 && old[0].name == name:
 			entries, old = append(entries, old[0]), old[1:] // if its kind has changed, its stat will tell
-		case missed && undo == nil || !m.mayHold(d, path, name):
+		case !m.mayHold(d, path, name):
+		case missed && undo == nil:
+			d.late = true
 		default:
 			if missed {
 				delete(d.missed, name)

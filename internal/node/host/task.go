@@ -23,7 +23,9 @@ func (c *claim) task(as model.Assignment) sandbox.Task {
 	command := &c.Job.Command
 	index, item := command.Task(as)
 	task := sandbox.Task{
-		Argv: command.Argv, Limit: command.Time, Ulimits: command.Ulimits,
+		// Tools that call sbatch may put a job's input in place only afterwards, while the job polls for it.
+		Relook: c.Job.Workspace.Live && c.Job.Command.Script != nil,
+		Argv:   command.Argv, Limit: command.Time, Ulimits: command.Ulimits,
 		Env: append(c.env, "LULL_TASK="+strconv.FormatInt(index, 10), "LULL_ATTEMPT="+strconv.Itoa(as.Try)),
 	}
 	if command.HasItems() {

@@ -65,6 +65,9 @@ func (r *runner) run(t *Task, fds []int) (result Result) {
 	if task == nil {
 		return result
 	}
+	if t.Relook {
+		defer r.keepRelooking()()
+	}
 	r.wait(task, &result)
 	if err := r.freeShared(); err != nil {
 		result.Err = err.Error()

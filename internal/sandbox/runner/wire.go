@@ -102,6 +102,7 @@ type Task struct {
 	Hostname   string // if not "", they see that there
 	CPUs       int    // these two are what its cgroup seems to allow; 0 is no limit
 	Memory     int64
+	Relook     bool // the overlay must keep forgetting the names that it has missed
 
 	// How to undo the previous task: a new Layer, or else Remove and Touch.
 	Layer  string
@@ -169,7 +170,7 @@ func (m *Task) code(c *coder) {
 	number(c, &m.Streams)
 	number(c, &m.Rows, &m.Cols)
 	number(c, &m.Limit)
-	flag(c, &m.Terminal, &m.Private)
+	flag(c, &m.Terminal, &m.Private, &m.Relook)
 	number(c, &m.CPUs)
 	number(c, &m.Memory)
 	list(c, &m.Ulimits, func(u *Ulimit) {
