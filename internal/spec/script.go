@@ -91,6 +91,9 @@ func (j *Job) slurmVariables(id string) []string {
 		name = u.Username
 	}
 	env := []string{"SLURM_JOB_NAME=" + j.Name, "SLURM_SUBMIT_DIR=" + j.Script.SubmitDir, "SLURM_SUBMIT_HOST=" + host, "SLURM_JOB_USER=" + name, "SLURM_CLUSTER_NAME=lull"}
+	if j.Script.Append { // for its steps
+		env = append(env, "SLURM_OPEN_MODE=a")
+	}
 	if !j.hasItems() {
 		return env
 	}

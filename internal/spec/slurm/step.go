@@ -43,7 +43,7 @@ func ParseStep(args []string, getenv func(string) string) (*Step, error) {
 	}
 	for _, v := range [][2]string{
 		{"SLURM_DISTRIBUTION", "distribution"}, {"SLURM_GPUS_PER_TASK", "gpus-per-task"}, {"SRUN_CPUS_PER_TASK", "cpus-per-task"},
-		{"SLURM_KILL_BAD_EXIT", "kill-on-bad-exit"}, {"SLURM_MPI_TYPE", "mpi"},
+		{"SLURM_KILL_BAD_EXIT", "kill-on-bad-exit"}, {"SLURM_MPI_TYPE", "mpi"}, {"SLURM_OPEN_MODE", "open-mode"},
 	} {
 		if value := getenv(v[0]); value != "" {
 			options = slices.Insert(options, 0, given{v[1], value, "$" + v[0]})
