@@ -112,7 +112,7 @@ func (n *node) startRoles(ctx context.Context, starts uint32, machine owner.Mach
 	n.sharing.Home = n.home
 	watcher := presence.New(ctx, n.sandbox.Owns, n.owner.Reconfigure)
 	n.host = host.New(ctx, host.Parts{
-		Starts: starts, Pool: n.pool, Link: n.link, Cache: n.cache, Sandbox: n.sandbox, Meter: machine.Meter, Log: n.log,
+		Starts: starts, Pool: n.pool, Members: n.pool, Link: n.link, Cache: n.cache, Sandbox: n.sandbox, Meter: machine.Meter, Log: n.log,
 		Scratch: n.dir.Path("jobs"), Presence: watcher, Node: n, Version: n.version,
 	})
 	n.manager.Attach(n.host, n.home)

@@ -24,21 +24,33 @@ import (
 // Listener returns where the running task listens on a TCP port, if it does. It asks the
 // kernel, since a server would take a probe for a client. Another user's socket doesn't count.
 func (r *Runner) Listener(port int) (at netip.AddrPort, err error) {
+	all, err := r.listeners(port)
+	if len(all) > 0 {
+		at = all[len(all)-1]
+	}
+	return at, err
+}
+
+// listeners returns all the places at which the task listens on a port, or with 0 on any. For one port, IPv4 is preferred.
+func (r *Runner) listeners(port int) (all []netip.AddrPort, err error) {
 	fd, err := r.socket(unix.AF_NETLINK, unix.SOCK_DGRAM, unix.NETLINK_SOCK_DIAG)
 	if err != nil {
-		return at, fmt.Errorf("ask the kernel who listens: %w", err)
+		return nil, fmt.Errorf("ask the kernel who listens: %w", err)
 	}
 	defer unix.Close(fd)
 	for _, family := range []byte{unix.AF_INET, unix.AF_INET6} {
-		if at, err = listener(fd, family, port, cmp.Or(r.uid, os.Geteuid())); at.IsValid() || err != nil && family == unix.AF_INET {
-			return at, err
+		some, err := listeners(fd, family, port, cmp.Or(r.uid, os.Geteuid()))
+		if err != nil && family == unix.AF_INET { // a kernel may have no IPv6
+			return nil, err
+		} else if all = append(all, some...); port != 0 && all != nil {
+			break
 		}
 	}
-	return at, nil // a kernel may have no IPv6
+	return all, nil
 }
 
-// listener speaks sock_diag(7): an inet_diag_req_v2, answered by inet_diag_msgs.
-func listener(fd int, family byte, port, uid int) (at netip.AddrPort, err error) {
+// listeners speaks sock_diag(7): an inet_diag_req_v2, answered by inet_diag_msgs.
+func listeners(fd int, family byte, port, uid int) (at []netip.AddrPort, err error) {
 	const requestSize, listening, portAt, addressAt, uidAt = 56, 10, 4, 8, 64
 	request, _ := binary.Append(nil, binary.NativeEndian, unix.NlMsghdr{
 		Len: unix.SizeofNlMsghdr + requestSize, Type: unix.SOCK_DIAG_BY_FAMILY, Flags: unix.NLM_F_REQUEST | unix.NLM_F_DUMP}) // of a fixed size
@@ -63,14 +75,15 @@ func listener(fd int, family byte, port, uid int) (at netip.AddrPort, err error)
 				}
 				return at, nil
 			}
-			if int(binary.BigEndian.Uint16(m.Data[portAt:])) != port || int(binary.NativeEndian.Uint32(m.Data[uidAt:])) != uid {
+			own := binary.BigEndian.Uint16(m.Data[portAt:])
+			if port != 0 && int(own) != port || int(binary.NativeEndian.Uint32(m.Data[uidAt:])) != uid {
 				continue
 			}
 			address := netip.AddrFrom16([16]byte(m.Data[addressAt:])).Unmap()
 			if family == unix.AF_INET {
 				address = netip.AddrFrom4([4]byte(m.Data[addressAt:]))
 			}
-			at = netip.AddrPortFrom(address, uint16(port))
+			at = append(at, netip.AddrPortFrom(address, own))
 		}
 	}
 }

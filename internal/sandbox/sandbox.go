@@ -65,6 +65,7 @@ type Sandbox struct {
 	copying                      sync.Mutex     // of the daemon's own program
 
 	cacheSizes cacheSizes
+	callables  callables
 	probedFull bool // the disk had no room to try a runner
 
 	mu         sync.Mutex

@@ -103,8 +103,13 @@ func (*Sandbox) HidesOtherGPUs() bool                 { return false }
 func (*Runner) Connect(Gang) error                    { return errUnsupported }
 func (*Runner) Receive(int, []byte)                   {}
 func (*Runner) Forward(context.Context, net.Listener) {}
-func (*Runner) DiskBytes() int64                      { return 0 }
-func (*Sandbox) OwnsOrServes(int) bool                { return false }
+
+// AllowCallbacks does nothing.
+func (*Runner) AllowCallbacks(netip.Addr, func(netip.Addr) bool, func(int)) (end func()) {
+	return func() {}
+}
+func (*Runner) DiskBytes() int64       { return 0 }
+func (*Sandbox) OwnsOrServes(int) bool { return false }
 
 // Beside is never started.
 type Beside struct{ Process }

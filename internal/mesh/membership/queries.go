@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"net/netip"
 	"slices"
 
 	"github.com/lullpool/lull/internal/core/model"
@@ -57,6 +58,18 @@ func (t *Table) Member(id model.NodeID) (Member, bool) {
 		return t.describe(m), true
 	}
 	return Member{}, false
+}
+
+// HasMemberAt reports whether another member, near or far, has that address.
+func (t *Table) HasMemberAt(address netip.Addr) bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for _, m := range t.everyone {
+		if m.belongs() && slices.ContainsFunc(t.candidates(m), func(at netip.AddrPort) bool { return at.Addr().Unmap() == address }) {
+			return true
+		}
+	}
+	return false
 }
 
 // Incompatible lists the members, near and far, that were last known to speak another protocol.

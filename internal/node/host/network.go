@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/netip"
 	"strings"
 	"time"
 	"unicode"
@@ -49,6 +50,18 @@ func (c *claim) joinNetwork(list *model.HostList, task int) error {
 	c.carrier = k
 	c.s.wakeWaiters()
 	return nil
+}
+
+// allowCallbacks lets the pool's machines call a live script, as a cluster's can, once it has called one of them.
+func (c *claim) allowCallbacks() (end func()) {
+	if !c.isLiveScript() || c.Job.Gang.Enabled() || c.network != model.PrivateNetwork {
+		return func() {}
+	}
+	log := c.logs[1].w
+	own, _ := netip.ParseAddr(c.s.Members.Addresses([]model.NodeID{c.s.Pool.Self().ID, c.Claim.Home})[0]) // it may have none
+	return c.runner.AllowCallbacks(own, c.s.Members.HasMemberAt, func(port int) {
+		go fmt.Fprintf(log, "lull: port %d is in use on %s, so other machines can't call this job there; requeue it if they must\n", port, c.s.Pool.Self().Name)
+	})
 }
 
 // hostNames returns the members' names by task, with a dash for what a host name can't have.

@@ -6,6 +6,7 @@ import (
 	"context"
 	"log/slog"
 	"maps"
+	"net/netip"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -30,6 +31,7 @@ type Parts struct {
 	Version  string // of this program
 	Starts   uint32
 	Pool     link.Pool
+	Members  Members
 	Link     *link.Link
 	Cache    *cas.Cache
 	Sandbox  *sandbox.Sandbox
@@ -38,6 +40,12 @@ type Parts struct {
 	Scratch  string // a private directory
 	Log      *slog.Logger
 	Node     Node
+}
+
+// Members knows the pool's addresses.
+type Members interface {
+	HasMemberAt(netip.Addr) bool
+	Addresses([]model.NodeID) []string
 }
 
 // Node is what a host needs of the node's other roles.

@@ -24,7 +24,7 @@ func (c *claim) task(as model.Assignment) sandbox.Task {
 	index, item := command.Task(as)
 	task := sandbox.Task{
 		// Tools that call sbatch may put a job's input in place only afterwards, while the job polls for it.
-		Relook: c.Job.Workspace.Live && c.Job.Command.Script != nil,
+		Relook: c.isLiveScript(),
 		Argv:   command.Argv, Limit: command.Time, Ulimits: command.Ulimits,
 		Env: append(c.env, "LULL_TASK="+strconv.FormatInt(index, 10), "LULL_ATTEMPT="+strconv.Itoa(as.Try)),
 	}
@@ -64,6 +64,7 @@ func (c *claim) run(as model.Assignment) corehost.Finished {
 		return c.broken(model.Returned, err)
 	}
 	defer script.close()
+	defer c.allowCallbacks()()
 	var streams *streams
 	if c.Job.Attached {
 		if streams, err = c.attach(as.Task, &task); err != nil {
@@ -246,3 +247,6 @@ func (c *claim) collect(packer *deliver.Packer, unwanted string, as model.Assign
 	}
 	return nil
 }
+
+// isLiveScript is true of sbatch's jobs, whose tools count on a cluster's shared disk and open network.
+func (c *claim) isLiveScript() bool { return c.Job.Workspace.Live && c.Job.Command.Script != nil }

@@ -9,6 +9,7 @@ import (
 	"net"
 	"net/netip"
 	"os"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -43,6 +44,7 @@ type Network struct {
 	end    context.CancelFunc
 	tcp    connections
 	udp    *exchanges
+	onCall atomic.Pointer[func(netip.Addr)]
 }
 
 // Open sets up the namespace whose interface is tun, which is the Network's from then on. A guest that is alone has the zero Gang.
@@ -74,6 +76,19 @@ func (n *Network) Close() {
 	}
 	timer := time.AfterFunc(model.Linger, n.end)
 	context.AfterFunc(n.ctx, func() { timer.Stop() })
+}
+
+// OnCall has f told of each TCP connection that the guest asks for, before that is made. nil ends that.
+func (n *Network) OnCall(f func(to netip.Addr)) { n.onCall.Store(&f) }
+
+// Listen returns a listener at an address of the guest's.
+func (n *Network) Listen(at netip.AddrPort) (net.Listener, error) {
+	file, err := n.bind(unix.SOCK_STREAM, at)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	return net.FileListener(file)
 }
 
 // pump takes all that the guest sends.
@@ -126,12 +141,7 @@ func (n *Network) bind(kind int, at netip.AddrPort) (*os.File, error) {
 
 // listen calls serve for each of the guest's connections to an address, one at a time.
 func (n *Network) listen(at netip.AddrPort, serve func(*net.TCPConn)) error {
-	file, err := n.bind(unix.SOCK_STREAM, at)
-	if err != nil {
-		return err
-	}
-	defer file.Close()
-	listener, err := net.FileListener(file)
+	listener, err := n.Listen(at)
 	if err != nil {
 		return err
 	}

@@ -30,18 +30,40 @@ func hostAddresses() (found []netip.Addr) {
 	return found
 }
 
-// configure gives the interface its addresses, and makes it the way to all others.
-func (n *Network) configure(hosts []netip.Addr) error {
+// openRouting returns a socket in the guest's namespace, which the caller closes, and the index of the interface there.
+func (n *Network) openRouting() (kernel routing, index uint32, err error) {
 	fd, err := n.socket(unix.AF_NETLINK, unix.SOCK_RAW, unix.NETLINK_ROUTE)
+	if err != nil {
+		return 0, 0, err
+	}
+	link, _ := unix.NewIfreq(model.GuestInterface) // the name is short enough
+	if err := unix.IoctlIfreq(fd, unix.SIOCGIFINDEX, link); err != nil {
+		return 0, 0, errors.Join(err, unix.Close(fd))
+	}
+	return routing(fd), link.Uint32(), nil
+}
+
+// CallFrom sets the address that the guest finds for its own when it calls others by IPv4. That must be its interface's or its host's.
+func (n *Network) CallFrom(own netip.Addr) error {
+	if !own.Is4() || own.IsLoopback() {
+		return unix.EADDRNOTAVAIL
+	}
+	kernel, index, err := n.openRouting()
 	if err != nil {
 		return err
 	}
-	defer unix.Close(fd)
-	link, _ := unix.NewIfreq(model.GuestInterface) // the name is short enough
-	if err := unix.IoctlIfreq(fd, unix.SIOCGIFINDEX, link); err != nil {
+	defer unix.Close(int(kernel))
+	return kernel.change(unix.RTM_NEWROUTE, unix.RtMsg{Family: unix.AF_INET, Table: unix.RT_TABLE_MAIN, Protocol: unix.RTPROT_BOOT, Type: unix.RTN_UNICAST},
+		attribute(unix.RTA_OIF, index), attribute(unix.RTA_PREFSRC, own.As4()))
+}
+
+// configure gives the interface its addresses, and makes it the way to all others.
+func (n *Network) configure(hosts []netip.Addr) error {
+	kernel, index, err := n.openRouting()
+	if err != nil {
 		return err
 	}
-	index, kernel := link.Uint32(), routing(fd)
+	defer unix.Close(int(kernel))
 	add := func(own netip.Prefix) error {
 		return errors.Join(
 			kernel.change(unix.RTM_NEWADDR, unix.IfAddrmsg{Family: family(own.Addr()), Prefixlen: uint8(own.Bits()), Flags: unix.IFA_F_NODAD, Index: index},

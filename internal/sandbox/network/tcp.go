@@ -152,6 +152,9 @@ func (n *Network) connect(c *connection, syn packet) {
 		c.over = true
 		n.tcp.finish()
 	})
+	if f := n.onCall.Load(); f != nil && *f != nil {
+		(*f)(c.remote.Addr())
+	}
 	outer, err := n.dial("tcp", c.remote)
 	if err != nil {
 		if errors.Is(err, unix.EHOSTUNREACH) {
