@@ -3,9 +3,12 @@
 package test
 
 import (
+	"fmt"
 	"os"
 	"strings"
 	"testing"
+
+	"github.com/lullpool/lull/internal/image/imagetest"
 )
 
 // TestHTCondorFiles runs submit files and DAGs on a host that lacks the user's files, and that she doesn't trust.
@@ -114,8 +117,25 @@ PARENT many skipped CHILD last
 
 		ada.write("p/edit.dag", "JOB forgiven n.sub DIR d\nSCRIPT POST forgiven /bin/true\n")
 		in(ada, "lull submit --wait -f edit.dag").ok()
-		ada.write("p/edit.dag", "JOB edited n.sub\nSCRIPT PRE edited /bin/sed -i s/job/new/ n.sub\n")
+		ada.write("p/edit.dag", "JOB edited n.sub\nSCRIPT PRE edited /bin/sed -i s/job/new/ n.sub\nJOB far ../far.sub\nSCRIPT PRE far /bin/cp ../far.sub copy\n")
+		ada.write("far.sub", "executable = /bin/true\nqueue")
 		contains(t, in(ada, "lull submit --wait -f edit.dag || lull logs --stderr edited").ok(), "n.sub has changed since the DAG was submitted")
+		equal(t, "what a script read outside the project", ada.read("p/copy"), ada.read("far.sub"))
+	})
+
+	t.Run("image", func(t *testing.T) {
+		ada := begin(t, "input", "mine\n", "t.dag", `
+JOB a {
+  container_image = image.tar
+  executable = /bin/cat
+  arguments = /etc/marker input
+  transfer_input_files = input
+  output = out
+}
+SCRIPT POST a /bin/cp out seen-$JOB`)
+		imagetest.Save(t, ada.path("p/image.tar"), imagetest.Build(t, nil, imagetest.Programs(t, "cat"), imagetest.Layer{imagetest.File("etc/marker", "the image's\n")}))
+		in(ada, "lull submit --wait -f t.dag").ok()
+		equal(t, "what the script copied", ada.read("p/seen-$JOB"), "the image's\nmine\n")
 	})
 
 	t.Run("refusals", func(t *testing.T) {
@@ -125,7 +145,25 @@ PARENT many skipped CHILD last
 		equal(t, "with a flag", decode[draft](in(ada, "lull submit --dry-run --cpus 4 -f job n=10000")), draft{10000, 4})
 		equal(t, "a Slurm script", decode[draft](in(ada, "lull submit --dry-run -f slurm.sub")), draft{1, 3})
 		in(ada, "lull submit -f job --array 1-3").fails(2, "--array", "queue statement")
+		contains(t, in(ada, "lull submit --dry-run cycle.dag").stderr, "did you mean -f cycle.dag?")
 		in(ada, "lull submit -f job data.txt").fails(2, "not NAME=VALUE")
 		in(ada, "lull submit -f cycle.dag").fails(2, "line 3: PARENT", "cycle")
 	})
+}
+
+func TestHTCondorFilesWithoutRoot(t *testing.T) {
+	t.Parallel()
+	ada := newPoolFor(t, "basic")
+	ada.write("run/in", "text\n")
+	ada.write("job.sh", "#!/bin/sh\ncat in >$1; echo said; [ $1 != greedy ] || exec tail /dev/zero")
+	ada.write("job.sub", "executable = job.sh\narguments = $(n)\ninitialdir = $ENV(PWD)/run\ntransfer_input_files = in\noutput = $(n).out\nrequest_memory = 100\nqueue\n")
+	for _, tier := range []string{"user", "basic"} {
+		if newNode(t, tier).ordinary().configure(fmt.Sprintf("[lend]\nsandbox = %q\n", tier)).join(ada).nodes()[tier].Tier != tier {
+			lacking(t, "the "+tier+" tier")
+		}
+		ada.sh("lull submit --wait -f job.sub --on " + tier + " n=" + tier).ok()
+		equal(t, "the files from "+tier, ada.read("run/"+tier)+ada.read("run/"+tier+".out"), "text\nsaid\n")
+	}
+	ada.sh("lull submit --wait -f job.sub --on user n=greedy").exits(1)
+	equal(t, "the output of a task that ran out of memory", ada.read("run/greedy.out"), "said\n")
 }

@@ -11,6 +11,7 @@ import (
 
 	"github.com/spf13/pflag"
 
+	"github.com/lullpool/lull/internal/spec/condor"
 	"github.com/lullpool/lull/internal/spec/slurm"
 )
 
@@ -61,7 +62,7 @@ func forgotFile(args []string) string {
 	name := args[0]
 	if info, err := os.Stat(name); err != nil || !info.Mode().IsRegular() {
 		return ""
-	} else if filepath.Ext(name) == ".toml" {
+	} else if filepath.Ext(name) == ".toml" || condor.KindByName(name) != condor.Neither {
 		return fmt.Sprintf("%s is taken for a program; did you mean -f %[1]s?", name)
 	}
 	file, err := os.Open(name)

@@ -110,7 +110,7 @@ func (c *claim) run(as model.Assignment) corehost.Finished {
 	}
 	c.mu.Lock()
 	c.process = nil
-	awaited := c.Job.Attached || c.Job.Command.Script != nil && c.Job.Needs.Memory > 0 // a script's output is a file, and this attempt has failed
+	awaited := c.Job.Attached || (c.Job.Command.Script != nil || c.Job.Command.Condor != "") && c.Job.Needs.Memory > 0 // a script's output is a file, and this attempt has failed
 	stopped := exit.Expired || exit.OutOfMemory && !awaited || c.killed && outcome.Ending != model.Exited || outcome.Ending == model.Evicted
 	if c.fault != "" && outcome.Ending == model.Signalled {
 		outcome.Ending, outcome.Code, outcome.Text, stopped = model.Faulted, model.CodeLull, c.fault, true

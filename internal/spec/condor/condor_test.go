@@ -210,6 +210,7 @@ func TestCommandsBecomeFlags(t *testing.T) {
 		"container_image = docker://python:3":                                             "image=python:3",
 		"executable = /opt/no/such\ntransfer_executable = false":                          "needs=/opt/no/such",
 		"executable = a.dat\ninitialdir = d1\ntransfer_input_files = x\noutput = ../../o": "in=a.dat; in=d1/x; out=d1/../../o",
+		"output = ../logs/$(Process)\nerror = e$(Process)\nqueue 300":                     "out=../logs",
 		"notification = never\nstream_output = false\nmax_idle = 3\nrank = 0":             "",
 
 		`requirements = (OpSys == "LINUX") && (TARGET.Arch == "X86_64") && HasFileTransfer`:   `require=host.arch == "amd64"`,

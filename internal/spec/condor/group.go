@@ -24,6 +24,7 @@ type group struct {
 	marked  bool // some task has a RetryMark
 
 	programs, inputs, outputs, named pathSet
+	outside                          pathSet        // the directories of the outputs that lie outside the job's
 	logs                             map[string]int // how many tasks write each
 }
 
@@ -112,17 +113,16 @@ func (g *group) notePaths(t *Task) {
 		}
 	}
 	for _, name := range written {
-		path := Join(t.Dir, name)
-		if name == "" || model.Within(path, "/dev") {
-			continue
-		} else if len(g.outputs.list) < maxFlags { // so that they come back even if .lullignore lists them
+		if path := Join(t.Dir, name); name != "" && !model.Within(path, "/dev") {
 			g.outputs.add(path)
-		} else if !filepath.IsLocal(path) {
-			g.outputs.add(filepath.Dir(path))
+			if !filepath.IsLocal(path) {
+				g.outside.add(filepath.Dir(path))
+			}
 		}
 	}
 	if t.Dir != "" && !filepath.IsLocal(t.Dir) {
 		g.outputs.add(t.Dir)
+		g.outside.add(t.Dir)
 	}
 	if t.Log != "" && !strings.Contains(t.Log, RetryMark) && (len(g.logs) < maxPaths || g.logs[Join(t.Dir, t.Log)] > 0) {
 		g.logs[Join(t.Dir, t.Log)]++
@@ -175,7 +175,11 @@ func (g *group) job(name string, shared Task) (*Job, error) {
 		}
 	}
 	j.Named = append(j.Named, g.named.list...)
-	for _, path := range g.outputs.list {
+	outputs := g.outputs.list // naming them lets them come back from any host
+	if len(outputs) > maxFlags {
+		outputs = g.outside.list
+	}
+	for _, path := range outputs {
 		setting("out", path)
 	}
 	for _, path := range g.programs.list[:min(len(g.programs.list), maxFlags)] {
@@ -187,7 +191,13 @@ func (g *group) job(name string, shared Task) (*Job, error) {
 	for _, argv := range [][]string{shared.Pre, shared.Post} {
 		if argv != nil {
 			j.addProgram(Join(shared.ScriptDir, argv[0]))
+			for _, word := range argv[1:] {
+				j.Named = append(j.Named, Join(shared.ScriptDir, word))
+			}
 		}
+	}
+	for pair := range slices.Chunk(shared.Unchanged, 2) {
+		j.Named = append(j.Named, pair[0])
 	}
 	if shared.ScriptDir != "" && !filepath.IsLocal(shared.ScriptDir) {
 		setting("out", shared.ScriptDir)
