@@ -123,6 +123,28 @@ PARENT many skipped CHILD last
 		equal(t, "what a script read outside the project", ada.read("p/copy"), ada.read("far.sub"))
 	})
 
+	t.Run("endings", func(t *testing.T) {
+		// Each call exits with the next number.
+		ada := begin(t, "count", "#!/bin/sh\necho >>$1; exit $(wc -l <$1)", "t.dag", `
+JOB until {
+  executable = count
+  arguments = runs
+  max_retries = 9
+  retry_until = ExitCode > 2
+}
+JOB unsent {
+  executable = count
+  arguments = failure
+  should_transfer_files = YES
+  when_to_transfer_output = ON_SUCCESS
+}
+FINAL end none NOOP
+SCRIPT DEFER 1 1 PRE end count deferred
+PRE_SKIP end 2`)
+		in(ada, "lull submit --wait -f t.dag").ok()
+		equal(t, "the files", in(ada, "ls | xargs; wc -l <runs; wc -l <deferred").ok(), "count deferred runs t.dag\n3\n2")
+	})
+
 	t.Run("image", func(t *testing.T) {
 		ada := begin(t, "input", "mine\n", "t.dag", `
 JOB a {

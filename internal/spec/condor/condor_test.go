@@ -60,12 +60,10 @@ func tasksOf(t testing.TB, j *Job) (tasks []*Task) {
 	return tasks
 }
 
-func flagsOf(j *Job, leaving ...string) string {
+func flagsOf(j *Job) string {
 	var flags []string
 	for _, s := range j.Settings {
-		if !slices.Contains(leaving, s.Flag) {
-			flags = append(flags, s.Flag+"="+s.Value)
-		}
+		flags = append(flags, s.Flag+"="+s.Value)
 	}
 	return strings.Join(flags, "; ")
 }
@@ -398,8 +396,12 @@ func FuzzHTCondor(f *testing.F) {
 		}
 		for _, j := range file.Jobs {
 			for _, task := range tasksOf(t, j) {
-				if again, err := ParseTask(task.String()); err != nil || !reflect.DeepEqual(again, task) {
-					t.Fatalf("%s is read as %+v, %v", task, again, err)
+				var words string
+				for _, f := range task.fields() {
+					words += f.words()
+				}
+				if again, err := ParseTask(words); err != nil || !reflect.DeepEqual(again, task) {
+					t.Fatalf("%s is read as %+v, %v", words, again, err)
 				}
 			}
 		}

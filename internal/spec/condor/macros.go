@@ -108,12 +108,14 @@ func (m *macros) define(at place, name, value string) error {
 func closing(text string) int {
 	depth := 0
 	for i := range min(len(text), maxExpression) {
-		if text[i] == '(' {
+		switch text[i] {
+		case '(':
 			depth++
-		} else if text[i] == ')' {
-			if depth--; depth < 0 {
-				return i
-			}
+		case ')':
+			depth--
+		}
+		if depth < 0 {
+			return i
 		}
 	}
 	return -1
@@ -146,9 +148,10 @@ func (m *macros) expand(text string) (string, error) {
 	if !strings.Contains(text, "$") {
 		return text, nil
 	}
-	if m.depth == 0 {
+	switch m.depth {
+	case 0:
 		m.steps = 0
-	} else if m.depth == maxNesting {
+	case maxNesting:
 		return "", fmt.Errorf("its macros are nested more than %d deep; does one lead back to itself?", maxNesting)
 	}
 	m.depth++

@@ -66,7 +66,7 @@ func (s *scope) find(name string) ([]*node, error) {
 func (d *dag) addEdges(s *scope, at place, words []string) error {
 	split := slices.IndexFunc(words, func(word string) bool { return strings.EqualFold(word, "CHILD") })
 	if split < 1 || split == len(words)-1 {
-		return errors.New("write PARENT NAME... CHILD NAME...")
+		return errors.New("write PARENT and some nodes, then CHILD and some nodes")
 	}
 	var parents, children []*node
 	for i, name := range slices.Delete(words, split, split+1) {

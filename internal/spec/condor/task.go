@@ -116,15 +116,6 @@ func (f field) words() string {
 	return words.String()
 }
 
-// String returns the task's words.
-func (t *Task) String() string {
-	var words strings.Builder
-	for _, f := range t.fields() {
-		words.WriteString(f.words())
-	}
-	return words.String()[1:]
-}
-
 // ParseTask reads a task from its words.
 func ParseTask(words string) (*Task, error) {
 	t := &Task{}
