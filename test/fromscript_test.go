@@ -87,6 +87,10 @@ func scriptRequeues(t *testing.T, ada *node) {
 
 func gangRequeues(t *testing.T, ada *node) {
 	ada.endsWith(ada.script("-N 2 -o out --open-mode=append", "srun true\n"+counts3), "succeeded", "out", ran3)
+	// In an array of gangs, by a step on the other host.
+	job := ada.script("-N 2 -a 4 -o out%a --open-mode=append", `echo "run ${SLURM_RESTART_COUNT:-0}"
+[ -n "$SLURM_RESTART_COUNT" ] || srun -Q -r 1 -N 1 -n 1 scontrol requeue $SLURM_JOB_ID 2>/dev/null; exit 0`)
+	ada.endsWith(job, "succeeded", "out4", "run 0\nrun 1\n")
 }
 
 func scriptWithFixedFiles(t *testing.T, ada *node) {
@@ -214,4 +218,34 @@ until [ -e $cues/away ]; do sleep 0.1; done; squeue -h -j $SLURM_JOB_ID -o '%t %
 	ada.endsWith(appends, "succeeded", "appends", "run 0\nrun 1\naway\nend\n")
 	ada.endsWith(empties, "succeeded", "empties", "run 1\naway\nend\n")
 	ada.endsWith(requeues, "succeeded", "requeues", "R\nR HomeUnreachable\nR\n")
+}
+
+// On the origin's own node, a task's files lie over the very ones that grow.
+func TestScriptsOnTheUsersOwnMachine(t *testing.T) {
+	t.Parallel()
+	site := newSite(t, "bob", false, "")
+	site.up("--cpus", "8").needView()
+	newNode(t, "cy").join(site.node)
+	for name, test := range map[string]func(*testing.T, *node){
+		"submits": scriptSubmits, "arrays": outputsOfArrays, "changed": outputIsChanged,
+		"requeues": func(t *testing.T, ada *node) {
+			for _, mode := range []string{"append", "truncate"} {
+				ada.sh("rm -f count; echo old >out").ok()
+				want := map[string]string{"append": "old\n" + ran3, "truncate": "run 3, restart 2\n"}[mode]
+				ada.endsWith(ada.script("-w bob -o out --open-mode="+mode, counts3), "succeeded", "out", want)
+			}
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			test(t, site.inProject(t))
+		})
+	}
+}
+
+func TestAScriptRequeuesItselfInTheBasicTier(t *testing.T) {
+	t.Parallel()
+	ada := newPoolFor(t, "basic")
+	newNode(t, "bob").ordinary().configure("[lend]\nsandbox = \"basic\"\n").join(ada)
+	ada.endsWith(ada.submit("-f", ada.sbatch("#SBATCH -o out --open-mode=append\n"+counts3)), "succeeded", "out", ran3)
 }

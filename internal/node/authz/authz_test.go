@@ -43,6 +43,7 @@ func TestEveryCallIsClassified(t *testing.T) {
 	if services[pb.Admin_ServiceDesc.ServiceName] == nil || services[filespb.Files_ServiceDesc.ServiceName] == nil {
 		t.Fatalf("found only these services: %v", services)
 	}
+	delete(services, pb.Launcher_ServiceDesc.ServiceName) // it is served only inside a script's sandbox
 	onSocket := func(method string) bool { return socketCalls[method] != 0 }
 	onPort := func(method string) bool { return nodeCalls[method] != 0 }
 	for _, methods := range services {
@@ -94,9 +95,9 @@ func TestPeerPoolsGetOnlyTheirCalls(t *testing.T) {
 		allowed []string
 	}{
 		{mesh.PeerNode{}, []string{talk}},
-		{mesh.PeerNode{Host: true}, []string{talk, read, carry, pb.Node_Attach_FullMethodName, filespb.View_Query_FullMethodName}},
+		{mesh.PeerNode{Host: true}, []string{talk, read, carry, pb.Node_Attach_FullMethodName, filespb.View_Query_FullMethodName, pb.Scripts_Call_FullMethodName}},
 		{mesh.PeerNode{Guest: true}, []string{talk, read, carry, pb.Node_Probe_FullMethodName, pb.Node_Peek_FullMethodName, pb.Manager_Search_FullMethodName,
-			pb.Node_Exec_FullMethodName, pb.Node_Snapshot_FullMethodName, pb.Node_Tunnel_FullMethodName}},
+			pb.Node_Exec_FullMethodName, pb.Node_Snapshot_FullMethodName, pb.Node_Tunnel_FullMethodName, pb.Node_Interrupt_FullMethodName}},
 	} {
 		for _, methods := range daemonMethods() {
 			for _, method := range methods {

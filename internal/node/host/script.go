@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/net/netutil"
@@ -23,7 +24,7 @@ const (
 	// scriptGrace is how long a script that is requeued, or has cancelled itself, has between TERM and KILL.
 	scriptGrace = 2 * time.Second
 	// scriptConnections is how many of a script's commands its host listens to at once. More wait.
-	scriptConnections = 16
+	scriptConnections = 256
 	// callsAtOnce is how many of their calls it takes at once.
 	callsAtOnce = 8
 )
@@ -35,6 +36,7 @@ type script struct {
 	as      model.Assignment
 	began   time.Time
 	server  *grpc.Server
+	listens atomic.Bool
 	signals chan *pb.Signal // for its launcher
 
 	turns   chan struct{} // bounds the calls that are read and passed on
@@ -58,7 +60,8 @@ func (c *claim) serveScript(as model.Assignment) (*script, error) {
 	}
 	s := &script{c: c, as: as, signals: make(chan *pb.Signal, 16), turns: make(chan struct{}, callsAtOnce), began: time.Now()}
 	s.server = grpc.NewServer(codec.ServerOptions(grpc.MaxConcurrentStreams(2), grpc.MaxHeaderListSize(16<<10), grpc.WaitForHandlers(true),
-		grpc.ConnectionTimeout(5*time.Second), grpc.UnknownServiceHandler(s.call), grpc.MaxRecvMsgSize(wire.MaxLocalMessage))...)
+		grpc.ConnectionTimeout(5*time.Second), grpc.UnknownServiceHandler(s.call), grpc.StreamInterceptor(s.oneListener),
+		grpc.StaticStreamWindowSize(64<<10), grpc.StaticConnWindowSize(64<<10), grpc.MaxRecvMsgSize(wire.MaxLocalMessage))...)
 	pb.RegisterLauncherServer(s.server, s)
 	go func() { _ = s.server.Serve(netutil.LimitListener(listener, scriptConnections)) }() // until close
 	c.mu.Lock()
@@ -83,9 +86,17 @@ func (s *script) close() model.Ending {
 	return s.verdict
 }
 
+// oneListener leaves Listen to the launcher, which calls before the script starts.
+func (s *script) oneListener(server any, stream grpc.ServerStream, call *grpc.StreamServerInfo, handle grpc.StreamHandler) error {
+	if call.FullMethod == pb.Launcher_Listen_FullMethodName && s.listens.Swap(true) {
+		return status.Error(codes.AlreadyExists, "the script's launcher is listening already")
+	}
+	return handle(server, stream)
+}
+
 // Listen implements pb.LauncherServer.
 func (s *script) Listen(r *pb.Listener, call pb.Launcher_ListenServer) error {
-	s.outputs.once.Do(func() { s.watch(r.GetOutputs()) })
+	s.watch(r.GetOutputs())
 	for signal := new(pb.Signal); ; {
 		if err := call.Send(signal); err != nil {
 			return err
@@ -115,12 +126,13 @@ func (s *script) end(verdict model.Ending) error {
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	_, process, _ := s.c.parts()
-	if s.closed || process == nil {
+	if s.closed {
 		return errNotRunning
 	}
 	if s.verdict == model.Exited {
-		process.Signal(unix.SIGTERM)
+		if _, process, _ := s.c.parts(); process != nil { // the script may be quicker than the news of its start
+			process.Signal(unix.SIGTERM)
+		}
 		time.AfterFunc(scriptGrace, func() {
 			s.mu.Lock()
 			defer s.mu.Unlock()

@@ -30,7 +30,6 @@ const (
 
 // outputs are a live script's -o and -e files, whose additions its host sends to the origin as they come.
 type outputs struct {
-	once sync.Once
 	mu   sync.Mutex // for the next two, until stop
 	halt func()
 	all  []*output
