@@ -71,7 +71,7 @@ func sbatch(c *call) error {
 	return c.lull.Connect(func(ctx context.Context, node *client.Client) error {
 		switch err := b.Submit(ctx, node); {
 		case err != nil:
-			return fmt.Errorf("Batch job submission failed: %w", client.Explain(err)) //nolint:staticcheck // Slurm's words
+			return fmt.Errorf("Batch job submission failed: %w", client.Explain(err))
 		case parsable:
 			fmt.Fprintln(c.stdout, b.ID)
 		case !quiet:
