@@ -95,7 +95,7 @@ func (j *jobSet) handOver(ctx context.Context, c *client.Client) (err error) {
 			held = append(held, s.id())
 		}
 		if s.Script != nil || s.Condor != nil { // its ID may collide, and the node would then take this job for a repeat of the other
-			if _, err := c.Jobs().Status(ctx, &pb.JobRef{Id: s.id()}); err == nil {
+			if _, err := c.Jobs().Status(ctx, &pb.JobRef{Id: s.id(), Here: true}); err == nil {
 				return fmt.Errorf("the ID %s is taken; submit again", s.id())
 			}
 		}

@@ -98,6 +98,8 @@ func (f *Forwarder) lookUp(ctx context.Context, asked *pb.JobRef) (target, error
 	here, errHere := f.findHere(ctx, asked)
 	_, unknown := errors.AsType[noJobError](errHere)
 	switch {
+	case asked.GetHere():
+		return here, errHere
 	case unknown && model.IsJobID(word):
 		word = model.JobsPrefix + "/" + word
 	case !strings.HasPrefix(word, "/"):

@@ -795,6 +795,7 @@ func (x *Condition) GetTask() uint32 {
 type JobRef struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Id    string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
+	Here  bool                   `protobuf:"varint,5,opt,name=here,proto3" json:"here,omitempty"` // don't ask the pool for a job that this node doesn't know, which takes half a second
 	// The origin fills these in.
 	User          string `protobuf:"bytes,2,opt,name=user,proto3" json:"user,omitempty"`
 	Root          bool   `protobuf:"varint,3,opt,name=root,proto3" json:"root,omitempty"`
@@ -838,6 +839,13 @@ func (x *JobRef) GetId() string {
 		return x.Id
 	}
 	return ""
+}
+
+func (x *JobRef) GetHere() bool {
+	if x != nil {
+		return x.Here
+	}
+	return false
 }
 
 func (x *JobRef) GetUser() string {
@@ -3422,9 +3430,10 @@ const file_batch_proto_rawDesc = "" +
 	"\x05index\x18\x03 \x01(\x03H\x00R\x05index\x88\x01\x01\x12\x17\n" +
 	"\x04task\x18\x04 \x01(\rH\x01R\x04task\x88\x01\x01B\b\n" +
 	"\x06_indexB\a\n" +
-	"\x05_task\"V\n" +
+	"\x05_task\"j\n" +
 	"\x06JobRef\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
+	"\x04here\x18\x05 \x01(\bR\x04here\x12\x12\n" +
 	"\x04user\x18\x02 \x01(\tR\x04user\x12\x12\n" +
 	"\x04root\x18\x03 \x01(\bR\x04root\x12\x14\n" +
 	"\x05force\x18\x04 \x01(\bR\x05force\"\xfb\b\n" +
