@@ -80,7 +80,7 @@ func scriptRequeues(t *testing.T, ada *node) {
 	ada.sh("rm count").ok()
 	ada.endsWith(ada.script("-w bob -o out", counts3), "succeeded", "out", "run 3, restart 2\n")
 
-	job = ada.script("-w bob -o out --no-requeue", "scontrol requeue $SLURM_JOB_ID")
+	job = ada.script("-w bob -o out --no-requeue", "scontrol requeue $SLURM_JOB_ID; exit 0")
 	ada.lull("wait", job).exits(1)
 	contains(t, ada.read("out"), "--no-requeue")
 }

@@ -197,7 +197,9 @@ func TestDoctorChecksOverflow(t *testing.T) {
 	t.Parallel()
 	needRoot(t)
 	ada := newNode(t, "ada").up("--lend", "never")
+	ada.lull("slurm", "install", "own").ok()
 	for table, trouble := range map[string]string{
+		asNobody + fmt.Sprintf("sbatch = [%q]", ada.path("own/sbatch")): "is Lull's own",
 		"":                                   "runs as root",
 		`user = "nosuch"`:                    "check `user`",
 		asNobody + `token_file = "none"`:     "token_file",

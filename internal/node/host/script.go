@@ -39,6 +39,8 @@ type script struct {
 	listens atomic.Bool
 	signals chan *pb.Signal // for its launcher
 
+	unfinished atomic.Bool // it has asked in vain to be requeued, so its work is not done
+
 	turns   chan struct{} // bounds the calls that are read and passed on
 	outputs outputs
 	sharing sync.Mutex

@@ -152,6 +152,7 @@ func (s *script) answer(method string, request proto.Message) (proto.Message, er
 	case alone && control.GetCancel() != nil:
 		return end(model.Aborted)
 	case alone && control.GetRequeue() != nil:
+		s.unfinished.Store(job.CheckRequeue() != nil)
 		return end(model.Requeued)
 	}
 	return nil, nil

@@ -101,6 +101,9 @@ func (c *claim) run(as model.Assignment) corehost.Finished {
 		fault = nil
 	}
 	outcome := outcomeOf(exit, task.Limit, c.Job.Needs.Memory)
+	if outcome.Success() && script != nil && script.unfinished.Load() {
+		outcome.Code, outcome.Text = model.CodeLull, "the script asked to be requeued, which its job doesn't allow"
+	}
 	outcome.Ran = time.Since(began)
 	c.packer.Ran(began, outcome.Ran)
 	if cut := c.endsWithHost(&outcome); cut && checkpointer != nil {

@@ -9,6 +9,7 @@ import (
 	"os"
 	"os/exec"
 	"os/user"
+	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
@@ -117,15 +118,20 @@ func (s slurm) identity() (*syscall.Credential, error) {
 	return &syscall.Credential{Uid: account.UID, Gid: account.GID, Groups: account.Groups}, nil
 }
 
-// findCommands checks the first word of each. The rest may be meant for another machine.
 func (s slurm) findCommands() error {
-	find := func(key string, argv []string) error {
-		if _, err := exec.LookPath(argv[0]); err != nil {
-			return fmt.Errorf("this node can't run %q (%w); check `%s` under [overflow]", argv[0], errors.Unwrap(err), key)
-		}
-		return nil
+	return cmp.Or(findCommand("sbatch", s.Sbatch), findCommand("squeue", s.Squeue), findCommand("scancel", s.Scancel))
+}
+
+// findCommand checks the first word. The rest may be meant for another machine.
+func findCommand(key string, argv []string) error {
+	path, err := exec.LookPath(argv[0])
+	if err != nil {
+		return fmt.Errorf("this node can't run %q (%w); check `%s` under [overflow]", argv[0], errors.Unwrap(err), key)
 	}
-	return cmp.Or(find("sbatch", s.Sbatch), find("squeue", s.Squeue), find("scancel", s.Scancel))
+	if target, _ := os.Readlink(path); filepath.Base(target) == "lull" { // as `lull slurm install` leaves it
+		return fmt.Errorf("%s is Lull's own, which would send pilots back to this pool; give Slurm's as `%s` under [overflow]", path, key)
+	}
+	return nil
 }
 
 // environment is short, because sbatch passes all of it on to the job.
@@ -146,7 +152,7 @@ func (s slurm) environment(other bool) (env []string) {
 
 func (s slurm) run(ctx context.Context, what, input string, argv []string, args ...string) (string, error) {
 	who, err := s.identity()
-	if err != nil {
+	if err = cmp.Or(err, findCommand(what, argv)); err != nil {
 		return "", err
 	}
 	ctx, cancel := context.WithTimeout(ctx, commandTime)
