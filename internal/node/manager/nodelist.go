@@ -159,7 +159,7 @@ func (s *Service) Seek(id model.NodeID) {
 		if wasKnown { // it may simply be down, and is then called again and again
 			pause = 10 * time.Second
 		}
-		if len(found)+len(missing) == 0 { // it has probably left the pool
+		if len(found)+len(missing) == 0 && len(s.clusters()) > 0 { // it has probably left the pool
 			pause = time.Minute
 		}
 		time.AfterFunc(pause, func() { s.sought.Delete(id) })

@@ -8,6 +8,7 @@ import (
 	"github.com/lullpool/lull/internal/core/model"
 	"github.com/lullpool/lull/internal/mesh/rpc"
 	"github.com/lullpool/lull/internal/node/store"
+	"github.com/lullpool/lull/internal/sensor"
 	"github.com/lullpool/lull/internal/wire"
 	"github.com/lullpool/lull/internal/wire/pb"
 )
@@ -15,10 +16,15 @@ import (
 // movesAtOnce bounds the jobs that an origin is told of in one call, for each of which it writes to its disk.
 const movesAtOnce = 256
 
+// strangerPatience is how long an origin that is unknown here is still taken to be in the pool, though no other cluster is known either.
+// The old home may have been this node's only link to a new one, whose members then take a while to call.
+const strangerPatience = time.Hour
+
 // untold is the jobs that this node has taken over, as far as their origin has yet to confirm that. It is under the Service's mu.
 type untold struct {
 	jobs    map[model.JobID]bool
 	calling bool
+	since   model.Time // of the latest
 }
 
 func (s *Service) owe(j store.Job) {
@@ -29,7 +35,7 @@ func (s *Service) owe(j store.Job) {
 	} else if s.untold[j.Origin] == nil {
 		s.untold[j.Origin] = &untold{jobs: map[model.JobID]bool{}}
 	}
-	s.untold[j.Origin].jobs[j.ID] = true
+	s.untold[j.Origin].jobs[j.ID], s.untold[j.Origin].since = true, sensor.Now()
 }
 
 // tendOrigins reports whether any has yet to be told.
@@ -38,9 +44,11 @@ func (s *Service) tendOrigins() bool {
 	defer s.mu.Unlock()
 	for origin, u := range s.untold {
 		m, member := s.Nodes.Pool.Member(origin)
-		if here := origin == s.self().ID; len(u.jobs) == 0 || !member && !here && !s.Nodes.Manager.Horizon().Wider {
+		here := origin == s.self().ID
+		nowhere := !member && !here && !s.Nodes.Manager.Horizon().Wider
+		if len(u.jobs) == 0 || nowhere && sensor.Now().Sub(u.since) >= strangerPatience {
 			delete(s.untold, origin)
-		} else if !u.calling && (here || m.Alive || m.Far || !member) { // a call has it sought in the other clusters
+		} else if !u.calling && !nowhere && (here || m.Alive || m.Far || !member) { // a call has it sought in the other clusters
 			u.calling = true
 			go s.tellOrigin(origin, u)
 		}
