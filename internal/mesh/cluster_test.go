@@ -108,6 +108,8 @@ func TestClustersRegroup(t *testing.T) {
 	key, err := ada.ExportAuthority()
 	check(t, err)
 	check(t, bob.ImportAuthority(key))
+	ada.admitTo(t, "/z", Config{Name: "zed"}) // or bob would be told of cat, as the first of another cluster
+	becomes(t, bob.contactClusters, "/z")
 	cat, dan := ada.admitTo(t, "/c", Config{Name: "cat"}), bob.admitTo(t, "/c", Config{Name: "dan"})
 	equal(t, cat.roll()+"|"+dan.roll(), "cat|dan")
 	cat.introduce(t, dan)
@@ -172,6 +174,15 @@ func TestFarRecordsAreBounded(t *testing.T) {
 	zed := start(t, Config{Name: "zed"})
 	_, err = cat.Introduce(zed.Record(zed.id()))
 	equal(t, err != nil && !cat.knows(zed), true)
+}
+
+func TestEarlierMembersHearOfASecondCluster(t *testing.T) {
+	t.Parallel()
+	ada := start(t, Config{Name: "ada"})
+	bob, cat := ada.admit(t, "bob"), ada.admit(t, "cat")
+	ada.admitTo(t, "/d", Config{Name: "dan"})
+	becomes(t, bob.contactClusters, "/d")
+	becomes(t, cat.contactClusters, "/d")
 }
 
 func TestAFarNodeThatDoesNotAnswerIsSought(t *testing.T) {

@@ -65,8 +65,36 @@ func (t *Table) place(m *member) {
 	}
 	t.unsaved = t.unsaved || t.members[id] != nil
 	delete(t.members, id)
+	if !t.knowsFar() && t.store.HoldsAuthority() { // it has just admitted the pool's second cluster
+		t.contactAll()
+	}
 	t.far[id] = m
 	t.trimFar()
+}
+
+// knowsFar reports whether this node knows that the pool has other clusters. Only then does it ask its manager about them.
+func (t *Table) knowsFar() bool {
+	pool := t.Self().Pool
+	for _, m := range t.far {
+		if m.belongs() && m.Peer.Pool == pool {
+			return true
+		}
+	}
+	return false
+}
+
+// offerContacts adds to a state some nodes of other clusters, for a near member that knows of none.
+func (t *Table) offerContacts(ours, theirs *poolpb.PoolState) {
+	if !ours.GetKnowsFar() || theirs.GetKnowsFar() {
+		return
+	}
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for _, contacts := range t.contacts() {
+		for _, m := range contacts {
+			ours.Records = append(ours.Records, m.Envelope)
+		}
+	}
 }
 
 // regroup follows a change of this node's cluster.

@@ -56,6 +56,7 @@ func (p server) Sync(ctx context.Context, theirs *poolpb.PoolState) (*poolpb.Poo
 	}
 	ours := t.state(caller.Peer.ID, theirs.GetKnown())
 	t.offerSettings(ours, theirs)
+	t.offerContacts(ours, theirs)
 	if theirs.GetNewcomer() {
 		ours.Records = append(ours.Records, t.introductions(caller.Peer)...)
 		if err := t.Save(); err != nil { // its name is taken now, also after a crash
@@ -127,6 +128,7 @@ func (t *Table) exchangeAs(ctx context.Context, link *rpc.Link, newcomer bool) (
 		t.merge(theirs)
 		seesUs = theirs.GetSeesYou()
 		ours = t.state(callee.Peer.ID, theirs.GetKnown())
+		t.offerContacts(ours, theirs)
 		if !t.offerSettings(ours, theirs) && len(ours.Records)+len(ours.Ads) == 0 {
 			break
 		}
@@ -162,6 +164,7 @@ func (t *Table) state(to model.NodeID, known []*poolpb.PoolState_Known) *poolpb.
 	if t.members[to] == nil {
 		return st
 	}
+	st.KnowsFar = t.knowsFar()
 	if st.Own != nil {
 		offer(t.own.record, t.own.ad, t.own.recordSerial, t.own.adSerial, true)
 	}

@@ -584,9 +584,10 @@ type PoolState struct {
 	Revocations     []*Revocation          `protobuf:"bytes,5,rep,name=revocations,proto3" json:"revocations,omitempty"`
 	KeyNumber       uint32                 `protobuf:"varint,6,opt,name=key_number,json=keyNumber,proto3" json:"key_number,omitempty"`
 	Key             []byte                 `protobuf:"bytes,7,opt,name=key,proto3" json:"key,omitempty"`
-	SeesYou         bool                   `protobuf:"varint,8,opt,name=sees_you,json=seesYou,proto3" json:"sees_you,omitempty"` // the sender's memberlist has the receiver as alive
-	Rejection       *Rejection             `protobuf:"bytes,9,opt,name=rejection,proto3" json:"rejection,omitempty"`             // in a reply, instead of all the rest
-	Newcomer        bool                   `protobuf:"varint,10,opt,name=newcomer,proto3" json:"newcomer,omitempty"`             // the caller wants its cluster's records, and contacts in the others
+	SeesYou         bool                   `protobuf:"varint,8,opt,name=sees_you,json=seesYou,proto3" json:"sees_you,omitempty"`     // the sender's memberlist has the receiver as alive
+	Rejection       *Rejection             `protobuf:"bytes,9,opt,name=rejection,proto3" json:"rejection,omitempty"`                 // in a reply, instead of all the rest
+	Newcomer        bool                   `protobuf:"varint,10,opt,name=newcomer,proto3" json:"newcomer,omitempty"`                 // the caller wants its cluster's records, and contacts in the others
+	KnowsFar        bool                   `protobuf:"varint,11,opt,name=knows_far,json=knowsFar,proto3" json:"knows_far,omitempty"` // the sender knows a node of some other cluster
 	SettingDigest   uint64                 `protobuf:"fixed64,20,opt,name=setting_digest,json=settingDigest,proto3" json:"setting_digest,omitempty"`
 	Settings        []*SignedSetting       `protobuf:"bytes,21,rep,name=settings,proto3" json:"settings,omitempty"`                                      // all of them, once the digests are known to differ
 	PeerRevocations []*PeerRevocations     `protobuf:"bytes,22,rep,name=peer_revocations,json=peerRevocations,proto3" json:"peer_revocations,omitempty"` // sent with them
@@ -690,6 +691,13 @@ func (x *PoolState) GetRejection() *Rejection {
 func (x *PoolState) GetNewcomer() bool {
 	if x != nil {
 		return x.Newcomer
+	}
+	return false
+}
+
+func (x *PoolState) GetKnowsFar() bool {
+	if x != nil {
+		return x.KnowsFar
 	}
 	return false
 }
@@ -1444,7 +1452,7 @@ const file_pool_proto_rawDesc = "" +
 	"\bAdRecord\x12\x16\n" +
 	"\x06serial\x18\x01 \x01(\x04R\x06serial\x12\x1a\n" +
 	"\binstance\x18\x02 \x01(\x06R\binstance\x12\x18\n" +
-	"\apayload\x18\x03 \x01(\fR\apayload\"\xe2\x04\n" +
+	"\apayload\x18\x03 \x01(\fR\apayload\"\xff\x04\n" +
 	"\tPoolState\x12!\n" +
 	"\x03own\x18\x01 \x01(\v2\x0f.lull.v1.SignedR\x03own\x12.\n" +
 	"\x05known\x18\x02 \x03(\v2\x18.lull.v1.PoolState.KnownR\x05known\x12)\n" +
@@ -1457,7 +1465,8 @@ const file_pool_proto_rawDesc = "" +
 	"\bsees_you\x18\b \x01(\bR\aseesYou\x120\n" +
 	"\trejection\x18\t \x01(\v2\x12.lull.v1.RejectionR\trejection\x12\x1a\n" +
 	"\bnewcomer\x18\n" +
-	" \x01(\bR\bnewcomer\x12%\n" +
+	" \x01(\bR\bnewcomer\x12\x1b\n" +
+	"\tknows_far\x18\v \x01(\bR\bknowsFar\x12%\n" +
 	"\x0esetting_digest\x18\x14 \x01(\x06R\rsettingDigest\x122\n" +
 	"\bsettings\x18\x15 \x03(\v2\x16.lull.v1.SignedSettingR\bsettings\x12C\n" +
 	"\x10peer_revocations\x18\x16 \x03(\v2\x18.lull.v1.PeerRevocationsR\x0fpeerRevocations\x1aC\n" +
