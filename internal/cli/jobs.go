@@ -36,6 +36,8 @@ func shorten(text string, width int) string {
 // shownRuns is how many of the runs that have ended are in the table of jobs, unless all are asked for.
 const shownRuns = 10
 
+const commandWidth = 50
+
 func jobsCommand() *cobra.Command {
 	var all bool
 	command := &cobra.Command{Use: "jobs", Short: "List your jobs and runs", Example: `  lull jobs
@@ -85,9 +87,13 @@ func listJobs(ctx context.Context, c *client.Client) (table[describe.Job], error
 func jobRow(j describe.Job) []string {
 	if j.Run {
 		j.Name = "(run)"
+		// Where the whole doesn't fit, the arguments say more than the program's directory.
+		if program, _, _ := strings.Cut(j.Command, " "); len(j.Command) > commandWidth && strings.HasPrefix(program, "/") {
+			j.Command = j.Command[strings.LastIndex(program, "/")+1:]
+		}
 	}
 	return []string{j.ID, shorten(j.Name, 24), j.Standing(), fmt.Sprintf("%d/%d", j.Counts.Succeeded+j.Counts.Failed, j.Tasks),
-		fmt.Sprint(j.Counts.Failed), fmt.Sprint(j.Counts.Running), j.Submitted.Format("Jan _2 15:04"), shorten(j.Command, 50)}
+		fmt.Sprint(j.Counts.Failed), fmt.Sprint(j.Counts.Running), j.Submitted.Format("Jan _2 15:04"), shorten(j.Command, commandWidth)}
 }
 
 func statusCommand() *cobra.Command {
