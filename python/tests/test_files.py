@@ -1,7 +1,9 @@
 """A warm worker and the caller's files."""
 
+import contextlib
 import ctypes
 import os
+import sqlite3
 import subprocess
 from pathlib import Path
 
@@ -42,10 +44,56 @@ def test_a_warm_worker_never_gives_a_result_from_an_old_file(executor):
         assert pool.submit(os.path.getsize, "sized").result() == size
 
 
+def test_a_warm_worker_never_gives_an_old_status(executor):
+    pool = executor(1, idle_timeout=3600)
+    assert not pool.submit(lambda: Path("stage").exists()).result()
+    Path("stage").write_text("x")
+    assert pool.submit(lambda: Path("stage").exists()).result()
+    Path("stage").write_text("xx")
+    assert pool.submit(lambda: os.path.getsize("stage")).result() == 2
+    os.remove("stage")
+    assert not pool.submit(lambda: os.path.lexists("stage")).result()
+
+
 def test_reading_does_not_cost_a_worker(executor):
+    def look():
+        return calls.read("table"), Path("table").resolve().parent.is_dir(), os.stat in os.supports_fd, calls.place()
+
     Path("table").write_text("t")
     pool = executor(1, idle_timeout=3600)
-    assert len({pool.submit(lambda: (calls.read("table"), calls.place())).result() for _ in range(5)}) == 1
+    first = pool.submit(look).result()
+    assert first[:3] == ("t", True, True)
+    for n in range(4):
+        Path(f"unrelated{n}").touch()
+        assert pool.submit(look).result() == first
+
+
+def test_one_worker_at_a_time_can_share_a_database(executor):
+    def insert(n):
+        with sqlite3.connect("rows.db") as db:
+            db.execute("create table if not exists t(n)")
+            db.execute("insert into t values(?)", [n])
+        db.close()
+
+    # Each of these is the last of its worker, as the next has another function.
+    pool = executor(1)
+    for future in [pool.submit(call) for call in (lambda: insert(1), lambda: insert(2), lambda: insert(3))]:
+        future.result()
+    db = sqlite3.connect("rows.db")
+    assert db.execute("select n from t").fetchall() == [(1,), (2,), (3,)]
+    db.close()
+
+
+def test_a_write_that_meets_another_version_fails_its_call(executor):
+    class Meanwhile:  # what a call prints is shown before its worker is told to leave
+        def write(self, text):
+            if "written" in text:
+                Path("shared").write_text("mine\n")
+
+    pool = executor(1, idle_timeout=3600)
+    with contextlib.redirect_stdout(Meanwhile()), pytest.raises(lull.LullError, match="not all here.*shared.*a file of its own"):
+        pool.submit(lambda: (calls.append("shared", "theirs\n"), print("written"))).result()
+    assert calls.read("shared") == "mine\n"
 
 
 def test_a_write_that_is_held_fails_its_call(executor):

@@ -38,6 +38,22 @@ def test_a_failure_stops_the_other_calls():
         joblib.Parallel()([joblib.delayed(abs)(1)])
 
 
+def test_a_write_to_a_memmap_is_not_lost_in_silence():
+    import numpy as np
+
+    def put(array):
+        array[0] = 1
+        return array[0]
+
+    mapped = np.lib.format.open_memmap("out.npy", "w+", float, (4,))
+    mapped[:] = 2
+    with lull.Executor(1, on="bob") as pool:
+        assert (pool.submit(sum, mapped).result(), pool.submit(put, mapped.copy()).result()) == (8, 1)
+        for array in mapped, np.asarray(mapped)[1:]:
+            error = pool.submit(put, array).exception()
+            assert type(error) is ValueError and "return the values" in str(error.__cause__)
+
+
 def test_scikit_learn():
     from sklearn.linear_model import LinearRegression
     from sklearn.model_selection import cross_validate

@@ -55,6 +55,16 @@ def test_a_job_that_fails_or_is_cancelled():
 def test_mistakes_are_named(monkeypatch):
     with pytest.raises(lull.LullError, match="--colour"):
         lull.submit("true", colour="red")
+    with pytest.raises(lull.LullError, match="--memroy"):
+        lull.run("true", memroy="1G")
+    with pytest.raises(ValueError, match="shell=True"):
+        lull.run("echo hi")
+    with pytest.raises(ValueError, match="items is empty"):
+        lull.submit("echo", items=iter([]))
+    with pytest.raises(TypeError, match="give a list"):
+        lull.submit("echo", items="abc")
+    with pytest.raises(TypeError, match="max_tasks_per_child can't be used"):
+        lull.Executor(max_tasks_per_child=1)
     with pytest.raises(lull.LullError, match="nosuchjob"):
         lull.Job("nosuchjob").wait()
     with pytest.raises(ValueError, match="line break"):

@@ -92,6 +92,8 @@ def command_words(args: object, shell: bool) -> list[str]:
     words = _words("args", args)
     if not words:
         raise ValueError("the command is empty; name a program to run")
+    if not shell and isinstance(args, str) and len(args.split()) > 1 and not shutil.which(args):
+        raise ValueError(f"{args!r} is not the name of a program; give a list of words, or add shell=True")
     if shell and len(words) > 1:
         raise ValueError("with shell=True, give the whole line as one string")
     return ["-c" if shell else "--", *words]

@@ -13,6 +13,7 @@ from collections import deque
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
 
+from . import _logging as logs
 from . import _pickling as pickling
 from . import _protocol as protocol
 from . import _scaling as scaling
@@ -20,7 +21,7 @@ from ._call import Call, Future
 from ._command import Options
 from ._endings import settle, why_it_did_not_start
 from ._errors import LullError
-from ._files import is_outdated
+from ._files import Look, is_outdated
 from ._launch import Context, Guardian, launch
 from ._worker import Phase, Worker
 
@@ -277,6 +278,8 @@ class Dispatcher:
             self._seconds.pop(running.kind, None)
         elif kind == protocol.WROTE:
             worker.wrote = True
+        elif kind == protocol.LOGGED:
+            logs.handle(payload)
         elif kind == protocol.LOADED:
             worker.start_up += number / 1e6
         elif kind == protocol.HELLO:
@@ -311,9 +314,9 @@ class Dispatcher:
             worker.owes_files = worker.wrote
             call.answer(kind, payload, worker.host, worker.withheld)
 
-    def _check_read(self, worker: Worker, path: str, version: str) -> None:
+    def _check_read(self, worker: Worker, path: str, look: Look, version: str) -> None:
         """Start a call again, on a newer worker, if it doesn't see a file as that was at its submission."""
-        if worker.calls and worker.launched < worker.calls[0].submitted and is_outdated(path, version, worker.launched):
+        if worker.calls and worker.launched < worker.calls[0].submitted and is_outdated(path, look, version, worker.launched):
             worker.calls[0].inputs_changed = worker.calls[0].submitted
             if not worker.owes_files:
                 self._kill(worker)

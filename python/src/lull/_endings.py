@@ -38,15 +38,23 @@ def settle(worker: Worker, code: int) -> str:
                 call.future.set_exception(LullError(f"the call lost {MAX_LOSSES} hosts; the last: {ending.reason}"))
         return f"the files that calls wrote on {worker.host} are lost: {ending.reason}" if worker.owes_files else ""
     was_stopped = worker.exit_code is None  # as a whole, by Lull
+    missing = _conflicts(worker) if ending.delivered else ending.reason
     for call, kind, payload in worker.held:
-        if ending.delivered:
+        if not missing:
             call.answer(kind, payload, worker.host, worker.withheld)
-        elif not was_stopped:
-            call.future.set_exception(LullError(f"the call ended on {worker.host}, but its files are not all here: {ending.reason}"))
+        elif ending.delivered or not was_stopped:
+            call.future.set_exception(LullError(f"the call ended on {worker.host}, but its files are not all here: {missing}"))
     if worker.calls:
         _blame(worker, ending, was_stopped)
     explains_a_call = code != 0 and (worker.calls if was_stopped or ending.delivered else worker.held)
     return "" if explains_a_call else worker.notices()
+
+
+def _conflicts(worker: Worker) -> str:
+    """Say which of its writes met another version here. `lull run` tells of those, but succeeds."""
+    lines = [line for line in worker.notices().splitlines() if "not as the task saw" in line and "/__pycache__/" not in line]
+    remedy = "workers don't see each other's writes, so give each call a file of its own, return the data, or use max_workers=1"
+    return "; ".join([*lines, remedy]) if lines else ""
 
 
 def _blame(worker: Worker, ending: _Ending, was_stopped: bool) -> None:

@@ -16,6 +16,7 @@ from collections.abc import Callable, Hashable, Iterable, Iterator
 from types import TracebackType
 from typing import Any, TypeVar
 
+from . import _logging as logs
 from . import _pickling as pickling
 from ._call import Call, Future
 from ._command import Options, binary, refuse
@@ -35,6 +36,7 @@ _NOT_FOR_WORKERS = {
     "tasks_per_node": _ONE_PROCESS,
     "mpi": _ONE_PROCESS,
     "mp_context": "workers are started by Lull",
+    "max_tasks_per_child": "Lull replaces workers by their age, not by a count of calls; for a fresh process each time, use lull.run",
 }
 
 _dispatchers: weakref.WeakSet[Dispatcher] = weakref.WeakSet()
@@ -72,7 +74,7 @@ class Executor(concurrent.futures.Executor):
         refuse(flags, _NOT_FOR_WORKERS)
         options = Options.of({"cpus": cpus, "memory": memory, "gpus": gpus, "on": on, **flags})
         try:
-            setup = pickling.dumps((sys.argv, initializer, tuple(initargs)))
+            setup = pickling.dumps((sys.argv, logs.levels(), initializer, tuple(initargs)))
         except Exception as cause:
             raise pickling.explain("the initializer or its arguments can't be pickled", cause) from cause
         self._dispatcher = Dispatcher(Settings(binary(), options, setup, max_workers, idle_timeout, wait_for_files))

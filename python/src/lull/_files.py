@@ -7,6 +7,7 @@ again if it read an old version, and holds a result back until the files have ar
 
 from __future__ import annotations
 
+import functools
 import os
 import stat
 import sys
@@ -14,7 +15,7 @@ import tempfile
 import threading
 import zlib
 from collections.abc import Callable, Iterable
-from typing import Any
+from typing import Any, Literal
 
 # A file's times come from a clock that is up to one tick behind.
 _TICK = 0.011
@@ -27,7 +28,8 @@ _CHANGES = {
     **dict.fromkeys(("os.link", "os.symlink"), (1,)),
     "os.rename": (0, 1),
 }
-_WATCHED = frozenset((*_CHANGES, "open", "os.listdir", "os.scandir", "subprocess.Popen", "os.system", "os.posix_spawn", "os.fork"))
+_LOOKS = ("open", "os.listdir", "os.scandir", "lull.stat")
+_WATCHED = frozenset((*_CHANGES, *_LOOKS, "subprocess.Popen", "os.system", "os.posix_spawn", "os.fork"))
 
 # Any other program may change files. Libraries call these to learn about the machine.
 _HARMLESS = frozenset(("uname", "lscpu", "ldconfig", "nproc", "nvidia-smi"))
@@ -35,20 +37,24 @@ _HARMLESS = frozenset(("uname", "lscpu", "ldconfig", "nproc", "nvidia-smi"))
 _OF_THE_HOST = ("/dev/", "/proc/", "/sys/", "/run/")
 
 
-def version_of(path: str) -> str:
+# How a call looks at a path. Only "read" sees what a directory holds.
+Look = Literal["read", "stat", "lstat"]
+
+
+def version_of(path: str, look: Look) -> str:
     """Return a text that is the same on two machines if they see the same at path."""
     try:
-        status = os.stat(path)
+        status = os.stat(path, follow_symlinks=look != "lstat")
         if stat.S_ISDIR(status.st_mode):
-            return str(zlib.crc32(b"/".join(sorted(os.listdir(os.fsencode(path))))))
+            return str(zlib.crc32(b"/".join(sorted(os.listdir(os.fsencode(path)))))) if look == "read" else "directory"
     except (OSError, ValueError):
         return ""
     return f"{status.st_size} {status.st_mtime_ns}"
 
 
-def is_outdated(path: str, version: str, since: float) -> bool:
+def is_outdated(path: str, look: Look, version: str, since: float) -> bool:
     """Report whether a worker that was started at since has missed a change to path."""
-    if version_of(path) == version:
+    if version_of(path, look) == version:
         return False
     # Some paths always differ, such as a secret or a file of the host's system.
     while not os.path.lexists(path) and path != os.path.dirname(path):
@@ -72,16 +78,17 @@ def last_change(values: Iterable[object]) -> float:
 class Watch:
     """Follows what this process does to files. When in doubt, it has written."""
 
-    def __init__(self, tell_read: Callable[[str, str], None]) -> None:
+    def __init__(self, tell_read: Callable[[str, Look, str], None]) -> None:
         self._tell_read = tell_read
         self._wrote = False
         self._own: set[str] = set()  # the paths that it changed
-        self._told: set[str] = set()
+        self._told: set[tuple[str, Look]] = set()
         self._temporary: dict[str, bool] = {}  # by name in /tmp: whether it was made here
         self._inside = threading.local()
         self._installed = (*_OF_THE_HOST, *(prefix + "/lib/" for prefix in (sys.prefix, sys.base_prefix)))
         self._counter = _WriteCounter()
         sys.addaudithook(self._audit)
+        _audit_stat()
 
     def begin_call(self) -> None:
         self._told.clear()
@@ -112,6 +119,8 @@ class Watch:
         elif event in ("os.listdir", "os.scandir"):
             if not isinstance(args[0], int):
                 self._read(args[0] or ".")
+        elif event == "lull.stat":
+            self._read(*args)
         elif event in _CHANGES:
             if event == "sqlite3.connect":
                 self._read(args[0])
@@ -125,16 +134,16 @@ class Watch:
         """Recognise shutil.rmtree at work on a temporary directory: it names files by their directory's descriptor."""
         return event in ("os.remove", "os.rmdir") and args[1] >= 0 and self._is_scratch(os.readlink(f"/proc/self/fd/{args[1]}"))
 
-    def _read(self, name: Any) -> None:
+    def _read(self, name: Any, look: Look = "read") -> None:
         path = os.path.abspath(os.fsdecode(name))
-        if path in self._told or (path + "/").startswith(self._installed):
+        if (path, look) in self._told or (path + "/").startswith(self._installed):
             return
-        self._told.add(path)
+        self._told.add((path, look))
         above = path
         while above not in self._own and above != os.path.dirname(above):
             above = os.path.dirname(above)
         if above not in self._own:
-            self._tell_read(path, version_of(path))
+            self._tell_read(path, look, version_of(path, look))
 
     def _change(self, name: Any) -> None:
         if isinstance(name, int) or name == ":memory:":  # a descriptor was noted when it was opened
@@ -151,6 +160,35 @@ class Watch:
                 top = directory + path[len(directory) :].partition("/")[0]
                 return self._temporary.setdefault(top, not os.path.lexists(top))
         return path.startswith(_OF_THE_HOST)
+
+
+class _Audited:
+    """Stands for os.stat or its like, which raise no audit event. As they do, it stays unbound in a class."""
+
+    def __init__(self, function: Callable[..., Any], look: Look) -> None:
+        functools.update_wrapper(self, function)
+        self._function, self._look = function, look
+
+    def __call__(self, path: Any, *args: Any, **kwargs: Any) -> Any:
+        if not isinstance(path, int) and kwargs.get("dir_fd") is None:
+            sys.audit("lull.stat", path, self._look if kwargs.get("follow_symlinks", True) else "lstat")
+        return self._function(path, *args, **kwargs)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return getattr, (os, self._function.__name__)
+
+
+def _audit_stat() -> None:
+    accessor = getattr(sys.modules.get("pathlib"), "_NormalAccessor", None)  # before Python 3.11 it keeps its own references
+    for function in os.stat, os.lstat, os.access:
+        name = function.__name__
+        audited = _Audited(function, "lstat" if name == "lstat" else "stat")
+        for holder in os, accessor:
+            if getattr(holder, name, None) is function:
+                setattr(holder, name, audited)
+        for functions in os.supports_fd, os.supports_dir_fd, os.supports_follow_symlinks, os.supports_effective_ids:
+            if function in functions:
+                functions.add(audited)
 
 
 class _WriteCounter:

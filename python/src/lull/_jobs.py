@@ -29,6 +29,8 @@ def run(
     """
     local = {name: options.pop(name) for name in _FOR_SUBPROCESS if name in options}
     job = Options.of(options)
+    if job.flags:  # from the run itself, a mistake in them would be only an exit code
+        ask("run", *job.flags, "--help", cwd=local.get("cwd"), env=job.environment())
     done = subprocess.run([binary(), "run", *job.flags, *command_words(args, shell)], env=job.environment(), timeout=timeout, **local)
     done.args = args
     if check:
@@ -51,7 +53,11 @@ def submit(args: Command, *, shell: bool = False, items: Iterable[object] | None
     )
     lines = b""
     if items is not None:
+        if isinstance(items, (str, bytes)) or not isinstance(items, Iterable):
+            raise TypeError(f"items is {items!r}; give a list, with an item for each task")
         lines, options["each_line"] = b"".join(map(_line, items)), "-"
+        if not lines:
+            raise ValueError("items is empty, so the job would have no task")
     job = Options.of(options)
     done = ask("submit", *job.flags, *command_words(args, shell), input=lines, cwd=cwd, env=job.environment())
     _pass_on(done.stderr)

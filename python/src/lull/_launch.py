@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import json
 import os
 import subprocess
 import sys
@@ -39,8 +40,10 @@ def launch(binary: str, options: Options, context: Context) -> subprocess.Popen[
     path += {os.path.dirname(os.path.dirname(os.path.abspath(__file__)))}.difference(path)
     environment = {os.fsdecode(name): os.fsdecode(value) for name, value in context.environment.items()}
     environment.update(options.variables, LULL_PYTHON_PATH="\n".join(path))
+    # A string that does nothing comes first, for `lull jobs` to show whose worker this is.
+    boot = f"{json.dumps(os.path.basename(sys.argv[0]) if sys.argv else '')}; {_BOOT}"
     # Without -B, workers would each write the same .pyc files.
-    python = [sys.executable, "-B", *["-O"] * sys.flags.optimize, "-c", _BOOT, *_code_outside_installation(path, context.directory)]
+    python = [sys.executable, "-B", *["-O"] * sys.flags.optimize, "-c", boot, *_code_outside_installation(path, context.directory)]
     return subprocess.Popen(
         [binary, "run", *options.flags, "--env=LULL_PYTHON_PATH", "--", *python],
         stdin=subprocess.PIPE,

@@ -16,6 +16,7 @@ from typing import Any
 
 import cloudpickle
 
+from . import _reducers as reducers
 from ._errors import RemoteError, RemoteTraceback
 
 _PLAIN = frozenset((int, float, bool, str, bytes, type(None)))
@@ -29,6 +30,9 @@ class _Pickler(cloudpickle.CloudPickler):  # type: ignore[misc]
     """Keeps the name of a function's file, which cloudpickle drops and a traceback needs."""
 
     dispatch_table = ChainMap({types.CodeType: _reduce_code}, cloudpickle.CloudPickler.dispatch_table)
+
+    def reducer_override(self, value: object) -> Any:
+        return reducers.reduce(value) or super().reducer_override(value)
 
 
 def is_plain(value: object) -> bool:
@@ -115,7 +119,7 @@ def dump_exception(error: BaseException) -> bytes:
     """Pickle an exception with its traceback, whatever it holds."""
     below_worker = error.__traceback__ and error.__traceback__.tb_next
     text = "".join(traceback.format_exception(type(error), error, below_worker))
-    return pickle.dumps((_faithful_pickle(error), summary(error), text))
+    return pickle.dumps((_faithful_pickle(error), summary(error), text + reducers.advice_on(summary(error))))
 
 
 def _faithful_pickle(error: BaseException) -> bytes | None:

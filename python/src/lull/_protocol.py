@@ -14,7 +14,7 @@ from collections.abc import Iterator
 GREETING = b"\0lull worker 1\0"
 
 # To a worker.
-SETUP = 1  # sys.argv, the initializer and its arguments
+SETUP = 1  # sys.argv, the levels of logging, the initializer and its arguments
 FUNCTION = 2  # the function of the MAPPED frames that follow
 MAPPED = 3  # arguments
 CALL = 4  # a function with its arguments
@@ -25,13 +25,14 @@ HELLO = 10  # JSON: its job, its host, its Python and its variables' names
 READY = 11  # the initializer has returned
 BEAT = 12
 PRINTED = 13  # the number is the stream's descriptor
-READ = 14  # JSON: a path that the running call reads, and the version that it sees
+READ = 14  # JSON: a path that the running call looks at, how, and the version that it sees
 WROTE = 15  # the worker has changed files, which come back only when it ends
 VALUE = 16  # this and the next answer a call; the number is the microseconds that it took
 RAISED = 17
 RETURNED = 18  # that many calls behind the running one will not be started
 LOADED = 19  # the number is the microseconds that it took to import a call's modules
 ENDED = 20  # the number is the exit code of the process that ran the calls, or minus its signal
+LOGGED = 21  # JSON: a record for the caller's logging
 
 HEADER = struct.Struct("<BqQ")  # the kind, a number, and the payload's length
 

@@ -16,13 +16,15 @@ import types
 from collections.abc import Callable
 from typing import Any
 
+from . import _logging as logs
 from . import _pickling as pickling
 from . import _protocol as protocol
-from ._files import Watch
+from ._files import Look, Watch
+from ._reducers import CachedFunction
 
 
 def is_constant(value: object) -> bool:
-    return pickling.is_plain(value) or isinstance(value, types.FunctionType)
+    return pickling.is_plain(value) or isinstance(value, (types.FunctionType, CachedFunction))
 
 
 class Runner:
@@ -90,8 +92,9 @@ class Runner:
             self._function = self._loads(self._pickled_function)
         return self._function, self._loads(payload), {}
 
-    def _set_up(self, argv: list[str], initializer: Callable[..., object] | None, args: tuple[Any, ...]) -> None:
+    def _set_up(self, argv: list[str], levels: dict[str, int], initializer: Callable[..., object] | None, args: tuple[Any, ...]) -> None:
         sys.argv[:] = argv
+        logs.forward(levels, functools.partial(self._send, protocol.LOGGED))
         if initializer is None:
             return
         inner = initializer.func if isinstance(initializer, functools.partial) else getattr(initializer, "__func__", initializer)
@@ -107,9 +110,9 @@ class Runner:
         if variables:
             self._loads = functools.partial(pickling.loads_with_globals, module=inner.__module__, variables=variables)
 
-    def _tell_read(self, path: str, version: str) -> None:
+    def _tell_read(self, path: str, look: Look, version: str) -> None:
         if os.getpid() == self._pid:
-            self._send(protocol.READ, json.dumps([path, version]).encode())
+            self._send(protocol.READ, json.dumps([path, look, version]).encode())
 
     def _send(self, kind: int, payload: bytes = b"", number: int = 0) -> None:
         with self._sending:

@@ -129,7 +129,9 @@ class Growth:
             self._window = _FULL_WINDOW
         # A run that has a host, but is frozen there before it could speak, must not keep others out.
         stalled = min(sum(1 for worker in pending if now - worker.born > 3 * SILENT), _FULL_WINDOW)
-        allowed = int(min(min(wanted, self._window) + stalled, self._max_workers - len(live)))
+        # One whose files are on their way keeps its place, so that with max_workers=1 each call sees the writes of all before it.
+        delivering = sum(1 for w in workers if w.wrote and w.phase in (Phase.RETIRING, Phase.ENDED) and not is_silent(w, now))
+        allowed = int(min(min(wanted, self._window) + stalled, self._max_workers - len(live) - delivering))
         if self._failures >= MAX_FAILED_STARTS and workers:
             resting = now - self._last_failure < _RETRY_START
             allowed = 0 if resting or not any(worker.was_ready for worker in workers) else min(allowed, 1)
