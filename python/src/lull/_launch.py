@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import json
 import os
 import subprocess
 import sys
@@ -41,7 +40,8 @@ def launch(binary: str, options: Options, context: Context) -> subprocess.Popen[
     environment = {os.fsdecode(name): os.fsdecode(value) for name, value in context.environment.items()}
     environment.update(options.variables, LULL_PYTHON_PATH="\n".join(path))
     # A string that does nothing comes first, for `lull jobs` to show whose worker this is.
-    boot = f"{json.dumps(os.path.basename(sys.argv[0]) if sys.argv else '')}; {_BOOT}"
+    script = os.path.basename(sys.argv[0]) if sys.argv else ""
+    boot = f"{script!r}; {_BOOT}"
     # Without -B, workers would each write the same .pyc files.
     python = [sys.executable, "-B", *["-O"] * sys.flags.optimize, "-c", boot, *_code_outside_installation(path, context.directory)]
     return subprocess.Popen(
