@@ -117,10 +117,75 @@ PARENT many skipped CHILD last
 
 		ada.write("p/edit.dag", "JOB forgiven n.sub DIR d\nSCRIPT POST forgiven /bin/true\n")
 		in(ada, "lull submit --wait -f edit.dag").ok()
+		contains(t, in(ada, "lull retry edit.dag").exits(0).stderr, "has no node that this applies to")
+		in(ada, "sed -i 's/note/pass/' d/n.sub; echo '#!/bin/sh' >d/pass; lull retry forgiven && lull wait edit.dag").ok()
 		ada.write("p/edit.dag", "JOB edited n.sub\nSCRIPT PRE edited /bin/sed -i s/job/new/ n.sub\nJOB far ../far.sub\nSCRIPT PRE far /bin/cp ../far.sub copy\n")
 		ada.write("far.sub", "executable = /bin/true\nqueue")
 		contains(t, in(ada, "lull submit --wait -f edit.dag || lull logs --stderr edited").ok(), "n.sub has changed since the DAG was submitted")
 		equal(t, "what a script read outside the project", ada.read("p/copy"), ada.read("far.sub"))
+	})
+
+	t.Run("one file", func(t *testing.T) {
+		const dag = "JOB a /dev/null NOOP\nJOB b /dev/null NOOP\nSCRIPT POST a add $JOB\nSCRIPT POST b add $JOB\nPARENT a b CHILD %s\n"
+		const child = "JOB %s {\nexecutable = /usr/bin/sort\narguments = %s\noutput = %[1]s.out\n%[3]s\n}\n"
+		ada := begin(t, "add", "#!/bin/sh\necho $1 >>done.txt; list=list; echo $1 >>$list.txt; [ ! -e fail.$1 ]", "t.dag", fmt.Sprintf(dag, "whole sent shared")+
+			fmt.Sprintf(child, "whole", "done.txt", "")+fmt.Sprintf(child, "sent", "list.txt", "transfer_input_files = list.txt")+fmt.Sprintf(child, "shared", "list.txt", ""))
+		contains(t, in(ada, "lull submit --wait -f t.dag").exits(1).stderr, "node sent failed", "node shared failed")
+		equal(t, "what the child read", ada.read("p/whole.out"), "a\nb\n")
+		for _, node := range []string{"sent", "shared"} {
+			contains(t, in(ada, "lull tasks "+node).ok(), "the node read list.txt, which lacks")
+		}
+		in(ada, "cat list.txt.lull-* >>list.txt; rm list.txt.lull-*; lull retry --wait t.dag").ok()
+		equal(t, "what they read then", in(ada, "cat sent.out shared.out | xargs").ok(), "a b a b")
+
+		in(ada, "rm done.txt; touch fail.b; lull submit --wait -f t.dag").exits(1)
+		equal(t, "the parts of a success and a failure", in(ada, "cat done.txt done.txt.lull-* | xargs").ok(), "a b")
+		in(ada, "rm fail.b; lull retry --wait t.dag").ok()
+		equal(t, "after a retry", in(ada, "cat done.txt* whole.out | xargs").ok(), "a b a b")
+	})
+
+	t.Run("holds", func(t *testing.T) {
+		const job = "JOB %s {\nexecutable = %s\nlog = %[1]s.log\n%[3]s\n}\n"
+		ada := begin(t, "crlf", "#!/bin/sh\r\ntrue\r\n", "held.dag", fmt.Sprintf(job, "one", "/bin/true", "transfer_output_files = r.csv")+
+			fmt.Sprintf(job, "two", "crlf", "queue 2")+"SCRIPT POST ALL_NODES /bin/touch post\n", "code.sub", "executable = /bin/true\nsuccess_exit_code = 1\nqueue")
+		contains(t, in(ada, "lull submit --wait -f held.dag").exits(1).stderr, "node one failed", "node two.POST failed", "lull retry held.dag")
+		in(ada, "test ! -e post && ! lull submit --wait -f code.sub").ok()
+		contains(t, in(ada, "lull tasks one; lull tasks two.POST; lull tasks code.sub").ok(),
+			"did not write r.csv (the job exited with 0)", "POST script was not run", "exited with 0, and its success_exit_code is 1")
+		contains(t, in(ada, "lull tasks two").ok(), "Windows")
+		contains(t, ada.read("p/one.log"), "Job was held.\n\ttransfer_output_files")
+	})
+
+	t.Run("whole DAG", func(t *testing.T) {
+		ada := begin(t, "job", "#!/bin/sh\n[ $1 = 0 -o -e mended ] && echo $1 >part.$1", "post", "#!/bin/sh\necho $* >post.txt; cat part.* >all; exit $1", "my.dag", `
+JOB parts {
+  executable = job
+  arguments = $(Process)
+  queue 2
+}
+SCRIPT POST parts post $RETURN $RETRY $MAX_RETRIES
+RETRY parts 2
+JOB sum {
+  executable = /bin/cp
+  arguments = all sum
+}
+PARENT parts CHILD sum`)
+		contains(t, in(ada, "lull submit --wait -f my.dag").exits(1).stderr, "node sum was cancelled (node parts.POST, which")
+		equal(t, "POST's arguments", ada.read("p/post.txt"), "1 2 2\n")
+		in(ada, "touch mended; lull retry parts && lull wait my.dag").ok()
+		equal(t, "after a retry", ada.read("p/post.txt")+ada.read("p/sum"), "0 0 2\n0\n1\n")
+
+		in(ada, "rm sum; printf '\\nFINAL tidy x NOOP\\nSCRIPT PRE tidy /bin/sh tidy' >>my.dag; echo 'ls sum >tidied' >tidy").ok()
+		in(ada, "lull submit --hold -f my.dag && lull cancel my.dag && lull start my.dag && ! lull wait my.dag").ok()
+		equal(t, "the cancelled jobs", in(ada, "lull status my.dag | grep -c cancelled").ok(), "3")
+		in(ada, "lull retry my.dag && lull start my.dag && lull wait my.dag && lull rm my.dag").ok()
+		equal(t, "what FINAL saw at last", ada.read("p/tidied"), "sum\n")
+	})
+
+	t.Run("a new list", func(t *testing.T) {
+		ada := begin(t, "list", "a\nb\n", "list.sub", "executable = /bin/false\narguments = $(v)\nqueue v from list")
+		said := in(ada, "lull submit --wait -f list.sub 2>/dev/null; echo c >>list; lull retry list.sub").exits(0).stderr
+		contains(t, said, "a job keeps its tasks", "queued 2 tasks again\n")
 	})
 
 	t.Run("endings", func(t *testing.T) {
@@ -179,12 +244,14 @@ func TestHTCondorFilesWithoutRoot(t *testing.T) {
 	ada.write("run/in", "text\n")
 	ada.write("job.sh", "#!/bin/sh\ncat in >$1; echo said; [ $1 != greedy ] || exec tail /dev/zero")
 	ada.write("job.sub", "executable = job.sh\narguments = $(n)\ninitialdir = $ENV(PWD)/run\ntransfer_input_files = in\noutput = $(n).out\nrequest_memory = 100\nqueue\n")
+	ada.write("t.dag", "JOB a x NOOP\nJOB b x NOOP\nJOB c x NOOP\nSCRIPT PRE a /bin/cp job.sh one\nSCRIPT PRE b /bin/cp job.sub one\nSCRIPT PRE c /bin/cat one\nPARENT a b CHILD c")
 	for _, tier := range []string{"user", "basic"} {
 		if newNode(t, tier).ordinary().configure(fmt.Sprintf("[lend]\nsandbox = %q\n", tier)).join(ada).nodes()[tier].Tier != tier {
 			lacking(t, "the "+tier+" tier")
 		}
 		ada.sh("lull submit --wait -f job.sub --on " + tier + " n=" + tier).ok()
 		equal(t, "the files from "+tier, ada.read("run/"+tier)+ada.read("run/"+tier+".out"), "text\nsaid\n")
+		contains(t, ada.sh("rm -f one*; lull submit --wait -f t.dag --on "+tier+" || lull tasks c").ok(), "the node read one, which lacks")
 	}
 	ada.sh("lull submit --wait -f job.sub --on user n=greedy").exits(1)
 	equal(t, "the output of a task that ran out of memory", ada.read("run/greedy.out"), "said\n")

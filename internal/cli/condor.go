@@ -91,7 +91,7 @@ func describeCondorJob(job *condor.Job, from source, edges []jobfile.Setting, ag
 	if !slices.ContainsFunc(own, func(s jobfile.Setting) bool { return s.Flag == "name" }) {
 		own = append(own, jobfile.Setting{Flag: "name", Value: wire.Text(fmt.Sprintf("%.200s", job.Name)), As: "its name"})
 	}
-	s, err := apply(append(jobfile.Override(own, from.flags), edges...))
+	s, err := apply(slices.Concat(jobfile.Override(own, from.flags), dagFacts(job, from.path), edges))
 	if err != nil {
 		return nil, err
 	}
@@ -105,7 +105,11 @@ func describeCondorJob(job *condor.Job, from source, edges []jobfile.Setting, ag
 	if s.typed.source, s.typed.condor = from, true; again != nil {
 		s.repeat(again)
 	}
-	return s, s.describe(job.Command[:1])
+	if err := s.describe(job.Command[:1]); err != nil {
+		return nil, err
+	}
+	s.described.Job.Batch.Finally = job.Closing
+	return s, nil
 }
 
 // condorAgain describes a job for a retry. Unless same is set, its file is read again.
@@ -115,8 +119,10 @@ func condorAgain(t typed, old *pb.BatchRequest, settings []jobfile.Setting, same
 	if err != nil {
 		return nil, err
 	}
+	var unused []string
 	if !same && t.source.path != "" {
-		if s, err := readCondorAgain(t, old, was); s != nil || err != nil {
+		var s *submitFlags
+		if s, unused, err = readCondorAgain(t, old, was); s != nil || err != nil {
 			return s, err
 		}
 	}
@@ -124,6 +130,7 @@ func condorAgain(t typed, old *pb.BatchRequest, settings []jobfile.Setting, same
 	if err != nil {
 		return nil, err
 	}
+	s.unused = unused
 	s.Condor = &spec.Condor{Shared: shared, Sample: wire.Strings(old.GetSample()), Named: wire.Strings(old.GetNamed())}
 	s.typed.source, s.typed.condor = t.source, true
 	s.repeat(old)
@@ -134,33 +141,35 @@ func condorAgain(t typed, old *pb.BatchRequest, settings []jobfile.Setting, same
 	return s, nil
 }
 
-// readCondorAgain returns nil if the file is as it was but now gives other tasks, as when its pattern matches more files. The job then keeps its own.
-func readCondorAgain(t typed, old *pb.BatchRequest, was *condor.Task) (*submitFlags, error) {
+// readCondorAgain returns nil if the file is as it was but now gives other tasks, as when its pattern matches more files. The job then keeps its own,
+// and has no use for the lists that it names.
+func readCondorAgain(t typed, old *pb.BatchRequest, was *condor.Task) (s *submitFlags, unused []string, err error) {
 	text, err := readJobFile(t.source.path)
 	if err != nil {
-		return nil, fmt.Errorf("%s can't be read; put it back, or add --same", t.source.path)
+		return nil, nil, fmt.Errorf("%s can't be read; put it back, or add --same", t.source.path)
 	}
 	file, err := parseCondor(text, t.source, was)
 	if err != nil {
-		return nil, fmt.Errorf("%s: %w", t.source.path, err)
+		return nil, nil, fmt.Errorf("%s: %w", t.source.path, err)
 	}
 	i := slices.IndexFunc(file.Jobs, func(job *condor.Job) bool { return job.Name == t.source.job })
 	if i < 0 {
-		return nil, fmt.Errorf("%s no longer has this job; submit it again, or add --same", t.source.path)
+		return nil, nil, fmt.Errorf("%s no longer has this job; submit it again, or add --same", t.source.path)
 	}
 	job := file.Jobs[i]
 	switch now, err := condor.ParseTask(job.Shared); {
 	case err != nil:
-		return nil, err
+		return nil, nil, err
 	case now.ListDigest != was.ListDigest && now.TextDigest == was.TextDigest:
 		notice("%s now queues other jobs, but a job keeps its tasks; submit it again for the new list", wire.Text(t.source.path))
-		return nil, nil
+		return nil, file.Sources, nil
 	case now.ListDigest != was.ListDigest:
-		return nil, fmt.Errorf("%s: a retry can't change what differs from task to task; submit it again, or add --same", t.source.path)
+		return nil, nil, fmt.Errorf("%s: a retry can't change what differs from task to task; submit it again, or add --same", t.source.path)
 	}
 	// It keeps the jobs that it waits for, and the logs that it adds to.
 	stays := func(s jobfile.Setting) bool { return s.Refers() || s.Flag == "append" }
 	job.Settings = slices.DeleteFunc(job.Settings, stays)
 	kept := slices.DeleteFunc(slices.Clone(t.flags), func(s jobfile.Setting) bool { return !stays(s) || slices.Contains(t.source.flags, s) })
-	return describeCondorJob(job, t.source, kept, old)
+	s, err = describeCondorJob(job, t.source, kept, old)
+	return s, nil, err
 }

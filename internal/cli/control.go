@@ -11,13 +11,23 @@ import (
 	"github.com/lullpool/lull/internal/wire/pb"
 )
 
-// eachJob does something to each job that is named, and goes on past a failure.
-func eachJob(do func(context.Context, *client.Client, *pb.JobRef) error) func(*cobra.Command, []string) error {
+// eachJob does something to each job that is named, and goes on past a failure. pick says which of a DAG's jobs its name stands for.
+func eachJob(pick func(dagJobs) []string, do func(context.Context, *client.Client, *pb.JobRef) error) func(*cobra.Command, []string) error {
 	return connected(client.Ensure, func(ctx context.Context, c *client.Client, words []string) (result error) {
 		for _, word := range words {
-			if err := do(ctx, c, jobRef(word)); err != nil {
-				notice("%v", client.Explain(err))
-				result = exit(codeFailure)
+			jobs := []string{word}
+			if dag, err := findDAG(ctx, c, word); err != nil {
+				return err
+			} else if dag != nil {
+				if jobs = pick(dag); jobs == nil {
+					notice("%s has no node that this applies to; see `lull status %[1]s`", word)
+				}
+			}
+			for _, job := range jobs {
+				if err := do(ctx, c, jobRef(job)); err != nil {
+					notice("%v", client.Explain(err))
+					result = exit(codeFailure)
+				}
 			}
 		}
 		return result
@@ -29,7 +39,7 @@ func holdCommand() *cobra.Command {
 		Use: "hold JOB...", Short: "Stop jobs from starting more tasks, until lull start; running tasks go on", Args: cobra.MinimumNArgs(1),
 		Example: `  lull hold sweep
   lull start sweep`,
-		RunE: eachJob(func(ctx context.Context, c *client.Client, ref *pb.JobRef) error {
+		RunE: eachJob(dagJobs.unended, func(ctx context.Context, c *client.Client, ref *pb.JobRef) error {
 			s, err := c.Jobs().Hold(ctx, ref)
 			if err == nil {
 				notice("job %s starts no task until `lull start %s`; its tasks: %s", s.GetId(), ref.GetId(), describe.JobOf(s).Tally())
@@ -44,7 +54,7 @@ func startCommand() *cobra.Command {
 		Use: "start JOB...", Short: "Let held jobs go on", Args: cobra.MinimumNArgs(1),
 		Example: `  lull submit --hold --name report -- make report
   lull start report`,
-		RunE: eachJob(func(ctx context.Context, c *client.Client, ref *pb.JobRef) error {
+		RunE: eachJob(dagJobs.unended, func(ctx context.Context, c *client.Client, ref *pb.JobRef) error {
 			_, err := c.Jobs().Start(ctx, ref)
 			return err
 		}),
@@ -55,7 +65,7 @@ func cancelCommand() *cobra.Command {
 	return &cobra.Command{
 		Use: "cancel JOB...", Short: "Stop jobs, and those that wait for them; what their tasks have written comes back", Args: cobra.MinimumNArgs(1),
 		Example: "  lull cancel nightly 4qkd",
-		RunE: eachJob(func(ctx context.Context, c *client.Client, ref *pb.JobRef) error {
+		RunE: eachJob(dagJobs.toCancel, func(ctx context.Context, c *client.Client, ref *pb.JobRef) error {
 			s, err := c.Jobs().Cancel(ctx, ref)
 			if state := model.State(s.GetState()); err == nil && state != model.Cancelled {
 				notice("job %s had already %s", s.GetId(), state)
@@ -73,7 +83,7 @@ func rmCommand() *cobra.Command {
 		Use: "rm JOB...", Short: "Forget jobs, with their logs and stored inputs; delivered outputs stay", Args: cobra.MinimumNArgs(1),
 		Example: `  lull rm nightly
   lull rm --force 4qkd`,
-		RunE: eachJob(func(ctx context.Context, c *client.Client, ref *pb.JobRef) error {
+		RunE: eachJob(dagJobs.lastFirst, func(ctx context.Context, c *client.Client, ref *pb.JobRef) error {
 			ref.Force = force
 			_, err := c.Jobs().Remove(ctx, ref)
 			return err

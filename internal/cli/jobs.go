@@ -66,8 +66,10 @@ func withLatestRuns(jobs []describe.Job) (shown []describe.Job) {
 	return shown
 }
 
+const jobsHeader = "ID\tNAME\tSTATE\tDONE\tFAILED\tRUNNING\tSUBMITTED\tCOMMAND"
+
 func listJobs(ctx context.Context, c *client.Client) (table[describe.Job], error) {
-	t := table[describe.Job]{header: "ID\tNAME\tSTATE\tDONE\tFAILED\tRUNNING\tSUBMITTED\tCOMMAND", items: []describe.Job{}, row: jobRow, newestLast: true}
+	t := table[describe.Job]{header: jobsHeader, items: []describe.Job{}, row: jobRow, newestLast: true}
 	troubles := map[string]bool{"": true}
 	stream, err := c.Jobs().List(ctx, &pb.JobRef{})
 	err = wire.Receive(stream, err, func(s *pb.JobStatus) error {
@@ -103,6 +105,14 @@ func statusCommand() *cobra.Command {
 		Example: `  lull status nightly
   lull status --json 4qkd | jq .counts`,
 		RunE: connected(client.Ensure, func(ctx context.Context, c *client.Client, args []string) error {
+			switch dag, err := findDAG(ctx, c, args[0]); {
+			case err != nil:
+				return err
+			case dag != nil && asJSON:
+				return printJSON(wire.Each(dag, describe.JobOf))
+			case dag != nil:
+				return printTable(jobsHeader, wire.Each(dag, describe.JobOf), jobRow)
+			}
 			s, err := c.Jobs().Status(ctx, jobRef(args[0]))
 			if err != nil {
 				return err

@@ -52,19 +52,15 @@ func (j *jobSet) submit(ctx context.Context, c *client.Client, _ []string) error
 	for _, s := range j.written {
 		if s.forgiven {
 			forgiven = append(forgiven, s.id())
-		} else {
-			ids = append(ids, s.id())
 		}
+		ids = append(ids, s.id())
 		fmt.Println(s.id())
 		if s.Verbose {
 			notice("job %s has %s", s.id(), model.Count(s.Tasks(), "task"))
 		}
 	}
 	if j.any(func(s *submitFlags) bool { return s.wait }) {
-		if forgiven != nil {
-			_ = wait(ctx, c, forgiven) // it has told of any failure
-		}
-		return wait(ctx, c, ids)
+		return waitFor(ctx, c, ids, forgiven)
 	}
 	return nil
 }

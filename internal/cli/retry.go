@@ -18,6 +18,7 @@ import (
 	"github.com/lullpool/lull/internal/core/depend"
 	"github.com/lullpool/lull/internal/core/model"
 	"github.com/lullpool/lull/internal/spec"
+	"github.com/lullpool/lull/internal/spec/condor"
 	"github.com/lullpool/lull/internal/spec/jobfile"
 	"github.com/lullpool/lull/internal/spec/jobtoml"
 	"github.com/lullpool/lull/internal/wire"
@@ -35,9 +36,15 @@ func retryCommand() *cobra.Command {
 		flags submitFlags
 		given []jobfile.Setting
 	)
-	retryEach := eachJob(func(ctx context.Context, c *client.Client, ref *pb.JobRef) error {
-		return retry(ctx, c, ref, same, given)
-	})
+	retryEach := func(command *cobra.Command, args []string) error {
+		revived := map[string]bool{}
+		return eachJob(dagJobs.toRetry, func(ctx context.Context, c *client.Client, ref *pb.JobRef) error {
+			if revived[ref.GetId()] && !slices.Contains(args, ref.GetId()) { // with an earlier node of its DAG
+				return nil
+			}
+			return retry(ctx, c, ref, same, given, revived)
+		})(command, args)
+	}
 	command := &cobra.Command{
 		Use: "retry JOB... [--same] [FLAGS]", Short: "Queue a job's failed and cancelled tasks again, with your files as they are now", Args: cobra.MinimumNArgs(1),
 		Long: `Queue a job's failed and cancelled tasks again, with your files as they are now.
@@ -75,7 +82,8 @@ can be repeated, such as --in and --env, add to them.`,
 	return command
 }
 
-func retry(ctx context.Context, c *client.Client, ref *pb.JobRef, same bool, given []jobfile.Setting) error {
+// retry retries a job, and adds to revived the IDs of those that will run again.
+func retry(ctx context.Context, c *client.Client, ref *pb.JobRef, same bool, given []jobfile.Setting, revived map[string]bool) error {
 	old, err := c.Work.Requested(ctx, ref)
 	if err != nil {
 		return err
@@ -84,7 +92,7 @@ func retry(ctx context.Context, c *client.Client, ref *pb.JobRef, same bool, giv
 		return fmt.Errorf("job %s takes no flags, as it was not made by `lull submit` of this version on this node; submit it again", ref.GetId())
 	}
 	request := &pb.RetryRequest{Job: ref, Same: same}
-	changed, err := amend(request, old, given)
+	changed, unused, err := amend(request, old, given)
 	if err != nil {
 		return err
 	}
@@ -95,9 +103,16 @@ func retry(ctx context.Context, c *client.Client, ref *pb.JobRef, same bool, giv
 	if err != nil {
 		return err
 	}
+	for _, id := range r.GetJobs() {
+		revived[id] = true
+	}
+	compared := !same && !old.GetRequest().GetLive() && old.GetRequest() != nil
 	for _, path := range wire.Strings(r.GetChanged()) {
-		if slices.ContainsFunc(typedOf(old.GetTyped()).flags, func(s jobfile.Setting) bool { return s.Flag == "each-line" && filepath.Clean(s.Value) == path }) {
+		if slices.Contains(unused, path) || strings.HasPrefix(path, condor.RecordsPrefix) {
+			compared = false
+		} else if slices.ContainsFunc(typedOf(old.GetTyped()).flags, func(s jobfile.Setting) bool { return s.Flag == "each-line" && filepath.Clean(s.Value) == path }) {
 			notice("%s has changed, but a job keeps its tasks; submit it again for the new list", wire.Text(path))
+			compared = false
 		} else if len(changed) == 0 || filepath.Clean(changed[0]) != path {
 			changed = append(changed, path)
 		}
@@ -105,18 +120,19 @@ func retry(ctx context.Context, c *client.Client, ref *pb.JobRef, same bool, giv
 	for _, line := range r.GetNotices() {
 		notice("%s", line)
 	}
-	notice("%s", retried(r, ref.GetId(), changed, !same && !old.GetRequest().GetLive() && old.GetRequest() != nil))
+	notice("%s", retried(r, ref.GetId(), changed, compared))
 	return nil
 }
 
-// amend adds a job to a retry's request if it has new flags, or came from a file, which is read again. It returns a Slurm script that has changed.
-func amend(request *pb.RetryRequest, old *pb.BatchRequest, given []jobfile.Setting) (changed []string, err error) {
+// amend adds a job to a retry's request if it has new flags, or came from a file, which is read again. It returns a Slurm script that has changed,
+// and the lists whose changes don't count.
+func amend(request *pb.RetryRequest, old *pb.BatchRequest, given []jobfile.Setting) (changed, unused []string, err error) {
 	if t := typedOf(old.GetTyped()); len(given) == 0 && (request.GetSame() || t.script == "" && t.source.path == "") {
-		return nil, nil
+		return nil, nil, nil
 	}
 	s, err := describeAgain(old, given, request.GetSame())
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	if request.Amended = append(request.Amended, s.described.Job); s.described.Finally != nil {
 		request.Amended = append(request.Amended, s.described.Finally)
@@ -124,7 +140,7 @@ func amend(request *pb.RetryRequest, old *pb.BatchRequest, given []jobfile.Setti
 	if !bytes.Equal(scriptOf(s.described.Job), scriptOf(old)) {
 		changed = []string{s.typed.script}
 	}
-	return changed, nil
+	return changed, s.unused, nil
 }
 
 // amendOthers amends the jobs that a retry would revive with its own. If that is an array of gangs, its flags go to its elements.
@@ -139,9 +155,9 @@ func amendOthers(ctx context.Context, c *client.Client, request *pb.RetryRequest
 		}
 		old, err := c.Work.Requested(ctx, jobRef(id))
 		if err == nil && string(model.ArrayOf(model.JobID(id))) == own {
-			_, err = amend(request, old, given)
+			_, _, err = amend(request, old, given)
 		} else if err == nil {
-			_, err = amend(request, old, nil)
+			_, _, err = amend(request, old, nil)
 		}
 		if err != nil {
 			return fmt.Errorf("job %s, which waits for it: %w", id, err)

@@ -25,6 +25,7 @@ type submitFlags struct {
 
 	waits     []jobfile.Setting // a Slurm script's directives that name other jobs
 	forgiven  bool              // a later job of its DAG decides whether its failure matters
+	unused    []string          // in a retry, the lists that now give other tasks than its own
 	warnings  []string
 	described *spec.Submission
 	typed     typed

@@ -3,6 +3,7 @@ package cli
 import (
 	"context"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -10,6 +11,7 @@ import (
 	"github.com/lullpool/lull/internal/client"
 	"github.com/lullpool/lull/internal/core/model"
 	"github.com/lullpool/lull/internal/describe"
+	"github.com/lullpool/lull/internal/shellsyntax"
 	"github.com/lullpool/lull/internal/spec"
 	"github.com/lullpool/lull/internal/wire"
 	"github.com/lullpool/lull/internal/wire/pb"
@@ -25,11 +27,29 @@ func waitCommand() *cobra.Command {
 }
 
 func wait(ctx context.Context, c *client.Client, words []string) error {
+	var jobs, forgiven []string
+	for _, word := range words {
+		dag, err := findDAG(ctx, c, word)
+		if err != nil {
+			return err
+		} else if dag == nil {
+			jobs = append(jobs, word)
+		}
+		jobs, forgiven = append(jobs, dag.all()...), append(forgiven, dag.forgiven()...)
+	}
+	return waitFor(ctx, c, jobs, forgiven)
+}
+
+// waitFor waits for some jobs. The failures of those with forgiven IDs are only told of.
+func waitFor(ctx context.Context, c *client.Client, words, forgiven []string) error {
+	nodes := dagNames{}
 	// A misspelt job shouldn't show only after hours of waiting for another.
 	for _, word := range words[1:] {
-		if _, err := c.Jobs().Status(ctx, jobRef(word)); err != nil {
+		s, err := c.Jobs().Status(ctx, jobRef(word))
+		if err != nil {
 			return err
 		}
+		nodes.learn(s)
 	}
 	var result error
 	for i := 0; i < len(words); i++ {
@@ -42,9 +62,11 @@ func wait(ctx context.Context, c *client.Client, words []string) error {
 		if err != nil {
 			return err
 		}
-		if !report(s) {
+		nodes.learn(s)
+		s.Reason = nodes.in(s.GetReason())
+		if well := report(s); !well && !slices.Contains(forgiven, s.GetId()) {
 			result = exit(codeFailure)
-		} else { // they have the notes on its files
+		} else if well { // they have the notes on its files
 			words = append(words, wire.FromIDs(model.Elements(model.JobID(s.GetId()), wire.IDs(s.GetAfter())))...)
 		}
 		if s.GetFinally() != "" && model.State(s.GetState()) != model.Cancelled && !s.GetStuck() {
@@ -57,20 +79,26 @@ func wait(ctx context.Context, c *client.Client, words []string) error {
 // report says what there is to say of a job at the end of a wait, and whether all is well.
 func report(s *pb.JobStatus) (well bool) {
 	j := describe.JobOf(s)
+	subject, dag := "job "+j.ID, j.Facts[dagFact]
+	if dag != "" {
+		subject = "node " + j.Name
+	}
 	for _, note := range j.Notes {
-		notice("job %s, %s", j.ID, note)
+		notice("%s, %s", subject, note)
 	}
 	switch state := model.State(s.GetState()); {
 	case s.GetStuck():
 		notice("job %s: %s; its outputs are kept, and `lull fetch %[1]s` tries again", j.ID, j.Trouble)
 	case state == model.Succeeded:
 		return s.GetCutLogs() == 0 && len(j.HeldWrites) == 0 && !s.GetUnseen()
+	case j.Counts.Failed > 0 && dag != "":
+		notice("%s %s: %s; see `lull tasks %s` and `lull logs --stderr %[4]s`, then `lull retry %s`", subject, j.Ending(), j.Tally(), j.ID, shellsyntax.Line([]string{dag}))
 	case j.Counts.Failed > 0 && (spec.IsScriptID(s.GetId()) || model.ArrayOf(model.JobID(s.GetId())) != ""): // a script's stderr goes to its output file, unless it has --error
 		notice("job %s %s: %s; see `lull tasks --state failed %[1]s`, and its output files or `lull logs %[1]s`, then `lull retry %[1]s`", j.ID, j.Ending(), j.Tally())
 	case j.Counts.Failed > 0:
 		notice("job %s %s: %s; see `lull tasks --state failed %[1]s` and `lull logs --stderr %[1]s`, then `lull retry %[1]s`", j.ID, j.Ending(), j.Tally())
 	default:
-		notice("job %s %s: %s", j.ID, j.Ending(), j.Tally())
+		notice("%s %s: %s", subject, j.Ending(), j.Tally())
 	}
 	if names := s.GetWithheld(); len(names) > 0 {
 		notice("job %s: %s", j.ID, client.WithheldNotice(names))

@@ -22,23 +22,36 @@ import (
 	"github.com/lullpool/lull/internal/spec/condor"
 )
 
-// job runs the executable, again as often as Reruns allows, and returns its last status.
+// job runs the executable, again as often as Reruns allows, and returns its last status. It sets held if HTCondor would hold the job.
 func (s *starter) job() (status int, err error) {
 	began := time.Now()
 	for {
+		s.held = nil
 		status, err = s.execute()
 		if errors.Is(err, errSaved) {
 			return 0, err
-		} else if err != nil { // HTCondor would hold the job
-			proc.Warn("%v", err)
+		} else if s.held = err; err != nil {
 			status = cmp.Or(s.failure(status), notStarted)
 		}
-		if status == s.Success || slices.Contains(s.Final, strconv.Itoa(status)) || s.rerun >= s.Reruns || s.stopping.Err() != nil {
+		if status == s.Success || slices.Contains(s.Final, strconv.Itoa(status)) || s.rerun >= s.Reruns || s.stopping.Err() != nil || s.disputes.check() != nil {
 			return status, s.writeLog(began, status)
 		}
 		s.rerun, s.resumed = s.rerun+1, false
-		proc.Warn("the job ended with %d; retry %d of %d", status, s.rerun, s.Reruns)
+		proc.Warn("%s; retry %d of %d", s.ending(status), s.rerun, s.Reruns)
 	}
+}
+
+// ending says how the job ended.
+func (s *starter) ending(status int) string {
+	switch {
+	case s.held != nil:
+		return strings.ReplaceAll(s.held.Error(), "\n", "; ")
+	case status < 0:
+		return fmt.Sprintf("the job was killed by signal %d", -status)
+	case s.Success != 0:
+		return fmt.Sprintf("the job exited with %d, and its success_exit_code is %d", status, s.Success)
+	}
+	return fmt.Sprintf("the job exited with %d", status)
 }
 
 // failure returns status, or 0 if that is the one of success.
@@ -63,6 +76,9 @@ func (s *starter) execute() (status int, err error) {
 		if before, err = s.transferIn(scratch); err != nil {
 			return 0, err
 		}
+	}
+	if err := s.disputes.check(); err != nil {
+		return 0, err
 	}
 	if s.SendExecutable {
 		if command.Path, err = s.placeExecutable(scratch); err != nil {
@@ -90,7 +106,9 @@ func (s *starter) execute() (status int, err error) {
 		err = s.save(scratch, before)
 	case s.Checkpoints && s.stopping.Err() != nil: // it will go on from its last checkpoint
 	case s.Scratch && (!s.OnSuccess || status == s.Success):
-		err = s.transferOut(scratch, before)
+		if err = s.transferOut(scratch, before); err != nil {
+			err = fmt.Errorf("%w (%s)", err, s.ending(status))
+		}
 	}
 	return status, err
 }
@@ -184,9 +202,10 @@ func (s *starter) writeLog(began time.Time, status int) error {
 	if err != nil {
 		return fmt.Errorf("log: %w", err)
 	}
-	if status <= notStarted {
-		status = 1
+	events := s.Events(os.Getenv("LULL_NODE"), began, time.Now(), status)
+	if s.held != nil {
+		events = s.HeldEvents(os.Getenv("LULL_NODE"), began, time.Now(), s.ending(status))
 	}
-	_, err = f.WriteString(s.Events(os.Getenv("LULL_NODE"), began, time.Now(), status))
+	_, err = f.WriteString(events)
 	return errors.Join(err, f.Close())
 }

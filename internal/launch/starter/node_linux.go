@@ -1,9 +1,11 @@
 package starter
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"os"
 	"os/exec"
 	"os/signal"
@@ -20,17 +22,17 @@ import (
 	"github.com/lullpool/lull/internal/spec/condor"
 )
 
-// A status is an exit code, minus the number of a signal, or one of DAGMan's codes for a job that has neither.
-const (
-	notStarted = -1001
-	removed    = -1002
-)
+// A status is an exit code, minus the number of a signal, or DAGMan's code for a job that has neither.
+const notStarted = -1001
 
 // starter runs one task.
 type starter struct {
 	*condor.Task
 	stopping context.Context // ends when the task has to stop, so that nothing more is started
 	progress
+	disputes *disputes
+	held     error  // why HTCondor would hold the job
+	reason   string // why the latest attempt failed, if its exit code doesn't tell
 }
 
 // Run takes the path of the words that a job's tasks share, and returns the task's exit code.
@@ -48,31 +50,80 @@ func Run(args []string) (int, error) {
 	s := &starter{stopping: stopping}
 	words := string(shared) + " " + os.Getenv("LULL_ITEM")
 	s.restore()
+	if s.Task, err = condor.ParseTask(words); err != nil {
+		return 0, err
+	}
+	var given []beginning
+	for _, path := range s.Appends {
+		given = append(given, beginningOf(path, math.MaxInt64))
+	}
+	s.disputes = s.watchDisputes()
+	status, err := s.attempts(words)
+	if errors.Is(err, errSaved) {
+		return model.CodeCheckpoint, nil
+	}
+	err = cmp.Or(err, s.disputes.check())
+	for _, b := range given {
+		err = cmp.Or(err, b.check())
+	}
+	if stopping.Err() == nil {
+		err = errors.Join(err, s.dropCheckpoint())
+	}
+	if err != nil {
+		status, s.reason = notStarted, err.Error()
+	}
+	if status == 0 {
+		return 0, nil
+	}
+	err = nil
+	for _, b := range given {
+		err = errors.Join(err, b.setAside())
+	}
+	tellReason(s.reason)
+	return s.exitCode(status), err
+}
+
+// attempts runs the node as often as Retries allows.
+func (s *starter) attempts(words string) (status int, err error) {
 	for {
 		if s.Task, err = condor.ParseTask(words); err != nil {
 			return 0, err
 		}
 		s.SetRetry(s.retry)
-		status, err := s.attempt()
-		if errors.Is(err, errSaved) {
-			return model.CodeCheckpoint, nil
+		s.reason = ""
+		status, err = s.attempt()
+		if err != nil || status == 0 || status == s.UnlessExit || s.retry >= s.Retries || s.stopping.Err() != nil || s.disputes.check() != nil {
+			return status, err
 		}
-		if err == nil && status != 0 && status != s.UnlessExit && s.retry < s.Retries && stopping.Err() == nil {
-			s.progress = progress{retry: s.retry + 1}
-			proc.Warn("node %s failed with %d; retry %d of %d", s.Name, status, s.retry, s.Retries)
-			continue
-		}
-		if stopping.Err() == nil {
-			err = errors.Join(err, s.dropCheckpoint())
-		}
-		return s.exitCode(status), err
+		s.progress = progress{retry: s.retry + 1}
+		proc.Warn("node %s failed: %s; retry %d of %d", s.Name, cmp.Or(s.reason, s.ending(status)), s.retry, s.Retries)
 	}
 }
 
+// tellReason gives the host the reason for a failure, which it shows with the task and adds to its log.
+func tellReason(reason string) {
+	if reason == "" {
+		return
+	}
+	reason = strings.ReplaceAll(reason, "\n", "; ")
+	control, err := os.OpenFile(os.Getenv("LULL_CONTROL"), os.O_WRONLY|os.O_APPEND, 0)
+	if err == nil {
+		defer control.Close()
+		_, err = fmt.Fprintf(control, "\nfailed %s\n", reason[:min(len(reason), maxReason)])
+	}
+	if err != nil || len(reason) > maxReason {
+		proc.Warn("%s", reason)
+	}
+}
+
+// maxReason leaves a line that the host takes.
+const maxReason = 900
+
+// exitCode is Lull's own where no program has given one that means failure.
 func (s *starter) exitCode(status int) int {
 	switch {
-	case status <= notStarted, status == model.CodeCheckpoint && s.Checkpoints: // the host would take that for a checkpoint
-		return 1
+	case status == notStarted, status == model.CodeCheckpoint && s.Checkpoints: // the host would take that for a checkpoint
+		return model.CodeLull
 	case status < 0:
 		return 128 - status
 	}
@@ -95,27 +146,31 @@ func (s *starter) attempt() (status int, err error) {
 	if err := s.checkUnchanged(); err != nil {
 		return 1, err
 	}
-	returned, process := 0, 0
+	returned, process, retries := 0, 0, s.retry
 	if s.Recorded > 0 {
-		returned, process = s.readRecords(), s.Recorded-1
-		status = s.verdict(returned)
+		if returned, retries, err = s.readRecords(); err != nil {
+			return 1, err
+		}
+		status, process = s.verdict(returned), s.Recorded-1
 	} else if s.Executable != "" {
 		if returned, err = s.job(); err != nil {
 			return 1, err
 		}
-		status = s.verdict(returned)
+		if status = s.verdict(returned); s.held != nil || s.Success != 0 {
+			s.reason = s.ending(returned)
+		}
 		if err := s.record(returned); err != nil {
 			return 1, err
 		}
 	}
-	if s.Post == nil || s.stopping.Err() != nil {
+	if s.Post == nil || s.held != nil || s.stopping.Err() != nil { // a job that is held never ends, so DAGMan would not get to POST
 		return status, nil
 	}
 	status = s.script("POST", s.Post, s.PostDefer, map[string]string{
-		"$RETURN": strconv.Itoa(returned), "$PRE_SCRIPT_RETURN": strconv.Itoa(preStatus),
+		"$RETURN": strconv.Itoa(returned), "$PRE_SCRIPT_RETURN": strconv.Itoa(preStatus), "$RETRY": strconv.Itoa(retries),
 		"$JOBID": fmt.Sprintf("%d.%d", s.Cluster, process), "$SUCCESS": map[bool]string{true: "True", false: "False"}[status == 0],
 	})
-	if status == 0 && s.Recorded > 0 {
+	if status == 0 && s.Recorded > 0 && s.disputes.check() == nil {
 		err = os.RemoveAll(s.Records)
 	}
 	return status, err
@@ -127,7 +182,7 @@ func (s *starter) verdict(returned int) int {
 	case s.Success:
 		return 0
 	case 0:
-		return 1
+		return notStarted
 	}
 	return returned
 }
@@ -146,12 +201,12 @@ func (s *starter) script(kind string, argv, deferral []string, values map[string
 		}
 		status, err := run(command)
 		if err != nil {
-			proc.Warn("the %s script of node %s: %v", kind, s.Name, err)
+			s.reason = fmt.Sprintf("the %s script of node %s: %v", kind, s.Name, err)
 			return status
 		}
 		if len(deferral) != 2 || deferral[0] != strconv.Itoa(status) {
-			if status != 0 && (kind != "PRE" || status != s.PreSkip) {
-				proc.Warn("the %s script of node %s ended with %d", kind, s.Name, status)
+			if status != 0 {
+				s.reason = fmt.Sprintf("the %s script of node %s ended with %d", kind, s.Name, status)
 			}
 			return status
 		}
@@ -186,23 +241,31 @@ func (s *starter) checkUnchanged() error {
 	return nil
 }
 
+// record leaves what the job returned, and after how many retries. One that is held or stopped leaves an empty record.
 func (s *starter) record(returned int) error {
 	if s.Records == "" {
 		return nil
 	}
-	return errors.Join(os.MkdirAll(s.Records, 0o777), os.WriteFile(filepath.Join(s.Records, strconv.Itoa(s.Process)), fmt.Appendln(nil, returned), 0o666))
+	var data []byte
+	if s.held == nil && s.stopping.Err() == nil && s.disputes.check() == nil {
+		data = fmt.Appendln(nil, returned, s.retry)
+	}
+	return errors.Join(os.MkdirAll(s.Records, 0o777), os.WriteFile(filepath.Join(s.Records, strconv.Itoa(s.Process)), data, 0o666))
 }
 
-// readRecords returns what the first of the node's tasks that failed returned.
-func (s *starter) readRecords() int {
+// readRecords returns what the first of the node's tasks that failed returned, and the most retries that any had.
+func (s *starter) readRecords() (first, retries int, err error) {
+	first = s.Success
 	for process := range s.Recorded {
 		data, _ := os.ReadFile(filepath.Join(s.Records, strconv.Itoa(process)))
-		returned, err := strconv.Atoi(strings.TrimSpace(string(data)))
-		if err != nil { // it was cancelled, or stopped by its host
-			return removed
-		} else if returned != s.Success {
-			return returned
+		returned, retry := s.Success, 0
+		// The records are gone once POST has passed the node, which a retry may still run again.
+		if _, err := fmt.Sscan(string(data), &returned, &retry); err != nil && os.Getenv("LULL_AFTER_SUCCEEDED") != strconv.Itoa(s.Recorded) {
+			return 0, 0, fmt.Errorf("the POST script was not run, as HTCondor would have held process %d of the node; see `lull tasks %s`", process, s.Name)
+		}
+		if retries = max(retries, retry); first == s.Success {
+			first = returned
 		}
 	}
-	return s.Success
+	return first, retries, nil
 }

@@ -73,6 +73,7 @@ type claim struct {
 	killed   bool
 	keeps    bool   // what the killed task has written is wanted
 	fault    string // why the host killed it, if that is the task's own failure
+	reason   string // why it failed, as the starter tells
 	deadline model.Time
 	thawed   chan struct{}   // nil unless frozen
 	warned   context.Context // ends when the task has to leave

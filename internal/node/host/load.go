@@ -11,6 +11,7 @@ import (
 	"github.com/lullpool/lull/internal/files/cas"
 	"github.com/lullpool/lull/internal/sandbox"
 	"github.com/lullpool/lull/internal/sensor"
+	"github.com/lullpool/lull/internal/wire"
 )
 
 const (
@@ -158,6 +159,12 @@ func (c *claim) readRequests(runner *sandbox.Runner) {
 		switch verb, rest, _ := strings.Cut(strings.TrimSpace(line), " "); verb {
 		case "migrate":
 			c.s.step(corehost.Restless{LeaseID: c.LeaseID})
+		case "failed":
+			if c.Job.Command.Condor != "" {
+				c.mu.Lock()
+				c.reason = wire.Text(rest)
+				c.mu.Unlock()
+			}
 		case "fact":
 			if name, value, err := model.ParseFact(rest); err == nil && model.CheckJobFact(name, value) == nil {
 				if facts == nil {

@@ -118,7 +118,10 @@ func (c *claim) run(as model.Assignment) corehost.Finished {
 	if c.fault != "" && outcome.Ending == model.Signalled {
 		outcome.Ending, outcome.Code, outcome.Text, stopped = model.Faulted, model.CodeLull, c.fault, true
 	}
-	c.fault = ""
+	if outcome.Ending == model.Exited && outcome.Code != 0 {
+		outcome.Text = cmp.Or(outcome.Text, c.reason)
+	}
+	c.fault, c.reason = "", ""
 	keeps := c.keeps
 	c.mu.Unlock()
 	if streams != nil {

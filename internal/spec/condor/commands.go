@@ -6,6 +6,8 @@ import (
 	"maps"
 	"slices"
 	"strings"
+
+	"github.com/lullpool/lull/internal/core/rule"
 )
 
 // The commands, by what becomes of them.
@@ -48,6 +50,20 @@ func isAmong(list, name string) bool {
 	return false
 }
 
+// nearestCommand returns the one that a name is likely a slip for, or "".
+func nearestCommand(name string) string {
+	name, commands := strings.ToLower(name), strings.Fields(taskCommands+needCommands)
+	if slices.Contains(commands, name) {
+		return ""
+	} else if resource, ok := strings.CutPrefix(name, "request_"); ok { // what they all begin with is no likeness
+		if near := rule.Nearest(resource, []string{"cpus", "memory", "disk", "gpus"}); near != "" {
+			return "request_" + near
+		}
+		return ""
+	}
+	return rule.Nearest(name, commands)
+}
+
 // commandOf returns the command that a macro's key is another spelling of, or else the key.
 func commandOf(key string) string {
 	switch key {
@@ -69,8 +85,8 @@ func commandOf(key string) string {
 		return "batch_name"
 	case "my.singularityimage":
 		return "container_image"
-	case "requestcpus", "requestmemory", "requestdisk", "requestgpus":
-		return "request_" + strings.TrimPrefix(key, "request")
+	case "requestcpus", "requestmemory", "requestdisk", "requestgpus", "my.requestcpus", "my.requestmemory", "my.requestdisk", "my.requestgpus":
+		return "request_" + strings.TrimPrefix(strings.TrimPrefix(key, "my."), "request")
 	case "shouldtransferfiles":
 		return "should_transfer_files"
 	case "whentotransferoutput":
@@ -101,7 +117,13 @@ func (c *cluster) commands(variables []string) (set []command) {
 	_ = c.spend(100 * len(keys)) // the first job tells if that was too much
 	for _, key := range slices.Compact(keys) {
 		name := commandOf(key)
-		if name != key && slices.Contains(keys, name) {
+		attribute := "my." + strings.ReplaceAll(name, "_", "") // as in HTCondor, +RequestMemory goes before request_memory
+		if direct := strings.HasPrefix(name, "request_") && commandOf(attribute) == name && c.defined[attribute] != nil; direct && key != attribute {
+			if m := c.defined[key]; m != nil {
+				m.used = true
+			}
+			continue
+		} else if !direct && name != key && slices.Contains(keys, name) {
 			continue
 		}
 		lists := []string{taskCommands, needCommands, needless, ignored, refused}
@@ -136,6 +158,9 @@ func (c *cluster) expandCommands(commands []command) (v *values, needs string, e
 		m.value = trim(m.value)
 		switch off := isAmong("false never", strings.ToLower(m.value)) || m.value == ""; {
 		case command.kind == refused && !off && (m.value != "0" || strings.HasPrefix(command.name, "cron_")):
+			if near := nearestCommand(command.name); strings.HasPrefix(near, "request_") {
+				return nil, "", m.fault(errors.New("there is no such resource; did you mean " + near + "?"))
+			}
 			return nil, "", m.fault(errNothingLikeIt)
 		case command.kind == ignored && !off:
 			c.warn(m.place, m.name+" is ignored"+insteadOf(command.name))

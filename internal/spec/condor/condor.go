@@ -51,12 +51,19 @@ type Job struct {
 	Programs string   // a shell line that names them, by which their files are chosen
 	Named    []string // more paths that the tasks read
 	Forgiven bool     // a later job decides whether its failure matters
+
+	DAG         int  // the ID of the one that it is in, or 0
+	Post, Final bool // it is only a POST script; it is of the FINAL node
+	// Closing says that it runs even if the jobs before it fail, and again when one of those is retried.
+	Closing bool
+	adds    []string // new files that its programs add to
 }
 
 // File is a submit file or a DAG.
 type File struct {
 	Jobs     []*Job
 	Warnings []string
+	Sources  []string       // the other files that it was made from
 	logs     map[string]int // how many tasks write each, by its whole path
 }
 
@@ -114,19 +121,25 @@ func KindByName(path string) Kind {
 type reader struct {
 	Options
 	File
-	dir      string   // where the description that is being read starts its paths, from Dir
-	texts    []string // that it was read from
-	maxTasks int
-	tasks    int
-	work     int
-	warned   map[string]bool
-	found    map[string]bool
-	open     func(path string) (string, error)
-	run      func(*exec.Cmd) (string, error)
+	dir         string   // where the description that is being read starts its paths, from Dir
+	texts       []string // that it was read from
+	maxTasks    int
+	tasks       int
+	work        int
+	warned      map[string]bool
+	suspected   map[string]bool // macros that are not defined
+	found, dirs map[string]bool
+	scripts     map[string][]string // what each adds to
+	dag, ids    int                 // a DAG's ID, and how many its jobs have taken
+	open        func(path string) (string, error)
+	run         func(*exec.Cmd) (string, error)
 }
 
 func newReader(o Options) *reader {
-	return &reader{Options: o, File: File{logs: map[string]int{}}, maxTasks: maxTasks, warned: map[string]bool{}, found: map[string]bool{}, open: ReadFile, run: outputOf}
+	return &reader{
+		Options: o, File: File{logs: map[string]int{}}, maxTasks: maxTasks, warned: map[string]bool{}, suspected: map[string]bool{},
+		found: map[string]bool{}, dirs: map[string]bool{}, scripts: map[string][]string{}, open: ReadFile, run: outputOf,
+	}
 }
 
 // Parse reads a submit file or a DAG that is at path, and the files that it names. It runs the commands whose output it includes.
@@ -160,11 +173,23 @@ func (r *reader) parse(kind Kind, path, text string) (*File, error) {
 // newID returns one of ten digits, as a Slurm script's, which also fits the 31 bits that HTCondor's tools have for it.
 func newID() int { return 1e9 + rand.IntN(1e9) }
 
+// jobID returns another. Those of a DAG follow its own, so that its nodes know each other's.
+func (r *reader) jobID() int {
+	if r.dag == 0 {
+		return newID()
+	}
+	r.ids++
+	return r.dag + r.ids
+}
+
+// InDAG reports whether a job's ID is one of a DAG's.
+func InDAG(job, dag int) bool { return job > dag && job <= dag+MaxJobs }
+
 func (r *reader) clusterID() int {
 	if r.Again != nil {
 		return r.Again.Cluster
 	}
-	return newID()
+	return r.jobID()
 }
 
 // finish checks a submit description that has been read to its end.
@@ -181,7 +206,11 @@ func (c *cluster) finish(file string) error {
 	}
 	for _, m := range slices.SortedFunc(maps.Values(c.defined), func(a, b *macro) int { return cmp.Or(a.line-b.line, strings.Compare(a.name, b.name)) }) {
 		if !m.used && c.spend(written.Len()/640) == nil && !strings.Contains(written.String(), "("+strings.ToLower(m.name)) {
-			c.warn(m.place, m.name+" is neither a command nor used as a macro; is it misspelt, or after the last queue statement?")
+			hint := "is it misspelt, or after the last queue statement?"
+			if near := nearestCommand(m.name); near != "" {
+				hint = "did you mean " + near + "?"
+			}
+			c.warn(m.place, m.name+" is neither a command nor used as a macro; "+hint)
 		}
 	}
 	return nil
@@ -202,7 +231,7 @@ func (c *cluster) addJobs(name string, node Node, retries int) (jobs []*Job, err
 			return nil, err
 		}
 		if j.ID = c.id; i > 0 {
-			j.Name, j.ID = fmt.Sprintf("%s.%d", name, i+1), newID()
+			j.Name, j.ID = fmt.Sprintf("%s.%d", name, i+1), c.jobID()
 		}
 		if retries > 0 {
 			j.Settings = append(j.Settings, jobfile.Setting{Flag: "retries", Value: fmt.Sprint(min(retries, model.MaxRetries)), As: "--retries"})

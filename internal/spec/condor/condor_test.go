@@ -197,6 +197,10 @@ func TestCommandsBecomeFlags(t *testing.T) {
 		"request_memory = max({60, MemoryUsage})":                                      "memory=60M",
 		"priority = -3\nhold = True\nbatch_name = \"a b\"\nmax_materialize = 4":        "limit=4; priority=-3; hold=true; name=a b",
 		"allowed_execute_duration = 60 * 60\ndeferral_time = time() + 60":              "time=3600s; begin=2031-02-03T04:06:06",
+		"+RequestMemory = 4096\nrequest_memory = 1":                                    "memory=4096M",
+		`requirements = Microarch >= "x86_64-v2"`:                                      `require=host.arch == "amd64" && "sse4_2" in host.features && "popcnt" in host.features`,
+		`requirements = "x86_64-v4" == Microarch`:                                      `require=(host.arch == "amd64" && "avx512f" in host.features && "avx512bw" in host.features && "avx512dq" in host.features && "avx512vl" in host.features) && (not false)`,
+		`requirements = !stringListMember(Machine, "a, b")`:                            `require=not ((lower(host.name) == "a") || (lower(host.name) == "b"))`,
 		"max_retries = 5":       "retries=5",
 		"success_exit_code = 3": "retries=2",
 		"on_exit_remove = True": "",
@@ -294,6 +298,10 @@ func TestRefusalsNameTheLine(t *testing.T) {
 		"universe = container":                                     "line 2: universe: it needs a container_image",
 		"\n\nOutput_Destination = s3://x":                          "line 4: Output_Destination: this is not supported",
 		"request_fpgas = 1":                                        "line 2: request_fpgas: this is not supported",
+		"request_memroy = 1":                                       "line 2: request_memroy: there is no such resource; did you mean request_memory?",
+		"output = d1":                                              `line 2: output: "d1" is a directory`,
+		"requirements = Machine =!= LastRemoteHost":                "line 2: requirements: LastRemoteHost has no counterpart",
+		`requirements = toUpper(Machine) == "A"`:                   "line 2: requirements: this use of toupper() has no counterpart",
 		"cron_minute = 0":                                          "line 2: cron_minute: this is not supported",
 		"container_image = x.sif":                                  "line 2: container_image: x.sif is not an OCI image",
 		"transfer_input_files = osdf:///x":                         "line 2: transfer_input_files: osdf:///x is a URL",
@@ -344,6 +352,29 @@ func TestWarningsComeOnce(t *testing.T) {
 	want := []string{"line 2: notify_user is ignored", "line 3: +JobFlavour is ignored", "line 5: ouptut is neither", "line 6: rank is ignored: IsFast", "line 7: periodic_release is ignored; a task"}
 	if !slices.EqualFunc(f.Warnings, want, strings.HasPrefix) {
 		t.Errorf("got %q", f.Warnings)
+	}
+}
+
+func TestLikelySlipsAreWarnedOf(t *testing.T) {
+	for text, want := range map[string]string{
+		"arguments = $(smaple) $(other) $(sampl:x)\nqueue sample in a, b": "line 3: $(smaple) is not defined, so it is empty; did you mean $(sample)?",
+		"ouptut = x":                            "line 2: ouptut is neither a command nor used as a macro; did you mean output?",
+		`transfer_output_remaps = "a.txt = d1"`: `line 2: transfer_output_remaps: "d1" is a directory, so`,
+	} {
+		if f, err := submit(usual(t), text); err != nil || len(f.Warnings) != 1 || !strings.HasPrefix(f.Warnings[0], want) {
+			t.Errorf("%q: got %+v, %v", text, f, err)
+		}
+	}
+}
+
+func TestMacrosOfTheConfiguration(t *testing.T) {
+	host, _ := os.Hostname()
+	f, err := submit(t.TempDir(), "arguments = $(FULL_HOSTNAME) $(HOSTNAME) $(USERNAME)")
+	if err != nil {
+		t.Fatal(err)
+	}
+	if got := tasksOf(t, f.Jobs[0])[0].Arguments; len(got) != 3 || got[0] != host {
+		t.Errorf("got %q", got)
 	}
 }
 

@@ -82,6 +82,7 @@ func (r *reader) readDAG(path, text string) error {
 	if r.Again != nil {
 		d.id = r.Again.DAG
 	}
+	r.dag = d.id
 	d.getenv("PATH PYTHONPATH PERL* PEGASUS_* TZ LANG LC_ALL") // what DAGMan has of the user's
 	if _, err := d.readScope(&scope{}, linesOf("", text), path); err != nil {
 		return err

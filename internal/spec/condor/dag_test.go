@@ -22,7 +22,7 @@ func TestDAGsBecomeGraphs(t *testing.T) {
 		"INCLUDE inner.dag\nDONE x\nDONE z":                                                           "y()",
 		"JOB A n.sub\nSCRIPT PRE A p\nSCRIPT POST A q\nRETRY A 2":                                     "A()",
 		"JOB A n.sub\nJOB B n.sub\nJOB C n.sub\nVARS B n=\"3\"\nSCRIPT PRE B p\nSCRIPT POST B q\nPARENT A CHILD B\nPARENT B CHILD C": "A() B.PRE(after=A) " +
-			"B?(after=A; after=B.PRE) B.POST(after=A; after=B.PRE; after-any=B) C(after=B.POST)",
+			"B?(after=A; after=B.PRE) B.POST(after=B) C(after=B.POST)",
 		"SUBMIT-DESCRIPTION d {\nexecutable = /bin/sh\nrequest_cpus = $(n)\nmax_retries = 1\n}\nJOB A d\nVARS A n=\"2\"\nRETRY A 2": "A(cpus=2; retries=5)",
 	} {
 		f, err := graph(t, text)
@@ -59,6 +59,36 @@ PARENT A CHILD B`)
 	got := []string{strings.Join(a.Arguments, "|"), strings.Join(a.Pre, "|"), strings.Join(b.Arguments, "|"), b.Dir}
 	if want := []string{`A|file|app|all|x\y A|1`, `s.sh|A|1|1|x$JOB|"a|b"|A|A`, "B|file|file|own||A", "d"}; !slices.Equal(got, want) {
 		t.Errorf("got %q", got)
+	}
+}
+
+func TestNodesThatAddToANewFile(t *testing.T) {
+	const two = "JOB A n.sub\nJOB B n.sub\nSCRIPT POST ALL_NODES p\n"
+	for _, c := range [][3]string{
+		{two, "#!/bin/bash\necho $1 >> done.txt; wc -l done.txt <done.txt", "append=done.txt"},
+		{two, "date >>'./a b'; echo &>>\"empty\"", "append=a b; append=empty"},
+		{two, "echo >>full; echo >>$1; echo >>/dev/null; echo >>~/x; echo >>no/x", ""},
+		{two, "echo >a; echo >>a; echo >>b; sort -o b b", ""},
+		{two, "cd d; echo >>a", ""},
+		{two, "#!/usr/bin/env python3\na >> b", ""},
+		{two + "JOB C n.sub NOOP\nPARENT A CHILD C\nPARENT C CHILD B", "echo >>a", ""},
+		{"JOB A {\nexecutable = p\nqueue 2\n}", "echo >>a", "append=a"},
+		{"JOB A {\nexecutable = p\nshould_transfer_files = YES\nqueue 2\n}", "echo >>a", "in=p"},
+	} {
+		f, err := graph(t, c[0], "p", c[1], "empty", "", "full", "x\n")
+		if err != nil {
+			t.Fatal(err)
+		}
+		if got := strings.TrimPrefix(flagsOf(f.Jobs[0]), "in=p; "); got != c[2] {
+			t.Errorf("%q with %q: got %q, want %q", c[0], c[1], got, c[2])
+		}
+	}
+}
+
+func TestMissingScriptsAreWarnedOf(t *testing.T) {
+	f, err := graph(t, "JOB A n.sub\nJOB B n.sub\nSCRIPT PRE A typo.sh\nSCRIPT PRE B made-by-a.sh\nSCRIPT POST A /bin/true\nPARENT A CHILD B")
+	if err != nil || len(f.Warnings) != 1 || !strings.HasPrefix(f.Warnings[0], `line 3: SCRIPT: "typo.sh" does not exist`) {
+		t.Errorf("got %+v, %v", f, err)
 	}
 }
 

@@ -21,6 +21,15 @@ func (r *reader) exists(path string) bool {
 	return r.found[path]
 }
 
+// isDir looks at the first paths that it is asked about, as a cluster may name millions.
+func (r *reader) isDir(path string) bool {
+	if _, known := r.dirs[path]; !known && len(r.dirs) < maxPaths {
+		info, err := os.Stat(Join(r.Dir, path))
+		r.dirs[path] = err == nil && info.IsDir()
+	}
+	return r.dirs[path] || strings.HasSuffix(path, "/")
+}
+
 func (r *reader) readFile(path string) (string, error) {
 	text, err := r.open(Join(r.Dir, path))
 	if failed, ok := errors.AsType[*fs.PathError](err); ok {

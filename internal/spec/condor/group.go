@@ -203,6 +203,9 @@ func (g *group) job(name string, shared Task) (*Job, error) {
 		setting("out", shared.ScriptDir)
 	}
 	g.shareLogs(setting)
+	if j.DAG = shared.DAG; j.DAG != 0 {
+		j.adds = g.adds(shared)
+	}
 	return j, nil
 }
 

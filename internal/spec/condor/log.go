@@ -30,7 +30,16 @@ func (t *Task) Events(host string, began, ended time.Time, status int) string {
 	for _, usage := range []string{"Run Remote", "Run Local", "Total Remote", "Total Local"} { // readers insist on these; `lull tasks` has the figures
 		fmt.Fprintf(&end, "\n\t\tUsr 0 00:00:00, Sys 0 00:00:00  -  %s Usage", usage)
 	}
-	return t.event(0, began, "Job submitted from host: <lull>") + t.event(1, began, "Job executing on host: <"+host+">") + t.event(5, ended, end.String())
+	return t.started(host, began) + t.event(5, ended, end.String())
+}
+
+// HeldEvents returns those of a task that HTCondor would have held, for a reason of one line.
+func (t *Task) HeldEvents(host string, began, ended time.Time, reason string) string {
+	return t.started(host, began) + t.event(12, ended, "Job was held.\n\t"+reason+"\n\tCode 0 Subcode 0")
+}
+
+func (t *Task) started(host string, at time.Time) string {
+	return t.event(0, at, "Job submitted from host: <lull>") + t.event(1, at, "Job executing on host: <"+host+">")
 }
 
 // maxCopiedLog bounds a log that each task returns whole.

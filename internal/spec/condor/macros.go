@@ -1,10 +1,13 @@
 package condor
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"math/rand/v2"
 	"strings"
+
+	"github.com/lullpool/lull/internal/core/rule"
 )
 
 // Limits on macros, since a few short ones can stand for any amount of text.
@@ -201,6 +204,21 @@ func (m *macros) reference(text string) (value string, length int, err error) {
 	return value, open + end + 2, err
 }
 
+// suspect warns of a macro that is not defined, if it looks like a slip for a variable of the queue statement.
+func (m *macros) suspect(name string) {
+	if m.suspected[name] || len(m.live) == 0 || m.spend(1000*len(m.live)) != nil {
+		return
+	}
+	m.suspected[name] = true
+	var names []string
+	for key, variable := range m.live {
+		names = append(names, cmp.Or(variable.name, key))
+	}
+	if near := rule.Nearest(name, names); near != "" {
+		m.warn(m.find(near).place, fmt.Sprintf("$(%s) is not defined, so it is empty; did you mean $(%s)?", name, near))
+	}
+}
+
 // plain expands the NAME or NAME:DEFAULT in a $().
 func (m *macros) plain(body string) (value string, known bool, err error) {
 	name, fallback, _ := strings.Cut(body, ":")
@@ -208,6 +226,9 @@ func (m *macros) plain(body string) (value string, known bool, err error) {
 		return "", false, err
 	} else if strings.EqualFold(name, "dollar") {
 		return "$", true, nil
+	}
+	if name == body && m.find(name) == nil {
+		m.suspect(name)
 	}
 	if value, err = m.value(name); value == "" && err == nil {
 		value, err = m.expand(fallback)

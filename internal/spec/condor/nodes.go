@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"os/exec"
 	"slices"
 	"strconv"
 	"strings"
@@ -27,6 +28,8 @@ func (d *dag) getenv(text string) {
 
 // made is the jobs of one node.
 type made struct{ pre, main, post []*Job }
+
+func (m made) all() []*Job { return slices.Concat(m.pre, m.main, m.post) }
 
 // last returns those that say how the node ended.
 func (m made) last() []*Job {
@@ -67,7 +70,7 @@ func (d *dag) makeJobs() error {
 	}
 	for _, n := range d.nodes {
 		m := jobs[n]
-		all, seen := slices.Concat(m.pre, m.main, m.post), map[*node]bool{}
+		all, seen := slices.Concat(m.pre, m.main), map[*node]bool{}
 		for _, e := range n.parents {
 			if !seen[e.parent] {
 				waitFor(all, jobs[e.parent].last(), "after", e.place)
@@ -77,14 +80,18 @@ func (d *dag) makeJobs() error {
 		for _, other := range d.nodes {
 			if n.final && !other.final {
 				waitFor(all, jobs[other].last(), "after-any", n.place)
-				for _, j := range slices.Concat(jobs[other].pre, jobs[other].main, jobs[other].post) {
+				for _, j := range jobs[other].all() {
 					j.Forgiven = true
 				}
 			}
 		}
-		waitFor(slices.Concat(m.main, m.post), m.pre, "after", n.place)
-		waitFor(m.post, m.main, "after-any", n.place)
+		waitFor(m.main, m.pre, "after", n.place)
+		waitFor(m.post, m.main, "after", n.place)
+		for _, j := range m.all() { // a FINAL node's job must not outlast the failure of its PRE script
+			j.Final, j.Closing = n.final, j.Post || n.final && m.pre == nil && len(jobs) > 1
+		}
 	}
+	d.mergeAdditions(jobs)
 	return nil
 }
 
@@ -97,7 +104,9 @@ func (d *dag) makeNode(n *node) (m made, err error) {
 		d.warn(n.place, fmt.Sprintf("node %s is tried again at most %d times", n.name, model.MaxRetries))
 		n.retries = model.MaxRetries
 	}
-	shared := Node{Name: n.name, DAG: d.id}
+	shared := Node{Name: n.name, DAG: d.id, Follows: n.final || len(n.parents) > 0}
+	d.checkScript(n, n.pre, !shared.Follows)
+	d.checkScript(n, n.post, !n.waits())
 	scripted := shared
 	scripted.ScriptDir, scripted.ScriptEnvironment = n.dir, d.environment
 	if n.waits() {
@@ -124,10 +133,10 @@ func (d *dag) makeNode(n *node) (m made, err error) {
 		}
 	}
 	if apart && n.post != nil {
-		shared.Records = fmt.Sprint(".condor-node-", c.id)
+		shared.Records = fmt.Sprint(RecordsPrefix, c.id)
 	}
 	retries := n.retries
-	if shared.Pre != nil || shared.Post != nil || n.unlessExit != 0 || slices.ContainsFunc(c.groups, func(g *group) bool { return g.marked }) {
+	if shared.Pre != nil || shared.Post != nil || shared.Records != "" || n.unlessExit != 0 || slices.ContainsFunc(c.groups, func(g *group) bool { return g.marked }) {
 		shared.Retries, shared.UnlessExit, retries = n.retries, n.unlessExit, 0
 	}
 	if m.main, err = c.addJobs(n.name, shared, retries); err != nil {
@@ -135,8 +144,8 @@ func (d *dag) makeNode(n *node) (m made, err error) {
 	}
 	if apart && n.post != nil {
 		post := scripted
-		post.Records, post.Recorded = shared.Records, c.queued
-		post.Post, post.PostDefer = n.post.words(n, c, strconv.Itoa(n.retries))
+		post.Records, post.Recorded, post.Follows = shared.Records, c.queued, true
+		post.Post, post.PostDefer = n.post.words(n, c, "$RETRY") // the records tell
 		for i, word := range post.Post {
 			if n.pre != nil && strings.EqualFold(word, "$PRE_SCRIPT_RETURN") { // or else it would not run
 				post.Post[i] = "0"
@@ -150,12 +159,21 @@ func (d *dag) makeNode(n *node) (m made, err error) {
 		}
 		m.post, err = c.scriptJob(n.name+".POST", post, c.groups[0].first.Success)
 	}
-	for _, j := range slices.Concat(m.pre, m.main, m.post) {
+	for _, j := range m.all() {
 		if p := n.priority; p != nil {
 			j.Settings = append(j.Settings, jobfile.Setting{Flag: "priority", Value: p.value, As: p.about(p.name)})
 		}
 	}
 	return m, err
+}
+
+// checkScript warns of one that is missing, if no earlier node could make it.
+func (d *dag) checkScript(n *node, sc *script, first bool) {
+	if sc == nil || !first || d.Waits || d.exists(Join(n.dir, sc.argv[0])) {
+		return
+	} else if _, err := exec.LookPath(sc.argv[0]); err != nil {
+		d.warn(sc.place, fmt.Sprintf("SCRIPT: %.200q does not exist, so the node will fail unless that is there when it runs", Join(n.dir, sc.argv[0])))
+	}
 }
 
 // expandNode reads a node's submit description, with its variables.
@@ -259,6 +277,6 @@ func (c *cluster) scriptJob(name string, node Node, success int) ([]*Job, error)
 	if err != nil {
 		return nil, err
 	}
-	j.ID, c.Jobs = newID(), append(c.Jobs, j)
+	j.ID, j.Post, c.Jobs = c.jobID(), node.Recorded > 0, append(c.Jobs, j)
 	return []*Job{j}, nil
 }

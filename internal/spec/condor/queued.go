@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/lullpool/lull/internal/core/model"
@@ -116,6 +117,18 @@ func within(dir, path string) string {
 
 // checkFiles refuses a task whose files are missing, unless a job before it may be about to make them.
 func (c *cluster) checkFiles(v *values, t *Task) {
+	for _, stream := range [][2]string{{"output", t.Output}, {"error", t.Error}, {"log", t.Log}} {
+		if stream[1] != "" && c.isDir(Join(t.Dir, stream[1])) {
+			v.check(stream[0], fmt.Errorf("%.200q is a directory; name a file in it", stream[1]))
+		}
+	}
+	for pair := range slices.Chunk(t.Remaps, 2) { // only the job knows whether its output is a directory too
+		if filepath.Ext(pair[0]) != "" && c.isDir(Join(t.Dir, pair[1])) {
+			m := v.set["transfer_output_remaps"]
+			c.warn(m.place, fmt.Sprintf("%s: %.200q is a directory, so the job will fail if %.200q is a file; give the file's whole new name", m.name, pair[1], pair[0]))
+			break
+		}
+	}
 	if c.Waits || c.node.waits() || v.flag("skip_filechecks", false) || v.flag("noop_job", false) {
 		return
 	}

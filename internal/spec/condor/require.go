@@ -1,6 +1,7 @@
 package condor
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -54,12 +55,23 @@ func (t *translator) translate(e *expr) (string, error) {
 			return "(host.name matches " + strconv.Quote("(?i)"+pattern) + ")", nil
 		}
 	}
+	if out, ok := t.membership(e); ok {
+		return out, nil
+	}
 	args := make([]string, len(e.args))
+	var misused error // of an attribute that is known, which is to blame only if nothing else is
 	for i, arg := range e.args {
 		var err error
-		if args[i], err = t.translate(arg); err != nil {
+		if args[i], err = t.translate(arg); isText(arg.attribute()) {
+			misused = cmp.Or(misused, err)
+		} else if err != nil {
 			return "", err
 		}
+	}
+	if misused != nil && !strings.HasSuffix(e.op, "(") {
+		return "", misused
+	} else if misused != nil {
+		return "", fmt.Errorf("this use of %.40s) has no counterpart", e.op)
 	}
 	switch op := strings.NewReplacer("=?=", "==", "=!=", "!=").Replace(e.op); {
 	case op == "!":
@@ -77,6 +89,63 @@ func (t *translator) translate(e *expr) (string, error) {
 		return fmt.Sprintf("(%s %s %s)", args[0], op, args[1]), nil
 	}
 	return "", fmt.Errorf("%.40s has no counterpart", strings.TrimSuffix(e.op, "("))
+}
+
+// isText is true of the attributes that only comparison knows.
+func isText(attribute string) bool {
+	return isAmong("machine name utsnamenodename arch microarch opsysname opsysshortname opsysandver opsysmajorver", attribute)
+}
+
+// membership translates stringListMember of such an attribute and a constant list.
+func (t *translator) membership(e *expr) (out string, ok bool) {
+	if !isAmong("stringlistmember( stringlistimember(", e.op) || len(e.args) != 2 || e.args[1].stranger(t.known) != "" {
+		return "", false
+	}
+	value, _ := e.args[1].evaluate(t.known) // it is then no text
+	list, _ := value.(string)
+	var tests []string
+	for word := range strings.FieldsFuncSeq(list, isSeparator) {
+		if out, ok = t.comparison("==", e.args[0], &expr{value: word}); !ok {
+			return "", false
+		}
+		tests = append(tests, out)
+	}
+	if len(tests) > 1 {
+		out = "(" + strings.Join(tests, " || ") + ")"
+	}
+	return out, ok
+}
+
+// microarch compares a host's level of x86-64 with one, by the features that mark each.
+func microarch(op, level string) (out string, ok bool) {
+	n, err := strconv.Atoi(strings.TrimPrefix(level, "x86_64-v"))
+	if err != nil || n < 1 || n > 4 {
+		return "", false
+	}
+	from := func(n int) string {
+		if n > 4 {
+			return "false"
+		}
+		tests := []string{`host.arch == "amd64"`}
+		for feature := range strings.FieldsSeq([]string{"", "sse4_2 popcnt", "avx2 bmi2 fma", "avx512f avx512bw avx512dq avx512vl"}[n-1]) {
+			tests = append(tests, fmt.Sprintf("%q in host.features", feature))
+		}
+		return "(" + strings.Join(tests, " && ") + ")"
+	}
+	between := func(least, above int) string { return fmt.Sprintf("(%s && (not %s))", from(least), from(above)) }
+	switch op {
+	case ">=":
+		return from(n), true
+	case ">":
+		return from(n + 1), true
+	case "<":
+		return between(1, n), true
+	case "<=":
+		return between(1, n+1), true
+	case "==", "=?=":
+		return between(n, n+1), true
+	}
+	return "(not " + between(n, n+1) + ")", true
 }
 
 // quantity translates an attribute that is a number, or true or false.
@@ -103,6 +172,9 @@ func (t *translator) quantity(e *expr) (string, error) {
 			return fmt.Sprintf("(%q in host.features)", feature), nil
 		}
 	}
+	if isText(e.attribute()) {
+		return "", fmt.Errorf("this use of %.60s has no counterpart, though a comparison with one of its values has", e.name)
+	}
 	return "", fmt.Errorf("%.60s has no counterpart", e.name)
 }
 
@@ -118,6 +190,8 @@ func (t *translator) comparison(op string, attribute, other *expr) (out string, 
 	}
 	text := strings.ToLower(spell(value))
 	switch major, _ := value.(int64); {
+	case name == "microarch":
+		return microarch(op, text)
 	case name == "opsysmajorver" && (op == ">=" || op == "<"):
 		return fmt.Sprintf(`(host.os_version %s "%d")`, op, major), true
 	case name == "opsysmajorver" && !equality:

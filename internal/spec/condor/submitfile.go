@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"os"
+	"os/user"
+	"path/filepath"
 	"runtime"
 	"slices"
 	"strconv"
@@ -79,7 +81,14 @@ func (r *reader) newCluster(id int, path, dir string) (*cluster, error) {
 	// A retry has the same ID, and so the same random choices.
 	c.macros = macros{reader: r, defined: map[string]*macro{}, live: map[string]*macro{}, random: rand.New(rand.NewPCG(uint64(id), 0))}
 	now := r.Now
+	host, _ := os.Hostname() // HTCondor's configuration has these, and gives nothing for what it can't find
+	short, _, _ := strings.Cut(host, ".")
+	login := os.Getenv("USER")
+	if u, err := user.Current(); err == nil {
+		login = u.Username
+	}
 	for pair := range slices.Chunk([]string{
+		"username", login, "full_hostname", host, "hostname", short,
 		"cluster", strconv.Itoa(id), "clusterid", strconv.Itoa(id), "submit_file", path, "submit_time", strconv.FormatInt(now.Unix(), 10),
 		"year", now.Format("2006"), "month", now.Format("01"), "day", now.Format("02"),
 		"arch", strings.NewReplacer("amd64", "X86_64", "arm64", "aarch64").Replace(runtime.GOARCH), "opsys", "LINUX", "islinux", "1", "iswindows", "0",
@@ -253,6 +262,7 @@ func (c *cluster) source(name string) (string, error) {
 	if !isCommand {
 		text, err := c.readFile(Join(c.dir, name))
 		c.sources = append(c.sources, Join(c.dir, name), Digest(text))
+		c.Sources = append(c.Sources, filepath.Clean(within(c.Dir, Join(c.dir, name))))
 		return text, err
 	} else if c.node.waits() {
 		return "", errTooEarly

@@ -57,12 +57,18 @@ type Node struct {
 	Records  string
 	Recorded int
 
+	Follows bool     // other nodes run before it
+	Appends []string // the files of its job's --append flags that its scripts add to
+
 	// Unchanged lists files that were read at submission, each followed by its Digest.
 	Unchanged []string
 
 	// Digests of the job's list, and of the text that it was made from, by which a retry knows what has changed.
 	ListDigest, TextDigest string
 }
+
+// RecordsPrefix begins the name of a node's Records.
+const RecordsPrefix = ".condor-node-"
 
 // RetryMark stands for the number of a node's attempt, which only the starter knows.
 const RetryMark = "\x01RETRY\x01"
@@ -83,7 +89,7 @@ func (t *Task) fields() []field {
 		{"node", &t.Name}, {"dag", &t.DAG}, {"script_dir", &t.ScriptDir}, {"script_environment", &t.ScriptEnvironment},
 		{"pre", &t.Pre}, {"post", &t.Post}, {"pre_defer", &t.PreDefer}, {"post_defer", &t.PostDefer}, {"pre_skip", &t.PreSkip},
 		{"retry", &t.Retries}, {"unless_exit", &t.UnlessExit}, {"records", &t.Records}, {"recorded", &t.Recorded},
-		{"unchanged", &t.Unchanged}, {"list_digest", &t.ListDigest}, {"text_digest", &t.TextDigest},
+		{"follows", &t.Follows}, {"append", &t.Appends}, {"unchanged", &t.Unchanged}, {"list_digest", &t.ListDigest}, {"text_digest", &t.TextDigest},
 	}
 }
 
