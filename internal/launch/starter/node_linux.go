@@ -256,11 +256,12 @@ func (s *starter) record(returned int) error {
 // readRecords returns what the first of the node's tasks that failed returned, and the most retries that any had.
 func (s *starter) readRecords() (first, retries int, err error) {
 	first = s.Success
+	// The records are gone once POST has passed the node, which a retry may still run again.
+	allWell := os.Getenv("LULL_AFTER") == strconv.Itoa(s.Cluster) && os.Getenv("LULL_AFTER_SUCCEEDED") == strconv.Itoa(s.Recorded)
 	for process := range s.Recorded {
 		data, _ := os.ReadFile(filepath.Join(s.Records, strconv.Itoa(process)))
 		returned, retry := s.Success, 0
-		// The records are gone once POST has passed the node, which a retry may still run again.
-		if _, err := fmt.Sscan(string(data), &returned, &retry); err != nil && os.Getenv("LULL_AFTER_SUCCEEDED") != strconv.Itoa(s.Recorded) {
+		if _, err := fmt.Sscan(string(data), &returned, &retry); err != nil && !allWell {
 			return 0, 0, fmt.Errorf("the POST script was not run, as HTCondor would have held process %d of the node; see `lull tasks %s`", process, s.Name)
 		}
 		if retries = max(retries, retry); first == s.Success {

@@ -87,8 +87,8 @@ func (d *dag) makeJobs() error {
 		}
 		waitFor(m.main, m.pre, "after", n.place)
 		waitFor(m.post, m.main, "after", n.place)
-		for _, j := range m.all() { // a FINAL node's job must not outlast the failure of its PRE script
-			j.Final, j.Closing = n.final, j.Post || n.final && m.pre == nil && len(jobs) > 1
+		for _, j := range m.all() { // a FINAL node's job must not run if its PRE script fails, or what the whole DAG waits for
+			j.Final, j.Closing = n.final, j.Post || n.final && m.pre == nil && !d.Waits && len(jobs) > 1
 		}
 	}
 	d.mergeAdditions(jobs)
