@@ -66,4 +66,4 @@ fetch_previous() {
 
 # Go's cache of results can't see the binary that test/ builds, hence -count.
 # Those tests mostly wait, so more of them run at once than there are cores.
-CGO_ENABLED=0 exec go test -vet=off -count=1 -parallel=6 -timeout=20m ./... "$@"
+CGO_ENABLED=0 exec go test -vet=off -count=1 -p=3 -parallel=6 -timeout=20m ./... "$@"

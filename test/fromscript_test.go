@@ -85,7 +85,7 @@ func scriptRequeues(t *testing.T, ada *node) {
 	contains(t, ada.read("out"), "--no-requeue")
 }
 
-func gangRequeues(t *testing.T, ada *node) {
+func gangRequeues(_ *testing.T, ada *node) {
 	ada.endsWith(ada.script("-N 2 -o out --open-mode=append", "srun true\n"+counts3), "succeeded", "out", ran3)
 	// In an array of gangs, by a step on the other host.
 	job := ada.script("-N 2 -a 4 -o out%a --open-mode=append", `echo "run ${SLURM_RESTART_COUNT:-0}"
@@ -93,7 +93,7 @@ func gangRequeues(t *testing.T, ada *node) {
 	ada.endsWith(job, "succeeded", "out4", "run 0\nrun 1\n")
 }
 
-func scriptWithFixedFiles(t *testing.T, ada *node) {
+func scriptWithFixedFiles(_ *testing.T, ada *node) {
 	job := ada.submit("--on", "bob", "-f", ada.sbatch("#SBATCH -o out --open-mode=append\n"+counts3+`
 sbatch --parsable -w bob -o next --wrap 'cat count late' >child; echo late >late`))
 	ada.endsWith(job, "succeeded", "out", ran3)
@@ -228,7 +228,7 @@ func TestScriptsOnTheUsersOwnMachine(t *testing.T) {
 	newNode(t, "cy").join(site.node)
 	for name, test := range map[string]func(*testing.T, *node){
 		"submits": scriptSubmits, "arrays": outputsOfArrays, "changed": outputIsChanged,
-		"requeues": func(t *testing.T, ada *node) {
+		"requeues": func(_ *testing.T, ada *node) {
 			for _, mode := range []string{"append", "truncate"} {
 				ada.sh("rm -f count; echo old >out").ok()
 				want := map[string]string{"append": "old\n" + ran3, "truncate": "run 3, restart 2\n"}[mode]
