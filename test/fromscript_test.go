@@ -56,7 +56,7 @@ func TestScriptsCallSlurmsCommands(t *testing.T) {
 	site, _, _ := scriptPool(t)
 	for name, test := range map[string]func(*testing.T, *node){
 		"requeues": scriptRequeues, "fixed": scriptWithFixedFiles, "cancels": scriptCancels, "submits": scriptSubmits, "untrusted": scriptOnAnUntrustedHost,
-		"grows": outputGrows, "arrays": outputsOfArrays, "changed": outputIsChanged, "gang": gangRequeues,
+		"grows": outputGrows, "arrays": outputsOfArrays, "changed": outputIsChanged, "gang": gangRequeues, "newcomers": gangKeepsNewFiles,
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -91,6 +91,20 @@ func gangRequeues(_ *testing.T, ada *node) {
 	job := ada.script("-N 2 -a 4 -o out%a --open-mode=append", `echo "run ${SLURM_RESTART_COUNT:-0}"
 [ -n "$SLURM_RESTART_COUNT" ] || srun -Q -r 1 -N 1 -n 1 scontrol requeue $SLURM_JOB_ID 2>/dev/null; exit 0`)
 	ada.endsWith(job, "succeeded", "out4", "run 0\nrun 1\n")
+}
+
+// Files that the user makes meanwhile look new to each host, as those of a step do.
+func gangKeepsNewFiles(t *testing.T, ada *node) {
+	ada.write("doomed", "")
+	ada.sh("ln -s project ../link").ok()
+	ada.wrap = append(ada.wrap, "sh", "-c", `cd ../link && exec "$@"`, "sh")
+	job := ada.script("-N 2 -o out", `echo began; until_there notes
+srun sh -c 'until ls | grep -qx notes; do sleep 0.1; done; echo >made$SLURM_PROCID'; srun -r 1 -N 1 -n 1 rm doomed`)
+	ada.comesToHave("out", "began\n")
+	ada.write("new/file", "dear\n")
+	ada.write("notes", "precious\n")
+	ada.endsWith(job, "succeeded", "notes", "precious\n")
+	equal(t, "files", ada.sh("echo made* new/*; test ! -e doomed").ok(), "made0 made1 new/file")
 }
 
 func scriptWithFixedFiles(_ *testing.T, ada *node) {

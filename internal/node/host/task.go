@@ -232,7 +232,7 @@ func outcomeOf(exit sandbox.Exit, limit time.Duration, memory model.Bytes) model
 // collect adds what the task changed to its outcome, but for one path if that is given.
 func (c *claim) collect(packer *deliver.Packer, unwanted string, as model.Assignment, outcome *model.Outcome) (err error) {
 	err = c.runner.Changes(func(change sandbox.Change) error {
-		if unwanted != "" && model.Within(change.Entry.Path, unwanted) {
+		if unwanted != "" && model.Within(change.Entry.Path, unwanted) || c.mayBeTidying(as, change.Entry) {
 			return nil
 		}
 		return packer.Add(change.Entry, change.Open)
@@ -256,3 +256,9 @@ func (c *claim) collect(packer *deliver.Packer, unwanted string, as model.Assign
 
 // isLiveScript is true of sbatch's jobs, whose tools count on a cluster's shared disk and open network.
 func (c *claim) isLiveScript() bool { return c.Job.Workspace.Live && c.Job.Command.Script != nil }
+
+// mayBeTidying reports whether a change may be no deletion of the job's. A script's other hosts end by removing the new files that
+// its first host has too, and in a live view those include any that the user has made meanwhile. What a step really deleted comes from the first host.
+func (c *claim) mayBeTidying(as model.Assignment, e model.Entry) bool {
+	return e.Kind == model.Deleted && c.isLiveScript() && c.Job.Gang.Enabled() && as.Task > 0 && model.Within(e.Path, c.Job.Workspace.Dir)
+}
