@@ -194,6 +194,28 @@ func TestAHomeThatWentOnAloneDeliversNothingTwice(t *testing.T) {
 	eventually(t, "the cancel has followed its job", func() bool { return bob.status(unwanted).State == "cancelled" })
 }
 
+func TestAHomeThatIsCutOffListsNoResultThatItsNextMayLack(t *testing.T) {
+	t.Parallel()
+	g, l := newGate(t), newLAN(t)
+	ada := l.node("ada").configure(g.config()).up(dedicated...)
+	l.node("bob").configure(g.config()).join(ada)
+	l.node("cy").configure(g.config()).join(ada)
+	job := ada.submit(g.counted("--array", "1-6", "--once")...)
+	ada.awaitGate(job, 6)
+	ada.awaitCopies(job, 3)
+	l.cut(ada)
+	g.open()
+	ada.awaitWhy(job, "lost touch with its standbys")
+	for _, task := range ada.tasks(job) {
+		if task.State == "succeeded" {
+			t.Errorf("task %d on %s is listed as a success, which no standby knows of", task.Index, task.Node)
+		}
+	}
+	l.mend(ada)
+	ada.lull("wait", job).exits(0)
+	equal(t, "starts", g.starts(), 6)
+}
+
 func TestAHomeGoesOnWithoutItsStandbys(t *testing.T) {
 	t.Parallel()
 	ada := newNode(t, "ada").up(dedicated...)

@@ -133,9 +133,10 @@ func (q *Queue) commit(changes []change) (ok bool) {
 			rows[i].HeldWrites = q.Contents.HeldWrites(&c.job.spec.Workspace, c.Task.Outcome.Changes)
 		}
 	}
+	q.markUncopied(changes, true)
 	err := q.Store.Commit(rows)
-	if err == nil {
-		q.standbys.Await(keys...)
+	if err == nil && !q.standbys.Await(keys...) {
+		q.markUncopied(changes, false)
 	}
 	q.mu.Lock()
 	if err != nil {

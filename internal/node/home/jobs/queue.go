@@ -85,9 +85,10 @@ type job struct {
 	view    *fixed.View // nil unless its files come on demand
 	finally bool        // it is a closing command
 
-	cancelled int   // under mu: tasks that were, one by one
-	replaced  bool  // under mu: it has another home
-	stall     error // under mu: why it can't be started, or its results can't be collected
+	uncopied  map[int]bool // under mu: tasks whose results the standbys may lack, if it must have one home only
+	cancelled int          // under mu: tasks that were, one by one
+	replaced  bool         // under mu: it has another home
+	stall     error        // under mu: why it can't be started, or its results can't be collected
 
 	// Under mu, for a wait that is for more than ancestors' ends.
 	awaited  []model.JobID

@@ -34,6 +34,7 @@ func (rd *Reader) tasksBeside(running map[int]corehome.Running, j store.Job, fir
 		return nil, err
 	}
 	tasks := make([]task, next-first)
+	rd.queue.hideUncopied(j, stored)
 	for _, t := range stored {
 		tasks[t.Task-first].Task = t
 	}
