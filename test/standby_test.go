@@ -200,7 +200,7 @@ func TestAHomeThatIsCutOffListsNoResultThatItsNextMayLack(t *testing.T) {
 	ada := l.node("ada").configure(g.config()).up(dedicated...)
 	l.node("bob").configure(g.config()).join(ada)
 	l.node("cy").configure(g.config()).join(ada)
-	job := ada.submit(g.counted("--array", "1-6", "--once")...)
+	job := ada.submit(g.counted("--array", "3-8", "--once")...)
 	ada.awaitGate(job, 6)
 	ada.awaitCopies(job, 3)
 	l.cut(ada)
