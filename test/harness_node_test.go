@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"io/fs"
 	"net"
 	"os"
@@ -13,6 +14,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"syscall"
 	"testing"
 
@@ -150,9 +152,17 @@ func (n *node) start(args ...string) *process {
 	return p
 }
 
+// The tests' nodes have ports from here up. The kernel never chooses one so low, so no other test can get it while a node restarts.
+const firstPort = 21000
+
+var portsGiven atomic.Int32
+
 // tryUp is `lull up`, with the node's name and, unless it has one, an address.
 func (n *node) tryUp(flags ...string) result {
 	n.t.Helper()
+	if n.listen == "127.0.0.1:0" && contained { // or else the machine's own programs may have any port
+		n.listen = fmt.Sprint("127.0.0.1:", firstPort+portsGiven.Add(1))
+	}
 	args := []string{"up", "--name", n.name}
 	if n.listen != "" {
 		args = append(args, "--listen", n.listen)
