@@ -185,3 +185,13 @@ func TestARunThatWaitedDoesNotTakeTheRoomWhenItsTimeComes(t *testing.T) {
 		t.Errorf("it began after %v", wide.StartedAt-wide.SubmittedAt)
 	}
 }
+
+func TestARunThatHasGivenUpItsRoomStillKeepsAnExclusiveTaskOut(t *testing.T) {
+	w, ada, _, wide := crowded(t, 0)
+	shell := ada.Submit(run(20 * time.Minute))
+	finish(t, w, wide)
+	alone := ada.Submit(&Job{Job: model.Job{Needs: model.Needs{Exclusive: true}}, Length: time.Second})
+	if pass(t, w, 15*time.Minute); !alone.ended() || alone.StartedAt < shell.StartedAt+shell.Length {
+		t.Errorf("it is %s, and started at %v, beside a run from %v", alone.State, alone.StartedAt, shell.StartedAt)
+	}
+}

@@ -110,5 +110,15 @@ func (h *Host) makeRoom(next *claim, why string, yields func(*claim) bool) (evic
 // squeeze takes a run's room without ending it, since it can't be run again. It goes on beside the job that it had passed.
 func (h *Host) squeeze(c *claim) {
 	h.claimed = h.claimed.Minus(c.size)
-	c.size, c.borrowed, c.terms = model.Resources{}, c.size, model.Aside
+	c.size, c.borrowed = model.Resources{}, c.size
+}
+
+// squeezed reports whether a run goes on without the room that it had.
+func (c *claim) squeezed() bool { return c.holding && c.lender == nil && c.borrowed.CPUs > 0 }
+
+// unsqueeze gives a run its room back if that is free, before any claim is admitted to a host that would look emptier than it is.
+func (h *Host) unsqueeze(c *claim) {
+	if with := h.claimed.Plus(c.borrowed); with.CPUs <= h.offer.Lent.CPUs && with.Memory <= h.offer.Lent.Memory || h.claimed.CPUs == 0 {
+		h.claimed, c.size, c.borrowed = with, c.borrowed, model.Resources{}
+	}
 }

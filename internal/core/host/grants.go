@@ -65,6 +65,8 @@ func (h *Host) borrow(c *claim) bool {
 func (h *Host) repay() {
 	for _, c := range h.claims {
 		switch grant := c.lender; {
+		case c.squeezed():
+			h.unsqueeze(c)
 		case grant == nil || grant.phase != model.Ended && grant.frozen.Reason == model.Accepted:
 		case c.holding && !grant.holding && (grant.closed || grant.lapsed) && h.claimed.Exclusive == 0 && new(h.shortTerm()).Room(&c.job.Needs, h.own(c)) > 0:
 			h.claimed = h.claimed.Plus(c.borrowed)

@@ -217,7 +217,7 @@ func (h *Host) Guests() (guests []Guest) {
 	for _, c := range h.claims {
 		if c.holding {
 			c.usage.LeaseID = c.leaseID
-			guests = append(guests, Guest{c.usage, c.job, cmp.Or(c.size, c.borrowed), c.gpus, c.priority, c.phase, c.running, c.ran, c.frozen, c.evicted, c.lender == nil && c.borrowed.CPUs > 0})
+			guests = append(guests, Guest{c.usage, c.job, cmp.Or(c.size, c.borrowed), c.gpus, c.priority, c.phase, c.running, c.ran, c.frozen, c.evicted, c.squeezed()})
 		}
 	}
 	return guests

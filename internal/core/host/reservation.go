@@ -31,7 +31,7 @@ type fill struct {
 
 // passed reports whether a claim went ahead of another, on terms that have it give way.
 func (c *claim) passed(head *claim) bool {
-	givesWay := c.terms == model.Evictable || c.terms == model.Passing && head.patience() != model.Forever && !head.job.Needs.Exclusive
+	givesWay := c.terms == model.Evictable || c.terms == model.Passing && !c.squeezed() && head.patience() != model.Forever && !head.job.Needs.Exclusive
 	return givesWay && c.lender == nil && c.job.ID != head.job.ID && head.askedAt <= c.filledAt
 }
 
