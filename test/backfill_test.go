@@ -16,7 +16,8 @@ func TestSmallJobsFillTheRoomThatAWideOneWaitsFor(t *testing.T) {
 	long := ada.submit("--time", "1h", "sleep", "1000")
 	ada.awaitRunning(long, 1)
 	wide := ada.submit("--cpus", "2", "true")
-	ada.awaitWhy(wide, "bob has no room until job "+long+" ends, ") // today or tomorrow
+	ada.awaitWhy(wide, "bob has no room until job "+long+" ends, ")
+	contains(t, ada.lull("why", wide).ok(), "at about") // after the day, if that is tomorrow
 	ada.batch("--array", "1-6", "--time", "20s", "true")
 	ada.run("--time", "20s", "true").ok()
 

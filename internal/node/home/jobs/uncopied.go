@@ -6,7 +6,7 @@ import (
 )
 
 // A home that is cut off may store a result just before it finds that out. If its job must have one home only, the
-// job then waits, and may be taken over without that result. So nobody is shown it until the standbys have it.
+// job then waits, and may be taken over without that result. So its list of tasks leaves the result out until the standbys have it.
 
 func (q *Queue) markUncopied(changes []change, uncopied bool) {
 	q.mu.Lock()
