@@ -26,7 +26,12 @@ type Host struct {
 	OS, OSVersion, Kernel string
 	CPU                   string
 	Features, Devices     []string
-	Power                 float64 // of one core
+
+	// Of one core: its power, and the three measurements that are mixed in it.
+	Power           float64
+	ScalarPower     float64 // at ordinary code, on the scale of Power
+	GFLOPS          float64 // in double precision, with its widest vector instructions
+	MemoryBandwidth int64   // bytes a second, read from beyond the caches
 
 	// What it lends, and what of that a guest could have now.
 	CPUs               int
@@ -67,7 +72,8 @@ func hostOf(info *pb.NodeInfo) Host {
 	h := rule.HostOf(&ad)
 	return Host{
 		Name: h.Name, Owner: h.Owner, Cluster: h.Cluster, Groups: h.Groups, State: ad.State(), Lend: h.Lend, Tier: h.Tier, Local: info.GetSelf(),
-		Platform: h.Platform, Arch: h.Arch, OS: h.OS, OSVersion: h.OSVersion, Kernel: h.Kernel, CPU: h.CPU, Features: h.Features, Devices: h.Devices, Power: h.Power,
+		Platform: h.Platform, Arch: h.Arch, OS: h.OS, OSVersion: h.OSVersion, Kernel: h.Kernel, CPU: h.CPU, Features: h.Features, Devices: h.Devices,
+		Power: h.Power, ScalarPower: h.ScalarPower, GFLOPS: h.GFLOPS, MemoryBandwidth: h.MemoryBandwidth,
 		CPUs: h.CPUs, FreeCPUs: h.FreeCPUs, Memory: h.Memory, FreeMemory: h.FreeMemory, GPUs: h.GPUs, FreeGPUs: h.FreeGPUs,
 		Exclusive: ad.Claimed.Exclusive > 0, Kept: ad.Reserved,
 		GPUMemory: h.GPUMemory, Disk: h.Disk, Load: h.Load, Load1: h.Load1, Load5: h.Load5, Load15: h.Load15,

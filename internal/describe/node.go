@@ -11,14 +11,15 @@ import (
 
 // Node is one element of `lull nodes --json`.
 type Node struct {
-	Name       string            `json:"name"`
-	State      string            `json:"state"`
-	Reason     string            `json:"reason,omitempty"` // why it takes no guests now
-	Cluster    string            `json:"cluster"`
-	Manager    bool              `json:"manager"`
-	CPUs       int               `json:"cpus"`
-	FreeCPUs   float64           `json:"free_cpus"`
-	Power      float64           `json:"power"`
+	Name     string  `json:"name"`
+	State    string  `json:"state"`
+	Reason   string  `json:"reason,omitempty"` // why it takes no guests now
+	Cluster  string  `json:"cluster"`
+	Manager  bool    `json:"manager"`
+	CPUs     int     `json:"cpus"`
+	FreeCPUs float64 `json:"free_cpus"`
+	Power    float64 `json:"power"`
+	Speed
 	Memory     model.Bytes       `json:"memory"`
 	FreeMemory model.Bytes       `json:"free_memory"`
 	GPUs       int               `json:"gpus"`
@@ -53,6 +54,13 @@ type Node struct {
 	Down       bool              `json:"-"` // or of another protocol
 }
 
+// Speed has the parts of a node's power.
+type Speed struct {
+	ScalarPower     float64     `json:"scalar_power"`
+	GFLOPS          float64     `json:"gflops"`
+	MemoryBandwidth model.Bytes `json:"memory_bandwidth"`
+}
+
 // NodeOf decodes one.
 func NodeOf(info *pb.NodeInfo) Node {
 	ad, learnt := wire.Node(info)
@@ -62,6 +70,7 @@ func NodeOf(info *pb.NodeInfo) Node {
 		Name: ad.Name, State: ad.State(), Cluster: info.GetCluster(), Manager: info.GetManager(), CPUs: ad.Lent.CPUs, FreeCPUs: tenths(ad.FreeCPUs()),
 		Power: tenths(ad.Power), Memory: ad.Lent.Memory, FreeMemory: ad.FreeMemory(), Reason: ad.Closed.Text, GPUs: ad.Lent.GPUs, FreeGPUs: ad.FreeGPUs(),
 		OwnerLoad: tenths(ad.Owner), GuestCPUs: ad.Claimed.CPUs, Exclusive: ad.Claimed.Exclusive > 0, Kept: ad.Reserved, Lend: ad.Lend, Platform: ad.Platform, Tier: ad.Tier,
+		Speed:  Speed{tenths(p.Speed.Scalar), tenths(p.Speed.GFLOPS), p.Speed.MemoryBandwidth},
 		Labels: map[string]string{}, Owner: info.GetOwner(), Trusted: info.GetTrusted(), Groups: append([]string{}, info.GetGroups()...),
 		Address: info.GetAddress(), Version: info.GetVersion(), ID: info.GetId(), Self: info.GetSelf(), Down: ad.Down,
 		Facts: map[string]string{}, OS: p.OS, OSVersion: p.OSVersion, Kernel: p.Kernel, CPU: p.CPU, Features: append([]string{}, p.Features...),

@@ -31,6 +31,7 @@ import (
 
 // open makes the parts and starts them. They last as long as ctx.
 func (n *node) open(ctx context.Context, log *monitor.Log) error {
+	readMachine := owner.MeasureMachine()
 	n.dir.KeepSpares(6) // for the flags, a pause, the usage, the pilots, the trust and the standbys
 	starts, err := n.upkeep.CountStart()
 	if err != nil {
@@ -54,7 +55,7 @@ func (n *node) open(ctx context.Context, log *monitor.Log) error {
 		return err
 	}
 	// Last, so that the work of starting is not taken for the owner's.
-	machine, err := owner.ReadMachine()
+	machine, err := readMachine()
 	if err != nil {
 		return err
 	}

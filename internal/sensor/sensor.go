@@ -1,4 +1,4 @@
-// Package sensor measures the machine: its clock, its size, the power of a
+// Package sensor measures the machine: its clock, its size, the speed of a
 // core, how much of it the owner is using, and whether the owner is there. A
 // sensor that can't be read returns an error, and never a guess.
 package sensor
@@ -46,27 +46,4 @@ type Use struct {
 func OnBattery() bool {
 	discharging, _ := Battery()
 	return discharging
-}
-
-// Power times a fixed mix of integer, floating-point and cache work. Only ratios
-// between scores mean anything. It counts CPU time and keeps the best round,
-// so a busy machine scores as it would when idle.
-func Power() float64 {
-	const rounds, steps, reference = 24, 100_000, 400 * time.Microsecond
-	runtime.LockOSThread()
-	defer runtime.UnlockOSThread()
-	best := time.Hour
-	var table [1 << 12]uint64
-	for range rounds {
-		start := readClock(unix.CLOCK_THREAD_CPUTIME_ID)
-		x, f := uint64(1), 1.0
-		for range steps {
-			x = x*6364136223846793005 + table[x>>52] + 1
-			table[x>>20&(1<<12-1)] ^= x
-			f = f*0.999 + float64(int64(x>>40))
-		}
-		table[0] += uint64(f)
-		best = min(best, max(readClock(unix.CLOCK_THREAD_CPUTIME_ID)-start, time.Microsecond))
-	}
-	return 100 * float64(reference) / float64(best)
 }

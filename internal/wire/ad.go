@@ -53,7 +53,10 @@ func fromProfile(p *model.Profile) *pb.Profile {
 	if p == nil {
 		return nil
 	}
-	out := &pb.Profile{Os: p.OS, OsVersion: p.OSVersion, Kernel: p.Kernel, Cpu: p.CPU, Devices: p.Devices, GpuMemory: int64(p.GPUMemory), Facts: p.Facts}
+	out := &pb.Profile{
+		Os: p.OS, OsVersion: p.OSVersion, Kernel: p.Kernel, Cpu: p.CPU, Devices: p.Devices, GpuMemory: int64(p.GPUMemory), Facts: p.Facts,
+		ScalarPower: float32(p.Speed.Scalar), Gflops: float32(p.Speed.GFLOPS), MemoryBandwidth: int64(p.Speed.MemoryBandwidth),
+	}
 	for i, name := range model.Features {
 		if slices.Contains(p.Features, name) {
 			out.Features |= 1 << i
@@ -66,6 +69,7 @@ func profile(from model.Peer, p *pb.Profile) *model.Profile {
 	out := &model.Profile{
 		Owner: from.Owner, Groups: from.Groups, OS: Text(p.GetOs()), OSVersion: Text(p.GetOsVersion()), Kernel: Text(p.GetKernel()), CPU: Text(p.GetCpu()),
 		Devices: Each(p.GetDevices(), Text), GPUMemory: size(p.GetGpuMemory()), Facts: Texts(p.GetFacts()),
+		Speed: model.Speed{Scalar: amount(float64(p.GetScalarPower())), GFLOPS: amount(float64(p.GetGflops())), MemoryBandwidth: size(p.GetMemoryBandwidth())},
 	}
 	for i, name := range model.Features {
 		if p.GetFeatures()&(1<<i) != 0 {

@@ -51,7 +51,7 @@ var (
 			Offer: model.Offer{Node: sender.ID, Name: sender.Name, Platform: "p", Power: 2.5, Lend: model.LendSpare, Lent: share,
 				Tier: "user", Labels: map[string]string{"k": "v"}, Draining: true, Terms: 7,
 				Profile: &model.Profile{Owner: "lab", OS: "debian", OSVersion: "12", Kernel: "6", CPU: "c", Features: []string{"avx2", "sve"}, Devices: []string{"kvm"},
-					GPUMemory: 5, Facts: map[string]string{"a": "1"}}},
+					GPUMemory: 5, Speed: model.Speed{Scalar: 1.5, GFLOPS: 3.5, MemoryBandwidth: 20 * model.GiB}, Facts: map[string]string{"a": "1"}}},
 			Load:     model.Load{Owner: 0.5, Spare: model.MiB, Claimed: share, Worth: 0.25, Yields: share, Ticket: 9, Outlook: model.Outlook{Frees: [4]time.Duration{0, time.Second, time.Hour, model.Forever}, Reserved: true, Beside: 2, Opening: opens}, OwnerGPUs: 1, Disk: 4, Averages: [3]float32{1, 2, 3}, Closed: model.Refusal{Reason: model.Paused, Text: "is paused"}},
 			Holdings: []model.Holding{{Home: "other", Resources: share}},
 		},

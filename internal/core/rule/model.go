@@ -19,6 +19,7 @@ func HostOf(ad *model.Ad) Host {
 	if p := ad.Profile; p != nil {
 		host.Owner, host.Groups, host.OS, host.OSVersion, host.Kernel, host.CPU = p.Owner, p.Groups, p.OS, p.OSVersion, p.Kernel, p.CPU
 		host.Features, host.Devices, host.GPUMemory, host.Facts = p.Features, p.Devices, int64(p.GPUMemory), ParseFacts(p.Facts)
+		host.ScalarPower, host.GFLOPS, host.MemoryBandwidth = p.Speed.Scalar, p.Speed.GFLOPS, int64(p.Speed.MemoryBandwidth)
 	}
 	return host
 }

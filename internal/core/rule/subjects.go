@@ -27,7 +27,12 @@ type Host struct {
 	Disk       int64 `expr:"disk" unit:"bytes"`
 	GPUMemory  int64 `expr:"gpu_memory" unit:"bytes"`
 
-	Power    float64 `expr:"power"`
+	// Of one core: its power, and the parts of that.
+	Power           float64 `expr:"power"`
+	ScalarPower     float64 `expr:"scalar_power"`
+	GFLOPS          float64 `expr:"gflops"`
+	MemoryBandwidth int64   `expr:"memory_bandwidth" unit:"bytes"` // per second
+
 	FreeCPUs float64 `expr:"free_cpus"`
 	Load     float64 `expr:"load"` // cores in use, by the owner and guests
 	Load1    float64 `expr:"load1"`

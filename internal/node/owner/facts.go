@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"maps"
-	"math"
 	"slices"
 	"strings"
 	"time"
@@ -13,24 +12,6 @@ import (
 	"github.com/lullpool/lull/internal/sensor"
 	"github.com/lullpool/lull/internal/settings"
 )
-
-// Machine is what is measured once, at the start.
-type Machine struct {
-	Meter *sensor.Meter
-	power float64
-	facts sensor.Facts
-}
-
-// ReadMachine measures the machine, and starts the meter of its load.
-func ReadMachine() (Machine, error) {
-	meter, err := sensor.NewMeter()
-	if err != nil {
-		return Machine{}, err
-	}
-	// A quota of a core and a half is lent as two slower ones.
-	power := sensor.Power() * meter.Quota / math.Ceil(meter.Quota)
-	return Machine{Meter: meter, power: power, facts: sensor.ReadFacts()}, nil
-}
 
 // scriptFacts is the outcome of the owner's facts script.
 type scriptFacts struct {
@@ -77,7 +58,7 @@ func (s *Service) profile(labels map[string]string, gpus []sensor.GPU, lent []se
 	short := func(text string, most int) string { return strings.ToValidUTF8(text[:min(len(text), most)], "") }
 	p := &model.Profile{
 		Owner: self.Owner, Groups: self.Groups, OS: short(m.OS, 20), OSVersion: short(m.OSVersion, 12), Kernel: short(m.Kernel, 32), CPU: short(m.CPU, 48),
-		Features: m.Features, Devices: slices.DeleteFunc(slices.Clone(m.Devices), func(name string) bool { return !slices.Contains(lent, settings.Device{Value: name}) }),
+		Speed: s.Machine.lentSpeed(), Features: m.Features, Devices: slices.DeleteFunc(slices.Clone(m.Devices), func(name string) bool { return !slices.Contains(lent, settings.Device{Value: name}) }),
 	}
 	for i, gpu := range gpus {
 		if i == 0 {

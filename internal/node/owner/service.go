@@ -79,6 +79,7 @@ func (s *Service) Start(ctx context.Context, parts Parts) {
 	s.configure()
 	go s.watchConfig(ctx)
 	go s.watchFacts(ctx)
+	go s.watchSpeed(ctx)
 }
 
 // Reconfigure works out the terms afresh, and applies them. Before Start it does nothing.

@@ -63,7 +63,7 @@ func (s *Service) offer(config *loadedConfig) model.Offer {
 	self, lend, tier := s.Pool.Self(), &config.Lend, s.Sandbox.Info().Tier
 	cores := int(math.Ceil(s.Machine.Meter.Quota))
 	offer := model.Offer{
-		Node: self.ID, Name: self.Name, Cluster: self.Cluster, Platform: sensor.Platform, Power: s.Machine.power, Tier: string(tier),
+		Node: self.ID, Name: self.Name, Cluster: self.Cluster, Platform: sensor.Platform, Power: s.Machine.lentSpeed().Power(), Tier: string(tier),
 		CopyOnly: s.Sandbox.Info().NoView != "", Network: lend.Network.Value, NoPrivate: s.Sandbox.Info().NoPrivate != "",
 		Lend:   s.flags.Lend.Or(lend.Mode.Value, model.LendSpare),
 		Lent:   model.Resources{CPUs: s.flags.CPUs.Or(lend.CPUs.Value, cores), Memory: s.flags.Memory.Or(lend.Memory.Value, s.Machine.Meter.Memory)},

@@ -4275,17 +4275,20 @@ func (x *Ad) GetStandby() uint32 {
 }
 
 type Profile struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Os            string                 `protobuf:"bytes,1,opt,name=os,proto3" json:"os,omitempty"`
-	OsVersion     string                 `protobuf:"bytes,2,opt,name=os_version,json=osVersion,proto3" json:"os_version,omitempty"`
-	Kernel        string                 `protobuf:"bytes,3,opt,name=kernel,proto3" json:"kernel,omitempty"`
-	Cpu           string                 `protobuf:"bytes,4,opt,name=cpu,proto3" json:"cpu,omitempty"`
-	Features      uint64                 `protobuf:"varint,5,opt,name=features,proto3" json:"features,omitempty"` // a bit for each of model.Features
-	Devices       []string               `protobuf:"bytes,6,rep,name=devices,proto3" json:"devices,omitempty"`
-	GpuMemory     int64                  `protobuf:"varint,7,opt,name=gpu_memory,json=gpuMemory,proto3" json:"gpu_memory,omitempty"`
-	Facts         map[string]string      `protobuf:"bytes,8,rep,name=facts,proto3" json:"facts,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	state           protoimpl.MessageState `protogen:"open.v1"`
+	Os              string                 `protobuf:"bytes,1,opt,name=os,proto3" json:"os,omitempty"`
+	OsVersion       string                 `protobuf:"bytes,2,opt,name=os_version,json=osVersion,proto3" json:"os_version,omitempty"`
+	Kernel          string                 `protobuf:"bytes,3,opt,name=kernel,proto3" json:"kernel,omitempty"`
+	Cpu             string                 `protobuf:"bytes,4,opt,name=cpu,proto3" json:"cpu,omitempty"`
+	Features        uint64                 `protobuf:"varint,5,opt,name=features,proto3" json:"features,omitempty"` // a bit for each of model.Features
+	Devices         []string               `protobuf:"bytes,6,rep,name=devices,proto3" json:"devices,omitempty"`
+	GpuMemory       int64                  `protobuf:"varint,7,opt,name=gpu_memory,json=gpuMemory,proto3" json:"gpu_memory,omitempty"`
+	Facts           map[string]string      `protobuf:"bytes,8,rep,name=facts,proto3" json:"facts,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	ScalarPower     float32                `protobuf:"fixed32,9,opt,name=scalar_power,json=scalarPower,proto3" json:"scalar_power,omitempty"`
+	Gflops          float32                `protobuf:"fixed32,10,opt,name=gflops,proto3" json:"gflops,omitempty"`
+	MemoryBandwidth int64                  `protobuf:"varint,11,opt,name=memory_bandwidth,json=memoryBandwidth,proto3" json:"memory_bandwidth,omitempty"`
+	unknownFields   protoimpl.UnknownFields
+	sizeCache       protoimpl.SizeCache
 }
 
 func (x *Profile) Reset() {
@@ -4372,6 +4375,27 @@ func (x *Profile) GetFacts() map[string]string {
 		return x.Facts
 	}
 	return nil
+}
+
+func (x *Profile) GetScalarPower() float32 {
+	if x != nil {
+		return x.ScalarPower
+	}
+	return 0
+}
+
+func (x *Profile) GetGflops() float32 {
+	if x != nil {
+		return x.Gflops
+	}
+	return 0
+}
+
+func (x *Profile) GetMemoryBandwidth() int64 {
+	if x != nil {
+		return x.MemoryBandwidth
+	}
+	return 0
 }
 
 type Holding struct {
@@ -5698,7 +5722,7 @@ const file_node_proto_rawDesc = "" +
 	"\astandby\x18< \x01(\rR\astandby\x1a9\n" +
 	"\vLabelsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01J\x04\b\f\x10\r\"\xa4\x02\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01J\x04\b\f\x10\r\"\x8a\x03\n" +
 	"\aProfile\x12\x0e\n" +
 	"\x02os\x18\x01 \x01(\tR\x02os\x12\x1d\n" +
 	"\n" +
@@ -5709,7 +5733,11 @@ const file_node_proto_rawDesc = "" +
 	"\adevices\x18\x06 \x03(\tR\adevices\x12\x1d\n" +
 	"\n" +
 	"gpu_memory\x18\a \x01(\x03R\tgpuMemory\x121\n" +
-	"\x05facts\x18\b \x03(\v2\x1b.lull.v1.Profile.FactsEntryR\x05facts\x1a8\n" +
+	"\x05facts\x18\b \x03(\v2\x1b.lull.v1.Profile.FactsEntryR\x05facts\x12!\n" +
+	"\fscalar_power\x18\t \x01(\x02R\vscalarPower\x12\x16\n" +
+	"\x06gflops\x18\n" +
+	" \x01(\x02R\x06gflops\x12)\n" +
+	"\x10memory_bandwidth\x18\v \x01(\x03R\x0fmemoryBandwidth\x1a8\n" +
 	"\n" +
 	"FactsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +

@@ -33,7 +33,8 @@ function hardware({devices, gpus, gpu_memory}) {
 function readings(n) {
   return [
     ['Lends', n.lend], ['Memory', lends(n) && `${freeMemory(n)} of ${bytes(n.memory)} free`],
-    ['System', `${n.os} ${n.os_version} ${n.kernel} ${n.platform}`.trim()], ['CPU', n.cpu], ['Power', number(n.power)], ...hardware(n),
+    ['System', `${n.os} ${n.os_version} ${n.kernel} ${n.platform}`.trim()], ['CPU', n.cpu], ['Power', number(n.power)],
+    ['Scalar power', number(n.scalar_power)], ['GFLOPS', number(n.gflops)], ['Memory bandwidth', `${bytes(n.memory_bandwidth)}/s`], ...hardware(n),
     ['Load averages', n.load_averages.map(l => l.toFixed(2)).join(', ')], ['Free disk', bytes(n.disk)], ['Sandbox', n.tier],
   ];
 }
