@@ -26,7 +26,8 @@ func TestHostsHaveTheirFacts(t *testing.T) {
 	must(t, err)
 	equal(t, "hosts", len(hosts), 3)
 	if ada, bob := hosts[0], hosts[1]; !ada.Local || ada.Lend != "never" || bob.Local || bob.Name != "bob" || bob.CPUs != 2 ||
-		bob.Labels["desk"] != "bob" || bob.Power <= 0 || bob.Memory <= 0 || bob.Kernel == "" {
+		bob.Labels["desk"] != "bob" || bob.Power <= 0 || bob.ScalarPower <= 0 || bob.GFLOPS <= 0 || bob.MemoryBandwidth <= 0 ||
+		bob.Memory <= 0 || bob.Kernel == "" {
 		t.Errorf("the hosts are %+v", hosts)
 	}
 }

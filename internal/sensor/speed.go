@@ -25,6 +25,8 @@ func Speed() (model.Speed, error) {
 	if err != nil {
 		return model.Speed{}, fmt.Errorf("measure the memory's bandwidth: %w", err)
 	}
+	// Again, since a burst on the core's other thread can outlast all of one set of rounds.
+	scalar = max(scalar, scalarPower())
 	// Last, since wide vectors lower some CPUs' clocks for a moment.
 	units := vectorUnits()
 	return model.Speed{Scalar: scalar, GFLOPS: units[len(units)-1].gflops(), MemoryBandwidth: bandwidth}, nil
@@ -50,7 +52,7 @@ func fastest(rounds int, prepare, work func()) float64 {
 
 // scalarPower times a chain of integer, floating-point and cache work. A step of 4 ns scores 100.
 func scalarPower() float64 {
-	const rounds, steps, reference = 24, 25_000, 4e-9
+	const rounds, steps, reference = 14, 25_000, 4e-9
 	var table [1 << 12]uint64
 	return 100 * reference * steps / fastest(rounds, func() {}, func() { scramble(&table, steps) })
 }
@@ -79,7 +81,7 @@ type vectorUnit struct {
 }
 
 func (u vectorUnit) gflops() float64 {
-	const rounds, steps = 24, 25_000
+	const rounds, steps = 16, 25_000
 	var out sums
 	seconds := fastest(rounds, func() {}, func() { u.multiplyAdd(steps, 1.1, 0.9, &out) })
 	return 2 * steps * float64(u.lanes) / seconds / 1e9
@@ -87,7 +89,7 @@ func (u vectorUnit) gflops() float64 {
 
 // plainUnit serves where there is no assembly.
 var plainUnit = vectorUnit{"plain", 8, func(steps int, x, y float64, out *sums) {
-	// Each product has a factor that the compiler can't know to be the same, so none is shared or moved out of the loop.
+	// The compiler would move x*y out of the loop, so each step multiplies by a 1 that it can't know.
 	var a, b, c, d, e, f, g, h float64
 	product, one := x*y, x/x
 	for range steps {
@@ -100,8 +102,8 @@ var plainUnit = vectorUnit{"plain", 8, func(steps int, x, y float64, out *sums) 
 // cacheLine is no longer than any CPU's that Lull runs on.
 const cacheLine = 64
 
-// memoryBandwidth times reading a buffer that flush has put out of every cache. To outgrow the caches in place of that
-// would take gigabytes on some servers, and push the owner's data out of them.
+// memoryBandwidth times reading a buffer that flush has put out of every cache. A buffer too large
+// for the caches would take gigabytes on some servers, and push the owner's data out of them.
 func memoryBandwidth(size int, flush func([]byte)) (model.Bytes, error) {
 	const rounds = 12
 	// Not from Go's heap, which would keep it.

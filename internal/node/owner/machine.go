@@ -42,23 +42,24 @@ func (m *Machine) lentSpeed() model.Speed {
 
 // watchSpeed measures again, less and less often. At the start, as when the machine boots,
 // others may have had the memory's bandwidth or the core's other thread throughout.
-func (s *Service) watchSpeed(ctx context.Context) {
+func watchSpeed(ctx context.Context, known model.Speed, measure func() (model.Speed, error), raise func(model.Speed)) {
 	for wait := 10 * time.Minute; ; wait = min(2*wait, 6*time.Hour) {
 		select {
 		case <-ctx.Done():
 			return
 		case <-time.After(wait):
 		}
-		later, err := sensor.Speed()
-		if err != nil {
-			s.Log.Debug("could not measure the power again", "error", err)
-			continue
+		later, err := measure()
+		if raised := known.Raised(later); err == nil && raised != known {
+			known = raised
+			raise(known)
 		}
-		s.mu.Lock()
-		if speed := s.Machine.speed.Raised(later); speed != s.Machine.speed {
-			s.Machine.speed = speed
-			s.configure()
-		}
-		s.mu.Unlock()
 	}
+}
+
+func (s *Service) setSpeed(speed model.Speed) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.Machine.speed = speed
+	s.configure()
 }

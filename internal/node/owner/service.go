@@ -18,6 +18,7 @@ import (
 	"github.com/lullpool/lull/internal/node/monitor"
 	"github.com/lullpool/lull/internal/node/overflow"
 	"github.com/lullpool/lull/internal/sandbox"
+	"github.com/lullpool/lull/internal/sensor"
 	"github.com/lullpool/lull/internal/settings/stored"
 	"github.com/lullpool/lull/internal/statedir"
 	"github.com/lullpool/lull/internal/wire/pb"
@@ -79,7 +80,7 @@ func (s *Service) Start(ctx context.Context, parts Parts) {
 	s.configure()
 	go s.watchConfig(ctx)
 	go s.watchFacts(ctx)
-	go s.watchSpeed(ctx)
+	go watchSpeed(ctx, s.Machine.speed, sensor.Speed, s.setSpeed)
 }
 
 // Reconfigure works out the terms afresh, and applies them. Before Start it does nothing.
