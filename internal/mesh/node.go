@@ -100,6 +100,9 @@ func (n *Node) dial(ctx context.Context, id model.NodeID, lane rpc.Lane) (*rpc.L
 // Invite returns a token that admits nodes through this one.
 func (n *Node) Invite(o InviteOptions) (token string, err error) { return n.admission.Invite(o) }
 
+// Withdraw ends an invitation of this node's.
+func (n *Node) Withdraw(token string) error { return n.admission.Withdraw(token) }
+
 // change makes one change of pool, port or name, unless the node is closed.
 func (n *Node) change(do func() error) error {
 	n.life.Lock()

@@ -70,6 +70,15 @@ func (s *Service) Invite(o InviteOptions) (token string, err error) {
 	return t.String(), nil
 }
 
+// Withdraw ends an invitation of this node's.
+func (s *Service) Withdraw(token string) error {
+	t, err := trust.ParseToken(token)
+	if err != nil {
+		return err
+	}
+	return s.store.Withdraw(t.Secret)
+}
+
 func applicant(ctx context.Context, req *poolpb.AdmitRequest) trust.Applicant {
 	return trust.Applicant{Secret: req.GetSecret(), Certificate: rpc.RemoteOf(ctx).Chain[0], Name: req.GetName(), Owner: req.GetOwner()}
 }

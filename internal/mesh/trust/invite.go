@@ -84,6 +84,15 @@ func (s *Store) Invite(now time.Time, terms Terms, addrs []netip.AddrPort) (Toke
 	return t, err
 }
 
+// Withdraw forgets an invitation, and frees the names that it holds. Nodes that it has admitted stay members.
+func (s *Store) Withdraw(secret []byte) error {
+	hash := sha256.Sum256(secret)
+	return s.update(func(st *state) error {
+		st.Invitations = slices.DeleteFunc(slices.Clone(st.Invitations), func(i invitation) bool { return bytes.Equal(i.Hash, hash[:]) })
+		return nil
+	})
+}
+
 // Consider says why Admit would refuse, and changes nothing.
 func (s *Store) Consider(now time.Time, a Applicant) error {
 	draft := *s.current.Load()

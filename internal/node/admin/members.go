@@ -25,6 +25,11 @@ func (s *Service) Invite(_ context.Context, r *pb.InviteRequest) (*pb.Secret, er
 	return &pb.Secret{Text: []byte(token)}, err
 }
 
+// Withdraw implements pb.AdminServer.
+func (s *Service) Withdraw(_ context.Context, token *pb.Secret) (*pb.Empty, error) {
+	return &pb.Empty{}, s.Pool.Withdraw(string(token.GetText()))
+}
+
 // Revoke implements pb.AdminServer.
 func (s *Service) Revoke(ctx context.Context, r *pb.RevokeRequest) (*pb.Empty, error) {
 	return &pb.Empty{}, s.Pool.Revoke(ctx, r.GetNode())
@@ -55,7 +60,7 @@ func (s *Service) Nodes(ctx context.Context, _ *pb.Empty) (*pb.NodeList, error) 
 }
 
 func (s *Service) allNodes(ctx context.Context) *pb.NodeList {
-	list := &pb.NodeList{Nodes: s.nodes(), OnDemandMember: s.onDemandMember()}
+	list := &pb.NodeList{Nodes: s.nodes(), OnDemandMember: s.onDemandMember(), Pool: s.Pool.Self().Pool}
 	if err := s.Pool.CutOff(); err != nil {
 		list.Trouble = wire.Text(err.Error())
 		return list

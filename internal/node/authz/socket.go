@@ -44,6 +44,7 @@ var socketCalls = map[string]userRule{
 	pb.Admin_Leave_FullMethodName:           admin,
 	pb.Admin_ExportAuthority_FullMethodName: admin,
 	pb.Admin_ImportAuthority_FullMethodName: admin,
+	pb.Admin_Withdraw_FullMethodName:        admin,
 	pb.Admin_Invite_FullMethodName:          adminWhenUp,
 	pb.Admin_Revoke_FullMethodName:          adminWhenUp,
 	pb.Admin_Nodes_FullMethodName:           anyUser,

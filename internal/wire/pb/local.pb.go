@@ -629,6 +629,7 @@ type NodeList struct {
 	Nodes          []*NodeInfo            `protobuf:"bytes,1,rep,name=nodes,proto3" json:"nodes,omitempty"`
 	Trouble        string                 `protobuf:"bytes,2,opt,name=trouble,proto3" json:"trouble,omitempty"`                                        // why this node is cut off, if it is
 	OnDemandMember bool                   `protobuf:"varint,3,opt,name=on_demand_member,json=onDemandMember,proto3" json:"on_demand_member,omitempty"` // it is in a pool, but a command started it and `lull up` has not been run
+	Pool           string                 `protobuf:"bytes,4,opt,name=pool,proto3" json:"pool,omitempty"`                                              // its ID
 	unknownFields  protoimpl.UnknownFields
 	sizeCache      protoimpl.SizeCache
 }
@@ -682,6 +683,13 @@ func (x *NodeList) GetOnDemandMember() bool {
 		return x.OnDemandMember
 	}
 	return false
+}
+
+func (x *NodeList) GetPool() string {
+	if x != nil {
+		return x.Pool
+	}
+	return ""
 }
 
 type TrustRequest struct {
@@ -2676,11 +2684,12 @@ const file_local_proto_rawDesc = "" +
 	"\x06Secret\x12\x12\n" +
 	"\x04text\x18\x01 \x01(\fR\x04text\"#\n" +
 	"\rRevokeRequest\x12\x12\n" +
-	"\x04node\x18\x01 \x01(\tR\x04node\"w\n" +
+	"\x04node\x18\x01 \x01(\tR\x04node\"\x8b\x01\n" +
 	"\bNodeList\x12'\n" +
 	"\x05nodes\x18\x01 \x03(\v2\x11.lull.v1.NodeInfoR\x05nodes\x12\x18\n" +
 	"\atrouble\x18\x02 \x01(\tR\atrouble\x12(\n" +
-	"\x10on_demand_member\x18\x03 \x01(\bR\x0eonDemandMember\"l\n" +
+	"\x10on_demand_member\x18\x03 \x01(\bR\x0eonDemandMember\x12\x12\n" +
+	"\x04pool\x18\x04 \x01(\tR\x04pool\"l\n" +
 	"\fTrustRequest\x12\x14\n" +
 	"\x05names\x18\x01 \x03(\tR\x05names\x12\x16\n" +
 	"\x06owners\x18\x02 \x01(\bR\x06owners\x12\x16\n" +
@@ -2834,12 +2843,13 @@ const file_local_proto_rawDesc = "" +
 	"\x06Answer\x12\b\n" +
 	"\x04NONE\x10\x00\x12\a\n" +
 	"\x03YES\x10\x01\x12\x06\n" +
-	"\x02NO\x10\x022\xa4\x04\n" +
+	"\x02NO\x10\x022\xd1\x04\n" +
 	"\x05Admin\x12*\n" +
 	"\x02Up\x12\x12.lull.v1.UpRequest\x1a\x10.lull.v1.UpReply\x120\n" +
 	"\x04Down\x12\x14.lull.v1.DownRequest\x1a\x12.lull.v1.DownReply\x12.\n" +
 	"\x05Leave\x12\x15.lull.v1.LeaveRequest\x1a\x0e.lull.v1.Empty\x121\n" +
-	"\x06Invite\x12\x16.lull.v1.InviteRequest\x1a\x0f.lull.v1.Secret\x120\n" +
+	"\x06Invite\x12\x16.lull.v1.InviteRequest\x1a\x0f.lull.v1.Secret\x12+\n" +
+	"\bWithdraw\x12\x0f.lull.v1.Secret\x1a\x0e.lull.v1.Empty\x120\n" +
 	"\x06Revoke\x12\x16.lull.v1.RevokeRequest\x1a\x0e.lull.v1.Empty\x122\n" +
 	"\x0fExportAuthority\x12\x0e.lull.v1.Empty\x1a\x0f.lull.v1.Secret\x122\n" +
 	"\x0fImportAuthority\x12\x0f.lull.v1.Secret\x1a\x0e.lull.v1.Empty\x12*\n" +
@@ -2971,44 +2981,46 @@ var file_local_proto_depIdxs = []int32{
 	5,  // 38: lull.v1.Admin.Down:input_type -> lull.v1.DownRequest
 	6,  // 39: lull.v1.Admin.Leave:input_type -> lull.v1.LeaveRequest
 	7,  // 40: lull.v1.Admin.Invite:input_type -> lull.v1.InviteRequest
-	9,  // 41: lull.v1.Admin.Revoke:input_type -> lull.v1.RevokeRequest
-	50, // 42: lull.v1.Admin.ExportAuthority:input_type -> lull.v1.Empty
-	8,  // 43: lull.v1.Admin.ImportAuthority:input_type -> lull.v1.Secret
-	50, // 44: lull.v1.Admin.Nodes:input_type -> lull.v1.Empty
-	51, // 45: lull.v1.Admin.Usage:input_type -> lull.v1.UsageRequest
-	11, // 46: lull.v1.Admin.Trust:input_type -> lull.v1.TrustRequest
-	50, // 47: lull.v1.Admin.Doctor:input_type -> lull.v1.Empty
-	25, // 48: lull.v1.Work.Run:input_type -> lull.v1.RunInput
-	30, // 49: lull.v1.Work.Submit:input_type -> lull.v1.SubmitInput
-	31, // 50: lull.v1.Work.Await:input_type -> lull.v1.AwaitRequest
-	16, // 51: lull.v1.Work.Fetch:input_type -> lull.v1.FetchRequest
-	20, // 52: lull.v1.Work.Place:input_type -> lull.v1.PlaceRequest
-	21, // 53: lull.v1.Work.Grant:input_type -> lull.v1.Request
-	38, // 54: lull.v1.Work.Release:input_type -> lull.v1.JobRef
-	38, // 55: lull.v1.Work.Requested:input_type -> lull.v1.JobRef
-	34, // 56: lull.v1.Work.Retry:input_type -> lull.v1.RetryRequest
-	3,  // 57: lull.v1.Admin.Up:output_type -> lull.v1.UpReply
-	4,  // 58: lull.v1.Admin.Down:output_type -> lull.v1.DownReply
-	50, // 59: lull.v1.Admin.Leave:output_type -> lull.v1.Empty
-	8,  // 60: lull.v1.Admin.Invite:output_type -> lull.v1.Secret
-	50, // 61: lull.v1.Admin.Revoke:output_type -> lull.v1.Empty
-	8,  // 62: lull.v1.Admin.ExportAuthority:output_type -> lull.v1.Secret
-	50, // 63: lull.v1.Admin.ImportAuthority:output_type -> lull.v1.Empty
-	10, // 64: lull.v1.Admin.Nodes:output_type -> lull.v1.NodeList
-	52, // 65: lull.v1.Admin.Usage:output_type -> lull.v1.UsageList
-	12, // 66: lull.v1.Admin.Trust:output_type -> lull.v1.TrustList
-	14, // 67: lull.v1.Admin.Doctor:output_type -> lull.v1.Diagnosis
-	27, // 68: lull.v1.Work.Run:output_type -> lull.v1.RunOutput
-	27, // 69: lull.v1.Work.Submit:output_type -> lull.v1.RunOutput
-	39, // 70: lull.v1.Work.Await:output_type -> lull.v1.JobStatus
-	18, // 71: lull.v1.Work.Fetch:output_type -> lull.v1.Fetched
-	53, // 72: lull.v1.Work.Place:output_type -> lull.v1.Placement
-	19, // 73: lull.v1.Work.Grant:output_type -> lull.v1.Granted
-	50, // 74: lull.v1.Work.Release:output_type -> lull.v1.Empty
-	29, // 75: lull.v1.Work.Requested:output_type -> lull.v1.BatchRequest
-	54, // 76: lull.v1.Work.Retry:output_type -> lull.v1.Retried
-	57, // [57:77] is the sub-list for method output_type
-	37, // [37:57] is the sub-list for method input_type
+	8,  // 41: lull.v1.Admin.Withdraw:input_type -> lull.v1.Secret
+	9,  // 42: lull.v1.Admin.Revoke:input_type -> lull.v1.RevokeRequest
+	50, // 43: lull.v1.Admin.ExportAuthority:input_type -> lull.v1.Empty
+	8,  // 44: lull.v1.Admin.ImportAuthority:input_type -> lull.v1.Secret
+	50, // 45: lull.v1.Admin.Nodes:input_type -> lull.v1.Empty
+	51, // 46: lull.v1.Admin.Usage:input_type -> lull.v1.UsageRequest
+	11, // 47: lull.v1.Admin.Trust:input_type -> lull.v1.TrustRequest
+	50, // 48: lull.v1.Admin.Doctor:input_type -> lull.v1.Empty
+	25, // 49: lull.v1.Work.Run:input_type -> lull.v1.RunInput
+	30, // 50: lull.v1.Work.Submit:input_type -> lull.v1.SubmitInput
+	31, // 51: lull.v1.Work.Await:input_type -> lull.v1.AwaitRequest
+	16, // 52: lull.v1.Work.Fetch:input_type -> lull.v1.FetchRequest
+	20, // 53: lull.v1.Work.Place:input_type -> lull.v1.PlaceRequest
+	21, // 54: lull.v1.Work.Grant:input_type -> lull.v1.Request
+	38, // 55: lull.v1.Work.Release:input_type -> lull.v1.JobRef
+	38, // 56: lull.v1.Work.Requested:input_type -> lull.v1.JobRef
+	34, // 57: lull.v1.Work.Retry:input_type -> lull.v1.RetryRequest
+	3,  // 58: lull.v1.Admin.Up:output_type -> lull.v1.UpReply
+	4,  // 59: lull.v1.Admin.Down:output_type -> lull.v1.DownReply
+	50, // 60: lull.v1.Admin.Leave:output_type -> lull.v1.Empty
+	8,  // 61: lull.v1.Admin.Invite:output_type -> lull.v1.Secret
+	50, // 62: lull.v1.Admin.Withdraw:output_type -> lull.v1.Empty
+	50, // 63: lull.v1.Admin.Revoke:output_type -> lull.v1.Empty
+	8,  // 64: lull.v1.Admin.ExportAuthority:output_type -> lull.v1.Secret
+	50, // 65: lull.v1.Admin.ImportAuthority:output_type -> lull.v1.Empty
+	10, // 66: lull.v1.Admin.Nodes:output_type -> lull.v1.NodeList
+	52, // 67: lull.v1.Admin.Usage:output_type -> lull.v1.UsageList
+	12, // 68: lull.v1.Admin.Trust:output_type -> lull.v1.TrustList
+	14, // 69: lull.v1.Admin.Doctor:output_type -> lull.v1.Diagnosis
+	27, // 70: lull.v1.Work.Run:output_type -> lull.v1.RunOutput
+	27, // 71: lull.v1.Work.Submit:output_type -> lull.v1.RunOutput
+	39, // 72: lull.v1.Work.Await:output_type -> lull.v1.JobStatus
+	18, // 73: lull.v1.Work.Fetch:output_type -> lull.v1.Fetched
+	53, // 74: lull.v1.Work.Place:output_type -> lull.v1.Placement
+	19, // 75: lull.v1.Work.Grant:output_type -> lull.v1.Granted
+	50, // 76: lull.v1.Work.Release:output_type -> lull.v1.Empty
+	29, // 77: lull.v1.Work.Requested:output_type -> lull.v1.BatchRequest
+	54, // 78: lull.v1.Work.Retry:output_type -> lull.v1.Retried
+	58, // [58:79] is the sub-list for method output_type
+	37, // [37:58] is the sub-list for method input_type
 	37, // [37:37] is the sub-list for extension type_name
 	37, // [37:37] is the sub-list for extension extendee
 	0,  // [0:37] is the sub-list for field type_name

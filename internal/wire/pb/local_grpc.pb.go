@@ -25,6 +25,7 @@ const (
 	Admin_Down_FullMethodName            = "/lull.v1.Admin/Down"
 	Admin_Leave_FullMethodName           = "/lull.v1.Admin/Leave"
 	Admin_Invite_FullMethodName          = "/lull.v1.Admin/Invite"
+	Admin_Withdraw_FullMethodName        = "/lull.v1.Admin/Withdraw"
 	Admin_Revoke_FullMethodName          = "/lull.v1.Admin/Revoke"
 	Admin_ExportAuthority_FullMethodName = "/lull.v1.Admin/ExportAuthority"
 	Admin_ImportAuthority_FullMethodName = "/lull.v1.Admin/ImportAuthority"
@@ -46,6 +47,8 @@ type AdminClient interface {
 	Down(ctx context.Context, in *DownRequest, opts ...grpc.CallOption) (*DownReply, error)
 	Leave(ctx context.Context, in *LeaveRequest, opts ...grpc.CallOption) (*Empty, error)
 	Invite(ctx context.Context, in *InviteRequest, opts ...grpc.CallOption) (*Secret, error)
+	// Withdraw ends an invitation, given its token. Nodes that it has admitted stay members.
+	Withdraw(ctx context.Context, in *Secret, opts ...grpc.CallOption) (*Empty, error)
 	Revoke(ctx context.Context, in *RevokeRequest, opts ...grpc.CallOption) (*Empty, error)
 	ExportAuthority(ctx context.Context, in *Empty, opts ...grpc.CallOption) (*Secret, error)
 	ImportAuthority(ctx context.Context, in *Secret, opts ...grpc.CallOption) (*Empty, error)
@@ -98,6 +101,16 @@ func (c *adminClient) Invite(ctx context.Context, in *InviteRequest, opts ...grp
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(Secret)
 	err := c.cc.Invoke(ctx, Admin_Invite_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *adminClient) Withdraw(ctx context.Context, in *Secret, opts ...grpc.CallOption) (*Empty, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(Empty)
+	err := c.cc.Invoke(ctx, Admin_Withdraw_FullMethodName, in, out, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -186,6 +199,8 @@ type AdminServer interface {
 	Down(context.Context, *DownRequest) (*DownReply, error)
 	Leave(context.Context, *LeaveRequest) (*Empty, error)
 	Invite(context.Context, *InviteRequest) (*Secret, error)
+	// Withdraw ends an invitation, given its token. Nodes that it has admitted stay members.
+	Withdraw(context.Context, *Secret) (*Empty, error)
 	Revoke(context.Context, *RevokeRequest) (*Empty, error)
 	ExportAuthority(context.Context, *Empty) (*Secret, error)
 	ImportAuthority(context.Context, *Secret) (*Empty, error)
@@ -215,6 +230,9 @@ func (UnimplementedAdminServer) Leave(context.Context, *LeaveRequest) (*Empty, e
 }
 func (UnimplementedAdminServer) Invite(context.Context, *InviteRequest) (*Secret, error) {
 	return nil, status.Error(codes.Unimplemented, "method Invite not implemented")
+}
+func (UnimplementedAdminServer) Withdraw(context.Context, *Secret) (*Empty, error) {
+	return nil, status.Error(codes.Unimplemented, "method Withdraw not implemented")
 }
 func (UnimplementedAdminServer) Revoke(context.Context, *RevokeRequest) (*Empty, error) {
 	return nil, status.Error(codes.Unimplemented, "method Revoke not implemented")
@@ -326,6 +344,24 @@ func _Admin_Invite_Handler(srv interface{}, ctx context.Context, dec func(interf
 	}
 	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
 		return srv.(AdminServer).Invite(ctx, req.(*InviteRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _Admin_Withdraw_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(Secret)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(AdminServer).Withdraw(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Admin_Withdraw_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(AdminServer).Withdraw(ctx, req.(*Secret))
 	}
 	return interceptor(ctx, in, info, handler)
 }
@@ -478,6 +514,10 @@ var Admin_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "Invite",
 			Handler:    _Admin_Invite_Handler,
+		},
+		{
+			MethodName: "Withdraw",
+			Handler:    _Admin_Withdraw_Handler,
 		},
 		{
 			MethodName: "Revoke",
