@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 
 	"github.com/lullpool/lull/internal/cli"
+	"github.com/lullpool/lull/internal/enroll"
 	"github.com/lullpool/lull/internal/launch/gang"
 	"github.com/lullpool/lull/internal/launch/launcher"
 	"github.com/lullpool/lull/internal/node"
@@ -20,6 +21,9 @@ func main() {
 	sandbox.Init()
 	args := os.Args[1:]
 	name := filepath.Base(os.Args[0])
+	if name == enroll.AskpassName {
+		os.Exit(enroll.Askpass(os.Args[0], args))
+	}
 	if !slurmcli.Has(name) || gang.InGang() {
 		launcher.Init()
 	}

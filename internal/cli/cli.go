@@ -77,10 +77,10 @@ func Root(serve Serve, sim func() *cobra.Command) *cobra.Command {
 		execCommand(), holdCommand(), startCommand(), cancelCommand(), retryCommand(), fetchCommand(), rmCommand(), slurmCommand())
 	add("parallel", grantCommand(), spawnCommand(), releaseCommand(), membersCommand(), buildCommand())
 	add("services", serviceCommand(), connectCommand(), resolveCommand())
-	add("pool", upCommand(serve), downCommand(), restartCommand(), nodesCommand(), usageCommand(), webCommand(), doctorCommand(), inviteCommand(), trustCommand(), revokeCommand(), leaveCommand(), authorityCommand(),
+	add("pool", upCommand(serve), downCommand(), restartCommand(), nodesCommand(), usageCommand(), webCommand(), doctorCommand(), addCommand(), inviteCommand(), trustCommand(), revokeCommand(), leaveCommand(), authorityCommand(),
 		clusterCommand(), peerCommand(), metricsCommand())
 	add("owner", pauseCommand(), resumeCommand(), guestsCommand(), evictCommand(), policyCommand())
-	add("", demoCommand(), sim(), versionCommand(), daemonCommand(serve), pilotCommand(serve))
+	add("", demoCommand(), sim(), versionCommand(), daemonCommand(serve), pilotCommand(serve), installCommand())
 	addHelp(root)
 	return root
 }

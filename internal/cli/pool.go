@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 	"golang.org/x/term"
 
 	"github.com/lullpool/lull/internal/client"
@@ -28,12 +29,7 @@ The machine is someone else's: it gets an owner of its own, and can't see your
 jobs. With --mine it is yours: your jobs can be reached from there too, and it
 may read and write your files when it runs them. See lull trust.`,
 		Example: "  lull invite --mine\n  lull invite\n  lull invite --uses 30 --ttl 7d --owner lab --group students",
-		PreRunE: func(*cobra.Command, []string) error {
-			if r.Mine && r.Owner != "" {
-				return usage("--mine and --owner both say whose the machine is; give one")
-			}
-			return nil
-		},
+		PreRunE: func(*cobra.Command, []string) error { return checkOwner(&r) },
 		RunE: connected(client.Dial, func(ctx context.Context, c *client.Client, _ []string) error {
 			r.Ttl = int64(ttl)
 			token, err := c.Invite(ctx, &r)
@@ -51,7 +47,7 @@ may read and write your files when it runs them. See lull trust.`,
 	}
 	f := command.Flags()
 	f.SortFlags = false
-	f.BoolVar(&r.Mine, "mine", false, "for another machine of your own, which shares your jobs and may read your files")
+	ownerFlags(f, &r)
 	flagOf(f, &r.Uses, func(text string) (int32, error) {
 		n, err := strconv.ParseInt(text, 10, 32)
 		if err != nil || n < 1 {
@@ -60,10 +56,22 @@ may read and write your files when it runs them. See lull trust.`,
 		return int32(n), nil
 	}, "uses", "N", "how many machines it admits (default 1)")
 	flagOf(f, &ttl, positiveDuration, "ttl", "DURATION", "how long it lasts (default 1d)")
+	return command
+}
+
+// ownerFlags say what an invitation makes of the machines that it admits.
+func ownerFlags(f *pflag.FlagSet, r *pb.InviteRequest) {
+	f.BoolVar(&r.Mine, "mine", false, "for another machine of your own, which shares your jobs and may read your files")
 	f.StringVar(&r.Owner, "owner", "", "whose machines they are (default a new owner for each)")
 	namesFlag(f, &r.Groups, "group", "GROUP", "a group that they belong to")
 	flagOf(f, &r.Cluster, givenCluster, "cluster", "PATH", "their cluster (default this node's)")
-	return command
+}
+
+func checkOwner(r *pb.InviteRequest) error {
+	if r.GetMine() && r.GetOwner() != "" {
+		return usage("--mine and --owner both say whose the machine is; give one")
+	}
+	return nil
 }
 
 func explainInvitation(r *pb.InviteRequest, token string) {

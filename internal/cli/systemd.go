@@ -5,7 +5,8 @@ import (
 	"net"
 	"os"
 	"os/exec"
-	"path/filepath"
+	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/lullpool/lull/internal/statedir"
@@ -28,7 +29,7 @@ func unitOf(dir statedir.Dir) unit {
 	switch {
 	case dir == statedir.System && os.Geteuid() == 0:
 		return systemUnit
-	case string(dir) == filepath.Join(os.Getenv("HOME"), ".local", "state", "lull"):
+	case slices.Contains(statedir.DefaultsOf(os.Getenv("HOME"), strconv.Itoa(os.Geteuid())), dir):
 		return userUnit
 	}
 	return noUnit

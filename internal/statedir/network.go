@@ -6,6 +6,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"strconv"
 	"syscall"
 
 	"golang.org/x/sys/unix"
@@ -17,12 +18,22 @@ import (
 // localRoot is on each machine's own disk, outlasts a reboot, and is open to every user.
 const localRoot = "/var/tmp"
 
+// StandIn is this user's directory on a machine where their home is on the network.
+func StandIn() Dir { return standInOf(strconv.Itoa(os.Geteuid())) }
+
+func standInOf(uid string) Dir { return Dir(filepath.Join(localRoot, "lull-"+uid)) }
+
+// DefaultsOf returns the directories that a user's node may have with no variable set, as under the user unit.
+func DefaultsOf(home, uid string) []Dir {
+	return []Dir{Dir(filepath.Join(home, ".local", "state", "lull")), standInOf(uid)}
+}
+
 // onThisMachine returns a user's default directory, or its stand-in if that would be on the network.
 func (d Dir) onThisMachine() (Dir, error) {
-	if !onNetwork(string(d)) || exists(d.Path("starts")) { // a node that has worked there stays
+	if !OnNetwork(string(d)) || exists(d.Path("starts")) { // a node that has worked there stays
 		return d, nil
 	}
-	local := Dir(filepath.Join(localRoot, fmt.Sprint("lull-", os.Geteuid())))
+	local := StandIn()
 	if err := local.Make(); err != nil {
 		return "", err
 	}
@@ -33,11 +44,12 @@ func (d Dir) onThisMachine() (Dir, error) {
 	return local, nil
 }
 
-func onNetwork(path string) bool {
+// OnNetwork reports whether a path is on a network file system, or would be once it was made.
+func OnNetwork(path string) bool {
 	var system unix.Statfs_t
 	err := unix.Statfs(path, &system)
 	if errors.Is(err, fs.ErrNotExist) && path != filepath.Dir(path) {
-		return onNetwork(filepath.Dir(path))
+		return OnNetwork(filepath.Dir(path))
 	}
 	return err == nil && isRemote(&system)
 }
