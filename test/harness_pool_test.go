@@ -72,7 +72,7 @@ func newStrangers(t testing.TB) (ada, bob *node) {
 
 // listed is an element of `lull nodes --json`.
 type listed struct {
-	Name, State, Cluster, Lend, Tier, Owner, Address, ID string
+	Name, State, Cluster, Part, Lend, Tier, Owner, Address, ID string
 
 	CPUs      int
 	FreeCPUs  float64 `json:"free_cpus"`

@@ -16,8 +16,8 @@ import (
 // pilotCommand is what a home's jobs in Slurm run. It reads its invitation from stdin.
 func pilotCommand(serve Serve) *cobra.Command {
 	var (
-		total, idle time.Duration
-		scratch     string
+		total, idle   time.Duration
+		scratch, home string
 	)
 	u := upFlags{lend: model.LendAlways, request: pb.UpRequest{Listen: ":0", Join: "-"}}
 	command := &cobra.Command{
@@ -32,7 +32,7 @@ func pilotCommand(serve Serve) *cobra.Command {
 			if end := slurmNumber("SLURM_JOB_END_TIME"); end > 0 { // not in every version
 				total = min(total, time.Until(time.Unix(int64(end), 0)))
 			}
-			u.request.Pilot = &pb.Pilot{Time: int64(total), Idle: int64(idle)}
+			u.request.Pilot = &pb.Pilot{Time: int64(total), Idle: int64(idle), Home: home}
 			dir, err := os.MkdirTemp(scratch, "lull-pilot-")
 			if err != nil {
 				return fmt.Errorf("make the pilot's directory: %w; set scratch under [overflow]", err)
@@ -49,6 +49,7 @@ func pilotCommand(serve Serve) *cobra.Command {
 	flagOf(f, &u.request.Name, nonEmpty, "name", "NAME", "the node's name")
 	flagOf(f, &total, positiveDuration, "time", "DURATION", "leave before this long")
 	flagOf(f, &idle, positiveDuration, "idle", "DURATION", "leave after this long with no task")
+	f.StringVar(&home, "home", "", "the `ID` of the node that it works for")
 	f.StringVar(&scratch, "scratch", "", "where to keep its state (default $TMPDIR)")
 	return command
 }

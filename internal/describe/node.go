@@ -15,6 +15,7 @@ type Node struct {
 	State    string  `json:"state"`
 	Reason   string  `json:"reason,omitempty"` // why it takes no guests now
 	Cluster  string  `json:"cluster"`
+	Part     string  `json:"part"` // of its cluster, which Lull chooses
 	Manager  bool    `json:"manager"`
 	CPUs     int     `json:"cpus"`
 	FreeCPUs float64 `json:"free_cpus"`
@@ -67,7 +68,7 @@ func NodeOf(info *pb.NodeInfo) Node {
 	p := ad.Profile
 	tenths := func(f float64) float64 { return math.Round(10*f) / 10 }
 	n := Node{
-		Name: ad.Name, State: ad.State(), Cluster: info.GetCluster(), Manager: info.GetManager(), CPUs: ad.Lent.CPUs, FreeCPUs: tenths(ad.FreeCPUs()),
+		Name: ad.Name, State: ad.State(), Cluster: info.GetCluster(), Part: info.GetPart(), Manager: info.GetManager(), CPUs: ad.Lent.CPUs, FreeCPUs: tenths(ad.FreeCPUs()),
 		Power: tenths(ad.Power), Memory: ad.Lent.Memory, FreeMemory: ad.FreeMemory(), Reason: ad.Closed.Text, GPUs: ad.Lent.GPUs, FreeGPUs: ad.FreeGPUs(),
 		OwnerLoad: tenths(ad.Owner), GuestCPUs: ad.Claimed.CPUs, Exclusive: ad.Claimed.Exclusive > 0, Kept: ad.Reserved, Lend: ad.Lend, Platform: ad.Platform, Tier: ad.Tier,
 		Speed:  Speed{tenths(p.Speed.Scalar), tenths(p.Speed.GFLOPS), p.Speed.MemoryBandwidth},

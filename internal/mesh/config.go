@@ -17,6 +17,9 @@ const MaxAd = membership.MaxAd
 // ErrOtherCluster says that a node claims more than its certificate does.
 var ErrOtherCluster = membership.ErrOtherCluster
 
+// LeastTrip returns the least of a few round trips.
+var LeastTrip = membership.LeastTrip
+
 // The types of a Node's parts that its users meet.
 type (
 	Member        = membership.Member

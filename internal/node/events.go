@@ -27,7 +27,11 @@ func (n events) Ad(from model.Peer, data []byte) {
 func (n events) Gone(id model.NodeID) {
 	m, known := n.pool.Member(id)
 	gone := corehome.Vanished{Host: id, Name: m.Peer.Name, ForGood: !known || m.Far} // one that has moved to another cluster must be found again there
-	n.home.Step(gone)
+	if known && m.Far && m.Peer.Cluster == n.pool.Self().Cluster {
+		n.home.Step(corehome.Regrouped{Host: id})
+	} else {
+		n.home.Step(gone)
+	}
 	n.manager.Gone(id, gone.ForGood)
 	n.names.Gone(id, gone.ForGood)
 }

@@ -1,8 +1,6 @@
 package sim
 
 import (
-	"slices"
-
 	"github.com/lullpool/lull/internal/core/home"
 	"github.com/lullpool/lull/internal/core/manager"
 )
@@ -18,7 +16,7 @@ type gossip struct {
 type bulletin struct {
 	*manager.Member
 	serial uint64
-	place  int
+	from   *Node
 }
 
 // advertise sends what is due. fresh says that the host has made a new ad.
@@ -29,6 +27,7 @@ func (n *Node) advertise(fresh bool) {
 	}
 	if fresh || n.described == nil {
 		n.described = n.manager.Describe(&n.ad)
+		n.described.Subnet = n.location.subnet()
 	}
 	m := n.manager.Redescribe(n.described)
 	n.described = m
@@ -41,17 +40,21 @@ func (n *Node) advertise(fresh bool) {
 func (n *Node) publish(m *manager.Member) {
 	w := n.w
 	w.serial++
-	b := &bulletin{m, w.serial, slices.Index(w.members[n.offer.Cluster], n)}
+	b := &bulletin{m, w.serial, n}
 	n.gossiped = b
 	w.multicast(n, func(to *Node) { to.hear(b) })
 }
 
 func (n *Node) hear(b *bulletin) {
-	if b.place >= len(n.heard) {
-		n.heard = append(n.heard, make([]*bulletin, 1+b.place-len(n.heard))...)
+	place := b.from.place
+	if b.from.path != n.path { // one of the two has moved since
+		return
 	}
-	if old := n.heard[b.place]; old == nil || old.serial < b.serial {
-		n.heard[b.place] = b
+	if place >= len(n.heard) {
+		n.heard = append(n.heard, make([]*bulletin, 1+place-len(n.heard))...)
+	}
+	if old := n.heard[place]; old == nil || old.serial < b.serial {
+		n.heard[place] = b
 		n.stepManager(manager.Heard{Member: b.Member})
 		n.stepHome(home.Advertised{Ad: b.Ad})
 	}
@@ -59,7 +62,7 @@ func (n *Node) hear(b *bulletin) {
 
 // exchange repairs the view, and notices the dead.
 func (n *Node) exchange() {
-	for i, peer := range n.w.members[n.offer.Cluster] {
+	for i, peer := range n.w.members[n.path] {
 		switch known := i < len(n.heard) && n.heard[i] != nil; {
 		case peer == n:
 		case reaches(n, peer) && peer.gossiped != nil:

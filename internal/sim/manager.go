@@ -8,18 +8,19 @@ import (
 	"github.com/lullpool/lull/internal/core/home"
 	"github.com/lullpool/lull/internal/core/manager"
 	"github.com/lullpool/lull/internal/core/model"
+	"github.com/lullpool/lull/internal/core/parts"
 	"github.com/lullpool/lull/internal/core/policy"
 )
 
 // managing drives a node's core/manager. A crash loses it.
 type managing struct {
 	gossip
-	manager     *manager.Node
-	managerTick model.Time
-	tending     bool // an early Tend is arranged
-	settings    settings
-	sendPolicy  policy.Send // that the home has been told
-	contacts    int         // that the core has been told of
+	manager        *manager.Node
+	managerTick    model.Time
+	tending        bool // an early Tend is arranged
+	settings       settings
+	sendPolicy     policy.Send // that the home has been told
+	listing, known int         // which contacts, and how many members, the core has been told of
 
 	lastRequest manager.Request
 	requests    map[manager.Request]func(manager.Done)
@@ -29,6 +30,7 @@ type managing struct {
 type settings struct {
 	bounds manager.Bounds
 	mode   manager.Mode
+	lan    model.Bytes
 	terms  uint32
 }
 
@@ -36,33 +38,40 @@ func (n *Node) newManaging() managing {
 	return managing{manager: manager.New(n.clock(), n.w.random), managerTick: model.Never, requests: map[manager.Request]func(manager.Done){}}
 }
 
+// perCluster is how many contacts each cluster or part has.
+const perCluster = 3
+
 // addContact makes a new node one of its cluster's contacts, if that has too few. All nodes share the list.
 func (w *World) addContact(n *Node) {
-	const perCluster = 3
-	if len(w.members[n.offer.Cluster]) > perCluster {
+	if len(w.members[n.path]) > perCluster {
 		return
 	}
 	if w.now > 0 { // until then no node has used its list, and each will survey again before it does
 		w.contacts = slices.Clone(w.contacts)
 	}
-	after := sort.Search(len(w.contacts), func(i int) bool { return w.contacts[i].Cluster > n.offer.Cluster })
-	w.contacts = slices.Insert(w.contacts, after, model.Peer{ID: n.ID, Cluster: n.offer.Cluster})
+	after := sort.Search(len(w.contacts), func(i int) bool { return w.contacts[i].Path() > n.path })
+	w.contacts = slices.Insert(w.contacts, after, n.peer())
+	w.listings++
 }
 
 // survey tells the cores what has changed in the world or the node's settings.
 func (n *Node) survey() {
 	w := n.w
-	if n.contacts != len(w.contacts) {
-		n.contacts = len(w.contacts)
-		n.stepManager(manager.Surveyed{Self: model.Peer{ID: n.ID, Cluster: n.offer.Cluster}, Contacts: w.contacts})
+	known := 0
+	if w.Sizes {
+		known = len(w.members[n.path])
+	}
+	if n.listing != w.listings || n.known != known {
+		n.listing, n.known = w.listings, known
+		n.stepManager(manager.Surveyed{Self: n.peer(), Known: known, Contacts: w.contacts})
 	}
 	if n.sendPolicy != w.Send {
 		n.sendPolicy = w.Send
 		n.stepHome(home.Configured{Send: w.Send})
 	}
-	if now := (settings{n.Bounds, w.Mode, n.offer.Terms}); now != n.settings {
+	if now := (settings{n.Bounds, w.Mode, w.LAN, n.offer.Terms}); now != n.settings {
 		n.settings = now
-		n.stepManager(manager.Configured{Terms: manager.Terms{Bounds: n.Bounds, Mode: w.Mode, Rules: n.policy.Rules()}})
+		n.stepManager(manager.Configured{Terms: manager.Terms{Bounds: n.Bounds, Mode: w.Mode, LAN: w.LAN, Rules: n.policy.Rules(), Fixed: !w.Sizes}})
 	}
 }
 
@@ -91,6 +100,8 @@ func (n *Node) stepManager(event manager.Event) {
 		case manager.Sign:
 			e.Summary.Size = manager.HostBytes
 			n.stepManager(manager.Answered{ID: e.ID, Reply: e.Summary})
+		case manager.Regroup:
+			n.after(0, func() { n.regroup(e) })
 		case manager.Done:
 			done := n.requests[e.Request]
 			delete(n.requests, e.Request)
@@ -135,18 +146,33 @@ func (n *Node) search(e home.Search) {
 
 // call carries a message to another node's core, and the reply back.
 func (n *Node) call(c manager.Call) {
-	w, to, starts := n.w, n.w.node(c.To), n.starts
+	w, to, starts, from := n.w, n.w.node(c.To), n.starts, n.path
+	answer := func(a manager.Answered) {
+		if n.starts == starts {
+			n.measure()
+			n.stepManager(a)
+		}
+	}
 	reply := func(done manager.Done) {
-		w.upkeep(to, n, hostsIn(done.Reply), func() {
-			if n.starts == starts {
-				n.measure()
-				n.stepManager(manager.Answered{ID: c.ID, Reply: done.Reply, RetryAfter: done.RetryAfter})
-			}
-		})
+		w.upkeep(to, n, hostsIn(done.Reply), func() { answer(manager.Answered{ID: c.ID, Reply: done.Reply, RetryAfter: done.RetryAfter}) })
 	}
 	w.upkeep(n, to, hostsIn(c.Message), func() {
 		to.measure()
+		if c.Cluster != "" && c.Cluster != from && c.Cluster != to.path {
+			w.upkeep(to, n, 0, func() { answer(manager.Answered{ID: c.ID, Moved: true}) })
+			return
+		}
 		switch message := c.Message.(type) {
+		case manager.Ping:
+			reply(manager.Done{Reply: n.measureTrip(to)})
+		case manager.Measure:
+			var trips parts.Trips
+			for _, id := range message.Nodes {
+				trips = append(trips, to.measureTrip(w.node(id)))
+			}
+			reply(manager.Done{Reply: trips})
+		case manager.Gauge:
+			to.stepManager(manager.GaugeAsked{Request: to.request(reply), Gauge: message})
 		case manager.Tell:
 			to.stepManager(manager.Told{Ad: &message.Ad.Member.Ad})
 			reply(manager.Done{Reply: true})

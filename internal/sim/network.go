@@ -33,6 +33,8 @@ type Counts struct {
 	Upkeep   int // to and from managers
 	Claims   int // orders and reports
 	Searches int
+
+	Splits, Merges, Relocations int // of parts, and of single nodes between them
 }
 
 func reaches(from, to *Node) bool {
@@ -77,7 +79,7 @@ func (w *World) upkeep(from, to *Node, hosts int, arrive func()) {
 
 // multicast sends one message to the rest of a node's cluster.
 func (w *World) multicast(from *Node, arrive func(to *Node)) {
-	members := w.members[from.offer.Cluster]
+	members := w.members[from.path]
 	w.Ads++
 	from.charge(0)
 	if w.Network.Repeat > 0 || w.Network.Straggle > 0 { // each copy has its own fate

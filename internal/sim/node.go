@@ -9,6 +9,7 @@ import (
 	"github.com/lullpool/lull/internal/core/host"
 	"github.com/lullpool/lull/internal/core/manager"
 	"github.com/lullpool/lull/internal/core/model"
+	"github.com/lullpool/lull/internal/core/parts"
 	"github.com/lullpool/lull/internal/core/policy"
 	"github.com/lullpool/lull/internal/core/standby"
 )
@@ -39,6 +40,8 @@ type Node struct {
 	sampled            float64 // Owner, at the last sample
 	sensed             policy.Presence
 	stirredAt          time.Duration // when that last changed
+	location           Location
+	placed
 	meter
 	files userFiles
 	standing
@@ -61,6 +64,10 @@ type Node struct {
 
 // AddNode starts a node that lends these CPUs.
 func (w *World) AddNode(name string, cpus int, power float64, lend model.Lend) *Node {
+	return w.addNode(name, cpus, power, lend, parts.Placement{})
+}
+
+func (w *World) addNode(name string, cpus int, power float64, lend model.Lend, p parts.Placement) *Node {
 	n := &Node{ID: model.NodeID(name), w: w, rate: 0.98 + 0.04*w.random.Float64(), epoch: model.Time(time.Hour + w.upTo(1000*time.Hour)), Bounds: manager.Default}
 	if w.Skips { // or a host would be hours out in what it says of a long task
 		n.rate = 1
@@ -70,10 +77,9 @@ func (w *World) AddNode(name string, cpus int, power float64, lend model.Lend) *
 		Lent: model.Resources{CPUs: cpus, Memory: model.Bytes(cpus) * 2 * model.GiB},
 	}
 	n.policy = policy.Policy{IdleAfter: policy.IdleAfter, EvictAfter: policy.EvictAfter, Grace: policy.Grace, Reserve: 100 * model.MiB}
-	if w.members[w.Cluster] == nil {
-		w.clusters = append(w.clusters, w.Cluster)
-	}
-	w.nodes, w.members[w.Cluster], w.byID[n.ID] = append(w.nodes, n), append(w.members[w.Cluster], n), n
+	n.location, n.placement, n.given = w.Location, p, p
+	w.nodes, w.byID[n.ID] = append(w.nodes, n), n
+	w.enrol(n)
 	n.standing = standing{votes: map[model.NodeID]standby.Vote{}, successions: map[model.JobID]*model.Succession{}, stale: map[model.JobID]*jobCopy{}}
 	w.addContact(n)
 	n.Boot()
@@ -132,6 +138,7 @@ func (n *Node) Boot() {
 		}
 	}
 	n.resumePipelines()
+	n.catchUpOnMoves()
 }
 
 // keepTime starts all that a daemon does by the clock.
@@ -151,6 +158,7 @@ func (n *Node) keepTime() {
 		n.tend()
 		second++
 		if second%10 == 0 {
+			n.catchUpOnMoves()
 			n.exchange()
 		}
 	})

@@ -32,11 +32,14 @@ type World struct {
 	Costs     Costs
 	Sabotage  Sabotage
 	Mode      manager.Mode // of every cluster
+	LAN       model.Bytes  // likewise: the bound of all its members together
 	Send      policy.Send  // of every home; empty for the usual
 	Threshold float64      // for ads about load; 0 for the usual
 	Cluster   string       // of the nodes that are added next
+	Location  Location     // likewise
 	Attentive bool         // hosts with guests sample as often as real ones, which takes longer to simulate
 	Standbys  bool         // the nodes that are added next have them
+	Sizes     bool         // clusters split and merge; it comes before the nodes
 	TakeOvers int
 	// Lean leaves out the checks that look at every job or node, which a long run can't afford.
 	Lean bool
@@ -58,9 +61,9 @@ type World struct {
 
 	nodes     []*Node
 	byID      map[model.NodeID]*Node
-	clusters  []string
-	contacts  []model.Peer // a few of each cluster
-	members   map[string][]*Node
+	contacts  []model.Peer       // a few of each cluster
+	listings  int                // how often those have changed
+	members   map[string][]*Node // by path
 	jobs      []*Job
 	submitted int
 	byJob     map[model.JobID]*Job

@@ -42,6 +42,7 @@ func (h *Home) vanished(e Vanished) {
 		h.view.Forget(e.Host)
 		delete(h.learnt.links, e.Host)
 	} else {
+		delete(h.found, e.Host)
 		h.view.MarkDown(e.Host, e.Name)
 	}
 	h.reconsiderAll()

@@ -144,6 +144,8 @@ func (h *Home) Step(now model.Time, event Event) []Effect {
 		h.advertised(e.Ad)
 	case Vanished:
 		h.vanished(e)
+	case Regrouped:
+		h.regrouped(e.Host)
 	case Absent:
 		if h.view.Get(e.Host) == nil {
 			h.view.MarkDown(e.Host, e.Name)

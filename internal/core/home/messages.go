@@ -107,6 +107,8 @@ type (
 		Name    string
 		ForGood bool
 	}
+	// Regrouped says that a host is now in another part of the cluster. Its ads no longer come, and its claims go on.
+	Regrouped struct{ Host model.NodeID }
 	// Absent names a member that is down, in case the view has no ad of it.
 	Absent struct {
 		Host model.NodeID
@@ -210,6 +212,7 @@ func (Interrupted) event() {}
 func (Called) event()      {}
 func (Steered) event()     {}
 func (Advertised) event()  {}
+func (Regrouped) event()   {}
 func (Vanished) event()    {}
 func (Abandoned) event()   {}
 func (Absent) event()      {}

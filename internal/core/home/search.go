@@ -12,7 +12,7 @@ const (
 	maxSearches = 4 // underWay way at once
 	// A job searches again after searchGap, and twice as late each time that no room is found.
 	searchGap, maxSearchGap = 250 * time.Millisecond, 16 * time.Second
-	// farLife is how long a host of another cluster stays in the view. Nobody says when it changes.
+	// farLife is how long a host of another cluster, or another part of this one, stays in the view. Nobody says when it changes.
 	farLife = 30 * time.Second
 	// freshFor is how long a load that the manager gave is believed, where loads aren't published.
 	freshFor = 2 * time.Second
@@ -156,11 +156,20 @@ func (h *Home) sought(j *job) *model.Job {
 func (h *Home) sighted(e Sighted) {
 	for _, ad := range e.Ads {
 		if ad.Node != h.self {
-			h.found[ad.Node] = sighting{at: h.now, far: ad.Cluster != h.cluster}
+			// One of this cluster that has never published here is in another part of it.
+			far := ad.Cluster != h.cluster || h.found[ad.Node].far || h.view.Get(ad.Node) == nil
+			h.found[ad.Node] = sighting{at: h.now, far: far}
 			h.putAd(ad)
 		}
 	}
 	h.reconsiderAll()
+}
+
+// regrouped treats a host's last ad as if a search had just found it.
+func (h *Home) regrouped(host model.NodeID) {
+	if h.view.Get(host) != nil {
+		h.found[host] = sighting{at: h.now, far: true}
+	}
 }
 
 func (h *Home) searchEnded(e Found) {

@@ -54,13 +54,31 @@ func (n *Node) Describe(ad *model.Ad) *Member { return n.Redescribe(&Member{Ad: 
 
 // Redescribe brings up to date what Describe has added. It returns m itself if that still holds.
 func (n *Node) Redescribe(m *Member) *Member {
-	// The size is rounded up to a power of two, so that one newcomer doesn't make all publish.
-	size := 1 << bits.Len(uint(max(n.Cluster.Size(), 1)-1))
-	standing, intake := StandingOf(&m.Ad, n.Budget.Strained()), n.Terms.Bounds.Within(n.Terms.LAN, size, false).Intake()
-	if m.Standing == standing && m.Intake == intake && slices.Equal(m.Rules, n.Terms.Rules) {
+	standing, intake := StandingOf(&m.Ad, n.Budget.Strained()), n.bounds(roundUp(n.Cluster.Size()), false).Intake()
+	largest, outside := n.Terms.Bounds.Largest(), n.outside()
+	if m.Standing == standing && m.Intake == intake && m.Largest == largest && m.Outside == outside && slices.Equal(m.Rules, n.Terms.Rules) {
 		return m
 	}
-	return &Member{Ad: m.Ad, Standing: standing, Intake: intake, Rules: n.Terms.Rules}
+	described := *m
+	described.Standing, described.Intake, described.Rules = standing, intake, n.Terms.Rules
+	described.Largest, described.Outside = largest, outside
+	return &described
+}
+
+// roundUp rounds a size to a power of two, so that one newcomer is not news to everyone.
+func roundUp(size int) int { return 1 << bits.Len(uint(max(size, 1)-1)) }
+
+// outside returns what Member.Outside should be.
+func (n *Node) outside() (members int) {
+	if n.Terms.LAN == 0 || !n.Manages() {
+		return 0
+	}
+	for _, path := range n.Siblings() {
+		if summary := n.Summaries.Get(path); summary != nil {
+			members += summary.Members
+		}
+	}
+	return members
 }
 
 func (n *Node) advertise(ad *Advertise) {
@@ -89,6 +107,7 @@ func (ad *Advertise) sameButForLoad(other *Advertise) bool {
 	}
 	return a.Name == b.Name && a.Cluster == b.Cluster && a.Platform == b.Platform && a.Lend == b.Lend && a.Lent == b.Lent &&
 		a.Draining == b.Draining && a.Terms == b.Terms && a.Temporary == b.Temporary && a.Closed == b.Closed && a.Standing == b.Standing && a.Intake == b.Intake &&
+		a.Largest == b.Largest && a.Outside == b.Outside && a.Subnet == b.Subnet && a.Anchor == b.Anchor &&
 		maps.Equal(a.Labels, b.Labels) && slices.Equal(a.Rules, b.Rules) && sameProfile(a.Profile, b.Profile) && bytes.Equal(ad.Names, other.Names)
 }
 

@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/lullpool/lull/internal/core/model"
+	"github.com/lullpool/lull/internal/core/parts"
 )
 
 // Bounds are what an owner lets membership, ads and a manager's work cost, over any Window.
@@ -48,15 +49,11 @@ func (b Bounds) cost(cpu time.Duration, bytes int64) float64 {
 	return max(cpu.Seconds()/b.CPU, float64(bytes)/float64(b.Network))
 }
 
-// Largest returns the most members that a cluster can have within these bounds
-// and lan, which is for all of them together, and 0 for none.
-func (b Bounds) Largest(lan model.Bytes) int {
-	largest := int(b.Intake() * staleLoad.Seconds())
-	if lan > 0 {
-		largest = min(largest, max(int(lan/Least.Network), 1))
-	}
-	return largest
-}
+// Largest returns the most members that a gossip group can have within these bounds.
+func (b Bounds) Largest() int { return int(min(b.Intake()*staleLoad.Seconds(), parts.Most)) }
+
+// Holds returns how many members a bound for all of them together has room for, however they are divided.
+func Holds(lan model.Bytes) int { return max(int(lan/Least.Network), 1) }
 
 // Within returns the bounds of one of that many members that share lan. Beyond what
 // membership needs, the manager has half.

@@ -30,6 +30,9 @@ var (
 // ErrSilent says that no node of a cluster answered.
 var ErrSilent = errors.New(Silent.Text)
 
+// ErrMerged says that all who were asked for a part have moved on to others, so nothing is missed with it.
+var ErrMerged = errors.New("has merged into another part")
+
 // BusyError says that a cluster wants no call for a while.
 type BusyError struct{ Wait time.Duration }
 
@@ -37,6 +40,9 @@ func (BusyError) Error() string { return "is at its bounds" }
 
 // Failed returns the answer of a cluster or pool that could not be asked. who names it for `lull why`.
 func Failed(who string, err error) Answer {
+	if errors.Is(err, ErrMerged) {
+		return Answer{}
+	}
 	refusal := Silent
 	busy, isBusy := errors.AsType[BusyError](err)
 	if isBusy {
@@ -115,6 +121,7 @@ type route struct {
 
 	greeted  greeting // what its manager was last told by this one
 	swapping bool
+	outdated *Summary // that of a part which has turned out to be merged
 }
 
 func (n *Node) route(cluster string) *route {
@@ -133,7 +140,7 @@ func (n *Node) insist(cluster string) {
 // via returns whom to ask in a cluster, in turn: its manager and deputies, and then its contacts.
 // In this node's own cluster, the last is this node.
 func (n *Node) via(cluster string) (via []model.NodeID) {
-	if self := n.pool.Self; cluster == self.Cluster {
+	if self := n.pool.Self; cluster == self.Path() {
 		ranking := n.Cluster.Ranking()
 		if i := slices.Index(ranking, self.ID); i >= 0 {
 			ranking = ranking[:i]
@@ -144,7 +151,7 @@ func (n *Node) via(cluster string) (via []model.NodeID) {
 		via = slices.Clone(summary.Ranking)
 	}
 	for _, contact := range n.contacts(cluster) {
-		if contact.Cluster != cluster {
+		if contact.Path() != cluster {
 			break
 		}
 		if !slices.Contains(via, contact.ID) {
@@ -174,6 +181,11 @@ func (n *Node) ask(a Ask, t timing, done func(reply any, by model.NodeID, err er
 		return
 	}
 	n.firstAnswer(a, t, func(answer Answered, by model.NodeID) {
+		if answer.Moved {
+			r.outdated, n.listed = n.Summaries.Get(a.Cluster), nil
+			done(nil, "", ErrMerged)
+			return
+		}
 		if by == "" {
 			r.quiet = n.now.Add(min(time.Second<<min(r.failures, 8), maxSilence))
 			r.failures++
@@ -197,6 +209,7 @@ func (n *Node) firstAnswer(a Ask, t timing, done func(answer Answered, by model.
 		calls          []WaitID // that are open
 		timer          WaitID
 		next           func()
+		moved          int
 	)
 	end := func(answer Answered, by model.NodeID) {
 		n.abandon(func(w wait) bool { return w.id == timer || slices.Contains(calls, w.id) })
@@ -204,18 +217,21 @@ func (n *Node) firstAnswer(a Ask, t timing, done func(answer Answered, by model.
 	}
 	next = func() {
 		if n.now >= deadline || len(left)+len(calls) == 0 {
-			end(Answered{}, "")
+			end(Answered{Moved: moved > 0 && moved == len(a.Via)}, "")
 			return
 		} else if len(left) == 0 {
 			return
 		}
 		c := Call{To: left[0], Cluster: a.Cluster, Patience: deadline.Sub(n.now), Message: a.Message}
-		if a.Cluster != n.pool.Self.Cluster {
+		if a.Cluster != n.pool.Self.Path() {
 			c.Summary = n.Summaries.Get(a.Cluster)
 		}
 		left = left[1:]
 		calls = append(calls, n.call(a.Request, c, func(answer Answered) {
 			calls = slices.DeleteFunc(calls, func(id WaitID) bool { return id == answer.ID })
+			if answer.Moved {
+				moved++
+			}
 			if answer.Reply == nil && answer.RetryAfter <= 0 {
 				next()
 			} else {

@@ -51,6 +51,12 @@ type Member struct {
 	Standing Standing
 	Intake   float64  // of Bounds
 	Rules    []string // that a job must meet there
+	Largest  int      // the largest part that its bounds allow
+	Outside  int      // about how many are up in the cluster's other parts; only from a manager, in a cluster with a bound
+
+	// The driver gives these.
+	Subnet string       // empty if it has none that says where it is
+	Anchor model.NodeID // the node that a pilot works for
 }
 
 // known is a member, with what this node has seen of it.

@@ -5,6 +5,7 @@ import (
 
 	"github.com/lullpool/lull/internal/core/home"
 	"github.com/lullpool/lull/internal/core/model"
+	"github.com/lullpool/lull/internal/core/parts"
 )
 
 // Event is one of the types below, given to Step.
@@ -22,6 +23,7 @@ type (
 	Surveyed struct {
 		Self     model.Peer
 		Contacts []model.Peer // a few nodes of each cluster, in the order of their paths; never changed
+		Known    int          // the members of its own, up or down, with itself
 		Borrows  bool         // some peer pool lends to this one
 	}
 	// Spent is the overhead since the last Spent.
@@ -60,11 +62,12 @@ type (
 	Learnt struct{ Summary *Summary }
 	// Insist lets a person's command try a cluster that had asked for a long rest.
 	Insist struct{ Cluster string }
-	// Answered ends a Call, a Sign or a Reconcile. With no Reply and no RetryAfter, that has failed.
+	// Answered ends a Call, a Sign, a Regroup or a Reconcile. With no Reply and no RetryAfter, that has failed.
 	Answered struct {
 		ID         WaitID
 		Reply      any
 		RetryAfter time.Duration // the callee is at its bounds
+		Moved      bool          // the callee is no longer in the part that it was called for
 	}
 	// Ended says that the driver is done with a request, answered or not.
 	Ended struct{ Request Request }
@@ -92,6 +95,13 @@ type (
 	}
 	// CatchUp brings the summaries of a node that doesn't manage up to date.
 	CatchUp struct{ Request Request }
+	// FindPlace moves this node to another part of its cluster, if one is clearly nearer.
+	FindPlace struct{ Request Request }
+	// GaugeAsked is a Gauge that has arrived. The Reply is a GaugeReply.
+	GaugeAsked struct {
+		Request Request
+		Gauge   Gauge
+	}
 	// Admit asks the budget for a request that the driver serves. The Reply is an int: how
 	// many hosts' worth it may have until it has Ended.
 	Admit struct {
@@ -124,7 +134,7 @@ type WaitID uint64
 type (
 	// Gossip sends the node's ad to all its cluster.
 	Gossip struct{ Ad *Advertise }
-	// Call sends a Tell, a PollLoad, a Search, a Swap or an Ask's message, to be Answered within Patience.
+	// Call sends one of the messages below, or an Ask's, to be Answered within Patience.
 	Call struct {
 		ID       WaitID
 		To       model.NodeID
@@ -142,6 +152,14 @@ type (
 	Reconcile struct {
 		ID   WaitID
 		With model.NodeID
+	}
+	// Regroup moves some members to another part of the cluster, and tells all the present ones.
+	Regroup struct {
+		ID      WaitID
+		Part    string
+		Nodes   []model.NodeID
+		Whole   bool         // in place of Nodes: all the members, also those that are down
+		Through model.NodeID // a member of that part, unless it is new
 	}
 	// Cancel says that an answer is no longer wanted.
 	Cancel struct{ ID WaitID }
@@ -180,6 +198,22 @@ type (
 		Here       bool     // ask no other cluster
 		Forwarded  bool     // lead the search, manager or not
 		Wire       any
+	}
+	// Ping measures the round trip to the callee. The Reply is a time.Duration.
+	Ping struct{}
+	// Measure asks a member for its round trips to some others. The Reply is a parts.Trips.
+	Measure struct{ Nodes []model.NodeID }
+	// Gauge asks another part of the cluster about itself. The Reply is a GaugeReply.
+	Gauge struct {
+		Subnet   string
+		Bringing parts.Census // the caller's part, if that wants to be taken in
+	}
+	// GaugeReply answers a Gauge.
+	GaugeReply struct {
+		parts.Census
+		Mates   int          // its members in that subnet
+		Member  model.NodeID // to measure: one of those, if there is any
+		Welcome bool
 	}
 	// Swap compares two nodes' summaries. The Reply is a SwapReply.
 	Swap struct {

@@ -38,7 +38,7 @@ func (n *Node) Spreads() bool { return n.Manages() && n.Horizon().Wider }
 
 // Settled reports whether a manager has told the others of its summary, or has given up for now.
 func (n *Node) Settled(now model.Time) bool {
-	own := n.Summaries.Get(n.pool.Self.Cluster)
+	own := n.Summaries.Get(n.pool.Self.Path())
 	return own == nil || !n.Manages() || !slices.ContainsFunc(n.others().paths, func(cluster string) bool {
 		r := n.route(cluster)
 		return r.greeted.version != own.Version && (r.swapping || r.failures == 0 && r.quiet <= now)
@@ -71,10 +71,13 @@ func (n *Node) dueSummary() *Summary {
 		n.kinds = n.Cluster.Kinds(n.absentAds())
 	}
 	summary := &Summary{
-		Cluster: self.Cluster, Version: n.wall.UnixNano(), Ranking: n.Cluster.Ranking(), Kinds: n.kinds,
+		Cluster: self.Path(), Version: n.wall.UnixNano(), Ranking: n.Cluster.Ranking(), Kinds: n.kinds,
 		Withdrawn: n.Budget.Strained(), Dissolved: n.leaving,
 	}
-	old, gap := n.Summaries.Get(self.Cluster), signGap
+	if n.Terms.LAN > 0 && n.Divided() {
+		summary.Members = roundUp(n.Cluster.Size())
+	}
+	old, gap := n.Summaries.Get(self.Path()), signGap
 	if old == nil {
 		return summary
 	}
@@ -101,7 +104,7 @@ func (n *Node) learn(summary *Summary) {
 	if spent := n.now < n.roundEnds && n.greetings >= max(n.Budget.Greetings(), 1); !spent && (old == nil || old.Ranking[0] != signer) {
 		n.emit(TendSoon{})
 	}
-	if summary.Cluster == n.pool.Self.Cluster && n.Cluster.Member(signer) == nil {
+	if summary.Cluster == n.pool.Self.Path() && !summary.Dissolved && n.Cluster.Member(signer) == nil {
 		n.emit(Rejoin{summary})
 	}
 }
@@ -114,7 +117,7 @@ func (n *Node) spread(trust uint64) {
 }
 
 func (n *Node) greet(trust uint64) {
-	own := n.Summaries.Get(n.pool.Self.Cluster)
+	own := n.Summaries.Get(n.pool.Self.Path())
 	if own == nil || len(n.others().paths) == 0 {
 		return
 	}
@@ -150,7 +153,7 @@ func (n *Node) dueGreetings(news greeting) (due []string) {
 		list.news, list.ungreeted = news, nil
 		for _, tier := range list.tiers {
 			// Each manager starts after its own path. A new setting is news to all at once, and they would all call the same few.
-			next, _ := slices.BinarySearch(tier, n.pool.Self.Cluster)
+			next, _ := slices.BinarySearch(tier, n.pool.Self.Path())
 			list.ungreeted = slices.Concat(list.ungreeted, tier[next:], tier[:next])
 		}
 		list.ungreeted = slices.Clone(list.ungreeted[:min(len(list.ungreeted), maxGreeted)])
@@ -176,7 +179,7 @@ func (n *Node) nextRepair(clusters []string) string {
 		return ""
 	}
 	// Starting from its own path keeps each manager at another cluster than the rest.
-	next, found := slices.BinarySearch(clusters, cmp.Or(n.repaired, n.pool.Self.Cluster))
+	next, found := slices.BinarySearch(clusters, cmp.Or(n.repaired, n.pool.Self.Path()))
 	if found {
 		next++
 	}
@@ -190,7 +193,7 @@ func (n *Node) nextRepair(clusters []string) string {
 
 // catchUp takes the manager's summaries. If that fails, the node has its contacts to go on with.
 func (n *Node) catchUp(request Request, then func()) {
-	if own := n.pool.Self.Cluster; n.Manages() {
+	if own := n.pool.Self.Path(); n.Manages() {
 		then()
 	} else {
 		n.swap(swapping{request: request, cluster: own, via: n.via(own)}, func(error) { then() })
@@ -216,7 +219,7 @@ func (n *Node) swap(s swapping, done func(error)) {
 	}
 	message := Swap{Digest: n.Summaries.Digest(), Pull: s.pull}
 	if s.greet {
-		message.Own = n.Summaries.Get(n.pool.Self.Cluster)
+		message.Own = n.Summaries.Get(n.pool.Self.Path())
 	}
 	if s.pull {
 		message.Versions, message.Most = n.Summaries.Versions(), n.Budget.Appetite()
@@ -244,7 +247,7 @@ func (n *Node) swap(s swapping, done func(error)) {
 		case s.round == 1 && reply.Manager != "" && reply.Manager != s.via[0]:
 			s.via = []model.NodeID{reply.Manager, by}
 			n.swap(s, done)
-		case reply.OtherTrust && !s.pull && s.cluster != n.pool.Self.Cluster:
+		case reply.OtherTrust && !s.pull && s.cluster != n.pool.Self.Path():
 			n.emit(Reconcile{With: by, ID: n.await(wait{request: s.request, deadline: model.Never, then: goOn})})
 		default:
 			goOn(Answered{})

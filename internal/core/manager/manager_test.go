@@ -203,7 +203,7 @@ func TestBudgetUnderAFlood(t *testing.T) {
 
 func TestBoundsShareALAN(t *testing.T) {
 	const lan = 100 * model.KiB
-	for members := 1; members <= Default.Largest(lan); members++ {
+	for members := 1; members <= Holds(lan); members++ {
 		leader, other := Default.Within(lan, members, true), Default.Within(lan, members, false)
 		if sum := leader.Network + model.Bytes(members-1)*other.Network; sum > lan || other.Network < Least.Network || leader.Network < other.Network {
 			t.Errorf("of %d members the manager has %s, and the others %s each", members, leader.Network, other.Network)

@@ -164,9 +164,9 @@ func (c *Cluster) Match(q *Query, cluster string, absent []model.Ad, most int, r
 	for _, g := range groups[:min(len(groups), MaxReasons)] {
 		name := g.Hosts[0]
 		if len(g.Hosts) == len(members) && len(members) > 1 {
-			name = "cluster " + cluster
+			name = whole + cluster
 		} else if len(g.Hosts) > 1 {
-			name = "part of cluster " + cluster
+			name, _ = model.SplitPath(partOf + cluster)
 		}
 		match.Others = append(match.Others, model.HostReason{Host: name, Refusal: g.Refusal})
 	}

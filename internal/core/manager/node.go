@@ -3,6 +3,9 @@
 // a search asks and in what order, when a call is tried again, and how much of all that the
 // owner's bounds allow. All that it holds is hints.
 //
+// A cluster that has outgrown one gossip group is divided into parts, each with its own manager and
+// summary. Here a "cluster" is one such group, named by model.Peer.Path, but where a job or a person names one.
+//
 // A Node takes the time and an Event, and returns Effects. The daemon and the simulators
 // carry those out, and report back with more events. The package has no goroutine, clock,
 // socket or file. Encoding and signatures are the driver's: a field named Wire carries the
@@ -28,6 +31,7 @@ type Terms struct {
 	Peers  map[string]policy.Lending // the pools that this cluster lends to
 	Mode   Mode
 	LAN    model.Bytes // the bound of all members together; 0 for none
+	Fixed  bool        // the cluster is never divided, for a simulation of one of a given size
 }
 
 // Node is one node's part in its cluster, and in the pool of clusters. The driver may read
@@ -54,6 +58,7 @@ type Node struct {
 
 	latest *Advertise
 	pacer  Pacer
+	sizing sizing
 
 	listed   *clusterList // nil if it must be worked out again
 	routes   map[string]*route
@@ -83,7 +88,7 @@ func (n *Node) Step(now model.Time, wall time.Time, event Event) []Effect {
 	case Configured:
 		n.configure(e.Terms)
 	case Surveyed:
-		n.pool, n.listed = e, nil
+		n.survey(e)
 	case Spent:
 		n.spend(e)
 	case Tend:
@@ -114,6 +119,10 @@ func (n *Node) Step(now model.Time, wall time.Time, event Event) []Effect {
 		n.find(e)
 	case SearchAsked:
 		n.serveSearch(e)
+	case FindPlace:
+		n.findPlace(func() { n.finish(Done{Request: e.Request}) })
+	case GaugeAsked:
+		n.serveGauge(e)
 	case Admit:
 		if hosts, admitted := n.admit(e.Request, e.Own, MaxHosts); admitted {
 			n.emit(Done{Request: e.Request, Reply: hosts})
@@ -141,12 +150,33 @@ func (n *Node) finish(done Done) {
 	n.emit(done)
 }
 
+func (n *Node) survey(e Surveyed) {
+	before := n.pool.Self
+	n.pool, n.listed = e, nil
+	if before.Part != e.Self.Part && before.Cluster == e.Self.Cluster {
+		delete(n.routes, e.Self.Path())
+		n.dissolve(before.Path())
+	}
+}
+
+// bounds returns the node's own, as one of that many members. The cluster's bound is for all its parts together.
+func (n *Node) bounds(members int, manages bool) Bounds {
+	lan := n.Terms.LAN
+	if lan == 0 {
+		return n.Terms.Bounds
+	}
+	if manager := n.Cluster.Member(n.Cluster.Manager()); manager != nil && manager.Outside > 0 {
+		lan = max(lan/model.Bytes(members+manager.Outside)*model.Bytes(members), 1)
+	}
+	return n.Terms.Bounds.Within(lan, members, manages)
+}
+
 func (n *Node) configure(terms Terms) {
 	if terms.Bounds != n.Terms.Bounds || terms.LAN != n.Terms.LAN { // debts to the old bounds are void
 		n.Budget = NewBudget(n.now, terms.Bounds)
 	}
 	n.Terms = terms
-	n.Budget.Bounds = terms.Bounds.Within(terms.LAN, n.Cluster.Size(), false)
+	n.Budget.Bounds = n.bounds(n.Cluster.Size(), false)
 	n.emit(TendSoon{})
 }
 
@@ -181,7 +211,7 @@ func (n *Node) admit(request Request, own bool, want int) (hosts int, admitted b
 
 func (n *Node) tend() {
 	manager, horizon := n.Cluster.Manager(), n.Horizon()
-	n.Budget.Bounds = n.Terms.Bounds.Within(n.Terms.LAN, n.Cluster.Size(), n.Manages())
+	n.Budget.Bounds = n.bounds(n.Cluster.Size(), n.Manages())
 	if manager != n.manager && n.Spreads() {
 		n.emit(TookOver{})
 	}
@@ -189,6 +219,7 @@ func (n *Node) tend() {
 		n.emit(HorizonChanged{horizon})
 	}
 	n.manager, n.horizon = manager, horizon
+	n.resize()
 }
 
 func (n *Node) gone(e Gone) {

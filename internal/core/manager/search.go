@@ -100,7 +100,7 @@ func (l *lead) next(summaries *Summaries, budget *Budget) (clusters []string, cl
 		for len(l.tiers[0]) > 0 && len(clusters) < most {
 			cluster := l.tiers[0][0]
 			l.tiers[0] = l.tiers[0][1:]
-			switch reason := (model.HostReason{Host: "cluster " + cluster, Refusal: summaries.Refusal(cluster, l.query.Job)}); {
+			switch reason := (model.HostReason{Host: whole + cluster, Refusal: summaries.Refusal(cluster, l.query.Job)}); {
 			case reason.Reason == model.Accepted:
 				clusters = append(clusters, cluster)
 			case reason.Reason.Lasting() && reason.Reason != model.Excluded:
@@ -123,7 +123,6 @@ func (l *lead) next(summaries *Summaries, budget *Budget) (clusters []string, cl
 // answer returns the nearest hosts. If there are too many, those with room come first.
 func (l *lead) answer() Answer {
 	a := l.sum
-	a.Others = append(a.Others, l.skipped...)
 	if len(a.Hosts) > l.most {
 		room := func(o *Offered) int { return min(o.Room(&l.query.Job.Needs, false), 1) }
 		slices.SortStableFunc(a.Hosts, func(a, b Offered) int { return room(&b) - room(&a) })
@@ -148,11 +147,11 @@ func (n *Node) find(e Find) {
 
 // forward has this cluster's manager lead a search.
 func (n *Node) forward(request Request, s Search) {
-	own := n.pool.Self.Cluster
+	own := n.pool.Self.Path()
 	s.Forwarded = true
 	n.ask(Ask{Request: request, Cluster: own, Via: n.via(own), Message: s}, toLeader, func(reply any, _ model.NodeID, err error) {
 		if err != nil {
-			reply = Failed("cluster "+own, err)
+			reply = Failed(n.Title(own), err)
 		}
 		n.finish(Done{Request: request, Reply: reply})
 	})
@@ -191,12 +190,13 @@ func (n *Node) match(request Request, q *Query, most int, reply func(Answer)) {
 	if n.Polls() {
 		members = n.Cluster.Polls(n.now, q, min(2*most, MaxPolls))
 	}
-	n.pollMembers(request, members, func() { reply(n.Cluster.Match(q, n.pool.Self.Cluster, n.absentAds(), most, n.random)) })
+	n.pollMembers(request, members, func() { reply(n.Cluster.Match(q, n.pool.Self.Path(), n.absentAds(), most, n.random)) })
 }
 
 // lead adds to this cluster's own answer from the others, in the home's order, until there is room.
 func (n *Node) lead(e SearchAsked, q *Query, most int, own Answer, reply func(Answer)) {
 	if q.Met(&own) {
+		own.Others = n.retitle(own.Others)
 		reply(own)
 		return
 	}
@@ -211,6 +211,7 @@ func (n *Node) lead(e SearchAsked, q *Query, most int, own Answer, reply func(An
 func (n *Node) pollClusters(e SearchAsked, l *lead, reply func(Answer)) {
 	clusters, claims := l.next(&n.Summaries, n.Budget)
 	if len(clusters) == 0 {
+		l.sum.Others = n.retitle(append(l.sum.Others, l.skipped...))
 		reply(l.answer())
 		return
 	}
@@ -227,7 +228,7 @@ func (n *Node) pollClusters(e SearchAsked, l *lead, reply func(Answer)) {
 		n.ask(Ask{Request: e.Request, Cluster: cluster, Via: n.via(cluster), Message: s}, toCluster, func(answer any, _ model.NodeID, err error) {
 			answers[i], _ = answer.(Answer)
 			if err != nil {
-				answers[i] = Failed("cluster "+cluster, err)
+				answers[i] = Failed(whole+cluster, err)
 			}
 			heard()
 		})

@@ -34,6 +34,7 @@ type Summary struct {
 	Version   int64          // its manager's clock
 	Ranking   []model.NodeID // the manager first
 	Kinds     []Kind
+	Members   int // that are up, rounded; only for a part of a cluster with a bound
 	Withdrawn bool
 	Dissolved bool // its last member has left
 
@@ -43,7 +44,7 @@ type Summary struct {
 
 // Same reports whether two summaries differ only in their version.
 func (s *Summary) Same(t *Summary) bool {
-	return s.Withdrawn == t.Withdrawn && s.Dissolved == t.Dissolved && slices.Equal(s.Ranking, t.Ranking) &&
+	return s.Members == t.Members && s.Withdrawn == t.Withdrawn && s.Dissolved == t.Dissolved && slices.Equal(s.Ranking, t.Ranking) &&
 		slices.EqualFunc(s.Kinds, t.Kinds, func(a, b Kind) bool { return a.like(&b) && a.Most == b.Most })
 }
 
@@ -155,12 +156,13 @@ func (all *Summaries) Versions() map[string]int64 {
 func (all *Summaries) Digest() uint64 { return all.digest }
 
 // Refusal says why a cluster isn't worth asking, if its summary shows that.
-func (all *Summaries) Refusal(cluster string, job *model.Job) model.Refusal {
+func (all *Summaries) Refusal(path string, job *model.Job) model.Refusal {
+	cluster, _ := model.SplitPath(path)
 	if refusal := job.Steering.Excludes(cluster, ""); refusal.Reason != model.Accepted {
 		refusal.Text = "is ruled out by --cluster or --not-cluster"
 		return refusal
 	}
-	s := all.byCluster[cluster]
+	s := all.byCluster[path]
 	if s == nil {
 		return model.Refusal{}
 	}
@@ -195,12 +197,14 @@ var AtBound = model.Refusal{Reason: model.Withdrawn, Text: "has withdrawn for a 
 // Silent is the refusal of a cluster that can't be reached.
 var Silent = model.Refusal{Reason: model.Unreachable, Text: "doesn't answer"}
 
-// Tiers groups clusters by their distance from a home, nearest first. A search asks all of a tier at once.
+// Tiers groups clusters by their distance from a home, nearest first: the other parts of its own come first. A search asks all of a tier at once.
 func Tiers(own string, order, clusters []string) (tiers [][]string) {
 	byDistance := map[int][]string{}
-	for _, cluster := range slices.Sorted(slices.Values(clusters)) {
+	own, _ = model.SplitPath(own)
+	for _, path := range slices.Sorted(slices.Values(clusters)) {
+		cluster, _ := model.SplitPath(path)
 		d := model.Distance(own, order, cluster)
-		byDistance[d] = append(byDistance[d], cluster)
+		byDistance[d] = append(byDistance[d], path)
 	}
 	for _, d := range slices.Sorted(maps.Keys(byDistance)) {
 		tiers = append(tiers, byDistance[d])

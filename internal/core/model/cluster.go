@@ -43,3 +43,20 @@ func (s *Steering) Excludes(cluster, platform string) Refusal {
 	}
 	return Refusal{}
 }
+
+// PartMark stands between a cluster and the label of one of its parts. No cluster's path has it.
+const PartMark = "#"
+
+// Path names the node's gossip group: its cluster, or a part of that.
+func (p Peer) Path() string {
+	if p.Part == "" {
+		return p.Cluster
+	}
+	return p.Cluster + PartMark + p.Part
+}
+
+// SplitPath undoes Peer.Path.
+func SplitPath(path string) (cluster, part string) {
+	cluster, part, _ = strings.Cut(path, PartMark)
+	return cluster, part
+}

@@ -31,6 +31,8 @@ type Peer struct {
 	Owner   string
 	Groups  []string
 	Cluster string
+	// Part is the part of its cluster that the node is in. No certificate says it, and no rule may go by it.
+	Part string
 	// OwnerKnown is false for a certificate from before invitations said whose a
 	// machine is. Its Owner may then be just the inviter's.
 	OwnerKnown bool

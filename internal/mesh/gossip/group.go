@@ -206,6 +206,13 @@ func (g *Group) Alive(id model.NodeID) bool {
 	return g.alive[id]
 }
 
+// RoundTrip times a datagram to a peer and its answer, which it awaits for half a second.
+func (g *Group) RoundTrip(id model.NodeID) (time.Duration, error) {
+	began := time.Now() // memberlist starts its own clock after sending, and can come out below zero
+	_, err := g.list.Ping(string(id), net.UDPAddrFromAddrPort(netip.MustParseAddrPort(nominalAddr)))
+	return time.Since(began), err
+}
+
 // Meet exchanges memberlist's state with a peer, which also heals a partition.
 func (g *Group) Meet(id model.NodeID) error {
 	// The first exchange tells each side that the other thought it dead, and

@@ -39,7 +39,7 @@ func (t *Table) everyone(yield func(model.NodeID, *member) bool) {
 	}
 }
 
-// IsNear reports whether a node is known, and in this node's cluster.
+// IsNear reports whether a node is known, and in this node's gossip group.
 func (t *Table) IsNear(id model.NodeID) bool {
 	t.mu.Lock()
 	defer t.mu.Unlock()
@@ -48,8 +48,11 @@ func (t *Table) IsNear(id model.NodeID) bool {
 
 // place files a member as near or far, by its record. The caller refreshes it.
 func (t *Table) place(m *member) {
-	id, far := m.Peer.ID, !m.InClusterOf(t.Self())
+	id, far := m.Peer.ID, !m.InGroupOf(t.Self())
 	if far != m.far {
+		if far && !m.alive && t.members[id] != nil { // of a live one, refresh says so
+			t.events.add(func(e Events) { e.Gone(id) })
+		}
 		m.far, m.ad, m.signedAd = far, nil, nil
 		up := m.Body.GetPresence() == poolpb.NodeRecord_UP
 		m.contactState = contactState{contacting: m.contacting, tried: !up}
@@ -83,9 +86,20 @@ func (t *Table) knowsFar() bool {
 	return false
 }
 
-// offerContacts adds to a state some nodes of other clusters, for a near member that knows of none.
+// knowsParts reports likewise that its own cluster has other parts.
+func (t *Table) knowsParts() bool {
+	self := t.Self()
+	for _, m := range t.far {
+		if m.belongs() && m.InClusterOf(self) {
+			return true
+		}
+	}
+	return false
+}
+
+// offerContacts adds to a state some nodes of other clusters and parts, for a near member that knows of none.
 func (t *Table) offerContacts(ours, theirs *poolpb.PoolState) {
-	if !ours.GetKnowsFar() || theirs.GetKnowsFar() {
+	if (!ours.GetKnowsFar() || theirs.GetKnowsFar()) && (!ours.GetKnowsParts() || theirs.GetKnowsParts()) {
 		return
 	}
 	t.mu.Lock()
@@ -97,7 +111,7 @@ func (t *Table) offerContacts(ours, theirs *poolpb.PoolState) {
 	}
 }
 
-// regroup follows a change of this node's cluster.
+// regroup follows a change of this node's cluster or part.
 func (t *Table) regroup() {
 	for _, m := range maps.Collect(t.everyone) {
 		t.place(m)
@@ -131,12 +145,12 @@ func (t *Table) trimFar() {
 	}
 }
 
-// likeliest picks a few of each of the pool's clusters, the likeliest to answer first.
+// likeliest picks a few of each of the pool's gossip groups, by their paths, the likeliest to answer first.
 func (t *Table) likeliest(among map[model.NodeID]*member) map[string][]*member {
 	clusters, pool := map[string][]*member{}, t.Self().Pool
 	for _, m := range among {
 		if m.belongs() && m.Peer.Pool == pool {
-			clusters[m.Peer.Cluster] = append(clusters[m.Peer.Cluster], m)
+			clusters[m.Peer.Path()] = append(clusters[m.Peer.Path()], m)
 		}
 	}
 	rank := func(m *member) int {

@@ -127,7 +127,7 @@ func (s *session) chores(beacon, due bool) {
 		t.advertise(interfaces)
 	}
 	self := t.Self()
-	s.group.SetCluster(self.Pool, self.Cluster, t.hasOthers())
+	s.group.SetCluster(self.Pool, self.Path(), t.hasOthers())
 	if at := s.unknownSender; due && at.IsValid() && t.net.ShutOut() == nil {
 		s.unknownSender = netip.AddrPort{}
 		s.work.Go(func() { _ = t.exchangeAt(s.ctx, []netip.AddrPort{at}, false) })

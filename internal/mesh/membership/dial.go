@@ -119,7 +119,7 @@ func (t *Table) WelcomeMember(r rpc.Remote) {
 		return
 	}
 	v, err := record.Verify(t.store.Root(), r.Greeting.GetRecord())
-	if err != nil || v.Peer.ID != r.Peer.ID || v.InClusterOf(t.Self()) {
+	if err != nil || v.Peer.ID != r.Peer.ID || v.InGroupOf(t.Self()) {
 		return
 	}
 	t.mu.Lock()

@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"slices"
 
+	"github.com/lullpool/lull/internal/core/parts"
 	"github.com/lullpool/lull/internal/mesh/record"
 	"github.com/lullpool/lull/internal/mesh/trust"
 	"github.com/lullpool/lull/internal/wire/poolpb"
@@ -16,15 +17,17 @@ import (
 
 // membersFile is how a node finds its pool again.
 type membersFile struct {
-	Port    uint16        `json:"port"` // taken again when any port will do
-	Members []savedMember `json:"members"`
+	Port      uint16          `json:"port"` // taken again when any port will do
+	Members   []savedMember   `json:"members"`
+	Placement parts.Placement `json:"placement,omitzero"` // this node's own
 }
 
 type savedMember struct {
-	Node      string         `json:"node"`
-	Record    []byte         `json:"card"`
-	Signature []byte         `json:"signature"`
-	Route     netip.AddrPort `json:"route"`
+	Node      string          `json:"node"`
+	Record    []byte          `json:"card"`
+	Signature []byte          `json:"signature"`
+	Route     netip.AddrPort  `json:"route"`
+	Placement parts.Placement `json:"placement,omitzero"`
 }
 
 func (t *Table) membersPath() string { return filepath.Join(t.config.Dir, "members.json") }
@@ -36,8 +39,9 @@ func (t *Table) loadMembers() {
 		t.log.Warn("known members are lost; waiting for them to call", "error", err)
 	}
 	t.lastPort = file.Port
+	t.placement.Store(new(record.Placement(record.FromPlacement(file.Placement))))
 	for _, saved := range file.Members {
-		v, err := record.Verify(t.store.Root(), &poolpb.Signed{Node: saved.Node, Body: saved.Record, Signature: saved.Signature})
+		v, err := record.Verify(t.store.Root(), &poolpb.Signed{Node: saved.Node, Body: saved.Record, Signature: saved.Signature, Placement: record.FromPlacement(saved.Placement)})
 		if err == nil && v.Peer.ID != t.Self().ID {
 			_, revoked := t.store.Revoked(v.Identity)
 			m := &member{Verified: v, route: saved.Route, revoked: revoked}
@@ -68,11 +72,11 @@ func (t *Table) saveMembers() error {
 		t.mu.Unlock()
 		return nil
 	}
-	file := membersFile{Port: t.lastPort}
+	file := membersFile{Port: t.lastPort, Placement: *t.placement.Load()}
 	// The order keeps, over a restart, which far records are the next to go.
 	far := slices.SortedFunc(maps.Values(t.far), func(a, b *member) int { return cmp.Compare(a.used, b.used) })
 	for _, m := range slices.AppendSeq(far, maps.Values(t.members)) {
-		file.Members = append(file.Members, savedMember{m.Envelope.GetNode(), m.Envelope.GetBody(), m.Envelope.GetSignature(), m.route})
+		file.Members = append(file.Members, savedMember{m.Envelope.GetNode(), m.Envelope.GetBody(), m.Envelope.GetSignature(), m.route, m.Placement})
 	}
 	t.unsaved, t.unsavedFar = false, false
 	t.mu.Unlock()

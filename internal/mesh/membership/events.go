@@ -14,7 +14,7 @@ type Events interface {
 	// member returns.
 	Ad(from model.Peer, ad []byte)
 	// Gone says that a member died, went down, left, was revoked or moved to
-	// another cluster.
+	// another cluster or part. The last is also said of one that was down.
 	Gone(id model.NodeID)
 	// Revoked follows Gone, and may name this node or any of another cluster.
 	// A revoked node can come back under the same ID with a new invitation.

@@ -7,8 +7,10 @@ import (
 	"maps"
 	"net/netip"
 	"slices"
+	"time"
 
 	"github.com/lullpool/lull/internal/core/model"
+	"github.com/lullpool/lull/internal/core/parts"
 	"github.com/lullpool/lull/internal/mesh/gossip"
 	"github.com/lullpool/lull/internal/mesh/record"
 	"github.com/lullpool/lull/internal/mesh/rpc"
@@ -68,6 +70,10 @@ func (t *Table) WithKnownOwners(a trust.Applicant) trust.Applicant {
 // StateForNewcomer is what a node that has just been admitted needs to know.
 func (t *Table) StateForNewcomer(joiner model.Peer) *poolpb.PoolState {
 	state := t.state(joiner.ID, nil)
+	if joiner.Part = t.firstPart(joiner); joiner.Part != "" {
+		placement := parts.Placement{Part: joiner.Part, Version: parts.NextVersion(0, time.Now())}
+		state.Move = &poolpb.Move{Placement: record.FromPlacement(placement), Nodes: []string{string(joiner.ID)}}
+	}
 	state.Records = t.introductions(joiner)
 	t.offerSettings(state, nil)
 	return state
@@ -82,7 +88,7 @@ func (t *Table) introductions(to model.Peer) (records []*poolpb.Signed) {
 	delete(others, to.ID)
 	clusters := t.likeliest(others)
 	for _, m := range others {
-		wanted := m.InClusterOf(to) || m.Body.GetAuthority() || slices.Contains(clusters[m.Peer.Cluster], m)
+		wanted := m.InGroupOf(to) || m.Body.GetAuthority() || slices.Contains(clusters[m.Peer.Path()], m)
 		if wanted && m.belongs() && m.Peer.Pool == to.Pool {
 			records = append(records, m.Envelope)
 		}
@@ -98,6 +104,7 @@ func (t *Table) Enter(inviter record.Verified, at netip.AddrPort, state *poolpb.
 	defer t.mu.Unlock()
 	t.net.SetShutOut(nil)
 	t.unsaved = true
+	t.placement.Store(new(record.Placement(state.GetMove().GetPlacement())))
 	t.signRecord()
 	t.regroup()
 	t.applyTrust()

@@ -58,17 +58,25 @@ func (t *Table) learnRecord(v record.Verified) {
 	}
 	if id == t.Self().ID {
 		t.supersede(v.Body)
+		if v.InClusterOf(t.Self()) {
+			t.move([]model.NodeID{id}, v.Placement)
+		}
 		return
 	}
 	if m := t.known(id); m == nil {
 		t.takeRecord(&member{far: true}, v)
 	} else if v.Generation > m.Generation || v.Generation == m.Generation && v.Body.GetSerial() > m.Body.GetSerial() {
 		t.takeRecord(m, v)
+	} else if v.InClusterOf(m.Peer) {
+		t.move([]model.NodeID{id}, v.Placement)
 	}
 }
 
 func (t *Table) takeRecord(m *member, v record.Verified) {
 	id := v.Peer.ID
+	if v.InClusterOf(m.Peer) && m.Placement.Supersedes(v.Placement) { // the node has yet to hear that it was moved
+		v = v.Placed(m.Placement)
+	}
 	restarted := v.Body.GetInstance() != m.Body.GetInstance()
 	moved := !slices.Equal(v.Addrs, m.Addrs)
 	if !bytes.Equal(v.Body.GetCertificate(), m.Body.GetCertificate()) {

@@ -60,7 +60,7 @@ func (t *Table) signRecord() {
 	for _, a := range o.addrs {
 		body.Addresses = append(body.Addresses, a.String())
 	}
-	o.record, o.recordSerial = t.sign(record.Purpose, body), o.serial
+	o.record, o.recordSerial = record.WithPlacement(t.sign(record.Purpose, body), *t.placement.Load()), o.serial
 }
 
 func (t *Table) sign(purpose string, m proto.Message) *poolpb.Signed {

@@ -14,7 +14,7 @@ import (
 // Member is a node of the pool, as this node knows it.
 type Member struct {
 	Peer         model.Peer
-	Far          bool // of another cluster: it has no ad here, and Alive is only a guess from the last call
+	Far          bool // of another cluster or part: it has no ad here, and Alive is only a guess from the last call
 	Alive        bool
 	Addr         string
 	Multicast    bool // it hears this node's multicast
@@ -30,7 +30,11 @@ func (m Member) Release() model.Release {
 }
 
 // Self describes this node. Its ID changes only when a clone leaves.
-func (t *Table) Self() model.Peer { return t.store.Self().Peer }
+func (t *Table) Self() model.Peer {
+	self := t.store.Self().Peer
+	self.Part = t.placement.Load().Part
+	return self
+}
 
 // Members lists this node and the near ones, dead or alive, by name.
 func (t *Table) Members() []Member {

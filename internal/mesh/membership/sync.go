@@ -50,11 +50,15 @@ func (p server) Sync(ctx context.Context, theirs *poolpb.PoolState) (*poolpb.Poo
 	if r := t.RejectIfClone(ctx, caller.Peer.ID, caller.Body.GetInstance()); r != nil {
 		return &poolpb.PoolState{Rejection: r}, nil
 	}
+	if caller.InClusterOf(t.Self()) {
+		t.takeMove(theirs.GetMove())
+	}
 	t.merge(theirs)
 	if err := t.store.Arrived(caller.Peer.ID); err != nil {
 		t.log.Warn("could not record that an invitation was used", "error", err)
 	}
 	ours := t.state(caller.Peer.ID, theirs.GetKnown())
+	t.offerMoves(ours, theirs)
 	t.offerSettings(ours, theirs)
 	t.offerContacts(ours, theirs)
 	if theirs.GetNewcomer() {
@@ -128,6 +132,7 @@ func (t *Table) exchangeAs(ctx context.Context, link *rpc.Link, newcomer bool) (
 		t.merge(theirs)
 		seesUs = theirs.GetSeesYou()
 		ours = t.state(callee.Peer.ID, theirs.GetKnown())
+		t.offerMoves(ours, theirs)
 		t.offerContacts(ours, theirs)
 		if !t.offerSettings(ours, theirs) && len(ours.Records)+len(ours.Ads) == 0 {
 			break
@@ -147,12 +152,12 @@ func (t *Table) state(to model.NodeID, known []*poolpb.PoolState_Known) *poolpb.
 	for _, k := range known {
 		theirs[k.GetNode()] = k
 	}
-	offer := func(record, ad *poolpb.Signed, recordSerial, adSerial uint64, tell bool) {
-		st.Known = append(st.Known, &poolpb.PoolState_Known{Node: record.GetNode(), Record: recordSerial, Ad: adSerial})
-		has := theirs[record.GetNode()]
+	offer := func(signed, ad *poolpb.Signed, recordSerial, adSerial uint64, tell bool) {
+		st.Known = append(st.Known, &poolpb.PoolState_Known{Node: signed.GetNode(), Record: recordSerial, Ad: adSerial, Placement: signed.GetPlacement()})
+		has := theirs[signed.GetNode()]
 		newRecord := has.GetRecord() < recordSerial
 		if tell && newRecord {
-			st.Records = append(st.Records, record)
+			st.Records = append(st.Records, signed)
 		}
 		if tell && ad != nil && (newRecord || has.GetAd() < adSerial) {
 			st.Ads = append(st.Ads, ad)
@@ -164,7 +169,7 @@ func (t *Table) state(to model.NodeID, known []*poolpb.PoolState_Known) *poolpb.
 	if t.members[to] == nil {
 		return st
 	}
-	st.KnowsFar = t.knowsFar()
+	st.KnowsFar, st.KnowsParts = t.knowsFar(), t.knowsParts()
 	if st.Own != nil {
 		offer(t.own.record, t.own.ad, t.own.recordSerial, t.own.adSerial, true)
 	}

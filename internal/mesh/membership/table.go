@@ -2,7 +2,7 @@
 // and ads, who is alive, and finding them again whatever happens to them or to the
 // network. It also passes on revocations and signed settings, and puts them into effect.
 //
-// A member is near if it is in this node's cluster. Near members share a gossip group
+// A member is near if it is in this node's cluster, and in the same part of that. Near members share a gossip group
 // and keep their tables in step. Of a far one only a record is kept, and nothing is
 // sent to it unasked. A member that speaks another protocol stays in the table, so that
 // it can be named, but is kept out of the gossip group and is never alive.
@@ -15,9 +15,11 @@ import (
 	"context"
 	"log/slog"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/lullpool/lull/internal/core/model"
+	"github.com/lullpool/lull/internal/core/parts"
 	"github.com/lullpool/lull/internal/mesh/transport"
 	"github.com/lullpool/lull/internal/mesh/trust"
 	"github.com/lullpool/lull/internal/wire/poolpb"
@@ -57,6 +59,8 @@ type Table struct {
 	observer Observer
 
 	settingsChanged chan struct{}
+	placement       atomic.Pointer[parts.Placement] // this node's own; changed under mu
+	subnet          subnetCache
 
 	saving sync.Mutex // one write of the members' file at a time; it comes before mu
 	mu     sync.Mutex // guards all below, and changes of the Endpoint's ShutOut; never held over the network or the disk
@@ -85,6 +89,7 @@ func Open(net *transport.Endpoint, c Config) *Table {
 		// Should the clock have gone back, the first member to be contacted says so: see supersede.
 		own: own{serial: cmp.Or(c.FirstSerial, uint64(max(time.Now().UnixNano(), 1)))},
 	}
+	t.placement.Store(new(parts.Placement))
 	t.loadMembers()
 	if !t.WithKnownOwners(trust.Applicant{}).OtherAdmins {
 		_ = t.store.VouchForFounder() // until a start can save that, the node is just trusted less
@@ -114,6 +119,7 @@ func (t *Table) Leave(ctx context.Context) error {
 	t.mu.Lock()
 	clear(t.members)
 	clear(t.far)
+	t.placement.Store(new(parts.Placement))
 	t.revocations = 0
 	t.unsaved = true
 	t.net.SetShutOut(nil)

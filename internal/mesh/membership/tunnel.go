@@ -20,6 +20,9 @@ type tunnel interface {
 }
 
 func (s *session) Stream(ctx context.Context, to model.NodeID) (net.Conn, error) {
+	if !s.t.IsNear(to) { // memberlist goes on probing those that have moved away, until it takes them for dead
+		return nil, errFar
+	}
 	life, end := context.WithTimeout(s.ctx, tunnelLife)
 	stop := context.AfterFunc(ctx, end) // ctx covers only the dialling
 	stream, err := poolpb.NewPoolClient(s.t.net.Client.Conn(to, rpc.Upkeep)).Tunnel(life)

@@ -10,6 +10,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/lullpool/lull/internal/core/model"
+	"github.com/lullpool/lull/internal/core/parts"
 	"github.com/lullpool/lull/internal/mesh/gossip"
 	"github.com/lullpool/lull/internal/mesh/rpc"
 	"github.com/lullpool/lull/internal/mesh/trust"
@@ -32,6 +33,8 @@ type Verified struct {
 	Body     *poolpb.NodeRecord
 	Envelope *poolpb.Signed // as it came, for passing on
 	Addrs    []netip.AddrPort
+	// Placement came with the record, and is not the node's own word.
+	Placement parts.Placement
 }
 
 // Parse is Verify for an encoded record.
@@ -56,6 +59,8 @@ func Verify(root trust.Root, s *poolpb.Signed) (Verified, error) {
 	if string(v.Peer.ID) != s.GetNode() || !v.Signed(Purpose, s.GetBody(), s.GetSignature()) {
 		return v, ErrInvalid
 	}
+	v.Placement = Placement(s.GetPlacement())
+	v.Peer.Part = v.Placement.Part
 	v.Body.Release = rpc.Clip(v.Body.GetRelease())
 	for _, text := range v.Body.GetAddresses() {
 		if a, err := netip.ParseAddrPort(text); err == nil && len(v.Addrs) < gossip.MaxAddrs {
@@ -70,7 +75,39 @@ func (v Verified) Release() model.Release {
 	return model.Release{Version: v.Body.GetRelease(), Protocol: max(v.Body.GetProtocol(), 1)}
 }
 
-// InClusterOf reports whether the node shares a cluster, and so a gossip group, with another.
+// InClusterOf reports whether the node shares a cluster with another.
 func (v Verified) InClusterOf(p model.Peer) bool {
 	return v.Peer.Pool == p.Pool && v.Peer.Cluster == p.Cluster
+}
+
+// InGroupOf reports whether it is also in the same part of that, and so in the same gossip group.
+func (v Verified) InGroupOf(p model.Peer) bool { return v.InClusterOf(p) && v.Peer.Part == p.Part }
+
+// Placed returns the record with another placement.
+func (v Verified) Placed(p parts.Placement) Verified {
+	if p != v.Placement {
+		v.Placement, v.Peer.Part, v.Envelope = p, p.Part, WithPlacement(v.Envelope, p)
+	}
+	return v
+}
+
+// WithPlacement returns a copy of a signed record, with a placement.
+func WithPlacement(s *poolpb.Signed, p parts.Placement) *poolpb.Signed {
+	return &poolpb.Signed{Node: s.GetNode(), Body: s.GetBody(), Signature: s.GetSignature(), Placement: FromPlacement(p)}
+}
+
+// Placement decodes one. A malformed one is none.
+func Placement(p *poolpb.Part) parts.Placement {
+	if !parts.IsLabel(p.GetLabel()) {
+		return parts.Placement{}
+	}
+	return parts.Placement{Part: p.GetLabel(), Version: p.GetVersion()}
+}
+
+// FromPlacement encodes one.
+func FromPlacement(p parts.Placement) *poolpb.Part {
+	if p == (parts.Placement{}) {
+		return nil
+	}
+	return &poolpb.Part{Label: p.Part, Version: p.Version}
 }

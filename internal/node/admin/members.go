@@ -1,6 +1,7 @@
 package admin
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"strings"
@@ -66,7 +67,7 @@ func (s *Service) allNodes(ctx context.Context) *pb.NodeList {
 		return list
 	}
 	if s.Manager.Horizon().Blind { // only the manager has the loads; if it can't say, the old ones are shown
-		fresh, _ := s.Manager.NodesOf(ctx, s.Pool.Self().Cluster, &pb.ListNodesRequest{})
+		fresh, _ := s.Manager.NodesOf(ctx, s.Pool.Self().Path(), &pb.ListNodesRequest{})
 		for _, info := range list.GetNodes() {
 			if i := slices.IndexFunc(fresh, func(f *pb.NodeInfo) bool { return f.GetId() == info.GetId() }); i >= 0 && !info.GetSelf() && !fresh[i].GetDown() {
 				info.Ad = fresh[i].GetAd()
@@ -75,6 +76,7 @@ func (s *Service) allNodes(ctx context.Context) *pb.NodeList {
 	}
 	far, missing := s.Manager.FarNodes(ctx, &pb.ListNodesRequest{}, nil)
 	list.Nodes = append(list.Nodes, far...)
+	sortWithinClusters(list.GetNodes())
 	if len(missing) > 0 {
 		list.Trouble = wire.Text("nodes are missing, as " + strings.Join(missing, ", and "))
 		list.Nodes = s.withIncompatible(list.Nodes)
@@ -84,6 +86,17 @@ func (s *Service) allNodes(ctx context.Context) *pb.NodeList {
 		info.Rtt, info.Bandwidth = int64(learnt.RTT), int64(learnt.Bandwidth)
 	}
 	return list
+}
+
+// sortWithinClusters puts the nodes of each cluster in the order of their names, whatever their parts.
+func sortWithinClusters(nodes []*pb.NodeInfo) {
+	first := map[string]int{}
+	for i, info := range slices.Backward(nodes) {
+		first[info.GetCluster()] = i
+	}
+	slices.SortStableFunc(nodes, func(a, b *pb.NodeInfo) int {
+		return cmp.Or(first[a.GetCluster()]-first[b.GetCluster()], strings.Compare(a.GetName(), b.GetName()))
+	})
 }
 
 // withIncompatible adds the far members of another protocol that no manager has listed: theirs may be unable to answer.

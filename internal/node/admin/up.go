@@ -7,7 +7,6 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
-	corehome "github.com/lullpool/lull/internal/core/home"
 	"github.com/lullpool/lull/internal/core/model"
 	"github.com/lullpool/lull/internal/sandbox"
 	"github.com/lullpool/lull/internal/wire"
@@ -19,7 +18,7 @@ func (s *Service) Up(ctx context.Context, r *pb.UpRequest) (*pb.UpReply, error) 
 	if err := s.up(ctx, r); err != nil {
 		return nil, err
 	}
-	reply := &pb.UpReply{OtherClusters: uint32(s.Manager.Others())}
+	reply := &pb.UpReply{OtherClusters: uint32(s.Manager.Others()), Members: int32(s.Manager.Elsewhere(ctx))}
 	for _, info := range s.nodes() {
 		reply.Members++
 		if info.GetSelf() {
@@ -86,6 +85,11 @@ func (s *Service) up(ctx context.Context, r *pb.UpRequest) (err error) {
 	if err != nil {
 		return err
 	}
+	if pilot := r.GetPilot(); pilot != nil {
+		s.Manager.Follow(ctx, model.NodeID(pilot.GetHome()))
+	} else if r.GetJoin() != "" {
+		s.Manager.FindPlace(ctx)
+	}
 	s.review(ctx)
 	flags := s.Owner.Flags()
 	if err := flags.Write(s.Dir); err != nil {
@@ -96,17 +100,7 @@ func (s *Service) up(ctx context.Context, r *pb.UpRequest) (err error) {
 
 // review starts the jobs that were waiting for the pool. Each member has been tried by now.
 func (s *Service) review(ctx context.Context) {
-	s.noteAbsent()
+	s.Manager.NoteAbsent()
 	s.Manager.Settle(ctx)
 	s.Jobs.Review("")
-}
-
-// noteAbsent puts the members that haven't been heard from in the view, so that
-// a job can wait for them.
-func (s *Service) noteAbsent() {
-	for _, m := range s.Pool.Members() {
-		if !m.Alive && s.Pool.Trouble() == nil {
-			s.Home.Step(corehome.Absent{Host: m.Peer.ID, Name: m.Peer.Name})
-		}
-	}
 }

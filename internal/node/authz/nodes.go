@@ -49,6 +49,9 @@ var nodeCalls = map[string]nodeRule{
 	pb.Manager_Swap_FullMethodName:   members,
 	pb.Manager_Tell_FullMethodName:   members, // see CheckSameCluster
 	pb.Manager_Poll_FullMethodName:   members, // likewise
+	pb.Manager_Gauge_FullMethodName:  members, // likewise
+	pb.Manager_Trips_FullMethodName:  members, // likewise
+	pb.Manager_Ping_FullMethodName:   members,
 
 	pb.Jobs_Status_FullMethodName:   members,
 	pb.Jobs_List_FullMethodName:     members,

@@ -11,6 +11,7 @@ import (
 	coremanager "github.com/lullpool/lull/internal/core/manager"
 	"github.com/lullpool/lull/internal/core/model"
 	corenames "github.com/lullpool/lull/internal/core/names"
+	"github.com/lullpool/lull/internal/core/parts"
 	"github.com/lullpool/lull/internal/mesh"
 	"github.com/lullpool/lull/internal/mesh/rpc"
 	"github.com/lullpool/lull/internal/node/authz"
@@ -22,14 +23,21 @@ import (
 // maxRule and maxRules bound what is taken from an ad.
 const maxRule, maxRules = mesh.MaxAd, 4
 
+// maxMembers bounds a count of a cluster's.
+const maxMembers = 1 << 20
+
 // encode adds to the host's ad what managers and names need, as far as it fits in a datagram.
 func (s *Service) encode(ad *model.Ad) *pb.Ad {
 	ad = ad.Public()
 	encoded := wire.FromAd(ad)
 	m := read(s, func(n *coremanager.Node) *coremanager.Member { return n.Describe(ad) })
 	encoded.Names, encoded.Rules, encoded.Intake, encoded.Standing = s.names.Summary(), m.Rules, float32(m.Intake), uint32(m.Standing)
-	if ad.Temporary { // the ad may have waited
-		encoded.Left = int64(max(ad.Ends.Sub(sensor.Now()), 0))
+	encoded.Largest, encoded.Outside, encoded.Subnet = uint32(m.Largest), uint32(m.Outside), s.pool.Subnet()
+	if anchor := s.anchor.Load(); anchor != nil {
+		encoded.Anchor = string(*anchor)
+	}
+	if ad.Temporary {
+		encoded.Left = int64(max(ad.Ends.Sub(sensor.Now()), 0)) // the ad may have waited
 	}
 	// Judge by the size without the load, so that a busy moment doesn't change the cluster's summary.
 	if proto.Size(withoutLoad(encoded)) > mesh.MaxAd*3/4 {
@@ -48,8 +56,8 @@ func (s *Service) encode(ad *model.Ad) *pb.Ad {
 func withoutLoad(ad *pb.Ad) *pb.Ad {
 	return &pb.Ad{
 		Platform: ad.GetPlatform(), Lend: ad.GetLend(), Lent: ad.GetLent(), Labels: ad.GetLabels(), Draining: ad.GetDraining(), Terms: ad.GetTerms(),
-		Temporary: ad.GetTemporary(),
-		Closed:    ad.GetClosed(), Profile: ad.GetProfile(), Names: ad.GetNames(), Standing: ad.GetStanding(), Intake: ad.GetIntake(), Rules: ad.GetRules(),
+		Temporary: ad.GetTemporary(), Largest: ad.GetLargest(), Subnet: ad.GetSubnet(), Anchor: ad.GetAnchor(),
+		Closed: ad.GetClosed(), Profile: ad.GetProfile(), Names: ad.GetNames(), Standing: ad.GetStanding(), Intake: ad.GetIntake(), Rules: ad.GetRules(),
 	}
 }
 
@@ -89,6 +97,7 @@ func decodeMember(from model.Peer, ad *pb.Ad) *coremanager.Member {
 	return &coremanager.Member{
 		Ad: wire.Ad(from, ad), Standing: coremanager.Standing(min(ad.GetStanding(), uint32(coremanager.Strained))),
 		Intake: wire.Finite(float64(ad.GetIntake())), Rules: rules(ad.GetRules()),
+		Largest: int(min(ad.GetLargest(), parts.Most)), Outside: int(min(ad.GetOutside(), maxMembers)), Subnet: ad.GetSubnet(), Anchor: model.NodeID(ad.GetAnchor()),
 	}
 }
 

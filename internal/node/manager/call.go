@@ -4,6 +4,10 @@ import (
 	"context"
 	"time"
 
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/proto"
+
 	coremanager "github.com/lullpool/lull/internal/core/manager"
 	"github.com/lullpool/lull/internal/core/model"
 	"github.com/lullpool/lull/internal/mesh/rpc"
@@ -59,9 +63,15 @@ func (s *Service) ask(ctx context.Context, a coremanager.Ask) (any, error) {
 
 // call sends one of the core's messages, and decodes the reply as far as the core reads it.
 func (s *Service) call(ctx context.Context, c coremanager.Call) coremanager.Answered {
+	self := s.pool.Self()
+	cluster, _ := model.SplitPath(c.Cluster)
+	var path string // that the callee must be in
+	if callee, known := s.pool.Member(c.To); c.Cluster != self.Path() && (c.Summary != nil || known && callee.Peer.Cluster == cluster) {
+		path = c.Cluster
+	}
 	if c.Summary != nil {
 		for _, record := range signedForm(c.Summary).records {
-			_, _ = s.pool.IntroduceFrom(c.Cluster, record) // a call to a node that is refused here fails
+			_, _ = s.pool.IntroduceFrom(cluster, record) // a call to a node that is refused here fails
 		}
 	}
 	client := pb.NewManagerClient(s.pool.Conn(c.To, rpc.Upkeep))
@@ -79,21 +89,37 @@ func (s *Service) call(ctx context.Context, c coremanager.Call) coremanager.Answ
 		reply = new(wire.Ad(model.Peer{ID: c.To}, ad))
 	case coremanager.Search:
 		var found *pb.SearchReply
-		found, err = client.Search(ctx, encodeSearch(m))
+		found, err = client.Search(ctx, encodeSearch(m, path))
 		reply, retryAfter = found, found.GetRetryAfter()
 		if m.Here {
-			reply = s.vetted(c.Cluster, found)
+			reply = s.vetted(cluster, found)
 			s.measure() // the next round asks as many as the budget has left
 		}
 	case coremanager.Swap:
 		var swapped *pb.SwapReply
-		if swapped, err = client.Swap(ctx, encodeSwap(m)); err == nil {
+		if swapped, err = client.Swap(ctx, encodeSwap(m, path)); err == nil {
 			reply, retryAfter = s.decodeSwapReply(c, swapped), swapped.GetRetryAfter()
 		}
+	case coremanager.Ping:
+		reply = ping(ctx, client)
+	case coremanager.Measure:
+		var trips *pb.TripsReply
+		trips, err = client.Trips(ctx, &pb.TripsRequest{Nodes: wire.Each(m.Nodes, func(id model.NodeID) string { return string(id) })})
+		reply = decodeTrips(trips)
+	case coremanager.Gauge:
+		var gauged *pb.GaugeReply
+		gauged, err = client.Gauge(ctx, &pb.GaugeRequest{Path: path, Subnet: m.Subnet, Bringing: encodeCensus(m.Bringing)})
+		reply = s.decodeGaugeReply(gauged)
 	case *pb.ListNodesRequest:
 		var list *pb.ListNodesReply
+		m = proto.CloneOf(m)
+		m.Path = path
 		list, err = client.List(ctx, m)
 		reply, retryAfter = list, list.GetRetryAfter()
+	}
+	if path != "" && status.Code(err) == codes.FailedPrecondition {
+		_ = s.pool.Reconcile(ctx, c.To) // which brings its placement, so that it isn't asked for that part again
+		return coremanager.Answered{ID: c.ID, Moved: true}
 	}
 	if err != nil {
 		return coremanager.Answered{ID: c.ID}

@@ -24,8 +24,8 @@ const (
 	// listPatience is how long a listing waits for a manager that is at its bound. A command
 	// that can't go on without one node waits for namePatience.
 	listPatience, namePatience = 3 * time.Second, 15 * time.Second
-	// catchUp is how long a node that starts may take to find the members that are up.
-	catchUp = 5 * time.Second
+	// settling is how long a node that starts may take to find the members that are up.
+	settling = 5 * time.Second
 	// nobody is no node's name, so asking for it shows only who answers.
 	nobody = "/"
 	// maxListed is how many nodes a listing takes from one cluster.
@@ -34,8 +34,11 @@ const (
 
 // List implements pb.ManagerServer.
 func (s *Service) List(ctx context.Context, r *pb.ListNodesRequest) (*pb.ListNodesReply, error) {
+	if err := s.checkPath(r.GetPath()); err != nil {
+		return nil, err
+	}
 	self, caller := s.pool.Self(), rpc.Caller(ctx)
-	if caller.Cluster != self.Cluster && s.catchingUp() {
+	if caller.ID != self.ID && !s.pool.IsNear(caller.ID) && s.catchingUp() {
 		return nil, status.Error(codes.Unavailable, "it has just started, and has yet to hear from its cluster")
 	}
 	s.measure()
@@ -50,6 +53,8 @@ func (s *Service) List(ctx context.Context, r *pb.ListNodesRequest) (*pb.ListNod
 	chosen := chooses(r)
 	if r.GetHolding() != "" {
 		holders = s.names.Holders(ctx, r.GetHolding())
+	} else if len(r.GetHoldingAny()) > 0 {
+		holders = s.names.HoldersOfAny(r.GetHoldingAny())
 	} else if !chosen {
 		most *= 3 // an entry without a record is small
 	}
@@ -89,21 +94,21 @@ func (s *Service) List(ctx context.Context, r *pb.ListNodesRequest) (*pb.ListNod
 }
 
 func chooses(r *pb.ListNodesRequest) bool {
-	return r.GetName() != "" || r.GetHolding() != "" || r.GetId() != ""
+	return r.GetName() != "" || r.GetHolding() != "" || r.GetId() != "" || len(r.GetHoldingAny()) > 0
 }
 
 // catchingUp reports whether the node may not know who has joined its cluster while it was down.
 func (s *Service) catchingUp() bool {
 	self := s.pool.Self()
 	others := slices.DeleteFunc(s.pool.Members(), func(m mesh.Member) bool { return m.Peer.Cluster != self.Cluster || m.Peer.ID == self.ID })
-	return time.Since(s.began) < catchUp && len(others) > 0 && !slices.ContainsFunc(others, func(m mesh.Member) bool { return m.Alive })
+	return time.Since(s.began) < settling && len(others) > 0 && !slices.ContainsFunc(others, func(m mesh.Member) bool { return m.Alive })
 }
 
 // Describe returns a member as `lull nodes` shows it.
 func Describe(m mesh.Member, ad *model.Ad) *pb.NodeInfo {
 	p := m.Peer
 	return &pb.NodeInfo{
-		Id: string(p.ID), Name: p.Name, Owner: p.Owner, OwnerKnown: p.OwnerKnown, Groups: p.Groups, Cluster: p.Cluster, Address: m.Addr, Version: wire.Text(m.Version), Protocol: m.Protocol, Ad: wire.FromAd(ad)}
+		Id: string(p.ID), Name: p.Name, Owner: p.Owner, OwnerKnown: p.OwnerKnown, Groups: p.Groups, Cluster: p.Cluster, Part: p.Part, Address: m.Addr, Version: wire.Text(m.Version), Protocol: m.Protocol, Ad: wire.FromAd(ad)}
 }
 
 // FarNodes lists the nodes of the other clusters that match, nearest first, and says what may be
@@ -113,38 +118,88 @@ func (s *Service) FarNodes(ctx context.Context, r *pb.ListNodesRequest, stop fun
 	if len(s.clusters()) == 0 {
 		return nil, nil
 	}
-	request := s.begin()
-	defer request.end()
-	request.await(ctx, coremanager.CatchUp{Request: request.id})
+	s.catchUp(ctx)
 	order := read(s, func(n *coremanager.Node) []string { return n.Terms.Order })
 	tiers := coremanager.Tiers(s.pool.Self().Cluster, order, s.clusters())
 	if stop == nil {
 		tiers = [][]string{slices.Concat(tiers...)}
 	}
 	for _, tier := range tiers {
-		lists, errs, before := make([][]*pb.NodeInfo, len(tier)), make([]error, len(tier)), len(nodes)
-		var calls sync.WaitGroup
-		slots := make(chan struct{}, coremanager.MaxPolls)
-		for i, cluster := range tier {
-			slots <- struct{}{}
-			calls.Go(func() {
-				lists[i], errs[i] = s.NodesOf(ctx, cluster, r)
-				<-slots
-			})
-		}
-		calls.Wait()
-		for i, cluster := range tier {
-			nodes = append(nodes, lists[i]...)
-			if errs[i] != nil {
-				notices = append(notices, fmt.Sprintf("cluster %s %v", cluster, errs[i]))
-			}
-		}
-		if stop != nil && len(nodes) > before && stop(nodes[before:]) {
+		found, missing := s.nodesOfAll(ctx, tier, r)
+		nodes, notices = append(nodes, found...), append(notices, missing...)
+		if stop != nil && len(found) > 0 && stop(found) {
 			break
 		}
 	}
 	return nodes, notices
 }
+
+// SiblingNodes is FarNodes for the other parts of this node's own cluster.
+func (s *Service) SiblingNodes(ctx context.Context, r *pb.ListNodesRequest) (nodes []*pb.NodeInfo, notices []string) {
+	return s.nodesOfAll(ctx, s.siblings(ctx), r)
+}
+
+func (s *Service) catchUp(ctx context.Context) {
+	request := s.begin()
+	defer request.end()
+	request.await(ctx, coremanager.CatchUp{Request: request.id})
+}
+
+// eachCluster does something for some clusters, a few at once.
+func eachCluster(paths []string, do func(i int, path string)) {
+	var calls sync.WaitGroup
+	defer calls.Wait()
+	slots := make(chan struct{}, coremanager.MaxPolls)
+	for i, path := range paths {
+		slots <- struct{}{}
+		calls.Go(func() {
+			do(i, path)
+			<-slots
+		})
+	}
+}
+
+// nodesOfAll lists a node once, also if it is on its way between two parts.
+func (s *Service) nodesOfAll(ctx context.Context, paths []string, r *pb.ListNodesRequest) (nodes []*pb.NodeInfo, notices []string) {
+	lists, errs := make([][]*pb.NodeInfo, len(paths)), make([]error, len(paths))
+	eachCluster(paths, func(i int, path string) { lists[i], errs[i] = s.NodesOf(ctx, path, r) })
+	at := map[string]int{}
+	for i, path := range paths {
+		if errors.Is(errs[i], coremanager.ErrSilent) {
+			lists[i] = append(lists[i], s.remembered(path, r)...)
+		}
+		for _, info := range lists[i] {
+			if earlier, listed := at[info.GetId()]; listed && nodes[earlier].GetDown() {
+				nodes[earlier] = info
+			} else if !listed && !s.pool.IsNear(model.NodeID(info.GetId())) && info.GetId() != string(s.pool.Self().ID) {
+				at[info.GetId()], nodes = len(nodes), append(nodes, info)
+			}
+		}
+		if errs[i] != nil && !errors.Is(errs[i], coremanager.ErrMerged) {
+			title := read(s, func(n *coremanager.Node) string { return n.Title(path) })
+			notices = append(notices, fmt.Sprintf("%s %v", title, errs[i]))
+		}
+	}
+	return nodes, slices.Compact(notices)
+}
+
+// remembered lists as down the nodes that are known of a silent part of this node's own cluster, as they would be if it were whole.
+func (s *Service) remembered(path string, r *pb.ListNodesRequest) (nodes []*pb.NodeInfo) {
+	if cluster, _ := model.SplitPath(path); cluster != s.pool.Self().Cluster {
+		return nil
+	}
+	for _, m := range s.pool.MembersOf(path) {
+		if !chooses(r) || m.Peer.Name == r.GetName() {
+			info := Describe(m, &model.Ad{})
+			info.Down = true
+			nodes = append(nodes, info)
+		}
+	}
+	slices.SortFunc(nodes, byName)
+	return nodes
+}
+
+func byName(a, b *pb.NodeInfo) int { return strings.Compare(a.GetName(), b.GetName()) }
 
 // Seek looks for a node in the other clusters, so that later calls reach it. A job's new home may know neither its hosts nor its
 // origin, they may not know the home, and any of them may have a new address.
@@ -168,16 +223,14 @@ func (s *Service) Seek(id model.NodeID) {
 
 // NodesOf lists one cluster's nodes that match, by name.
 func (s *Service) NodesOf(ctx context.Context, cluster string, r *pb.ListNodesRequest) (nodes []*pb.NodeInfo, err error) {
-	defer func() {
-		slices.SortFunc(nodes, func(a, b *pb.NodeInfo) int { return strings.Compare(a.GetName(), b.GetName()) })
-	}()
+	defer func() { slices.SortFunc(nodes, byName) }()
 	patience := listPatience
 	if r.GetName() != "" && r.GetName() != nobody {
 		patience = namePatience
 	}
 	s.step(coremanager.Insist{Cluster: cluster})
 	for after, waited, pages := "", time.Duration(0), 0; len(nodes) < maxListed && pages < maxListed; pages++ {
-		page := &pb.ListNodesRequest{After: after, Name: r.GetName(), Holding: r.GetHolding(), Id: r.GetId()}
+		page := &pb.ListNodesRequest{After: after, Name: r.GetName(), Holding: r.GetHolding(), HoldingAny: r.GetHoldingAny(), Id: r.GetId()}
 		reply, err := s.ask(ctx, coremanager.Ask{Cluster: cluster, Message: page})
 		if busy, is := errors.AsType[coremanager.BusyError](err); is && waited+busy.Wait <= patience {
 			waited += busy.Wait
@@ -203,11 +256,12 @@ func (s *Service) NodesOf(ctx context.Context, cluster string, r *pb.ListNodesRe
 }
 
 // listed makes an entry fit to print. Whatever it says, it is of the cluster that was asked.
-func (s *Service) listed(cluster string, entry *pb.Listed, r *pb.ListNodesRequest) *pb.NodeInfo {
+func (s *Service) listed(path string, entry *pb.Listed, r *pb.ListNodesRequest) *pb.NodeInfo {
+	cluster, part := model.SplitPath(path)
 	said := entry.GetNode()
 	ad, _ := wire.Node(said)
 	m := mesh.Member{
-		Peer: model.Peer{ID: ad.Node, Name: ad.Name, Owner: ad.Profile.Owner, OwnerKnown: said.GetOwnerKnown(), Groups: ad.Profile.Groups, Cluster: cluster},
+		Peer: model.Peer{ID: ad.Node, Name: ad.Name, Owner: ad.Profile.Owner, OwnerKnown: said.GetOwnerKnown(), Groups: ad.Profile.Groups, Cluster: cluster, Part: part},
 		Addr: wire.Text(said.GetAddress()), Version: said.GetVersion(), Protocol: said.GetProtocol(),
 	}
 	if chooses(r) {

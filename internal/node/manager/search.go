@@ -44,9 +44,10 @@ func describe(r *pb.SearchRequest, job *model.Job) {
 }
 
 // encodeSearch returns the request that a search began as, with what the core has changed in it.
-func encodeSearch(search coremanager.Search) *pb.SearchRequest {
+func encodeSearch(search coremanager.Search, path string) *pb.SearchRequest {
 	r, _ := search.Wire.(*pb.SearchRequest)
 	r = proto.CloneOf(r)
+	r.Path = path
 	r.Claims, r.Order, r.Own, r.Here, r.Forwarded = uint32(search.Claims), search.Order, search.Own, search.Here, search.Forwarded
 	return r
 }
@@ -68,6 +69,9 @@ func introduced(reply *pb.SearchReply, introduce func(record []byte) (model.Peer
 }
 
 func (s *Service) search(ctx context.Context, r *pb.SearchRequest) (*pb.SearchReply, error) {
+	if err := s.checkPath(r.GetPath()); err != nil {
+		return nil, err
+	}
 	self, caller := s.pool.Self(), rpc.Caller(ctx)
 	// Only a node of this pool may ask for another. It gains nothing by lying: hosts judge claims themselves.
 	r = proto.CloneOf(r)

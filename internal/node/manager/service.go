@@ -40,6 +40,8 @@ type Names interface {
 	Summary() corenames.Summary
 	// Holders returns the members that may hold a name, or names under it.
 	Holders(ctx context.Context, name string) []model.NodeID
+	// HoldersOfAny returns those that may hold one of these very names.
+	HoldersOfAny(names []string) []model.NodeID
 }
 
 // Service is a node's part in its cluster, and in the pool of clusters.
@@ -56,6 +58,7 @@ type Service struct {
 	began       time.Time
 	tendSoon    chan struct{}
 	lastRequest atomic.Uint64
+	grew        atomic.Bool   // it has new members since the last tend
 	polled      atomic.Uint64 // how often its own load was asked for
 
 	advertising sync.Mutex // keeps ads in order; taken before mu
@@ -63,6 +66,10 @@ type Service struct {
 
 	surveying sync.Mutex // keeps surveys in order; taken before mu
 	surveyed  model.Peer // this node, at the last
+	known     int        // and its members
+
+	anchor    atomic.Pointer[model.NodeID] // the node that this one works for, if it is a pilot
+	measuring sync.Mutex                   // one call of Trips at a time
 
 	meter  meter
 	sought sync.Map // the IDs that Seek is looking for
@@ -147,6 +154,10 @@ func (s *Service) tend() {
 	s.measure()
 	s.Advertise(nil)
 	s.survey()
+	if s.grew.Swap(false) && s.pool.Moved() { // a merge brings members that are down, of which no event tells
+		s.NoteAbsent()
+	}
+	s.follow(s.ctx)
 	s.step(coremanager.Tend{})
 	s.spread()
 }
@@ -155,16 +166,20 @@ func (s *Service) tend() {
 func (s *Service) survey() {
 	s.surveying.Lock()
 	defer s.surveying.Unlock()
-	s.surveyed = s.pool.Self()
-	s.step(coremanager.Surveyed{Self: s.surveyed, Contacts: s.pool.Contacts(), Borrows: len(s.pool.Lenders()) > 0})
+	before, knew := s.surveyed, s.known
+	s.surveyed, s.known = s.pool.Self(), s.pool.Size()
+	if s.known > knew || s.surveyed.Part != before.Part {
+		s.grew.Store(true)
+	}
+	s.step(coremanager.Surveyed{Self: s.surveyed, Known: s.known, Contacts: s.pool.Contacts(), Borrows: len(s.pool.Lenders()) > 0})
 }
 
-// moved reports whether the node has joined another cluster or pool since the last survey.
+// moved reports whether the node has joined another part, cluster or pool since the last survey.
 func (s *Service) moved() bool {
 	self := s.pool.Self()
 	s.surveying.Lock()
 	defer s.surveying.Unlock()
-	return self.ID != s.surveyed.ID || self.Cluster != s.surveyed.Cluster || self.Pool != s.surveyed.Pool
+	return self.ID != s.surveyed.ID || self.Path() != s.surveyed.Path() || self.Pool != s.surveyed.Pool
 }
 
 // step gives the core an event, and carries out the effects.
@@ -182,7 +197,7 @@ func (s *Service) step(event coremanager.Event) {
 		case coremanager.HorizonChanged:
 			s.home.Step(e.Horizon)
 		case coremanager.TookOver:
-			s.log.Info("this node manages its cluster", "cluster", s.pool.Self().Cluster)
+			s.log.Info("this node manages its cluster", "cluster", s.pool.Self().Path())
 		}
 	}
 }
@@ -203,6 +218,8 @@ func (s *Service) apply(event coremanager.Event) []coremanager.Effect {
 			ctx, cancel := context.WithCancel(s.ctx)
 			s.calls[e.ID] = cancel
 			go func() { s.answered(s.reconcile(ctx, e)) }()
+		case coremanager.Regroup:
+			go func() { s.step(s.regroup(s.ctx, e)) }()
 		case coremanager.Cancel:
 			s.endCall(e.ID)
 		case coremanager.Done:

@@ -11,6 +11,7 @@ import (
 
 	coremanager "github.com/lullpool/lull/internal/core/manager"
 	"github.com/lullpool/lull/internal/core/model"
+	"github.com/lullpool/lull/internal/core/parts"
 	"github.com/lullpool/lull/internal/mesh"
 	"github.com/lullpool/lull/internal/sensor"
 	"github.com/lullpool/lull/internal/wire"
@@ -35,7 +36,9 @@ func signedForm(summary *coremanager.Summary) signedSummary {
 
 // sign returns the cluster's summary as other nodes will read it, or nil.
 func (s *Service) sign(summary *coremanager.Summary) any {
+	_, part := model.SplitPath(summary.Cluster)
 	body, err := proto.Marshal(&pb.ClusterSummary{
+		Part: part, Members: uint32(summary.Members),
 		Version: summary.Version, Withdrawn: summary.Withdrawn, Dissolved: summary.Dissolved, Deputies: wire.Each(summary.Ranking[1:], s.pool.Record),
 		Kinds: wire.Each(summary.Kinds, func(k coremanager.Kind) *pb.HostKind {
 			return &pb.HostKind{Platform: k.Platform, Most: wire.FromResources(k.Most), Rules: k.Rules, AfterHours: k.AfterHours}
@@ -51,7 +54,7 @@ func (s *Service) sign(summary *coremanager.Summary) any {
 	return summary
 }
 
-// verify decodes a summary. It is of the cluster that its signer's certificate names.
+// verify decodes a summary. It is of the cluster that its signer's certificate names, or a part of that.
 func (s *Service) verify(signed *pb.SignedSummary) (*coremanager.Summary, error) {
 	size := proto.Size(signed)
 	if size > maxSummary {
@@ -66,9 +69,12 @@ func (s *Service) verify(signed *pb.SignedSummary) (*coremanager.Summary, error)
 		return nil, err
 	} else if signer.Pool != s.pool.Self().Pool {
 		return nil, mesh.ErrOtherCluster
+	} else if !parts.IsLabel(body.GetPart()) {
+		return nil, errors.New("a summary names no valid part")
 	}
+	signer.Part = body.GetPart()
 	summary := &coremanager.Summary{
-		Cluster: signer.Cluster, Version: body.GetVersion(), Withdrawn: body.GetWithdrawn(), Dissolved: body.GetDissolved(),
+		Cluster: signer.Path(), Members: int(min(body.GetMembers(), maxMembers)), Version: body.GetVersion(), Withdrawn: body.GetWithdrawn(), Dissolved: body.GetDissolved(),
 		Ranking: []model.NodeID{signer.ID}, Size: size,
 	}
 	records := [][]byte{signed.GetRecord()}
@@ -91,8 +97,8 @@ func (s *Service) spread() {
 	}
 }
 
-func encodeSwap(swap coremanager.Swap) *pb.SwapRequest {
-	r := &pb.SwapRequest{Digest: swap.Digest, Pull: swap.Pull, Versions: swap.Versions, Most: uint32(swap.Most)}
+func encodeSwap(swap coremanager.Swap, path string) *pb.SwapRequest {
+	r := &pb.SwapRequest{Path: path, Digest: swap.Digest, Pull: swap.Pull, Versions: swap.Versions, Most: uint32(swap.Most)}
 	if swap.Own != nil {
 		r.Own = signedForm(swap.Own).signed
 	}
@@ -108,7 +114,8 @@ func (s *Service) decodeSwapReply(c coremanager.Call, r *pb.SwapReply) coremanag
 			s.log.Debug("dropped a summary", "from", c.To, "error", err)
 		}
 	}
-	if manager, err := s.pool.IntroduceFrom(c.Cluster, r.GetManager()); err == nil {
+	cluster, _ := model.SplitPath(c.Cluster)
+	if manager, err := s.pool.IntroduceFrom(cluster, r.GetManager()); err == nil {
 		reply.Manager = manager.ID
 	}
 	return reply
@@ -116,6 +123,9 @@ func (s *Service) decodeSwapReply(c coremanager.Call, r *pb.SwapReply) coremanag
 
 // Swap implements pb.ManagerServer.
 func (s *Service) Swap(ctx context.Context, r *pb.SwapRequest) (*pb.SwapReply, error) {
+	if err := s.checkPath(r.GetPath()); err != nil {
+		return nil, err
+	}
 	swap := coremanager.Swap{Pull: r.GetPull(), Versions: r.GetVersions(), Most: int(min(r.GetMost(), coremanager.MaxHosts))}
 	if r.GetOwn() != nil {
 		var err error

@@ -12,12 +12,18 @@ import (
 	"github.com/lullpool/lull/internal/core/model"
 	corenames "github.com/lullpool/lull/internal/core/names"
 	"github.com/lullpool/lull/internal/node/store"
+	"github.com/lullpool/lull/internal/wire"
 	"github.com/lullpool/lull/internal/wire/pb"
 )
 
 const (
 	compareTimeout = 5 * time.Second
 	compareAgain   = time.Second
+	// The other parts of a cluster are asked for rivals when a change has had time to reach their
+	// managers, and then every siblingsEvery, in case one was cut off.
+	siblingsAfter, siblingsEvery = 2 * time.Second, time.Minute
+	// maxCompared is how many names one such question has.
+	maxCompared = 256
 )
 
 func (s *Service) compareSoon() {
@@ -52,6 +58,36 @@ func (s *Service) settle() {
 			})
 		}
 		calls.Wait()
+	}
+}
+
+// settleWithSiblings does the same for the homes in the other parts of this cluster, whose ads don't come here.
+func (s *Service) settleWithSiblings() {
+	timer := time.NewTimer(siblingsEvery)
+	defer timer.Stop()
+	for soon := false; ; {
+		select {
+		case <-s.ctx.Done():
+			return
+		case <-s.renamed:
+			if !soon {
+				timer.Reset(siblingsAfter)
+			}
+			soon = true
+			continue
+		case <-timer.C:
+		}
+		names := wire.Each(s.Batches.Services.Names(), func(h corenames.Held) string { return h.Name })
+		for _, rival := range s.siblingHolders(s.ctx, names...) {
+			if !rival.Alive {
+				continue
+			}
+			if err := s.compare(rival.Peer); err != nil {
+				s.Log.Debug("could not compare names", "node", rival.Peer.ID, "error", err)
+			}
+		}
+		soon = false
+		timer.Reset(siblingsEvery)
 	}
 }
 

@@ -31,7 +31,7 @@ type search struct {
 
 // seek asks other nodes for a name. It returns "" if none replies.
 func (s *Service) seek(ctx context.Context, name string) model.NodeID {
-	if len(s.pool.Members()) == 1 {
+	if s.pool.Size() == 1 {
 		return ""
 	}
 	s.mu.Lock()

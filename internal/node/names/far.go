@@ -27,13 +27,36 @@ func (s *Service) Holders(ctx context.Context, name string) []model.NodeID {
 		defer cancel()
 		return []model.NodeID{s.seek(ctx, name)}
 	}
-	own := slices.ContainsFunc(s.Batches.Services.Names(), func(h corenames.Held) bool { return model.Within(h.Name, name) })
+	own := corenames.IsJob(name) || slices.ContainsFunc(s.Batches.Services.Names(), func(h corenames.Held) bool { return model.Within(h.Name, name) })
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if own {
 		return append(s.tree.Group(name), self)
 	}
 	return s.tree.Group(name)
+}
+
+// HoldersOfAny returns the homes of this part that may hold one of some services' names, for a node of another.
+func (s *Service) HoldersOfAny(names []string) (holders []model.NodeID) {
+	self := s.pool.Self().ID
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, name := range names[:min(len(names), maxCompared)] {
+		holders = append(holders, s.tree.Holders(name)...)
+		if s.tree.Holds(name) {
+			holders = append(holders, self)
+		}
+	}
+	return slices.Compact(slices.Sorted(slices.Values(holders)))
+}
+
+// siblingHolders returns the homes in the other parts of this cluster that may hold one of some names.
+func (s *Service) siblingHolders(ctx context.Context, names ...string) (homes []mesh.Member) {
+	for some := range slices.Chunk(names, maxCompared) {
+		nodes, _ := s.Manager.SiblingNodes(ctx, &pb.ListNodesRequest{HoldingAny: some})
+		homes = append(homes, membersOf(nodes)...)
+	}
+	return homes
 }
 
 func membersOf(nodes []*pb.NodeInfo) []mesh.Member {
@@ -74,11 +97,13 @@ func (s *Service) seekFar(ctx context.Context, name string, silent model.NodeID)
 	return home, append(missing, down...)
 }
 
-// gatherFar asks the homes of other clusters that have names under a prefix.
+// gatherFar asks the homes of other parts and clusters that have names under a prefix.
 func (s *Service) gatherFar(ctx context.Context, r *pb.NameRequest) (answers []*answer, missing []string) {
-	if corenames.IsJob(r.GetName()) { // that would be every node of the pool
-		return nil, nil
+	var nodes []*pb.NodeInfo
+	if holding := (&pb.ListNodesRequest{Holding: r.GetName()}); corenames.IsJob(r.GetName()) { // any node may have jobs, and the pool has too many
+		nodes, missing = s.Manager.SiblingNodes(ctx, holding)
+	} else {
+		nodes, missing = s.Manager.FarNodes(ctx, holding, nil)
 	}
-	nodes, missing := s.Manager.FarNodes(ctx, &pb.ListNodesRequest{Holding: r.GetName()}, nil)
 	return s.gatherFrom(ctx, membersOf(nodes), func(model.NodeID) time.Duration { return patience }, r), missing
 }

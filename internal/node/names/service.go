@@ -33,6 +33,7 @@ type Service struct {
 
 	queries   chan query
 	contested chan struct{}
+	renamed   chan struct{}
 
 	lookups, hits, answered atomic.Uint64
 
@@ -44,7 +45,7 @@ type Service struct {
 // New returns a Service that lasts as long as ctx. It can't be asked before Open.
 func New(ctx context.Context, parts Parts) *Service {
 	return &Service{
-		Parts: parts, ctx: ctx, queries: make(chan query, 256), contested: make(chan struct{}, 1),
+		Parts: parts, ctx: ctx, queries: make(chan query, 256), contested: make(chan struct{}, 1), renamed: make(chan struct{}, 1),
 		tree: corenames.New(), sought: map[string]*search{},
 	}
 }
@@ -54,6 +55,7 @@ func (s *Service) Open(pool *mesh.Node) {
 	s.pool = pool
 	go s.answer()
 	go s.settle()
+	go s.settleWithSiblings()
 }
 
 // Renamed says that this home's names have changed.
@@ -63,6 +65,10 @@ func (s *Service) Renamed() {
 	s.mu.Unlock()
 	s.Manager.Advertise(nil)
 	s.compareSoon()
+	select {
+	case s.renamed <- struct{}{}:
+	default:
+	}
 }
 
 // Summary returns what this node's ad should say of its names.

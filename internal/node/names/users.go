@@ -126,7 +126,9 @@ func (s *Service) CheckFree(ctx context.Context, name string, taker model.NodeID
 	s.mu.Unlock()
 	asked := s.widened(holders)
 	delete(asked, taker)
-	for _, a := range s.gather(ctx, asked, &pb.NameRequest{Name: name}) {
+	r := &pb.NameRequest{Name: name}
+	siblings := slices.DeleteFunc(s.siblingHolders(ctx, name), func(m mesh.Member) bool { return m.Peer.ID == taker })
+	for _, a := range append(s.gather(ctx, asked, r), s.gatherFrom(ctx, siblings, func(model.NodeID) time.Duration { return patience }, r)...) {
 		if i := slices.IndexFunc(a.names, func(n *pb.Named) bool { return n.GetName() == name }); i >= 0 {
 			return fmt.Errorf("there is a service %s already, which %s added on %s; choose another name, or have them run `lull service rm %[1]s`",
 				name, a.names[i].GetUser(), a.home.Peer.Name)

@@ -184,7 +184,7 @@ func (s *Service) submit(ctx context.Context) (core.Pilot, error) {
 	if err := s.store(append(s.planner.Pilots(), core.Pilot{Name: name})); err != nil {
 		return core.Pilot{}, fmt.Errorf("the list of pilots can't be stored: %w", err)
 	}
-	return s.slurm.submit(ctx, name, token)
+	return s.slurm.submit(ctx, name, token, s.Pool.Self().ID)
 }
 
 func (s *Service) token() (string, error) {

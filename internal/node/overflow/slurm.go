@@ -30,21 +30,21 @@ const commandTime = time.Minute
 type slurm struct{ *settings.Overflow }
 
 // script is a pilot's job. The token is in it, as only the job's owner and Slurm's admins can read that.
-func (s slurm) script(name, token string) string {
+func (s slurm) script(name, token string, home model.NodeID) string {
 	quote := func(word string) string { return "'" + strings.ReplaceAll(word, "'", `'\''`) + "'" }
 	return fmt.Sprintf(`#!/bin/sh
 #SBATCH --job-name=%[1]s --nodes=1 --ntasks=1 --cpus-per-task=%[2]d --mem=%[3]dM --time=%[4]d
 #SBATCH --no-requeue --chdir=/ --output=/dev/null
-exec %[5]s pilot --name %[1]s --time %[6]ds --idle %[7]ds --scratch %[8]s <<'END OF TOKEN'
+exec %[5]s pilot --name %[1]s --time %[6]ds --idle %[7]ds --scratch %[8]s --home %[10]s <<'END OF TOKEN'
 %[9]s
 END OF TOKEN
 `, name, s.CPUs.Value, (s.Memory.Value+model.MiB-1)/model.MiB, int64((s.Time.Value+time.Minute-1)/time.Minute),
-		quote(s.Lull), int64(s.Time.Value/time.Second), int64(s.Idle.Value/time.Second), quote(s.Scratch), token)
+		quote(s.Lull), int64(s.Time.Value/time.Second), int64(s.Idle.Value/time.Second), quote(s.Scratch), token, home)
 }
 
-func (s slurm) submit(ctx context.Context, name, token string) (core.Pilot, error) {
+func (s slurm) submit(ctx context.Context, name, token string, home model.NodeID) (core.Pilot, error) {
 	pilot := core.Pilot{Name: name}
-	said, err := s.run(ctx, "sbatch", s.script(name, token), s.Sbatch, "--parsable")
+	said, err := s.run(ctx, "sbatch", s.script(name, token, home), s.Sbatch, "--parsable")
 	if err != nil {
 		return pilot, err
 	}

@@ -49,6 +49,7 @@ func Builtins() []Builtin {
 		}},
 		{"groups", "the exclusive set and elastic groups, with messages lost", groups},
 		{"campus", "10,000 nodes for an hour", campus},
+		{"sizing", "a cluster that grows to 10,000 nodes, and splits and merges by itself", sizing},
 		{"faults", "search seeded storms of faults for a broken promise", faults},
 	}
 }

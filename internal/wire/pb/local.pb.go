@@ -186,6 +186,7 @@ type Pilot struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Time          int64                  `protobuf:"varint,1,opt,name=time,proto3" json:"time,omitempty"`
 	Idle          int64                  `protobuf:"varint,2,opt,name=idle,proto3" json:"idle,omitempty"`
+	Home          string                 `protobuf:"bytes,3,opt,name=home,proto3" json:"home,omitempty"` // the ID of the node that it works for
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -232,6 +233,13 @@ func (x *Pilot) GetIdle() int64 {
 		return x.Idle
 	}
 	return 0
+}
+
+func (x *Pilot) GetHome() string {
+	if x != nil {
+		return x.Home
+	}
+	return ""
 }
 
 type UpReply struct {
@@ -2655,10 +2663,11 @@ const file_local_proto_rawDesc = "" +
 	"\x05pilot\x182 \x01(\v2\x0e.lull.v1.PilotR\x05pilot\x1a9\n" +
 	"\vLabelsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"/\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"C\n" +
 	"\x05Pilot\x12\x12\n" +
 	"\x04time\x18\x01 \x01(\x03R\x04time\x12\x12\n" +
-	"\x04idle\x18\x02 \x01(\x03R\x04idle\"\x8b\x01\n" +
+	"\x04idle\x18\x02 \x01(\x03R\x04idle\x12\x12\n" +
+	"\x04home\x18\x03 \x01(\tR\x04home\"\x8b\x01\n" +
 	"\aUpReply\x12%\n" +
 	"\x04self\x18\x01 \x01(\v2\x11.lull.v1.NodeInfoR\x04self\x12\x18\n" +
 	"\amembers\x18\x02 \x01(\x05R\amembers\x12\x18\n" +

@@ -36,6 +36,7 @@ type SearchRequest struct {
 	Forwarded     bool                   `protobuf:"varint,9,opt,name=forwarded,proto3" json:"forwarded,omitempty"`                                                                                                // lead the search, manager or not
 	HomePool      string                 `protobuf:"bytes,10,opt,name=home_pool,json=homePool,proto3" json:"home_pool,omitempty"`                                                                                  // if it isn't the callee's
 	PassedOver    map[string]uint32      `protobuf:"bytes,11,rep,name=passed_over,json=passedOver,proto3" json:"passed_over,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"` // hosts not to offer again, by ID, each with a model.Reason
+	Path          string                 `protobuf:"bytes,12,opt,name=path,proto3" json:"path,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -145,6 +146,13 @@ func (x *SearchRequest) GetPassedOver() map[string]uint32 {
 		return x.PassedOver
 	}
 	return nil
+}
+
+func (x *SearchRequest) GetPath() string {
+	if x != nil {
+		return x.Path
+	}
+	return ""
 }
 
 type SearchReply struct {
@@ -273,9 +281,11 @@ type ListNodesRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	After string                 `protobuf:"bytes,1,opt,name=after,proto3" json:"after,omitempty"` // an ID
 	// With any of these, only the nodes that match, with their records.
-	Name          string `protobuf:"bytes,2,opt,name=name,proto3" json:"name,omitempty"`
-	Holding       string `protobuf:"bytes,3,opt,name=holding,proto3" json:"holding,omitempty"` // a name in the tree, or a prefix
-	Id            string `protobuf:"bytes,4,opt,name=id,proto3" json:"id,omitempty"`
+	Name          string   `protobuf:"bytes,2,opt,name=name,proto3" json:"name,omitempty"`
+	Holding       string   `protobuf:"bytes,3,opt,name=holding,proto3" json:"holding,omitempty"` // a name in the tree, or a prefix
+	Id            string   `protobuf:"bytes,4,opt,name=id,proto3" json:"id,omitempty"`
+	HoldingAny    []string `protobuf:"bytes,5,rep,name=holding_any,json=holdingAny,proto3" json:"holding_any,omitempty"` // whole names
+	Path          string   `protobuf:"bytes,6,opt,name=path,proto3" json:"path,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -334,6 +344,20 @@ func (x *ListNodesRequest) GetHolding() string {
 func (x *ListNodesRequest) GetId() string {
 	if x != nil {
 		return x.Id
+	}
+	return ""
+}
+
+func (x *ListNodesRequest) GetHoldingAny() []string {
+	if x != nil {
+		return x.HoldingAny
+	}
+	return nil
+}
+
+func (x *ListNodesRequest) GetPath() string {
+	if x != nil {
+		return x.Path
 	}
 	return ""
 }
@@ -405,6 +429,7 @@ type SwapRequest struct {
 	Pull          bool                   `protobuf:"varint,3,opt,name=pull,proto3" json:"pull,omitempty"` // send those that are newer than these
 	Versions      map[string]int64       `protobuf:"bytes,4,rep,name=versions,proto3" json:"versions,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"`
 	Most          uint32                 `protobuf:"varint,5,opt,name=most,proto3" json:"most,omitempty"` // hosts' worth, that the caller's bounds have room for
+	Path          string                 `protobuf:"bytes,6,opt,name=path,proto3" json:"path,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -472,6 +497,13 @@ func (x *SwapRequest) GetMost() uint32 {
 		return x.Most
 	}
 	return 0
+}
+
+func (x *SwapRequest) GetPath() string {
+	if x != nil {
+		return x.Path
+	}
+	return ""
 }
 
 type SwapReply struct {
@@ -558,7 +590,7 @@ func (x *SwapReply) GetMore() bool {
 	return false
 }
 
-// SignedSummary is of the cluster that the record's certificate names, and no other.
+// SignedSummary is of the cluster, or a part of the cluster, that the record's certificate names, and no other.
 type SignedSummary struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Record        []byte                 `protobuf:"bytes,1,opt,name=record,proto3" json:"record,omitempty"`
@@ -626,6 +658,8 @@ type ClusterSummary struct {
 	Kinds         []*HostKind            `protobuf:"bytes,3,rep,name=kinds,proto3" json:"kinds,omitempty"`
 	Withdrawn     bool                   `protobuf:"varint,4,opt,name=withdrawn,proto3" json:"withdrawn,omitempty"`
 	Dissolved     bool                   `protobuf:"varint,5,opt,name=dissolved,proto3" json:"dissolved,omitempty"`
+	Part          string                 `protobuf:"bytes,6,opt,name=part,proto3" json:"part,omitempty"`
+	Members       uint32                 `protobuf:"varint,7,opt,name=members,proto3" json:"members,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -693,6 +727,20 @@ func (x *ClusterSummary) GetDissolved() bool {
 		return x.Dissolved
 	}
 	return false
+}
+
+func (x *ClusterSummary) GetPart() string {
+	if x != nil {
+		return x.Part
+	}
+	return ""
+}
+
+func (x *ClusterSummary) GetMembers() uint32 {
+	if x != nil {
+		return x.Members
+	}
+	return 0
 }
 
 type HostKind struct {
@@ -763,12 +811,289 @@ func (x *HostKind) GetAfterHours() bool {
 	return false
 }
 
+// Census is a parts.Census.
+type Census struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Up            uint32                 `protobuf:"varint,1,opt,name=up,proto3" json:"up,omitempty"`
+	Known         uint32                 `protobuf:"varint,2,opt,name=known,proto3" json:"known,omitempty"`
+	Limit         uint32                 `protobuf:"varint,3,opt,name=limit,proto3" json:"limit,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Census) Reset() {
+	*x = Census{}
+	mi := &file_manager_proto_msgTypes[10]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Census) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Census) ProtoMessage() {}
+
+func (x *Census) ProtoReflect() protoreflect.Message {
+	mi := &file_manager_proto_msgTypes[10]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Census.ProtoReflect.Descriptor instead.
+func (*Census) Descriptor() ([]byte, []int) {
+	return file_manager_proto_rawDescGZIP(), []int{10}
+}
+
+func (x *Census) GetUp() uint32 {
+	if x != nil {
+		return x.Up
+	}
+	return 0
+}
+
+func (x *Census) GetKnown() uint32 {
+	if x != nil {
+		return x.Known
+	}
+	return 0
+}
+
+func (x *Census) GetLimit() uint32 {
+	if x != nil {
+		return x.Limit
+	}
+	return 0
+}
+
+type GaugeRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Path          string                 `protobuf:"bytes,1,opt,name=path,proto3" json:"path,omitempty"`
+	Subnet        string                 `protobuf:"bytes,2,opt,name=subnet,proto3" json:"subnet,omitempty"`
+	Bringing      *Census                `protobuf:"bytes,3,opt,name=bringing,proto3" json:"bringing,omitempty"` // the caller's part, if that wants to be taken in
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GaugeRequest) Reset() {
+	*x = GaugeRequest{}
+	mi := &file_manager_proto_msgTypes[11]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GaugeRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GaugeRequest) ProtoMessage() {}
+
+func (x *GaugeRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_manager_proto_msgTypes[11]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GaugeRequest.ProtoReflect.Descriptor instead.
+func (*GaugeRequest) Descriptor() ([]byte, []int) {
+	return file_manager_proto_rawDescGZIP(), []int{11}
+}
+
+func (x *GaugeRequest) GetPath() string {
+	if x != nil {
+		return x.Path
+	}
+	return ""
+}
+
+func (x *GaugeRequest) GetSubnet() string {
+	if x != nil {
+		return x.Subnet
+	}
+	return ""
+}
+
+func (x *GaugeRequest) GetBringing() *Census {
+	if x != nil {
+		return x.Bringing
+	}
+	return nil
+}
+
+type GaugeReply struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Census        *Census                `protobuf:"bytes,1,opt,name=census,proto3" json:"census,omitempty"`
+	Mates         uint32                 `protobuf:"varint,2,opt,name=mates,proto3" json:"mates,omitempty"`  // its members in that subnet
+	Member        []byte                 `protobuf:"bytes,3,opt,name=member,proto3" json:"member,omitempty"` // the record of one to measure
+	Welcome       bool                   `protobuf:"varint,4,opt,name=welcome,proto3" json:"welcome,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GaugeReply) Reset() {
+	*x = GaugeReply{}
+	mi := &file_manager_proto_msgTypes[12]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GaugeReply) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GaugeReply) ProtoMessage() {}
+
+func (x *GaugeReply) ProtoReflect() protoreflect.Message {
+	mi := &file_manager_proto_msgTypes[12]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GaugeReply.ProtoReflect.Descriptor instead.
+func (*GaugeReply) Descriptor() ([]byte, []int) {
+	return file_manager_proto_rawDescGZIP(), []int{12}
+}
+
+func (x *GaugeReply) GetCensus() *Census {
+	if x != nil {
+		return x.Census
+	}
+	return nil
+}
+
+func (x *GaugeReply) GetMates() uint32 {
+	if x != nil {
+		return x.Mates
+	}
+	return 0
+}
+
+func (x *GaugeReply) GetMember() []byte {
+	if x != nil {
+		return x.Member
+	}
+	return nil
+}
+
+func (x *GaugeReply) GetWelcome() bool {
+	if x != nil {
+		return x.Welcome
+	}
+	return false
+}
+
+type TripsRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Nodes         []string               `protobuf:"bytes,1,rep,name=nodes,proto3" json:"nodes,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *TripsRequest) Reset() {
+	*x = TripsRequest{}
+	mi := &file_manager_proto_msgTypes[13]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *TripsRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*TripsRequest) ProtoMessage() {}
+
+func (x *TripsRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_manager_proto_msgTypes[13]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use TripsRequest.ProtoReflect.Descriptor instead.
+func (*TripsRequest) Descriptor() ([]byte, []int) {
+	return file_manager_proto_rawDescGZIP(), []int{13}
+}
+
+func (x *TripsRequest) GetNodes() []string {
+	if x != nil {
+		return x.Nodes
+	}
+	return nil
+}
+
+type TripsReply struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Trips         []int64                `protobuf:"varint,1,rep,packed,name=trips,proto3" json:"trips,omitempty"` // 0 for a node that didn't answer
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *TripsReply) Reset() {
+	*x = TripsReply{}
+	mi := &file_manager_proto_msgTypes[14]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *TripsReply) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*TripsReply) ProtoMessage() {}
+
+func (x *TripsReply) ProtoReflect() protoreflect.Message {
+	mi := &file_manager_proto_msgTypes[14]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use TripsReply.ProtoReflect.Descriptor instead.
+func (*TripsReply) Descriptor() ([]byte, []int) {
+	return file_manager_proto_rawDescGZIP(), []int{14}
+}
+
+func (x *TripsReply) GetTrips() []int64 {
+	if x != nil {
+		return x.Trips
+	}
+	return nil
+}
+
 var File_manager_proto protoreflect.FileDescriptor
 
 const file_manager_proto_rawDesc = "" +
 	"\n" +
 	"\rmanager.proto\x12\alull.v1\x1a\vbatch.proto\x1a\n" +
-	"node.proto\"\xb0\x03\n" +
+	"node.proto\"\xc4\x03\n" +
 	"\rSearchRequest\x12\x1e\n" +
 	"\x03job\x18\x01 \x01(\v2\f.lull.v1.JobR\x03job\x12-\n" +
 	"\bsteering\x18\x02 \x01(\v2\x11.lull.v1.SteeringR\bsteering\x12%\n" +
@@ -782,7 +1107,8 @@ const file_manager_proto_rawDesc = "" +
 	"\thome_pool\x18\n" +
 	" \x01(\tR\bhomePool\x12G\n" +
 	"\vpassed_over\x18\v \x03(\v2&.lull.v1.SearchRequest.PassedOverEntryR\n" +
-	"passedOver\x1a=\n" +
+	"passedOver\x12\x12\n" +
+	"\x04path\x18\f \x01(\tR\x04path\x1a=\n" +
 	"\x0fPassedOverEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\rR\x05value:\x028\x01\"\x96\x01\n" +
@@ -794,23 +1120,27 @@ const file_manager_proto_rawDesc = "" +
 	"\x04room\x18\x04 \x01(\rR\x04room\"G\n" +
 	"\x06Listed\x12%\n" +
 	"\x04node\x18\x01 \x01(\v2\x11.lull.v1.NodeInfoR\x04node\x12\x16\n" +
-	"\x06record\x18\x02 \x01(\fR\x06record\"f\n" +
+	"\x06record\x18\x02 \x01(\fR\x06record\"\x9b\x01\n" +
 	"\x10ListNodesRequest\x12\x14\n" +
 	"\x05after\x18\x01 \x01(\tR\x05after\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x18\n" +
 	"\aholding\x18\x03 \x01(\tR\aholding\x12\x0e\n" +
-	"\x02id\x18\x04 \x01(\tR\x02id\"l\n" +
+	"\x02id\x18\x04 \x01(\tR\x02id\x12\x1f\n" +
+	"\vholding_any\x18\x05 \x03(\tR\n" +
+	"holdingAny\x12\x12\n" +
+	"\x04path\x18\x06 \x01(\tR\x04path\"l\n" +
 	"\x0eListNodesReply\x12\x1f\n" +
 	"\vretry_after\x18\x01 \x01(\x03R\n" +
 	"retryAfter\x12%\n" +
 	"\x05nodes\x18\x02 \x03(\v2\x0f.lull.v1.ListedR\x05nodes\x12\x12\n" +
-	"\x04more\x18\x03 \x01(\bR\x04more\"\xf4\x01\n" +
+	"\x04more\x18\x03 \x01(\bR\x04more\"\x88\x02\n" +
 	"\vSwapRequest\x12\x16\n" +
 	"\x06digest\x18\x01 \x01(\x06R\x06digest\x12(\n" +
 	"\x03own\x18\x02 \x01(\v2\x16.lull.v1.SignedSummaryR\x03own\x12\x12\n" +
 	"\x04pull\x18\x03 \x01(\bR\x04pull\x12>\n" +
 	"\bversions\x18\x04 \x03(\v2\".lull.v1.SwapRequest.VersionsEntryR\bversions\x12\x12\n" +
-	"\x04most\x18\x05 \x01(\rR\x04most\x1a;\n" +
+	"\x04most\x18\x05 \x01(\rR\x04most\x12\x12\n" +
+	"\x04path\x18\x06 \x01(\tR\x04path\x1a;\n" +
 	"\rVersionsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\x03R\x05value:\x028\x01\"\xbe\x01\n" +
@@ -825,25 +1155,49 @@ const file_manager_proto_rawDesc = "" +
 	"\rSignedSummary\x12\x16\n" +
 	"\x06record\x18\x01 \x01(\fR\x06record\x12\x18\n" +
 	"\asummary\x18\x02 \x01(\fR\asummary\x12\x1c\n" +
-	"\tsignature\x18\x03 \x01(\fR\tsignature\"\xab\x01\n" +
+	"\tsignature\x18\x03 \x01(\fR\tsignature\"\xd9\x01\n" +
 	"\x0eClusterSummary\x12\x18\n" +
 	"\aversion\x18\x01 \x01(\x03R\aversion\x12\x1a\n" +
 	"\bdeputies\x18\x02 \x03(\fR\bdeputies\x12'\n" +
 	"\x05kinds\x18\x03 \x03(\v2\x11.lull.v1.HostKindR\x05kinds\x12\x1c\n" +
 	"\twithdrawn\x18\x04 \x01(\bR\twithdrawn\x12\x1c\n" +
-	"\tdissolved\x18\x05 \x01(\bR\tdissolved\"\x85\x01\n" +
+	"\tdissolved\x18\x05 \x01(\bR\tdissolved\x12\x12\n" +
+	"\x04part\x18\x06 \x01(\tR\x04part\x12\x18\n" +
+	"\amembers\x18\a \x01(\rR\amembers\"\x85\x01\n" +
 	"\bHostKind\x12\x1a\n" +
 	"\bplatform\x18\x01 \x01(\tR\bplatform\x12&\n" +
 	"\x04most\x18\x02 \x01(\v2\x12.lull.v1.ResourcesR\x04most\x12\x14\n" +
 	"\x05rules\x18\x04 \x03(\tR\x05rules\x12\x1f\n" +
 	"\vafter_hours\x18\x05 \x01(\bR\n" +
-	"afterHours2\xf9\x01\n" +
+	"afterHours\"D\n" +
+	"\x06Census\x12\x0e\n" +
+	"\x02up\x18\x01 \x01(\rR\x02up\x12\x14\n" +
+	"\x05known\x18\x02 \x01(\rR\x05known\x12\x14\n" +
+	"\x05limit\x18\x03 \x01(\rR\x05limit\"g\n" +
+	"\fGaugeRequest\x12\x12\n" +
+	"\x04path\x18\x01 \x01(\tR\x04path\x12\x16\n" +
+	"\x06subnet\x18\x02 \x01(\tR\x06subnet\x12+\n" +
+	"\bbringing\x18\x03 \x01(\v2\x0f.lull.v1.CensusR\bbringing\"}\n" +
+	"\n" +
+	"GaugeReply\x12'\n" +
+	"\x06census\x18\x01 \x01(\v2\x0f.lull.v1.CensusR\x06census\x12\x14\n" +
+	"\x05mates\x18\x02 \x01(\rR\x05mates\x12\x16\n" +
+	"\x06member\x18\x03 \x01(\fR\x06member\x12\x18\n" +
+	"\awelcome\x18\x04 \x01(\bR\awelcome\"$\n" +
+	"\fTripsRequest\x12\x14\n" +
+	"\x05nodes\x18\x01 \x03(\tR\x05nodes\"\"\n" +
+	"\n" +
+	"TripsReply\x12\x14\n" +
+	"\x05trips\x18\x01 \x03(\x03R\x05trips2\x8b\x03\n" +
 	"\aManager\x126\n" +
 	"\x06Search\x12\x16.lull.v1.SearchRequest\x1a\x14.lull.v1.SearchReply\x12:\n" +
 	"\x04List\x12\x19.lull.v1.ListNodesRequest\x1a\x17.lull.v1.ListNodesReply\x120\n" +
 	"\x04Swap\x12\x14.lull.v1.SwapRequest\x1a\x12.lull.v1.SwapReply\x12#\n" +
 	"\x04Tell\x12\v.lull.v1.Ad\x1a\x0e.lull.v1.Empty\x12#\n" +
-	"\x04Poll\x12\x0e.lull.v1.Empty\x1a\v.lull.v1.AdB+Z)github.com/lullpool/lull/internal/wire/pbb\x06proto3"
+	"\x04Poll\x12\x0e.lull.v1.Empty\x1a\v.lull.v1.Ad\x123\n" +
+	"\x05Gauge\x12\x15.lull.v1.GaugeRequest\x1a\x13.lull.v1.GaugeReply\x123\n" +
+	"\x05Trips\x12\x15.lull.v1.TripsRequest\x1a\x13.lull.v1.TripsReply\x12&\n" +
+	"\x04Ping\x12\x0e.lull.v1.Empty\x1a\x0e.lull.v1.EmptyB+Z)github.com/lullpool/lull/internal/wire/pbb\x06proto3"
 
 var (
 	file_manager_proto_rawDescOnce sync.Once
@@ -857,7 +1211,7 @@ func file_manager_proto_rawDescGZIP() []byte {
 	return file_manager_proto_rawDescData
 }
 
-var file_manager_proto_msgTypes = make([]protoimpl.MessageInfo, 12)
+var file_manager_proto_msgTypes = make([]protoimpl.MessageInfo, 17)
 var file_manager_proto_goTypes = []any{
 	(*SearchRequest)(nil),    // 0: lull.v1.SearchRequest
 	(*SearchReply)(nil),      // 1: lull.v1.SearchReply
@@ -869,45 +1223,58 @@ var file_manager_proto_goTypes = []any{
 	(*SignedSummary)(nil),    // 7: lull.v1.SignedSummary
 	(*ClusterSummary)(nil),   // 8: lull.v1.ClusterSummary
 	(*HostKind)(nil),         // 9: lull.v1.HostKind
-	nil,                      // 10: lull.v1.SearchRequest.PassedOverEntry
-	nil,                      // 11: lull.v1.SwapRequest.VersionsEntry
-	(*Job)(nil),              // 12: lull.v1.Job
-	(*Steering)(nil),         // 13: lull.v1.Steering
-	(*NodeInfo)(nil),         // 14: lull.v1.NodeInfo
-	(*HostReason)(nil),       // 15: lull.v1.HostReason
-	(*Resources)(nil),        // 16: lull.v1.Resources
-	(*Ad)(nil),               // 17: lull.v1.Ad
-	(*Empty)(nil),            // 18: lull.v1.Empty
+	(*Census)(nil),           // 10: lull.v1.Census
+	(*GaugeRequest)(nil),     // 11: lull.v1.GaugeRequest
+	(*GaugeReply)(nil),       // 12: lull.v1.GaugeReply
+	(*TripsRequest)(nil),     // 13: lull.v1.TripsRequest
+	(*TripsReply)(nil),       // 14: lull.v1.TripsReply
+	nil,                      // 15: lull.v1.SearchRequest.PassedOverEntry
+	nil,                      // 16: lull.v1.SwapRequest.VersionsEntry
+	(*Job)(nil),              // 17: lull.v1.Job
+	(*Steering)(nil),         // 18: lull.v1.Steering
+	(*NodeInfo)(nil),         // 19: lull.v1.NodeInfo
+	(*HostReason)(nil),       // 20: lull.v1.HostReason
+	(*Resources)(nil),        // 21: lull.v1.Resources
+	(*Ad)(nil),               // 22: lull.v1.Ad
+	(*Empty)(nil),            // 23: lull.v1.Empty
 }
 var file_manager_proto_depIdxs = []int32{
-	12, // 0: lull.v1.SearchRequest.job:type_name -> lull.v1.Job
-	13, // 1: lull.v1.SearchRequest.steering:type_name -> lull.v1.Steering
-	14, // 2: lull.v1.SearchRequest.home:type_name -> lull.v1.NodeInfo
-	10, // 3: lull.v1.SearchRequest.passed_over:type_name -> lull.v1.SearchRequest.PassedOverEntry
+	17, // 0: lull.v1.SearchRequest.job:type_name -> lull.v1.Job
+	18, // 1: lull.v1.SearchRequest.steering:type_name -> lull.v1.Steering
+	19, // 2: lull.v1.SearchRequest.home:type_name -> lull.v1.NodeInfo
+	15, // 3: lull.v1.SearchRequest.passed_over:type_name -> lull.v1.SearchRequest.PassedOverEntry
 	2,  // 4: lull.v1.SearchReply.hosts:type_name -> lull.v1.Listed
-	15, // 5: lull.v1.SearchReply.others:type_name -> lull.v1.HostReason
-	14, // 6: lull.v1.Listed.node:type_name -> lull.v1.NodeInfo
+	20, // 5: lull.v1.SearchReply.others:type_name -> lull.v1.HostReason
+	19, // 6: lull.v1.Listed.node:type_name -> lull.v1.NodeInfo
 	2,  // 7: lull.v1.ListNodesReply.nodes:type_name -> lull.v1.Listed
 	7,  // 8: lull.v1.SwapRequest.own:type_name -> lull.v1.SignedSummary
-	11, // 9: lull.v1.SwapRequest.versions:type_name -> lull.v1.SwapRequest.VersionsEntry
+	16, // 9: lull.v1.SwapRequest.versions:type_name -> lull.v1.SwapRequest.VersionsEntry
 	7,  // 10: lull.v1.SwapReply.summaries:type_name -> lull.v1.SignedSummary
 	9,  // 11: lull.v1.ClusterSummary.kinds:type_name -> lull.v1.HostKind
-	16, // 12: lull.v1.HostKind.most:type_name -> lull.v1.Resources
-	0,  // 13: lull.v1.Manager.Search:input_type -> lull.v1.SearchRequest
-	3,  // 14: lull.v1.Manager.List:input_type -> lull.v1.ListNodesRequest
-	5,  // 15: lull.v1.Manager.Swap:input_type -> lull.v1.SwapRequest
-	17, // 16: lull.v1.Manager.Tell:input_type -> lull.v1.Ad
-	18, // 17: lull.v1.Manager.Poll:input_type -> lull.v1.Empty
-	1,  // 18: lull.v1.Manager.Search:output_type -> lull.v1.SearchReply
-	4,  // 19: lull.v1.Manager.List:output_type -> lull.v1.ListNodesReply
-	6,  // 20: lull.v1.Manager.Swap:output_type -> lull.v1.SwapReply
-	18, // 21: lull.v1.Manager.Tell:output_type -> lull.v1.Empty
-	17, // 22: lull.v1.Manager.Poll:output_type -> lull.v1.Ad
-	18, // [18:23] is the sub-list for method output_type
-	13, // [13:18] is the sub-list for method input_type
-	13, // [13:13] is the sub-list for extension type_name
-	13, // [13:13] is the sub-list for extension extendee
-	0,  // [0:13] is the sub-list for field type_name
+	21, // 12: lull.v1.HostKind.most:type_name -> lull.v1.Resources
+	10, // 13: lull.v1.GaugeRequest.bringing:type_name -> lull.v1.Census
+	10, // 14: lull.v1.GaugeReply.census:type_name -> lull.v1.Census
+	0,  // 15: lull.v1.Manager.Search:input_type -> lull.v1.SearchRequest
+	3,  // 16: lull.v1.Manager.List:input_type -> lull.v1.ListNodesRequest
+	5,  // 17: lull.v1.Manager.Swap:input_type -> lull.v1.SwapRequest
+	22, // 18: lull.v1.Manager.Tell:input_type -> lull.v1.Ad
+	23, // 19: lull.v1.Manager.Poll:input_type -> lull.v1.Empty
+	11, // 20: lull.v1.Manager.Gauge:input_type -> lull.v1.GaugeRequest
+	13, // 21: lull.v1.Manager.Trips:input_type -> lull.v1.TripsRequest
+	23, // 22: lull.v1.Manager.Ping:input_type -> lull.v1.Empty
+	1,  // 23: lull.v1.Manager.Search:output_type -> lull.v1.SearchReply
+	4,  // 24: lull.v1.Manager.List:output_type -> lull.v1.ListNodesReply
+	6,  // 25: lull.v1.Manager.Swap:output_type -> lull.v1.SwapReply
+	23, // 26: lull.v1.Manager.Tell:output_type -> lull.v1.Empty
+	22, // 27: lull.v1.Manager.Poll:output_type -> lull.v1.Ad
+	12, // 28: lull.v1.Manager.Gauge:output_type -> lull.v1.GaugeReply
+	14, // 29: lull.v1.Manager.Trips:output_type -> lull.v1.TripsReply
+	23, // 30: lull.v1.Manager.Ping:output_type -> lull.v1.Empty
+	23, // [23:31] is the sub-list for method output_type
+	15, // [15:23] is the sub-list for method input_type
+	15, // [15:15] is the sub-list for extension type_name
+	15, // [15:15] is the sub-list for extension extendee
+	0,  // [0:15] is the sub-list for field type_name
 }
 
 func init() { file_manager_proto_init() }
@@ -923,7 +1290,7 @@ func file_manager_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_manager_proto_rawDesc), len(file_manager_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   12,
+			NumMessages:   17,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -26,6 +26,9 @@ const (
 	Manager_Swap_FullMethodName   = "/lull.v1.Manager/Swap"
 	Manager_Tell_FullMethodName   = "/lull.v1.Manager/Tell"
 	Manager_Poll_FullMethodName   = "/lull.v1.Manager/Poll"
+	Manager_Gauge_FullMethodName  = "/lull.v1.Manager/Gauge"
+	Manager_Trips_FullMethodName  = "/lull.v1.Manager/Trips"
+	Manager_Ping_FullMethodName   = "/lull.v1.Manager/Ping"
 )
 
 // ManagerClient is the client API for Manager service.
@@ -33,6 +36,7 @@ const (
 // For semantics around ctx use and closing/ending streaming RPCs, please refer to https://pkg.go.dev/google.golang.org/grpc/?tab=doc#ClientConn.NewStream.
 //
 // Manager is served by every node, so that any can stand in for one that is slow or gone.
+// A request with a path is for that cluster or part, and a node that is in another refuses it with FailedPrecondition.
 type ManagerClient interface {
 	Search(ctx context.Context, in *SearchRequest, opts ...grpc.CallOption) (*SearchReply, error)
 	List(ctx context.Context, in *ListNodesRequest, opts ...grpc.CallOption) (*ListNodesReply, error)
@@ -41,6 +45,11 @@ type ManagerClient interface {
 	Tell(ctx context.Context, in *Ad, opts ...grpc.CallOption) (*Empty, error)
 	// Poll returns the callee's load, in one whose mode is poll.
 	Poll(ctx context.Context, in *Empty, opts ...grpc.CallOption) (*Ad, error)
+	// Gauge describes the callee's part to another of the same cluster.
+	Gauge(ctx context.Context, in *GaugeRequest, opts ...grpc.CallOption) (*GaugeReply, error)
+	// Trips has the callee measure its round trips to some members of its part.
+	Trips(ctx context.Context, in *TripsRequest, opts ...grpc.CallOption) (*TripsReply, error)
+	Ping(ctx context.Context, in *Empty, opts ...grpc.CallOption) (*Empty, error)
 }
 
 type managerClient struct {
@@ -101,11 +110,42 @@ func (c *managerClient) Poll(ctx context.Context, in *Empty, opts ...grpc.CallOp
 	return out, nil
 }
 
+func (c *managerClient) Gauge(ctx context.Context, in *GaugeRequest, opts ...grpc.CallOption) (*GaugeReply, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(GaugeReply)
+	err := c.cc.Invoke(ctx, Manager_Gauge_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *managerClient) Trips(ctx context.Context, in *TripsRequest, opts ...grpc.CallOption) (*TripsReply, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(TripsReply)
+	err := c.cc.Invoke(ctx, Manager_Trips_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *managerClient) Ping(ctx context.Context, in *Empty, opts ...grpc.CallOption) (*Empty, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(Empty)
+	err := c.cc.Invoke(ctx, Manager_Ping_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 // ManagerServer is the server API for Manager service.
 // All implementations must embed UnimplementedManagerServer
 // for forward compatibility.
 //
 // Manager is served by every node, so that any can stand in for one that is slow or gone.
+// A request with a path is for that cluster or part, and a node that is in another refuses it with FailedPrecondition.
 type ManagerServer interface {
 	Search(context.Context, *SearchRequest) (*SearchReply, error)
 	List(context.Context, *ListNodesRequest) (*ListNodesReply, error)
@@ -114,6 +154,11 @@ type ManagerServer interface {
 	Tell(context.Context, *Ad) (*Empty, error)
 	// Poll returns the callee's load, in one whose mode is poll.
 	Poll(context.Context, *Empty) (*Ad, error)
+	// Gauge describes the callee's part to another of the same cluster.
+	Gauge(context.Context, *GaugeRequest) (*GaugeReply, error)
+	// Trips has the callee measure its round trips to some members of its part.
+	Trips(context.Context, *TripsRequest) (*TripsReply, error)
+	Ping(context.Context, *Empty) (*Empty, error)
 	mustEmbedUnimplementedManagerServer()
 }
 
@@ -138,6 +183,15 @@ func (UnimplementedManagerServer) Tell(context.Context, *Ad) (*Empty, error) {
 }
 func (UnimplementedManagerServer) Poll(context.Context, *Empty) (*Ad, error) {
 	return nil, status.Error(codes.Unimplemented, "method Poll not implemented")
+}
+func (UnimplementedManagerServer) Gauge(context.Context, *GaugeRequest) (*GaugeReply, error) {
+	return nil, status.Error(codes.Unimplemented, "method Gauge not implemented")
+}
+func (UnimplementedManagerServer) Trips(context.Context, *TripsRequest) (*TripsReply, error) {
+	return nil, status.Error(codes.Unimplemented, "method Trips not implemented")
+}
+func (UnimplementedManagerServer) Ping(context.Context, *Empty) (*Empty, error) {
+	return nil, status.Error(codes.Unimplemented, "method Ping not implemented")
 }
 func (UnimplementedManagerServer) mustEmbedUnimplementedManagerServer() {}
 func (UnimplementedManagerServer) testEmbeddedByValue()                 {}
@@ -250,6 +304,60 @@ func _Manager_Poll_Handler(srv interface{}, ctx context.Context, dec func(interf
 	return interceptor(ctx, in, info, handler)
 }
 
+func _Manager_Gauge_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(GaugeRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(ManagerServer).Gauge(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Manager_Gauge_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(ManagerServer).Gauge(ctx, req.(*GaugeRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _Manager_Trips_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(TripsRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(ManagerServer).Trips(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Manager_Trips_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(ManagerServer).Trips(ctx, req.(*TripsRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _Manager_Ping_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(Empty)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(ManagerServer).Ping(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Manager_Ping_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(ManagerServer).Ping(ctx, req.(*Empty))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 // Manager_ServiceDesc is the grpc.ServiceDesc for Manager service.
 // It's only intended for direct use with grpc.RegisterService,
 // and not to be introspected or modified (even as a copy)
@@ -276,6 +384,18 @@ var Manager_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "Poll",
 			Handler:    _Manager_Poll_Handler,
+		},
+		{
+			MethodName: "Gauge",
+			Handler:    _Manager_Gauge_Handler,
+		},
+		{
+			MethodName: "Trips",
+			Handler:    _Manager_Trips_Handler,
+		},
+		{
+			MethodName: "Ping",
+			Handler:    _Manager_Ping_Handler,
 		},
 	},
 	Streams:  []grpc.StreamDesc{},

@@ -4017,6 +4017,10 @@ type Ad struct {
 	Standing      uint32                 `protobuf:"varint,31,opt,name=standing,proto3" json:"standing,omitempty"` // a manager.Standing
 	Intake        float32                `protobuf:"fixed32,32,opt,name=intake,proto3" json:"intake,omitempty"`    // the ads a second that its bounds let it take
 	Rules         []string               `protobuf:"bytes,33,rep,name=rules,proto3" json:"rules,omitempty"`        // that a job must meet there, unless they are too long
+	Largest       uint32                 `protobuf:"varint,34,opt,name=largest,proto3" json:"largest,omitempty"`   // these four are those of a manager.Member
+	Outside       uint32                 `protobuf:"varint,35,opt,name=outside,proto3" json:"outside,omitempty"`
+	Subnet        string                 `protobuf:"bytes,36,opt,name=subnet,proto3" json:"subnet,omitempty"`
+	Anchor        string                 `protobuf:"bytes,37,opt,name=anchor,proto3" json:"anchor,omitempty"`
 	Temporary     bool                   `protobuf:"varint,50,opt,name=temporary,proto3" json:"temporary,omitempty"`
 	CopyOnly      bool                   `protobuf:"varint,52,opt,name=copy_only,json=copyOnly,proto3" json:"copy_only,omitempty"`
 	Network       uint32                 `protobuf:"varint,53,opt,name=network,proto3" json:"network,omitempty"` // a model.Network
@@ -4230,6 +4234,34 @@ func (x *Ad) GetRules() []string {
 		return x.Rules
 	}
 	return nil
+}
+
+func (x *Ad) GetLargest() uint32 {
+	if x != nil {
+		return x.Largest
+	}
+	return 0
+}
+
+func (x *Ad) GetOutside() uint32 {
+	if x != nil {
+		return x.Outside
+	}
+	return 0
+}
+
+func (x *Ad) GetSubnet() string {
+	if x != nil {
+		return x.Subnet
+	}
+	return ""
+}
+
+func (x *Ad) GetAnchor() string {
+	if x != nil {
+		return x.Anchor
+	}
+	return ""
 }
 
 func (x *Ad) GetTemporary() bool {
@@ -4747,6 +4779,7 @@ type NodeInfo struct {
 	Bandwidth     int64                  `protobuf:"varint,12,opt,name=bandwidth,proto3" json:"bandwidth,omitempty"`
 	Manager       bool                   `protobuf:"varint,13,opt,name=manager,proto3" json:"manager,omitempty"`
 	Protocol      uint32                 `protobuf:"varint,14,opt,name=protocol,proto3" json:"protocol,omitempty"`
+	Part          string                 `protobuf:"bytes,15,opt,name=part,proto3" json:"part,omitempty"` // of its cluster
 	OwnerKnown    bool                   `protobuf:"varint,40,opt,name=owner_known,json=ownerKnown,proto3" json:"owner_known,omitempty"`
 	Trusted       bool                   `protobuf:"varint,41,opt,name=trusted,proto3" json:"trusted,omitempty"` // by the local user who asked
 	unknownFields protoimpl.UnknownFields
@@ -4879,6 +4912,13 @@ func (x *NodeInfo) GetProtocol() uint32 {
 		return x.Protocol
 	}
 	return 0
+}
+
+func (x *NodeInfo) GetPart() string {
+	if x != nil {
+		return x.Part
+	}
+	return ""
 }
 
 func (x *NodeInfo) GetOwnerKnown() bool {
@@ -5684,7 +5724,7 @@ const file_node_proto_rawDesc = "" +
 	"\x06memory\x18\x02 \x01(\x03R\x06memory\x12\x12\n" +
 	"\x04gpus\x18\x03 \x01(\x05R\x04gpus\x12\x1c\n" +
 	"\texclusive\x18\x04 \x01(\x05R\texclusive\x12\x18\n" +
-	"\aworkers\x18\x05 \x01(\x05R\aworkers\"\xdf\a\n" +
+	"\aworkers\x18\x05 \x01(\x05R\aworkers\"\xc3\b\n" +
 	"\x02Ad\x12\x1a\n" +
 	"\bplatform\x18\x01 \x01(\tR\bplatform\x12\x14\n" +
 	"\x05power\x18\x02 \x01(\x02R\x05power\x12\x12\n" +
@@ -5712,7 +5752,11 @@ const file_node_proto_rawDesc = "" +
 	"\x05names\x18\x1e \x01(\fR\x05names\x12\x1a\n" +
 	"\bstanding\x18\x1f \x01(\rR\bstanding\x12\x16\n" +
 	"\x06intake\x18  \x01(\x02R\x06intake\x12\x14\n" +
-	"\x05rules\x18! \x03(\tR\x05rules\x12\x1c\n" +
+	"\x05rules\x18! \x03(\tR\x05rules\x12\x18\n" +
+	"\alargest\x18\" \x01(\rR\alargest\x12\x18\n" +
+	"\aoutside\x18# \x01(\rR\aoutside\x12\x16\n" +
+	"\x06subnet\x18$ \x01(\tR\x06subnet\x12\x16\n" +
+	"\x06anchor\x18% \x01(\tR\x06anchor\x12\x1c\n" +
 	"\ttemporary\x182 \x01(\bR\ttemporary\x12\x1b\n" +
 	"\tcopy_only\x184 \x01(\bR\bcopyOnly\x12\x18\n" +
 	"\anetwork\x185 \x01(\rR\anetwork\x12\x1d\n" +
@@ -5762,7 +5806,7 @@ const file_node_proto_rawDesc = "" +
 	"\bposition\x18\f \x01(\x04H\x00R\bposition\x12&\n" +
 	"\x05entry\x18\r \x01(\v2\x0e.lull.v1.EntryH\x00R\x05entry\x12&\n" +
 	"\x04exit\x18\x0e \x01(\v2\x10.lull.v1.OutcomeH\x00R\x04exitB\x06\n" +
-	"\x04body\"\x90\x03\n" +
+	"\x04body\"\xa4\x03\n" +
 	"\bNodeInfo\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x14\n" +
@@ -5778,7 +5822,8 @@ const file_node_proto_rawDesc = "" +
 	"\x03rtt\x18\v \x01(\x03R\x03rtt\x12\x1c\n" +
 	"\tbandwidth\x18\f \x01(\x03R\tbandwidth\x12\x18\n" +
 	"\amanager\x18\r \x01(\bR\amanager\x12\x1a\n" +
-	"\bprotocol\x18\x0e \x01(\rR\bprotocol\x12\x1f\n" +
+	"\bprotocol\x18\x0e \x01(\rR\bprotocol\x12\x12\n" +
+	"\x04part\x18\x0f \x01(\tR\x04part\x12\x1f\n" +
 	"\vowner_known\x18( \x01(\bR\n" +
 	"ownerKnown\x12\x18\n" +
 	"\atrusted\x18) \x01(\bR\atrusted\"\xb3\x01\n" +

@@ -125,7 +125,7 @@ func (x NodeRecord_Presence) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use NodeRecord_Presence.Descriptor instead.
 func (NodeRecord_Presence) EnumDescriptor() ([]byte, []int) {
-	return file_pool_proto_rawDescGZIP(), []int{4, 0}
+	return file_pool_proto_rawDescGZIP(), []int{6, 0}
 }
 
 // Greeting is the first message each way on a connection, after TLS and
@@ -358,6 +358,7 @@ type Signed struct {
 	Node          string                 `protobuf:"bytes,1,opt,name=node,proto3" json:"node,omitempty"`
 	Body          []byte                 `protobuf:"bytes,2,opt,name=body,proto3" json:"body,omitempty"`
 	Signature     []byte                 `protobuf:"bytes,3,opt,name=signature,proto3" json:"signature,omitempty"`
+	Placement     *Part                  `protobuf:"bytes,4,opt,name=placement,proto3" json:"placement,omitempty"` // with a record. It is not signed, as others move a node, also while it is down.
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -413,6 +414,119 @@ func (x *Signed) GetSignature() []byte {
 	return nil
 }
 
+func (x *Signed) GetPlacement() *Part {
+	if x != nil {
+		return x.Placement
+	}
+	return nil
+}
+
+// Part is a parts.Placement.
+type Part struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Label         string                 `protobuf:"bytes,1,opt,name=label,proto3" json:"label,omitempty"`
+	Version       uint64                 `protobuf:"varint,2,opt,name=version,proto3" json:"version,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Part) Reset() {
+	*x = Part{}
+	mi := &file_pool_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Part) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Part) ProtoMessage() {}
+
+func (x *Part) ProtoReflect() protoreflect.Message {
+	mi := &file_pool_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Part.ProtoReflect.Descriptor instead.
+func (*Part) Descriptor() ([]byte, []int) {
+	return file_pool_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *Part) GetLabel() string {
+	if x != nil {
+		return x.Label
+	}
+	return ""
+}
+
+func (x *Part) GetVersion() uint64 {
+	if x != nil {
+		return x.Version
+	}
+	return 0
+}
+
+// Move gives some nodes of the sender's cluster one placement.
+type Move struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Placement     *Part                  `protobuf:"bytes,1,opt,name=placement,proto3" json:"placement,omitempty"`
+	Nodes         []string               `protobuf:"bytes,2,rep,name=nodes,proto3" json:"nodes,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Move) Reset() {
+	*x = Move{}
+	mi := &file_pool_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Move) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Move) ProtoMessage() {}
+
+func (x *Move) ProtoReflect() protoreflect.Message {
+	mi := &file_pool_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Move.ProtoReflect.Descriptor instead.
+func (*Move) Descriptor() ([]byte, []int) {
+	return file_pool_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *Move) GetPlacement() *Part {
+	if x != nil {
+		return x.Placement
+	}
+	return nil
+}
+
+func (x *Move) GetNodes() []string {
+	if x != nil {
+		return x.Nodes
+	}
+	return nil
+}
+
 // NodeRecord is what a node says of itself that seldom changes.
 type NodeRecord struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -430,7 +544,7 @@ type NodeRecord struct {
 
 func (x *NodeRecord) Reset() {
 	*x = NodeRecord{}
-	mi := &file_pool_proto_msgTypes[4]
+	mi := &file_pool_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -442,7 +556,7 @@ func (x *NodeRecord) String() string {
 func (*NodeRecord) ProtoMessage() {}
 
 func (x *NodeRecord) ProtoReflect() protoreflect.Message {
-	mi := &file_pool_proto_msgTypes[4]
+	mi := &file_pool_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -455,7 +569,7 @@ func (x *NodeRecord) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeRecord.ProtoReflect.Descriptor instead.
 func (*NodeRecord) Descriptor() ([]byte, []int) {
-	return file_pool_proto_rawDescGZIP(), []int{4}
+	return file_pool_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *NodeRecord) GetSerial() uint64 {
@@ -526,7 +640,7 @@ type AdRecord struct {
 
 func (x *AdRecord) Reset() {
 	*x = AdRecord{}
-	mi := &file_pool_proto_msgTypes[5]
+	mi := &file_pool_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -538,7 +652,7 @@ func (x *AdRecord) String() string {
 func (*AdRecord) ProtoMessage() {}
 
 func (x *AdRecord) ProtoReflect() protoreflect.Message {
-	mi := &file_pool_proto_msgTypes[5]
+	mi := &file_pool_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -551,7 +665,7 @@ func (x *AdRecord) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AdRecord.ProtoReflect.Descriptor instead.
 func (*AdRecord) Descriptor() ([]byte, []int) {
-	return file_pool_proto_rawDescGZIP(), []int{5}
+	return file_pool_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *AdRecord) GetSerial() uint64 {
@@ -584,10 +698,12 @@ type PoolState struct {
 	Revocations     []*Revocation          `protobuf:"bytes,5,rep,name=revocations,proto3" json:"revocations,omitempty"`
 	KeyNumber       uint32                 `protobuf:"varint,6,opt,name=key_number,json=keyNumber,proto3" json:"key_number,omitempty"`
 	Key             []byte                 `protobuf:"bytes,7,opt,name=key,proto3" json:"key,omitempty"`
-	SeesYou         bool                   `protobuf:"varint,8,opt,name=sees_you,json=seesYou,proto3" json:"sees_you,omitempty"`     // the sender's memberlist has the receiver as alive
-	Rejection       *Rejection             `protobuf:"bytes,9,opt,name=rejection,proto3" json:"rejection,omitempty"`                 // in a reply, instead of all the rest
-	Newcomer        bool                   `protobuf:"varint,10,opt,name=newcomer,proto3" json:"newcomer,omitempty"`                 // the caller wants its cluster's records, and contacts in the others
-	KnowsFar        bool                   `protobuf:"varint,11,opt,name=knows_far,json=knowsFar,proto3" json:"knows_far,omitempty"` // the sender knows a node of some other cluster
+	SeesYou         bool                   `protobuf:"varint,8,opt,name=sees_you,json=seesYou,proto3" json:"sees_you,omitempty"`           // the sender's memberlist has the receiver as alive
+	Rejection       *Rejection             `protobuf:"bytes,9,opt,name=rejection,proto3" json:"rejection,omitempty"`                       // in a reply, instead of all the rest
+	Newcomer        bool                   `protobuf:"varint,10,opt,name=newcomer,proto3" json:"newcomer,omitempty"`                       // the caller wants its cluster's records, and contacts in the others
+	KnowsFar        bool                   `protobuf:"varint,11,opt,name=knows_far,json=knowsFar,proto3" json:"knows_far,omitempty"`       // the sender knows a node of some other cluster
+	KnowsParts      bool                   `protobuf:"varint,12,opt,name=knows_parts,json=knowsParts,proto3" json:"knows_parts,omitempty"` // and one of another part of its own
+	Move            *Move                  `protobuf:"bytes,13,opt,name=move,proto3" json:"move,omitempty"`
 	SettingDigest   uint64                 `protobuf:"fixed64,20,opt,name=setting_digest,json=settingDigest,proto3" json:"setting_digest,omitempty"`
 	Settings        []*SignedSetting       `protobuf:"bytes,21,rep,name=settings,proto3" json:"settings,omitempty"`                                      // all of them, once the digests are known to differ
 	PeerRevocations []*PeerRevocations     `protobuf:"bytes,22,rep,name=peer_revocations,json=peerRevocations,proto3" json:"peer_revocations,omitempty"` // sent with them
@@ -597,7 +713,7 @@ type PoolState struct {
 
 func (x *PoolState) Reset() {
 	*x = PoolState{}
-	mi := &file_pool_proto_msgTypes[6]
+	mi := &file_pool_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -609,7 +725,7 @@ func (x *PoolState) String() string {
 func (*PoolState) ProtoMessage() {}
 
 func (x *PoolState) ProtoReflect() protoreflect.Message {
-	mi := &file_pool_proto_msgTypes[6]
+	mi := &file_pool_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -622,7 +738,7 @@ func (x *PoolState) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PoolState.ProtoReflect.Descriptor instead.
 func (*PoolState) Descriptor() ([]byte, []int) {
-	return file_pool_proto_rawDescGZIP(), []int{6}
+	return file_pool_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *PoolState) GetOwn() *Signed {
@@ -702,6 +818,20 @@ func (x *PoolState) GetKnowsFar() bool {
 	return false
 }
 
+func (x *PoolState) GetKnowsParts() bool {
+	if x != nil {
+		return x.KnowsParts
+	}
+	return false
+}
+
+func (x *PoolState) GetMove() *Move {
+	if x != nil {
+		return x.Move
+	}
+	return nil
+}
+
 func (x *PoolState) GetSettingDigest() uint64 {
 	if x != nil {
 		return x.SettingDigest
@@ -734,7 +864,7 @@ type PeerRevocations struct {
 
 func (x *PeerRevocations) Reset() {
 	*x = PeerRevocations{}
-	mi := &file_pool_proto_msgTypes[7]
+	mi := &file_pool_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -746,7 +876,7 @@ func (x *PeerRevocations) String() string {
 func (*PeerRevocations) ProtoMessage() {}
 
 func (x *PeerRevocations) ProtoReflect() protoreflect.Message {
-	mi := &file_pool_proto_msgTypes[7]
+	mi := &file_pool_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -759,7 +889,7 @@ func (x *PeerRevocations) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PeerRevocations.ProtoReflect.Descriptor instead.
 func (*PeerRevocations) Descriptor() ([]byte, []int) {
-	return file_pool_proto_rawDescGZIP(), []int{7}
+	return file_pool_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *PeerRevocations) GetPool() string {
@@ -786,7 +916,7 @@ type AddPeerRequest struct {
 
 func (x *AddPeerRequest) Reset() {
 	*x = AddPeerRequest{}
-	mi := &file_pool_proto_msgTypes[8]
+	mi := &file_pool_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -798,7 +928,7 @@ func (x *AddPeerRequest) String() string {
 func (*AddPeerRequest) ProtoMessage() {}
 
 func (x *AddPeerRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_pool_proto_msgTypes[8]
+	mi := &file_pool_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -811,7 +941,7 @@ func (x *AddPeerRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AddPeerRequest.ProtoReflect.Descriptor instead.
 func (*AddPeerRequest) Descriptor() ([]byte, []int) {
-	return file_pool_proto_rawDescGZIP(), []int{8}
+	return file_pool_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *AddPeerRequest) GetSecret() []byte {
@@ -838,7 +968,7 @@ type AddPeerReply struct {
 
 func (x *AddPeerReply) Reset() {
 	*x = AddPeerReply{}
-	mi := &file_pool_proto_msgTypes[9]
+	mi := &file_pool_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -850,7 +980,7 @@ func (x *AddPeerReply) String() string {
 func (*AddPeerReply) ProtoMessage() {}
 
 func (x *AddPeerReply) ProtoReflect() protoreflect.Message {
-	mi := &file_pool_proto_msgTypes[9]
+	mi := &file_pool_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -863,7 +993,7 @@ func (x *AddPeerReply) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AddPeerReply.ProtoReflect.Descriptor instead.
 func (*AddPeerReply) Descriptor() ([]byte, []int) {
-	return file_pool_proto_rawDescGZIP(), []int{9}
+	return file_pool_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *AddPeerReply) GetRejection() *Rejection {
@@ -894,7 +1024,7 @@ type SignedSetting struct {
 
 func (x *SignedSetting) Reset() {
 	*x = SignedSetting{}
-	mi := &file_pool_proto_msgTypes[10]
+	mi := &file_pool_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -906,7 +1036,7 @@ func (x *SignedSetting) String() string {
 func (*SignedSetting) ProtoMessage() {}
 
 func (x *SignedSetting) ProtoReflect() protoreflect.Message {
-	mi := &file_pool_proto_msgTypes[10]
+	mi := &file_pool_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -919,7 +1049,7 @@ func (x *SignedSetting) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SignedSetting.ProtoReflect.Descriptor instead.
 func (*SignedSetting) Descriptor() ([]byte, []int) {
-	return file_pool_proto_rawDescGZIP(), []int{10}
+	return file_pool_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *SignedSetting) GetKey() string {
@@ -965,7 +1095,7 @@ type CompareRequest struct {
 
 func (x *CompareRequest) Reset() {
 	*x = CompareRequest{}
-	mi := &file_pool_proto_msgTypes[11]
+	mi := &file_pool_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -977,7 +1107,7 @@ func (x *CompareRequest) String() string {
 func (*CompareRequest) ProtoMessage() {}
 
 func (x *CompareRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_pool_proto_msgTypes[11]
+	mi := &file_pool_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -990,7 +1120,7 @@ func (x *CompareRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CompareRequest.ProtoReflect.Descriptor instead.
 func (*CompareRequest) Descriptor() ([]byte, []int) {
-	return file_pool_proto_rawDescGZIP(), []int{11}
+	return file_pool_proto_rawDescGZIP(), []int{13}
 }
 
 type Summary struct {
@@ -1003,7 +1133,7 @@ type Summary struct {
 
 func (x *Summary) Reset() {
 	*x = Summary{}
-	mi := &file_pool_proto_msgTypes[12]
+	mi := &file_pool_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1015,7 +1145,7 @@ func (x *Summary) String() string {
 func (*Summary) ProtoMessage() {}
 
 func (x *Summary) ProtoReflect() protoreflect.Message {
-	mi := &file_pool_proto_msgTypes[12]
+	mi := &file_pool_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1028,7 +1158,7 @@ func (x *Summary) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Summary.ProtoReflect.Descriptor instead.
 func (*Summary) Descriptor() ([]byte, []int) {
-	return file_pool_proto_rawDescGZIP(), []int{12}
+	return file_pool_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Summary) GetDigest() uint64 {
@@ -1054,7 +1184,7 @@ type TunnelData struct {
 
 func (x *TunnelData) Reset() {
 	*x = TunnelData{}
-	mi := &file_pool_proto_msgTypes[13]
+	mi := &file_pool_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1066,7 +1196,7 @@ func (x *TunnelData) String() string {
 func (*TunnelData) ProtoMessage() {}
 
 func (x *TunnelData) ProtoReflect() protoreflect.Message {
-	mi := &file_pool_proto_msgTypes[13]
+	mi := &file_pool_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1079,7 +1209,7 @@ func (x *TunnelData) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TunnelData.ProtoReflect.Descriptor instead.
 func (*TunnelData) Descriptor() ([]byte, []int) {
-	return file_pool_proto_rawDescGZIP(), []int{13}
+	return file_pool_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *TunnelData) GetData() []byte {
@@ -1100,7 +1230,7 @@ type ProbeRequest struct {
 
 func (x *ProbeRequest) Reset() {
 	*x = ProbeRequest{}
-	mi := &file_pool_proto_msgTypes[14]
+	mi := &file_pool_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1112,7 +1242,7 @@ func (x *ProbeRequest) String() string {
 func (*ProbeRequest) ProtoMessage() {}
 
 func (x *ProbeRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_pool_proto_msgTypes[14]
+	mi := &file_pool_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1125,7 +1255,7 @@ func (x *ProbeRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ProbeRequest.ProtoReflect.Descriptor instead.
 func (*ProbeRequest) Descriptor() ([]byte, []int) {
-	return file_pool_proto_rawDescGZIP(), []int{14}
+	return file_pool_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *ProbeRequest) GetAdmission() *AdmitRequest {
@@ -1161,7 +1291,7 @@ type ProbeReply struct {
 
 func (x *ProbeReply) Reset() {
 	*x = ProbeReply{}
-	mi := &file_pool_proto_msgTypes[15]
+	mi := &file_pool_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1173,7 +1303,7 @@ func (x *ProbeReply) String() string {
 func (*ProbeReply) ProtoMessage() {}
 
 func (x *ProbeReply) ProtoReflect() protoreflect.Message {
-	mi := &file_pool_proto_msgTypes[15]
+	mi := &file_pool_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1186,7 +1316,7 @@ func (x *ProbeReply) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ProbeReply.ProtoReflect.Descriptor instead.
 func (*ProbeReply) Descriptor() ([]byte, []int) {
-	return file_pool_proto_rawDescGZIP(), []int{15}
+	return file_pool_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *ProbeReply) GetRejection() *Rejection {
@@ -1228,7 +1358,7 @@ type AdmitRequest struct {
 
 func (x *AdmitRequest) Reset() {
 	*x = AdmitRequest{}
-	mi := &file_pool_proto_msgTypes[16]
+	mi := &file_pool_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1240,7 +1370,7 @@ func (x *AdmitRequest) String() string {
 func (*AdmitRequest) ProtoMessage() {}
 
 func (x *AdmitRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_pool_proto_msgTypes[16]
+	mi := &file_pool_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1253,7 +1383,7 @@ func (x *AdmitRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AdmitRequest.ProtoReflect.Descriptor instead.
 func (*AdmitRequest) Descriptor() ([]byte, []int) {
-	return file_pool_proto_rawDescGZIP(), []int{16}
+	return file_pool_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *AdmitRequest) GetSecret() []byte {
@@ -1288,7 +1418,7 @@ type AdmitReply struct {
 
 func (x *AdmitReply) Reset() {
 	*x = AdmitReply{}
-	mi := &file_pool_proto_msgTypes[17]
+	mi := &file_pool_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1300,7 +1430,7 @@ func (x *AdmitReply) String() string {
 func (*AdmitReply) ProtoMessage() {}
 
 func (x *AdmitReply) ProtoReflect() protoreflect.Message {
-	mi := &file_pool_proto_msgTypes[17]
+	mi := &file_pool_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1313,7 +1443,7 @@ func (x *AdmitReply) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AdmitReply.ProtoReflect.Descriptor instead.
 func (*AdmitReply) Descriptor() ([]byte, []int) {
-	return file_pool_proto_rawDescGZIP(), []int{17}
+	return file_pool_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *AdmitReply) GetRejection() *Rejection {
@@ -1342,13 +1472,14 @@ type PoolState_Known struct {
 	Node          string                 `protobuf:"bytes,1,opt,name=node,proto3" json:"node,omitempty"`
 	Record        uint64                 `protobuf:"varint,2,opt,name=record,proto3" json:"record,omitempty"`
 	Ad            uint64                 `protobuf:"varint,3,opt,name=ad,proto3" json:"ad,omitempty"`
+	Placement     *Part                  `protobuf:"bytes,4,opt,name=placement,proto3" json:"placement,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *PoolState_Known) Reset() {
 	*x = PoolState_Known{}
-	mi := &file_pool_proto_msgTypes[18]
+	mi := &file_pool_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1360,7 +1491,7 @@ func (x *PoolState_Known) String() string {
 func (*PoolState_Known) ProtoMessage() {}
 
 func (x *PoolState_Known) ProtoReflect() protoreflect.Message {
-	mi := &file_pool_proto_msgTypes[18]
+	mi := &file_pool_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1373,7 +1504,7 @@ func (x *PoolState_Known) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PoolState_Known.ProtoReflect.Descriptor instead.
 func (*PoolState_Known) Descriptor() ([]byte, []int) {
-	return file_pool_proto_rawDescGZIP(), []int{6, 0}
+	return file_pool_proto_rawDescGZIP(), []int{8, 0}
 }
 
 func (x *PoolState_Known) GetNode() string {
@@ -1395,6 +1526,13 @@ func (x *PoolState_Known) GetAd() uint64 {
 		return x.Ad
 	}
 	return 0
+}
+
+func (x *PoolState_Known) GetPlacement() *Part {
+	if x != nil {
+		return x.Placement
+	}
+	return nil
 }
 
 var File_pool_proto protoreflect.FileDescriptor
@@ -1430,11 +1568,18 @@ const file_pool_proto_rawDesc = "" +
 	"generation\x18\x02 \x01(\rR\n" +
 	"generation\x12\x12\n" +
 	"\x04name\x18\x03 \x01(\tR\x04name\x12\x1c\n" +
-	"\tsignature\x18\x04 \x01(\fR\tsignature\"N\n" +
+	"\tsignature\x18\x04 \x01(\fR\tsignature\"{\n" +
 	"\x06Signed\x12\x12\n" +
 	"\x04node\x18\x01 \x01(\tR\x04node\x12\x12\n" +
 	"\x04body\x18\x02 \x01(\fR\x04body\x12\x1c\n" +
-	"\tsignature\x18\x03 \x01(\fR\tsignature\"\xbc\x02\n" +
+	"\tsignature\x18\x03 \x01(\fR\tsignature\x12+\n" +
+	"\tplacement\x18\x04 \x01(\v2\r.lull.v1.PartR\tplacement\"6\n" +
+	"\x04Part\x12\x14\n" +
+	"\x05label\x18\x01 \x01(\tR\x05label\x12\x18\n" +
+	"\aversion\x18\x02 \x01(\x04R\aversion\"I\n" +
+	"\x04Move\x12+\n" +
+	"\tplacement\x18\x01 \x01(\v2\r.lull.v1.PartR\tplacement\x12\x14\n" +
+	"\x05nodes\x18\x02 \x03(\tR\x05nodes\"\xbc\x02\n" +
 	"\n" +
 	"NodeRecord\x12\x16\n" +
 	"\x06serial\x18\x01 \x01(\x04R\x06serial\x12\x1a\n" +
@@ -1452,7 +1597,7 @@ const file_pool_proto_rawDesc = "" +
 	"\bAdRecord\x12\x16\n" +
 	"\x06serial\x18\x01 \x01(\x04R\x06serial\x12\x1a\n" +
 	"\binstance\x18\x02 \x01(\x06R\binstance\x12\x18\n" +
-	"\apayload\x18\x03 \x01(\fR\apayload\"\xff\x04\n" +
+	"\apayload\x18\x03 \x01(\fR\apayload\"\xf0\x05\n" +
 	"\tPoolState\x12!\n" +
 	"\x03own\x18\x01 \x01(\v2\x0f.lull.v1.SignedR\x03own\x12.\n" +
 	"\x05known\x18\x02 \x03(\v2\x18.lull.v1.PoolState.KnownR\x05known\x12)\n" +
@@ -1466,14 +1611,18 @@ const file_pool_proto_rawDesc = "" +
 	"\trejection\x18\t \x01(\v2\x12.lull.v1.RejectionR\trejection\x12\x1a\n" +
 	"\bnewcomer\x18\n" +
 	" \x01(\bR\bnewcomer\x12\x1b\n" +
-	"\tknows_far\x18\v \x01(\bR\bknowsFar\x12%\n" +
+	"\tknows_far\x18\v \x01(\bR\bknowsFar\x12\x1f\n" +
+	"\vknows_parts\x18\f \x01(\bR\n" +
+	"knowsParts\x12!\n" +
+	"\x04move\x18\r \x01(\v2\r.lull.v1.MoveR\x04move\x12%\n" +
 	"\x0esetting_digest\x18\x14 \x01(\x06R\rsettingDigest\x122\n" +
 	"\bsettings\x18\x15 \x03(\v2\x16.lull.v1.SignedSettingR\bsettings\x12C\n" +
-	"\x10peer_revocations\x18\x16 \x03(\v2\x18.lull.v1.PeerRevocationsR\x0fpeerRevocations\x1aC\n" +
+	"\x10peer_revocations\x18\x16 \x03(\v2\x18.lull.v1.PeerRevocationsR\x0fpeerRevocations\x1ap\n" +
 	"\x05Known\x12\x12\n" +
 	"\x04node\x18\x01 \x01(\tR\x04node\x12\x16\n" +
 	"\x06record\x18\x02 \x01(\x04R\x06record\x12\x0e\n" +
-	"\x02ad\x18\x03 \x01(\x04R\x02ad\"\\\n" +
+	"\x02ad\x18\x03 \x01(\x04R\x02ad\x12+\n" +
+	"\tplacement\x18\x04 \x01(\v2\r.lull.v1.PartR\tplacement\"\\\n" +
 	"\x0fPeerRevocations\x12\x12\n" +
 	"\x04pool\x18\x01 \x01(\tR\x04pool\x125\n" +
 	"\vrevocations\x18\x02 \x03(\v2\x13.lull.v1.RevocationR\vrevocations\"b\n" +
@@ -1537,7 +1686,7 @@ func file_pool_proto_rawDescGZIP() []byte {
 }
 
 var file_pool_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
-var file_pool_proto_msgTypes = make([]protoimpl.MessageInfo, 19)
+var file_pool_proto_msgTypes = make([]protoimpl.MessageInfo, 21)
 var file_pool_proto_goTypes = []any{
 	(Rejection_Reason)(0),    // 0: lull.v1.Rejection.Reason
 	(NodeRecord_Presence)(0), // 1: lull.v1.NodeRecord.Presence
@@ -1545,61 +1694,67 @@ var file_pool_proto_goTypes = []any{
 	(*Rejection)(nil),        // 3: lull.v1.Rejection
 	(*Revocation)(nil),       // 4: lull.v1.Revocation
 	(*Signed)(nil),           // 5: lull.v1.Signed
-	(*NodeRecord)(nil),       // 6: lull.v1.NodeRecord
-	(*AdRecord)(nil),         // 7: lull.v1.AdRecord
-	(*PoolState)(nil),        // 8: lull.v1.PoolState
-	(*PeerRevocations)(nil),  // 9: lull.v1.PeerRevocations
-	(*AddPeerRequest)(nil),   // 10: lull.v1.AddPeerRequest
-	(*AddPeerReply)(nil),     // 11: lull.v1.AddPeerReply
-	(*SignedSetting)(nil),    // 12: lull.v1.SignedSetting
-	(*CompareRequest)(nil),   // 13: lull.v1.CompareRequest
-	(*Summary)(nil),          // 14: lull.v1.Summary
-	(*TunnelData)(nil),       // 15: lull.v1.TunnelData
-	(*ProbeRequest)(nil),     // 16: lull.v1.ProbeRequest
-	(*ProbeReply)(nil),       // 17: lull.v1.ProbeReply
-	(*AdmitRequest)(nil),     // 18: lull.v1.AdmitRequest
-	(*AdmitReply)(nil),       // 19: lull.v1.AdmitReply
-	(*PoolState_Known)(nil),  // 20: lull.v1.PoolState.Known
+	(*Part)(nil),             // 6: lull.v1.Part
+	(*Move)(nil),             // 7: lull.v1.Move
+	(*NodeRecord)(nil),       // 8: lull.v1.NodeRecord
+	(*AdRecord)(nil),         // 9: lull.v1.AdRecord
+	(*PoolState)(nil),        // 10: lull.v1.PoolState
+	(*PeerRevocations)(nil),  // 11: lull.v1.PeerRevocations
+	(*AddPeerRequest)(nil),   // 12: lull.v1.AddPeerRequest
+	(*AddPeerReply)(nil),     // 13: lull.v1.AddPeerReply
+	(*SignedSetting)(nil),    // 14: lull.v1.SignedSetting
+	(*CompareRequest)(nil),   // 15: lull.v1.CompareRequest
+	(*Summary)(nil),          // 16: lull.v1.Summary
+	(*TunnelData)(nil),       // 17: lull.v1.TunnelData
+	(*ProbeRequest)(nil),     // 18: lull.v1.ProbeRequest
+	(*ProbeReply)(nil),       // 19: lull.v1.ProbeReply
+	(*AdmitRequest)(nil),     // 20: lull.v1.AdmitRequest
+	(*AdmitReply)(nil),       // 21: lull.v1.AdmitReply
+	(*PoolState_Known)(nil),  // 22: lull.v1.PoolState.Known
 }
 var file_pool_proto_depIdxs = []int32{
 	3,  // 0: lull.v1.Greeting.rejection:type_name -> lull.v1.Rejection
 	5,  // 1: lull.v1.Greeting.record:type_name -> lull.v1.Signed
 	0,  // 2: lull.v1.Rejection.reason:type_name -> lull.v1.Rejection.Reason
 	4,  // 3: lull.v1.Rejection.proof:type_name -> lull.v1.Revocation
-	1,  // 4: lull.v1.NodeRecord.presence:type_name -> lull.v1.NodeRecord.Presence
-	5,  // 5: lull.v1.PoolState.own:type_name -> lull.v1.Signed
-	20, // 6: lull.v1.PoolState.known:type_name -> lull.v1.PoolState.Known
-	5,  // 7: lull.v1.PoolState.records:type_name -> lull.v1.Signed
-	5,  // 8: lull.v1.PoolState.ads:type_name -> lull.v1.Signed
-	4,  // 9: lull.v1.PoolState.revocations:type_name -> lull.v1.Revocation
-	3,  // 10: lull.v1.PoolState.rejection:type_name -> lull.v1.Rejection
-	12, // 11: lull.v1.PoolState.settings:type_name -> lull.v1.SignedSetting
-	9,  // 12: lull.v1.PoolState.peer_revocations:type_name -> lull.v1.PeerRevocations
-	4,  // 13: lull.v1.PeerRevocations.revocations:type_name -> lull.v1.Revocation
-	12, // 14: lull.v1.AddPeerRequest.declaration:type_name -> lull.v1.SignedSetting
-	3,  // 15: lull.v1.AddPeerReply.rejection:type_name -> lull.v1.Rejection
-	12, // 16: lull.v1.AddPeerReply.declaration:type_name -> lull.v1.SignedSetting
-	18, // 17: lull.v1.ProbeRequest.admission:type_name -> lull.v1.AdmitRequest
-	3,  // 18: lull.v1.ProbeReply.rejection:type_name -> lull.v1.Rejection
-	3,  // 19: lull.v1.AdmitReply.rejection:type_name -> lull.v1.Rejection
-	8,  // 20: lull.v1.AdmitReply.state:type_name -> lull.v1.PoolState
-	8,  // 21: lull.v1.Pool.Sync:input_type -> lull.v1.PoolState
-	13, // 22: lull.v1.Pool.Compare:input_type -> lull.v1.CompareRequest
-	15, // 23: lull.v1.Pool.Tunnel:input_type -> lull.v1.TunnelData
-	16, // 24: lull.v1.Admission.Probe:input_type -> lull.v1.ProbeRequest
-	18, // 25: lull.v1.Admission.Admit:input_type -> lull.v1.AdmitRequest
-	10, // 26: lull.v1.Admission.AddPeer:input_type -> lull.v1.AddPeerRequest
-	8,  // 27: lull.v1.Pool.Sync:output_type -> lull.v1.PoolState
-	14, // 28: lull.v1.Pool.Compare:output_type -> lull.v1.Summary
-	15, // 29: lull.v1.Pool.Tunnel:output_type -> lull.v1.TunnelData
-	17, // 30: lull.v1.Admission.Probe:output_type -> lull.v1.ProbeReply
-	19, // 31: lull.v1.Admission.Admit:output_type -> lull.v1.AdmitReply
-	11, // 32: lull.v1.Admission.AddPeer:output_type -> lull.v1.AddPeerReply
-	27, // [27:33] is the sub-list for method output_type
-	21, // [21:27] is the sub-list for method input_type
-	21, // [21:21] is the sub-list for extension type_name
-	21, // [21:21] is the sub-list for extension extendee
-	0,  // [0:21] is the sub-list for field type_name
+	6,  // 4: lull.v1.Signed.placement:type_name -> lull.v1.Part
+	6,  // 5: lull.v1.Move.placement:type_name -> lull.v1.Part
+	1,  // 6: lull.v1.NodeRecord.presence:type_name -> lull.v1.NodeRecord.Presence
+	5,  // 7: lull.v1.PoolState.own:type_name -> lull.v1.Signed
+	22, // 8: lull.v1.PoolState.known:type_name -> lull.v1.PoolState.Known
+	5,  // 9: lull.v1.PoolState.records:type_name -> lull.v1.Signed
+	5,  // 10: lull.v1.PoolState.ads:type_name -> lull.v1.Signed
+	4,  // 11: lull.v1.PoolState.revocations:type_name -> lull.v1.Revocation
+	3,  // 12: lull.v1.PoolState.rejection:type_name -> lull.v1.Rejection
+	7,  // 13: lull.v1.PoolState.move:type_name -> lull.v1.Move
+	14, // 14: lull.v1.PoolState.settings:type_name -> lull.v1.SignedSetting
+	11, // 15: lull.v1.PoolState.peer_revocations:type_name -> lull.v1.PeerRevocations
+	4,  // 16: lull.v1.PeerRevocations.revocations:type_name -> lull.v1.Revocation
+	14, // 17: lull.v1.AddPeerRequest.declaration:type_name -> lull.v1.SignedSetting
+	3,  // 18: lull.v1.AddPeerReply.rejection:type_name -> lull.v1.Rejection
+	14, // 19: lull.v1.AddPeerReply.declaration:type_name -> lull.v1.SignedSetting
+	20, // 20: lull.v1.ProbeRequest.admission:type_name -> lull.v1.AdmitRequest
+	3,  // 21: lull.v1.ProbeReply.rejection:type_name -> lull.v1.Rejection
+	3,  // 22: lull.v1.AdmitReply.rejection:type_name -> lull.v1.Rejection
+	10, // 23: lull.v1.AdmitReply.state:type_name -> lull.v1.PoolState
+	6,  // 24: lull.v1.PoolState.Known.placement:type_name -> lull.v1.Part
+	10, // 25: lull.v1.Pool.Sync:input_type -> lull.v1.PoolState
+	15, // 26: lull.v1.Pool.Compare:input_type -> lull.v1.CompareRequest
+	17, // 27: lull.v1.Pool.Tunnel:input_type -> lull.v1.TunnelData
+	18, // 28: lull.v1.Admission.Probe:input_type -> lull.v1.ProbeRequest
+	20, // 29: lull.v1.Admission.Admit:input_type -> lull.v1.AdmitRequest
+	12, // 30: lull.v1.Admission.AddPeer:input_type -> lull.v1.AddPeerRequest
+	10, // 31: lull.v1.Pool.Sync:output_type -> lull.v1.PoolState
+	16, // 32: lull.v1.Pool.Compare:output_type -> lull.v1.Summary
+	17, // 33: lull.v1.Pool.Tunnel:output_type -> lull.v1.TunnelData
+	19, // 34: lull.v1.Admission.Probe:output_type -> lull.v1.ProbeReply
+	21, // 35: lull.v1.Admission.Admit:output_type -> lull.v1.AdmitReply
+	13, // 36: lull.v1.Admission.AddPeer:output_type -> lull.v1.AddPeerReply
+	31, // [31:37] is the sub-list for method output_type
+	25, // [25:31] is the sub-list for method input_type
+	25, // [25:25] is the sub-list for extension type_name
+	25, // [25:25] is the sub-list for extension extendee
+	0,  // [0:25] is the sub-list for field type_name
 }
 
 func init() { file_pool_proto_init() }
@@ -1613,7 +1768,7 @@ func file_pool_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_pool_proto_rawDesc), len(file_pool_proto_rawDesc)),
 			NumEnums:      2,
-			NumMessages:   19,
+			NumMessages:   21,
 			NumExtensions: 0,
 			NumServices:   2,
 		},
