@@ -64,6 +64,7 @@ linters:
             - {pkg: github.com/lullpool/lull/internal/mesh/gossip, desc: use mesh.Node}
             - {pkg: github.com/lullpool/lull/internal/mesh/membership, desc: use mesh.Node}
             - {pkg: github.com/lullpool/lull/internal/mesh/record, desc: use mesh.Node}
+            - {pkg: github.com/lullpool/lull/internal/mesh/relay, desc: use mesh.Node}
             - {pkg: github.com/lullpool/lull/internal/mesh/transport, desc: use mesh.Node}
         a-home-knows-no-origin-or-host:
           list-mode: lax

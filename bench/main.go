@@ -29,7 +29,7 @@ var benchmarks = []benchmark{
 	{"chain-writes", growth(heldChain("sh", "-c", "date +%N >state"))}, {"chain-free-writes", growth(freeChain("sh", "-c", "date +%N >state"))},
 	{"chain-cancel", growth(cancelledChain)}, {"fan", growth(fromFile(fanned))}, {"removal", removal},
 	{"owner", owner}, {"disk", disk}, {"reclaim", reclaim}, {"share", share}, {"split", split}, {"near", near}, {"graph", graph},
-	{"gang", gang}, {"mpi", mpi}, {"messages", messages}, {"outgoing", outgoing}, {"elastic", elastic}, {"power", power}, {"lockstep", lockstep},
+	{"gang", gang}, {"mpi", mpi}, {"messages", messages}, {"outgoing", outgoing}, {"relay", relay}, {"elastic", elastic}, {"power", power}, {"lockstep", lockstep},
 	{"services", services}, {"lookups", lookups}, {"clusters", clusters}, {"sizing", sizing}, {"simulated", simulated}, {"replayed", replayed}, {"grid", grid},
 	{"web", web}, {"python", python},
 }

@@ -16,14 +16,11 @@ func (p *pool) slowLink(roundTrip *atomic.Int64) (enter [2][]string, cut func())
 	var ends [2]*os.File
 	var namespaces [2]string
 	for i := range ends {
-		fd, name := must(unix.Open("/dev/net/tun", unix.O_RDWR|unix.O_CLOEXEC|unix.O_NONBLOCK, 0)), fmt.Sprint("lull", os.Getpid())
-		request := must(unix.NewIfreq(name))
-		request.SetUint16(unix.IFF_TUN | unix.IFF_NO_PI)
-		check(unix.IoctlIfreq(fd, unix.TUNSETIFF, request))
-		ends[i], namespaces[i] = os.NewFile(uintptr(fd), name), filepath.Join(p.root, fmt.Sprint("net", i))
+		namespaces[i] = filepath.Join(p.root, fmt.Sprint("net", i))
 		enter[i] = []string{"nsenter", "--net=" + namespaces[i]}
-		p.home.sh(fmt.Sprintf(`PATH=$PATH:/usr/sbin; touch %[1]s; unshare --net=%[1]s ip link set lo up; ip link set %[2]s netns %[1]s
-			nsenter --net=%[1]s sh -ec 'ip address add 10.9.0.%[3]d/24 dev %[2]s; ip link set %[2]s txqueuelen 20000 up'`, namespaces[i], name, i+1))
+		p.home.sh(fmt.Sprintf("PATH=$PATH:/usr/sbin; touch %[1]s; unshare --net=%[1]s ip link set lo up", namespaces[i]))
+		ends[i] = p.tun(namespaces[i], "eth0")
+		p.home.sh(fmt.Sprintf("PATH=$PATH:/usr/sbin; nsenter --net=%s ip address add 10.9.0.%d/24 dev eth0", namespaces[i], i+1))
 	}
 	go carry(ends[0], ends[1], roundTrip)
 	go carry(ends[1], ends[0], roundTrip)
@@ -33,6 +30,16 @@ func (p *pool) slowLink(roundTrip *atomic.Int64) (enter [2][]string, cut func())
 			check(unix.Unmount(namespaces[i], unix.MNT_DETACH))
 		}
 	}
+}
+
+// tun gives a network namespace an interface that is up, and returns its other end.
+func (p *pool) tun(namespace, name string) *os.File {
+	fd, made := must(unix.Open("/dev/net/tun", unix.O_RDWR|unix.O_CLOEXEC|unix.O_NONBLOCK, 0)), fmt.Sprint("lull", os.Getpid())
+	request := must(unix.NewIfreq(made))
+	request.SetUint16(unix.IFF_TUN | unix.IFF_NO_PI)
+	check(unix.IoctlIfreq(fd, unix.TUNSETIFF, request))
+	p.home.sh(fmt.Sprintf("PATH=$PATH:/usr/sbin; ip link set %s netns %s name %s; nsenter --net=%[2]s ip link set %[3]s txqueuelen 20000 up", made, namespace, name))
+	return os.NewFile(uintptr(fd), name)
 }
 
 func carry(from, to *os.File, roundTrip *atomic.Int64) {

@@ -80,6 +80,7 @@ type listed struct {
 	GuestCPUs int     `json:"guest_cpus"`
 	Power     float64
 	Labels    map[string]string
+	Relays    []string
 
 	Exclusive, Kept, Manager bool
 }

@@ -30,6 +30,7 @@ type impostor struct {
 
 func (*impostor) Ad(model.Peer, []byte) {}
 func (*impostor) Gone(model.NodeID)     {}
+func (*impostor) ReachChanged()         {}
 func (*impostor) Revoked(model.NodeID)  {}
 
 func (*impostor) List(context.Context, *pb.ListNodesRequest) (*pb.ListNodesReply, error) {

@@ -40,6 +40,7 @@ type liar struct {
 func (l *liar) Talk(stream pb.Node_TalkServer) error { return l.link.Talk(stream) }
 func (*liar) Ad(model.Peer, []byte)                  {}
 func (*liar) Gone(model.NodeID)                      {}
+func (*liar) ReachChanged()                          {}
 func (*liar) Revoked(model.NodeID)                   {}
 
 func (l *liar) Order(_ model.Peer, order model.Order) { l.events <- host.Ordered{Order: order} }

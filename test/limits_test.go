@@ -163,7 +163,7 @@ func (n *node) calls(callee *node, guest bool) *caller {
 
 func (c *caller) try() (link *rpc.Link, err error) {
 	eventually(c.t, "the node answers", func() bool {
-		link, err = c.dialer.Dial(c.t.Context(), c.to)
+		link, err = c.dialer.Dial(c.t.Context(), rpc.At(c.to))
 		failure, failed := errors.AsType[*rpc.DialError](err)
 		return !failed || !failure.Silent()
 	})

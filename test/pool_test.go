@@ -179,15 +179,12 @@ func TestFirewallsAreFound(t *testing.T) {
 	lan := newLAN(t)
 	ada, bob := lan.node("ada").up(), lan.node("bob")
 	token := ada.lull("invite").ok()
-	for protocol, number := range map[string]string{"TCP": "6", "UDP": "17"} {
-		rule := " ipproto " + number + " blackhole"
-		ada.sh("ip rule add" + rule).ok()
-		bob.tryUp("--join", token).fails(1, protocol, "7465")
-		ada.sh("ip rule del" + rule).ok()
-	}
-	equal(t, "members", len(bob.up("--join", token).nodes()), 2)
-	ada.sh("ip rule add ipproto 17 blackhole").ok()
-	contains(t, bob.lull("doctor").exits(1).stdout, "open UDP port 7465")
+	ada.sh("ip rule add ipproto 6 blackhole").ok()
+	bob.tryUp("--join", token).fails(1, "TCP", "7465")
+	ada.sh("ip rule del ipproto 6 blackhole; ip rule add ipproto 17 blackhole").ok()
+	contains(t, bob.tryUp("--join", token).exits(0).stderr, "can only call out", "UDP from ada", "reach it through ada")
+	equal(t, "a run", ada.run("--on", "bob", "printenv", "LULL_NODE").ok(), "bob")
+	contains(t, bob.doctor("relay"), "open UDP port 7465")
 }
 
 // Other programs may load any core, so the idle host is a dedicated one. It has

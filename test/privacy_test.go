@@ -35,6 +35,7 @@ type recorder struct {
 
 func (r *recorder) Ad(_ model.Peer, ad []byte) { r.keep("ad", ad) }
 func (*recorder) Gone(model.NodeID)            {}
+func (*recorder) ReachChanged()                {}
 func (*recorder) Revoked(model.NodeID)         {}
 
 func addRecorder(t *testing.T, inviter *node, name string, invitation ...string) *recorder {

@@ -26,6 +26,9 @@ func nodeRow(n describe.Node) []string {
 	if n.Self {
 		name += " *"
 	}
+	if len(n.Relays) > 0 {
+		n.Address = "via " + strings.Join(n.Relays, ",")
+	}
 	if n.Down {
 		return []string{name, n.State, "-", "-", "-", "-", "-", "-", n.Owner, n.Address}
 	}

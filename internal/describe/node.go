@@ -49,6 +49,7 @@ type Node struct {
 	Trusted    bool              `json:"trusted"` // by the user who asked
 	Groups     []string          `json:"groups"`
 	Address    string            `json:"address"`
+	Relays     []string          `json:"relays"` // through which it is reached, if it can only call out
 	Version    string            `json:"version"`
 	ID         string            `json:"id"`
 	Self       bool              `json:"self"`
@@ -73,7 +74,7 @@ func NodeOf(info *pb.NodeInfo) Node {
 		OwnerLoad: tenths(ad.Owner), GuestCPUs: ad.Claimed.CPUs, Exclusive: ad.Claimed.Exclusive > 0, Kept: ad.Reserved, Lend: ad.Lend, Platform: ad.Platform, Tier: ad.Tier,
 		Speed:  Speed{tenths(p.Speed.Scalar), tenths(p.Speed.GFLOPS), p.Speed.MemoryBandwidth},
 		Labels: map[string]string{}, Owner: info.GetOwner(), Trusted: info.GetTrusted(), Groups: append([]string{}, info.GetGroups()...),
-		Address: info.GetAddress(), Version: info.GetVersion(), ID: info.GetId(), Self: info.GetSelf(), Down: ad.Down,
+		Address: info.GetAddress(), Relays: append([]string{}, info.GetRelays()...), Version: info.GetVersion(), ID: info.GetId(), Self: info.GetSelf(), Down: ad.Down,
 		Facts: map[string]string{}, OS: p.OS, OSVersion: p.OSVersion, Kernel: p.Kernel, CPU: p.CPU, Features: append([]string{}, p.Features...),
 		Devices: append([]string{}, p.Devices...), GPUMemory: p.GPUMemory, Disk: ad.Disk, Load: ad.Averages, RTT: learnt.RTT.Seconds(), Bandwidth: learnt.Bandwidth,
 	}

@@ -27,7 +27,7 @@ type (
 	Datagrams     = membership.Datagrams
 	PeerNode      = federation.PeerNode
 	InviteOptions = admission.InviteOptions
-	Finding       = admission.Finding
+	Finding       = membership.Finding
 )
 
 // Config is what a Node needs from the daemon.

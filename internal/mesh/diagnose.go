@@ -8,8 +8,10 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/lullpool/lull/internal/core/model"
 	"github.com/lullpool/lull/internal/mesh/admission"
 	"github.com/lullpool/lull/internal/mesh/gossip"
+	"github.com/lullpool/lull/internal/mesh/membership"
 	"github.com/lullpool/lull/internal/mesh/rpc"
 	"github.com/lullpool/lull/internal/mesh/transport"
 )
@@ -50,7 +52,7 @@ func (n *Node) Diagnose(ctx context.Context) []Finding {
 		})
 	}
 	checks.Wait()
-	return slices.Concat([]Finding{identity}, n.troubleFindings(), []Finding{n.portFinding(), n.multicastFinding(group)}, slices.Concat(paths...))
+	return slices.Concat([]Finding{identity}, n.troubleFindings(), []Finding{n.portFinding(), n.multicastFinding(group)}, n.relayFindings(), slices.Concat(paths...))
 }
 
 func (n *Node) troubleFindings() []Finding {
@@ -73,6 +75,27 @@ func (n *Node) portFinding() Finding {
 		addrs = append(addrs, a.String())
 	}
 	return Finding{Topic: "port", Text: "TCP and UDP at " + strings.Join(addrs, ", ")}
+}
+
+// relayFindings says whether this node needs relays, and whether it is one.
+func (n *Node) relayFindings() (findings []Finding) {
+	if f, needed := n.OutboundOnly(); needed {
+		findings = append(findings, f)
+	}
+	var users []string
+	for _, m := range n.Members() {
+		if m.Alive && slices.Contains(m.Relays, n.Self().Name) {
+			users = append(users, m.Peer.Name)
+		}
+	}
+	if load := n.Relays().Load(); len(users) > 0 || load.Passed > 0 {
+		text := fmt.Sprintf("this node carries %s for others, and has passed on %s", model.Count(load.Circuits, "connection"), model.Bytes(load.Passed))
+		if len(users) > 0 {
+			text += "; it is a relay of " + strings.Join(users, ", ")
+		}
+		findings = append(findings, Finding{Topic: "relay", Text: text})
+	}
+	return findings
 }
 
 func (n *Node) multicastFinding(gossiping *gossip.Group) Finding {
@@ -103,13 +126,24 @@ func (n *Node) examine(ctx context.Context, m Member) (found []Finding, unsure b
 		return n.explainUnreachable(m, err), admission.MayBeStall(err)
 	}
 	defer link.Close()
-	faults, err := n.admission.ProbeMember(ctx, link)
-	if err != nil {
-		return []Finding{fault(name, err)}, admission.MayBeStall(err)
+	var faults []Finding
+	self, _ := n.Member(n.Self().ID)
+	text := fmt.Sprintf("TCP and UDP work both ways with %s", link.Remote.Addr)
+	switch {
+	case link.Remote.Path == rpc.CalledBack:
+		text = "calls this node back when it is asked to through " + link.Remote.Relay
+	case link.Remote.Path == rpc.Relayed:
+		text = "is reached through " + link.Remote.Relay + ", which carries all that passes"
+	case self.OutboundOnly || m.OutboundOnly:
+		text = fmt.Sprintf("answers at %s", link.Remote.Addr)
+	default:
+		if faults, _, err = n.Probe(ctx, link); err != nil {
+			return []Finding{{Topic: name, Bad: true, Text: "lost the connection to " + name, Remedy: "try again"}}, admission.MayBeStall(err)
+		}
 	}
 	unsure = len(faults) > 0
 	if !unsure {
-		faults = []Finding{{Topic: name, Text: fmt.Sprintf("TCP and UDP work both ways with %s", link.Remote.Addr)}}
+		faults = []Finding{{Topic: name, Text: text}}
 	}
 	if theirs := rpc.Clip(link.Remote.Greeting.GetRelease()); theirs != n.net.Release.Version {
 		faults = append(faults, Finding{Topic: name, Text: fmt.Sprintf("runs Lull %s and this node runs %s; they can work together", theirs, n.net.Release.Version)})
@@ -126,14 +160,17 @@ func (n *Node) explainUnreachable(m Member, err error) []Finding {
 		return nil // said once, not for each member
 	case known.Incompatible:
 		return []Finding{{Topic: name, Bad: true, Text: name + " " + known.Release().Obstacle(), Remedy: known.Release().Remedy()}}
-	case !unreachable || len(failure.Addrs) == 0:
+	case !unreachable || !failure.Addr().IsValid():
 		return []Finding{fault(name, err)}
 	case errors.Is(err, transport.ErrOtherPool):
 		return []Finding{{Topic: name, Bad: true, Text: name + " now belongs to another pool", Remedy: "have an admin run `lull revoke " + name + "`"}}
 	case known.Stopped:
 		return []Finding{{Topic: name, Text: name + " was stopped", Remedy: "run `lull up` there"}}
+	case known.OutboundOnly:
+		return []Finding{{Topic: name, Bad: true,
+			Text: fmt.Sprintf("%s can only call out, and is off, asleep or without a relay (%v)", name, failure), Remedy: "if it is running, run `lull doctor` there"}}
 	}
-	remedy := admission.OpenThere("TCP", failure.Addrs[0].Port(), name)
+	remedy := membership.OpenThere("TCP", failure.Addr().Port(), name)
 	if m.Alive {
 		return []Finding{{Topic: name, Bad: true, Text: fmt.Sprintf("%s is alive, but TCP from this node doesn't reach it (%v)", name, failure), Remedy: remedy}}
 	}

@@ -31,7 +31,7 @@ func TestPeerPoolsGetOnlyTheirCalls(t *testing.T) {
 	}
 	for _, method := range []string{
 		poolpb.Pool_Sync_FullMethodName, poolpb.Pool_Compare_FullMethodName, poolpb.Pool_Tunnel_FullMethodName,
-		poolpb.Admission_Admit_FullMethodName, poolpb.Admission_Probe_FullMethodName, "/test.Test/Echo",
+		poolpb.Admission_Admit_FullMethodName, poolpb.Pool_Probe_FullMethodName, "/test.Test/Echo",
 	} {
 		if err := conn.Invoke(ctx, method, new(poolpb.TunnelData), new(poolpb.TunnelData)); status.Code(err) != codes.PermissionDenied {
 			t.Errorf("%s gave %v", method, err)

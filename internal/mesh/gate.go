@@ -65,6 +65,9 @@ func (g gate) Permits(caller model.Peer, method string) bool {
 		return true
 	}
 	node, known := g.n.PeerNode(caller.ID)
+	if method == poolpb.Relays_Connect_FullMethodName {
+		return known && node.Peer.Pool == caller.Pool && (node.Guest || node.Host)
+	}
 	policy := g.n.config.PeerPolicy
 	return known && node.Peer.Pool == caller.Pool && policy != nil && policy.PeerMayCall(node, method)
 }

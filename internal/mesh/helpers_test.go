@@ -27,6 +27,7 @@ type recorder struct {
 	ads     map[model.NodeID]string
 	history []string
 	revoked []model.NodeID
+	gone    int
 }
 
 func (r *recorder) Ad(from model.Peer, ad []byte) {
@@ -40,6 +41,13 @@ func (r *recorder) Gone(id model.NodeID) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	delete(r.ads, id)
+	r.gone++
+}
+
+func (r *recorder) timesGone() int {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.gone
 }
 
 func (r *recorder) Revoked(id model.NodeID) {
@@ -47,6 +55,8 @@ func (r *recorder) Revoked(id model.NodeID) {
 	defer r.mu.Unlock()
 	r.revoked = append(r.revoked, id)
 }
+
+func (r *recorder) ReachChanged() {}
 
 // view lists the present ads, as "ada:x bob:y".
 func (r *recorder) view() string {
@@ -162,7 +172,7 @@ func start(t testing.TB, c Config) testNode {
 func (n testNode) dialAnyone(t testing.TB, other testNode, applicant bool) (*rpc.Link, error) {
 	d := n.net.Dialer(rpc.Control, nil, func(*rpc.Remote) error { return nil })
 	d.Greeting.Applicant = applicant
-	return d.Dial(t.Context(), []netip.AddrPort{netip.MustParseAddrPort(other.Addr())})
+	return d.Dial(t.Context(), rpc.At([]netip.AddrPort{netip.MustParseAddrPort(other.Addr())}))
 }
 
 func (n testNode) id() model.NodeID { return n.Self().ID }

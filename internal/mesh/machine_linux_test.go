@@ -5,8 +5,10 @@ import (
 	"encoding/json"
 	"flag"
 	"fmt"
+	"net/netip"
 	"os"
 	"os/exec"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -71,6 +73,23 @@ func obey(dir string) {
 			_, err = n.Conn(n.Members()[0].Peer.ID, rpc.Bulk).NewStream(ctx, &grpc.StreamDesc{ClientStreams: true, ServerStreams: true}, "/test.Test/Sink")
 		case "doctor":
 			result = faults(n.Diagnose(ctx))
+		case "findings":
+			result = fmt.Sprint(n.Diagnose(ctx))
+		case "relays":
+			self, _ := n.Member(n.id())
+			result = strings.Join(slices.Sorted(slices.Values(self.Relays)), " ")
+		case "gone":
+			result = fmt.Sprint(n.timesGone())
+		case "relay off":
+			n.Relays().SetBound(0, true)
+		case "reluctant":
+			n.Relays().SetReluctant(true)
+		case "public":
+			n.SetPublicAddr(netip.MustParseAddrPort(order[1]))
+		case "passed":
+			result = fmt.Sprint(n.Relays().Load().Passed)
+		case "path":
+			result, err = n.pathTo(ctx, order[1])
 		case "multicast", "call":
 			var names []string
 			for _, m := range n.Members() {

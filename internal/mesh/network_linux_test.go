@@ -53,7 +53,6 @@ func TestFirewalls(t *testing.T) {
 	for _, c := range []struct {
 		protocol, at, want string
 	}{
-		{"tcp", "ada", "open TCP port 7465 in the firewall of"},
 		{"udp", "ada", "open UDP port 7465 in the firewall of ada"},
 		{"tcp", "bob", "open TCP port 7465 in this node's firewall"},
 		{"udp", "bob", "open UDP port 7465 in this node's firewall"},
@@ -61,19 +60,36 @@ func TestFirewalls(t *testing.T) {
 		t.Run(c.protocol+" into "+c.at, func(t *testing.T) {
 			_, m := lan(t, "ada", "bob")
 			ada, bob, walled := m[0], m[1], m[strings.Count(c.at, "bob")]
-			rules := "ct state established accept; " + c.protocol + " dport 7465 drop"
-			token := ada.do("invite")
-			walled.filter("input", rules)
-			refusal := bob.try("join", token).Err
-			says(t, refusal, c.want)
-			equal(t, strings.Count(refusal, "open "), 1)
+			walled.filter("input", "ct state established accept; "+c.protocol+" dport 7465 drop")
+			bob.do("join", ada.do("invite"))
+			equal(t, bob.do("relays"), "ada")
+			says(t, bob.do("findings"), "can only call out", c.want)
+			bob.do("publish", "2")
+			ada.awaits("view", "bob:2")
+			ada.do("call", "bob")
 			walled.filter("input", "")
-			bob.do("join", token)
-			equal(t, bob.do("doctor"), "")
-			walled.filter("input", rules)
-			says(t, bob.do("doctor"), c.want)
+			bob.awaits("relays", "")
+			bob.awaits("doctor", "")
 		})
 	}
+	t.Run("tcp into ada", func(t *testing.T) {
+		_, m := lan(t, "ada", "bob")
+		ada, bob := m[0], m[1]
+		token := ada.do("invite")
+		ada.filter("input", "tcp dport 7465 drop")
+		says(t, bob.try("join", token).Err, "open TCP port 7465 in the firewall of the inviter")
+		ada.filter("input", "")
+		bob.do("join", token)
+		equal(t, bob.do("doctor"), "")
+	})
+	t.Run("raised later", func(t *testing.T) {
+		_, m := lan(t, "ada", "bob")
+		ada, bob := m[0], m[1]
+		bob.filter("input", "ct state established accept") // so that it knows the connections that are open
+		bob.do("join", ada.do("invite"))
+		bob.filter("input", "ct state established accept; tcp dport 7465 reject with tcp reset")
+		becomes(t, func() string { return ada.try("path", "bob").Out }, "called back")
+	})
 }
 
 func TestPartition(t *testing.T) {

@@ -4,6 +4,7 @@
 //	admission   invitations and joining
 //	federation  peer pools and their nodes
 //	membership  who is in the pool, where, and whether alive
+//	relay       reaching nodes that can only call out
 //	transport   the port, and dialling
 //	record      what a node signs about itself
 //	gossip      datagrams and failure detection
@@ -64,6 +65,7 @@ func Open(c Config) (*Node, error) {
 	n.net.Server, err = rpc.NewServer(gate{n}, &n.net.Upkeep, func(r grpc.ServiceRegistrar) {
 		membership.Register(r, n.Table)
 		federation.Register(r, n.Federation)
+		poolpb.RegisterRelaysServer(r, n.Relays())
 		poolpb.RegisterAdmissionServer(r, n.admission)
 		if c.Services != nil {
 			c.Services.Register(r)
@@ -86,6 +88,9 @@ func (n *Node) Conn(id model.NodeID, lane rpc.Lane) grpc.ClientConnInterface {
 }
 
 func (n *Node) dial(ctx context.Context, id model.NodeID, lane rpc.Lane) (*rpc.Link, error) {
+	if lane == rpc.Relays {
+		return n.Relays().Dial(ctx, id)
+	}
 	if link, isPeerNode, err := n.DialPeerNode(ctx, id, lane); isPeerNode {
 		return link, err
 	}

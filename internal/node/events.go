@@ -58,10 +58,14 @@ func (n events) Revoked(id model.NodeID) {
 	}
 }
 
+// ReachChanged renews the node's ad. An event must not wait for the owner's lock.
+func (n events) ReachChanged() { go n.owner.Reconfigure() }
+
 // Publish passes the host's new ad to this node's home, and to the pool.
 func (n *node) Publish(ad model.Ad) {
 	n.home.Step(corehome.Advertised{Ad: ad})
 	n.manager.Advertise(&ad)
+	n.pool.Relays().SetReluctant(ad.Temporary || ad.Draining || ad.Closed.Reason == model.Paused || ad.Closed.Reason == model.OnBattery)
 }
 
 // FreeDisk makes room for the host.

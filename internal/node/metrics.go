@@ -40,6 +40,9 @@ func (n metrics) Gather() []byte {
 	p.Gauges("lull_cache_bytes", "kind", "The cache of files, and its limit.").With("used", float64(cache.Bytes)).With("limit", float64(cache.Limit))
 	p.Counter("lull_cache_received_bytes_total", "Files fetched into the cache.", float64(cache.Received))
 	p.Counter("lull_cache_sent_bytes_total", "Files sent to other nodes.", float64(n.sent.Load()))
+	relayed := n.pool.Relays().Load()
+	p.Gauge("lull_relay_connections", "Connections that this node carries for others.", float64(relayed.Circuits))
+	p.Counter("lull_relay_bytes_total", "What it has passed on for them.", float64(relayed.Passed))
 	p.Process(n.started)
 	return p.Bytes()
 }

@@ -27,12 +27,13 @@ import (
 
 // Config is config.toml. A zero field means the default.
 type Config struct {
-	Listen string
-	Labels map[string]string
-	Lend   Lend
-	Jobs   Jobs
-	Facts  Facts
-	Class  map[string]Class
+	Listen        string
+	PublicAddress PublicAddress `toml:"public_address"`
+	Labels        map[string]string
+	Lend          Lend
+	Jobs          Jobs
+	Facts         Facts
+	Class         map[string]Class
 
 	Log      Log
 	Metrics  Metrics
@@ -115,6 +116,7 @@ type Lend struct {
 	Devices      []Device
 	RealUsers    []RealUser `toml:"real_users"`
 	TransferRate Rate       `toml:"transfer_rate"`
+	RelayRate    RelayRate  `toml:"relay_rate"`
 
 	EvictAfter Duration `toml:"evict_after"`
 	Grace      Duration

@@ -19,7 +19,7 @@ func FromAd(a *model.Ad) *pb.Ad {
 		OwnerGpus: uint32(a.OwnerGPUs), Closed: FromRefusal(a.Closed), Profile: fromProfile(a.Profile), Disk: int64(a.Disk), Averages: a.Averages[:],
 		Owner: float32(a.Owner), Spare: int64(a.Spare), Claimed: FromResources(a.Claimed),
 		Worth: float32(a.Worth), Yields: yields, Ticket: a.Ticket, Outlook: fromOutlook(a.Outlook),
-		Temporary: a.Temporary, Left: int64(a.Left), Standby: uint32(a.Standby),
+		Temporary: a.Temporary, Left: int64(a.Left), Standby: uint32(a.Standby), OutboundOnly: a.OutboundOnly,
 		Holdings: Each(a.Holdings, func(h model.Holding) *pb.Holding {
 			return &pb.Holding{Home: string(h.Home), Resources: FromResources(h.Resources)}
 		}),
@@ -33,7 +33,7 @@ func Ad(from model.Peer, a *pb.Ad) model.Ad {
 			Node: from.ID, Name: from.Name, Cluster: from.Cluster, Profile: profile(from, a.GetProfile()), Labels: Texts(a.GetLabels()),
 			Platform: Text(a.GetPlatform()), Power: amount(float64(a.GetPower())),
 			Lend: model.Lend(Text(a.GetLend())), Lent: Resources(a.GetLent()), Tier: Text(a.GetTier()), CopyOnly: a.GetCopyOnly(), Draining: a.GetDraining(),
-			Terms: a.GetTerms(), Network: model.Network(min(a.GetNetwork(), uint32(model.NoNetwork))), NoPrivate: a.GetNoPrivate(),
+			Terms: a.GetTerms(), Network: model.Network(min(a.GetNetwork(), uint32(model.NoNetwork))), NoPrivate: a.GetNoPrivate(), OutboundOnly: a.GetOutboundOnly(),
 			Temporary: a.GetTemporary(), Left: duration(a.GetLeft()), Standby: model.Standby(min(a.GetStandby(), uint32(model.StaysOn))),
 		},
 		Load: model.Load{

@@ -69,6 +69,10 @@ func (h *Home) constrain(j *job, ad *model.Ad) model.Refusal {
 			return refusal
 		}
 	}
+	// Unless the user has named it, and so knows what can reach it.
+	if ad.OutboundOnly && j.Gang.Elastic && ad.Node != h.self && len(j.Needs.On) == 0 {
+		return model.Refusal{Reason: model.Excluded, Text: "can only call out, and an elastic group's workers are called at their hosts' addresses"}
+	}
 	if !j.constrained || ad.Down && ad.Platform == "" { // never heard from: it might do
 		return model.Refusal{}
 	}

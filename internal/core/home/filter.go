@@ -18,7 +18,7 @@ func (h *Home) filter(j *job, ad *model.Ad) model.Reason {
 		return model.NotChosen
 	}
 	reason := ad.Refuses(&j.Needs, j.Own(h.self, ad.Node))
-	if (j.constrained || ad.CopyOnly || model.Via(ad.Name) != "") && (!reason.Lasting() || reason == model.NotLending && len(j.Steering.Clusters) > 0) {
+	if (j.constrained || ad.CopyOnly || ad.OutboundOnly || model.Via(ad.Name) != "") && (!reason.Lasting() || reason == model.NotLending && len(j.Steering.Clusters) > 0) {
 		if unmet := h.constrain(j, ad).Reason; unmet != model.Accepted {
 			return unmet
 		}

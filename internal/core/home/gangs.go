@@ -237,6 +237,7 @@ func (h *Home) list(j *job) {
 
 // goesPrivate chooses a gang's network, which must be the same on all its hosts. One that gives a private
 // network decides, unless another has none to give and all that do belong to the job's owner.
+// A host that can't be called needs one too.
 func (h *Home) goesPrivate(j *job, members []model.Member) bool {
 	wanted, required, lacking := false, false, false
 	for _, m := range members {
@@ -245,7 +246,9 @@ func (h *Home) goesPrivate(j *job, members []model.Member) bool {
 			return true
 		}
 		private := ad.NetworkFor(j.Job, j.Own(h.self, m.Node)) == model.PrivateNetwork
-		wanted, required, lacking = wanted || private, required || private && !ad.OwnsJob(j.Job), lacking || ad.NoPrivate
+		wanted = wanted || private
+		required = required || private && !ad.OwnsJob(j.Job) || ad.OutboundOnly && len(members) > 1
+		lacking = lacking || ad.NoPrivate
 	}
 	return required || wanted && !lacking
 }

@@ -25,7 +25,7 @@ func StandingOf(ad *model.Ad, strained bool) Standing {
 	switch closed := ad.Closed.Reason; {
 	case strained:
 		return Strained
-	case ad.Lend == model.LendNever, ad.Draining, closed == model.Paused, closed == model.OnBattery:
+	case ad.Lend == model.LendNever, ad.Draining, ad.OutboundOnly, closed == model.Paused, closed == model.OnBattery:
 		return Unwilling
 	}
 	return Willing

@@ -67,9 +67,11 @@ type Offer struct {
 	Network   Network // that its owner gives guests
 	NoPrivate bool    // it can't give a private network
 	Labels    map[string]string
-	Draining  bool
-	Standby   Standby
-	OwnOnly   bool // it runs only its own users' tasks; never sent, see Public
+	// OutboundOnly says that its address is of no use to others: only the pool leads there.
+	OutboundOnly bool
+	Draining     bool
+	Standby      Standby
+	OwnOnly      bool // it runs only its own users' tasks; never sent, see Public
 	// Terms changes with the owner's settings, so that homes forget old refusals.
 	Terms   uint32
 	Profile *Profile // nil for a host that has never been heard from

@@ -14,7 +14,7 @@ func HostOf(ad *model.Ad) Host {
 		Name: ad.Name, Platform: ad.Platform, Arch: arch, Tier: ad.Tier, Lend: string(ad.Lend), Labels: ad.Labels,
 		CPUs: ad.Lent.CPUs, Memory: int64(ad.Lent.Memory), GPUs: ad.Lent.GPUs, Power: ad.Power,
 		FreeCPUs: ad.FreeCPUs(), FreeMemory: int64(ad.FreeMemory()), FreeGPUs: ad.FreeGPUs(), Load: ad.Busy(),
-		Cluster: ad.Cluster, Disk: int64(ad.Disk), Load1: float64(ad.Averages[0]), Load5: float64(ad.Averages[1]), Load15: float64(ad.Averages[2]),
+		OutboundOnly: ad.OutboundOnly, Cluster: ad.Cluster, Disk: int64(ad.Disk), Load1: float64(ad.Averages[0]), Load5: float64(ad.Averages[1]), Load15: float64(ad.Averages[2]),
 	}
 	if p := ad.Profile; p != nil {
 		host.Owner, host.Groups, host.OS, host.OSVersion, host.Kernel, host.CPU = p.Owner, p.Groups, p.OS, p.OSVersion, p.Kernel, p.CPU

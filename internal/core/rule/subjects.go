@@ -14,6 +14,8 @@ type Host struct {
 	Tier      string `expr:"tier"`
 	Lend      string `expr:"lend"`
 
+	OutboundOnly bool `expr:"outbound_only"`
+
 	Groups   []string `expr:"groups"`
 	Features []string `expr:"features"`
 	Devices  []string `expr:"devices"`

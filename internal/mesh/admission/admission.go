@@ -1,5 +1,5 @@
 // Package admission owns how a node gets its certificate: invitations, both sides
-// of a join, renaming, and the probe of the network that comes before a join.
+// of a join, and renaming.
 //
 // It serves the only calls that an unauthenticated connection may make.
 package admission
@@ -14,6 +14,10 @@ import (
 	"sync"
 	"time"
 
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	"github.com/lullpool/lull/internal/core/model"
 	"github.com/lullpool/lull/internal/mesh/membership"
 	"github.com/lullpool/lull/internal/mesh/rpc"
 	"github.com/lullpool/lull/internal/mesh/transport"
@@ -55,7 +59,7 @@ func (s *Service) Invite(o InviteOptions) (token string, err error) {
 	if err := s.members.CheckAuthority("invite"); err != nil {
 		return "", err
 	}
-	addrs, err := s.members.TokenAddrs()
+	addrs, inviter, err := s.members.Invitable()
 	if err != nil {
 		return "", err
 	}
@@ -67,6 +71,7 @@ func (s *Service) Invite(o InviteOptions) (token string, err error) {
 	if err != nil {
 		return "", err
 	}
+	t.Inviter = inviter
 	return t.String(), nil
 }
 
@@ -119,6 +124,15 @@ func (s *Service) Admit(ctx context.Context, req *poolpb.AdmitRequest) (*poolpb.
 		return nil, err
 	}
 	return &poolpb.AdmitReply{Certificate: certificate, State: s.members.StateForNewcomer(joiner.Peer)}, nil
+}
+
+// ReachInviter implements poolpb.AdmissionServer. Only the inviter can judge the invitation, and it
+// holds the caller to the same limits as if it had called directly.
+func (s *Service) ReachInviter(_ context.Context, req *poolpb.ReachInviterRequest) (*poolpb.ReachInviterReply, error) {
+	if len(req.GetNonce()) != len(rpc.Nonce{}) {
+		return nil, status.Error(codes.InvalidArgument, "malformed nonce")
+	}
+	return new(poolpb.ReachInviterReply), s.members.Relays().Introduce(model.NodeID(req.GetInviter()), rpc.Nonce(req.GetNonce()))
 }
 
 // AddPeer implements poolpb.AdmissionServer.

@@ -5,11 +5,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"strings"
 	"syscall"
 	"time"
 
 	"github.com/lullpool/lull/internal/core/model"
+	"github.com/lullpool/lull/internal/mesh/membership"
 	"github.com/lullpool/lull/internal/mesh/record"
 	"github.com/lullpool/lull/internal/mesh/rpc"
 	"github.com/lullpool/lull/internal/mesh/transport"
@@ -62,7 +62,7 @@ func (s *Service) Join(ctx context.Context, token, name string) error {
 	wait, cancel := context.WithTimeout(ctx, joinPatience)
 	defer cancel()
 	near := s.members.IsNear(inviter.ID)
-	if !near {
+	if !near || t.Inviter != "" {
 		// Asking again once the inviter has this node's record lets two that join at once meet.
 		Retry(wait, func() bool {
 			err = s.members.Seek(wait, t.Addrs)
@@ -72,14 +72,17 @@ func (s *Service) Join(ctx context.Context, token, name string) error {
 			return errors.Join(fmt.Errorf("this node was admitted, but then lost touch with %s (%w); run the same command again", inviter.Name, err), s.members.Save())
 		}
 	}
-	if err := s.members.AwaitCluster(wait, inviter.ID); err != nil && near {
+	err = s.members.AwaitCluster(wait, inviter.ID)
+	if s.members.AwaitReach(wait) { // the others may have given this node up meanwhile
+		err = s.members.AwaitCluster(wait, inviter.ID)
+	}
+	if err != nil && near {
 		return fmt.Errorf("this node was admitted, but then lost touch with %s; it keeps trying, and `lull doctor` says more", inviter.Name)
 	}
 	return errors.Join(ctx.Err(), s.members.Save(), s.members.Trouble())
 }
 
-// apply gets a certificate. Nothing changes, here or at the inviter, until
-// the network between them has passed the probe.
+// apply gets a certificate.
 func (s *Service) apply(ctx context.Context, t trust.Token, name string) (model.Peer, error) {
 	link, err := s.net.DialInviter(ctx, t)
 	if err != nil {
@@ -88,13 +91,6 @@ func (s *Service) apply(ctx context.Context, t trust.Token, name string) (model.
 	defer link.Close()
 	inviter := link.Remote.Peer
 	request := &poolpb.AdmitRequest{Secret: t.Secret, Name: name, Owner: cmp.Or(s.owner, s.members.Self().Owner)}
-	faults, err := s.probe(ctx, link, request)
-	if err != nil {
-		return inviter, err
-	}
-	if len(faults) > 0 {
-		return inviter, blockedError(faults)
-	}
 	reply, err := poolpb.NewAdmissionClient(link).Admit(ctx, request)
 	if err != nil {
 		return inviter, lost(inviter.Name, err)
@@ -105,17 +101,6 @@ func (s *Service) apply(ctx context.Context, t trust.Token, name string) (model.
 	return inviter, s.enter(link.Remote, reply)
 }
 
-// blockedError lists the paths on which a probe heard nothing.
-type blockedError []Finding
-
-func (e blockedError) Error() string {
-	var lines []string
-	for _, f := range e {
-		lines = append(lines, f.Text+"; "+f.Remedy)
-	}
-	return strings.Join(lines, ". ")
-}
-
 func explainInviter(err error) error {
 	failure, ok := errors.AsType[*rpc.DialError](err)
 	switch {
@@ -123,10 +108,12 @@ func explainInviter(err error) error {
 		return err
 	case errors.Is(err, transport.ErrOtherPool):
 		return fmt.Errorf("the token is for another pool than that of the node at its address (%w); ask for a new one from `lull invite`", err)
-	case errors.Is(err, syscall.ECONNREFUSED) && failure.Addrs[0].Addr().IsLoopback():
+	case !failure.Addr().IsValid():
+		return fmt.Errorf("can't reach the inviter through its relays (%w); check that it is up, and ask for a new token if `lull nodes` there names other relays", err)
+	case errors.Is(err, syscall.ECONNREFUSED) && failure.Addr().Addr().IsLoopback():
 		return fmt.Errorf("can't reach the inviter (%w); run `lull up` there, with --listen :PORT if it is another machine, and invite again", err)
 	}
-	return fmt.Errorf("can't reach the inviter over TCP (%w); check that it is up, and %s", err, OpenThere("TCP", failure.Addrs[0].Port(), "the inviter"))
+	return fmt.Errorf("can't reach the inviter over TCP (%w); check that it is up, and %s", err, membership.OpenThere("TCP", failure.Addr().Port(), "the inviter"))
 }
 
 // enter takes the certificate and the state that the inviter gave.
@@ -150,6 +137,6 @@ func (s *Service) enter(inviter rpc.Remote, reply *poolpb.AdmitReply) error {
 	if err := s.store.Enter(root, reply.GetCertificate(), revocations, key); err != nil {
 		return err
 	}
-	s.members.Enter(theirs, inviter.Addr, reply.GetState())
+	s.members.Enter(theirs, inviter, reply.GetState())
 	return nil
 }

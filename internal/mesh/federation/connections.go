@@ -12,6 +12,7 @@ import (
 
 	"github.com/lullpool/lull/internal/core/model"
 	"github.com/lullpool/lull/internal/mesh/record"
+	"github.com/lullpool/lull/internal/mesh/relay"
 	"github.com/lullpool/lull/internal/mesh/rpc"
 	"github.com/lullpool/lull/internal/mesh/trust"
 )
@@ -56,7 +57,7 @@ func (f *Federation) DialPeerNode(ctx context.Context, id model.NodeID, lane rpc
 		f.mu.Unlock()
 		return nil, false, nil
 	}
-	addrs, name := e.addrs, e.Peer.Name
+	callee, name := relay.Callee{ID: id, Addrs: e.addrs, Relays: e.relays}, e.Peer.Name
 	f.mu.Unlock()
 	if f.isMember(id) || f.members.Addr() == "" || f.net.ShutOut() != nil {
 		return nil, false, nil
@@ -71,7 +72,7 @@ func (f *Federation) DialPeerNode(ctx context.Context, id model.NodeID, lane rpc
 		}
 		r.Peer = p.Qualify(callee.Peer)
 		return nil
-	}).Dial(ctx, addrs)
+	}).Dial(ctx, f.members.Relays().Ways(callee))
 	var found trust.Identity
 	if err == nil {
 		found, _, err = f.store.VerifyPeerNode(link.Remote.Chain)

@@ -30,6 +30,7 @@ type entry struct {
 	pool     string
 	identity trust.Identity // zero for a contact that has not answered yet
 	addrs    []netip.AddrPort
+	relays   []record.Relay
 	serial   uint64    // of its record
 	used     time.Time // of the latest dealings, other than exchanges of news
 
@@ -181,7 +182,7 @@ func (f *Federation) learn(v record.Verified) *entry {
 		if e.serial != 0 {
 			f.net.Client.Retire(rpc.To(v.Peer.ID)) // it has restarted or moved
 		}
-		e.identity, e.addrs, e.serial = v.Identity, v.Addrs, v.Body.GetSerial()
+		e.identity, e.addrs, e.relays, e.serial = v.Identity, v.Addrs, v.Relays, v.Body.GetSerial()
 	}
 	e.used = time.Now()
 	f.applyTerms(e)

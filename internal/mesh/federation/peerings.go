@@ -36,11 +36,11 @@ func (f *Federation) InvitePeer(terms trust.PeerTerms) (token string, err error)
 	if err := f.members.CheckAuthority("peer invite"); err != nil {
 		return "", err
 	}
-	addrs, err := f.members.TokenAddrs()
+	addrs, inviter, err := f.members.Invitable()
 	if err != nil {
 		return "", err
 	}
-	return f.store.InvitePeer(time.Now(), terms, addrs)
+	return f.store.InvitePeer(time.Now(), terms, trust.Token{Addrs: addrs, Inviter: inviter})
 }
 
 // AddPeer completes the peering that a token offers.

@@ -27,11 +27,11 @@ const (
 	idBytes     = 16
 	headerBytes = 1 + 1 + 4 + idBytes + 8 + 8 + 2
 	sealBytes   = 12 + 16 // nonce and tag
-	// maxDatagram passes through common tunnels whole.
-	maxDatagram = 1280
+	// MaxDatagram passes through common tunnels whole.
+	MaxDatagram = 1280
 
 	// MaxMessage is the largest group message.
-	MaxMessage = maxDatagram - headerBytes - sealBytes
+	MaxMessage = MaxDatagram - headerBytes - sealBytes
 )
 
 // header is authenticated but not hidden, so that a node with an outdated

@@ -27,6 +27,7 @@ func (b *inbox) Message(_ model.NodeID, payload []byte) {
 func (b *inbox) Note(_ model.NodeID, note []byte)         { b.notes = append(b.notes, string(note)) }
 func (*inbox) Liveness(model.NodeID, bool)                {}
 func (*inbox) UnknownSender(model.NodeID, netip.AddrPort) {}
+func (*inbox) Relay(model.NodeID, []byte) int             { return 0 }
 func (*inbox) Stream(context.Context, model.NodeID) (net.Conn, error) {
 	return nil, errors.ErrUnsupported
 }
@@ -62,7 +63,7 @@ func TestOnlyIntactDatagramsCount(t *testing.T) {
 		t.Fatalf("got %d messages", len(box.messages))
 	}
 	g.receive(datagram, here)
-	if len(box.messages) != 1 || len(datagram) != maxDatagram {
+	if len(box.messages) != 1 || len(datagram) != MaxDatagram {
 		t.Fatalf("got %d messages from %d bytes", len(box.messages), len(datagram))
 	}
 	g.receive(datagram, there)

@@ -50,6 +50,9 @@ type Handler interface {
 	UnknownSender(id model.NodeID, at netip.AddrPort)
 	// Stream opens a secure stream, which the other node gives to Accept.
 	Stream(ctx context.Context, to model.NodeID) (net.Conn, error)
+	// Relay sends a datagram by other means than UDP if it has to, and returns how many copies it sent.
+	// The other node gives them to Relayed. It must not call the Group.
+	Relay(to model.NodeID, datagram []byte) (copies int)
 }
 
 // Group is this node's part in one gossip group.
@@ -82,6 +85,7 @@ type Group struct {
 }
 
 type peer struct {
+	id       model.NodeID
 	instance uint64
 	addrs    []netip.AddrPort // as it advertises them
 	route    netip.AddrPort   // where it last answered
@@ -139,8 +143,15 @@ func (g *Group) alone() bool { return len(g.peers) == 0 && !g.pooled }
 // Traffic returns the bytes of all datagrams so far, with their IP and UDP headers.
 func (g *Group) Traffic() (sent, received int64) { return g.sent.Load(), g.received.Load() }
 
+// relayedBytes is what a relayed datagram costs beyond itself: framing, TLS, TCP and IP, and half an acknowledgement.
+const relayedBytes = 140
+
+// onWire takes no address for a datagram that is relayed.
 func onWire(size int, other netip.AddrPort) int64 {
-	if other.Addr().Is4() {
+	switch {
+	case !other.IsValid():
+		return int64(size) + relayedBytes
+	case other.Addr().Is4():
 		return int64(size) + 20 + 8
 	}
 	return int64(size) + 40 + 8
@@ -152,11 +163,11 @@ func (g *Group) SetPeer(id model.NodeID, instance uint64, addrs []netip.AddrPort
 	defer g.mu.Unlock()
 	p := g.peers[id]
 	if p == nil {
-		p = new(peer)
+		p = &peer{id: id}
 		g.peers[id] = p
 	}
 	if p.instance != instance {
-		*p = peer{instance: instance}
+		*p = peer{id: id, instance: instance}
 	}
 	if !slices.Equal(p.addrs, addrs) {
 		p.addrs, p.route = addrs, netip.AddrPort{}
@@ -313,6 +324,10 @@ func (g *Group) unicast(p *peer, k kind, payload []byte) {
 		return
 	}
 	datagram := g.seal(k, !p.heard.IsZero(), payload)
+	if copies := g.handler.Relay(p.id, datagram); copies > 0 {
+		g.sent.Add(int64(copies) * onWire(len(datagram), netip.AddrPort{}))
+		return
+	}
 	targets := p.addrs
 	if p.route.IsValid() {
 		targets = []netip.AddrPort{p.route}

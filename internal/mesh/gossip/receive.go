@@ -1,6 +1,7 @@
 package gossip
 
 import (
+	"cmp"
 	"errors"
 	"net"
 	"net/netip"
@@ -9,7 +10,7 @@ import (
 )
 
 func (g *Group) read(conn *net.UDPConn) {
-	buf := make([]byte, maxDatagram)
+	buf := make([]byte, MaxDatagram)
 	for {
 		n, from, err := conn.ReadFromUDPAddrPort(buf)
 		if errors.Is(err, net.ErrClosed) {
@@ -18,6 +19,13 @@ func (g *Group) read(conn *net.UDPConn) {
 		if err == nil {
 			g.receive(buf[:n], unmap(from))
 		}
+	}
+}
+
+// Relayed takes a datagram that a member sent with Handler.Relay.
+func (g *Group) Relayed(datagram []byte) {
+	if h, ok := parseHeader(datagram); ok && !h.kind.multicast() && len(datagram) <= MaxDatagram {
+		g.receive(datagram, netip.AddrPort{})
 	}
 }
 
@@ -78,7 +86,7 @@ func (g *Group) admit(h header, datagram []byte, from netip.AddrPort) (payload [
 	}
 	*newest, p.spoke = h.counter, time.Now()
 	if !h.kind.multicast() {
-		p.route, p.hearsUs = from, h.hearsYou
+		p.route, p.hearsUs = cmp.Or(from, p.route), h.hearsYou
 		return payload, !g.alive[h.from]
 	}
 	first := p.heard.IsZero()

@@ -195,7 +195,7 @@ func (t *Table) ReviseContacts(contacts []trust.Contact) []trust.Contact {
 	defer t.mu.Unlock()
 	contacts = slices.DeleteFunc(contacts, func(c trust.Contact) bool {
 		m := t.known(c.Node)
-		return m != nil && !m.belongs()
+		return m != nil && (!m.belongs() || m.Body.GetOutboundOnly())
 	})
 	put := func(c trust.Contact, replace bool) {
 		c.Addrs = c.Addrs[:min(len(c.Addrs), maxContactAddrs)]
@@ -205,16 +205,16 @@ func (t *Table) ReviseContacts(contacts []trust.Contact) []trust.Contact {
 			contacts = append(contacts, c)
 		}
 	}
-	if len(t.own.addrs) > 0 {
+	if len(t.own.addrs) > 0 && !t.own.outboundOnly {
 		put(trust.Contact{Node: t.Self().ID, Addrs: t.own.addrs}, true)
 	}
 	for _, others := range t.contacts() { // one of each other cluster, so that no one network's trouble hides the pool
-		if len(others) > 0 && len(contacts) < trust.MaxContacts/2 {
+		if len(others) > 0 && !others[0].Body.GetOutboundOnly() && len(contacts) < trust.MaxContacts/2 {
 			put(trust.Contact{Node: others[0].Peer.ID, Addrs: others[0].Addrs}, false)
 		}
 	}
 	for id, m := range t.members {
-		if m.alive {
+		if m.alive && !m.Body.GetOutboundOnly() {
 			put(trust.Contact{Node: id, Addrs: m.Addrs}, true)
 		}
 	}

@@ -126,6 +126,7 @@ func (s *session) chores(beacon, due bool) {
 	if t.session == s && s.port == p {
 		t.advertise(interfaces)
 	}
+	s.probeIfDue()
 	self := t.Self()
 	s.group.SetCluster(self.Pool, self.Path(), t.hasOthers())
 	if at := s.unknownSender; due && at.IsValid() && t.net.ShutOut() == nil {
@@ -172,7 +173,7 @@ func (s *session) startContacts(now, next time.Time) time.Time {
 		case s.contacts < maxContacts:
 			s.contacts++
 			m.due, m.contacting, m.lastContact = time.Time{}, true, now
-			id, met := m.Peer.ID, m.met
+			id, met := m.Peer.ID, m.met && !m.unreached
 			s.work.Go(func() { s.contacted(m, s.syncWith(id, met)) })
 		}
 	}
@@ -233,6 +234,7 @@ func (t *Table) Settle(ctx context.Context) error {
 	if err := t.await(ctx, func(m *member) bool { return !m.tried }); err != nil {
 		return err
 	}
+	t.AwaitReach(ctx)
 	return t.Trouble()
 }
 
@@ -317,7 +319,7 @@ func (t *Table) talkTo(ctx context.Context, id model.NodeID, exchange func(conte
 func (t *Table) exchangeAt(ctx context.Context, addrs []netip.AddrPort, newcomer bool) error {
 	ctx, cancel := context.WithTimeout(ctx, syncTimeout)
 	defer cancel()
-	link, err := t.dialAt(ctx, "", rpc.Upkeep, addrs)
+	link, err := t.dialBy(ctx, "", rpc.Upkeep, rpc.At(addrs))
 	if err != nil {
 		t.obeyRejection(err)
 		return err
@@ -330,6 +332,9 @@ func (t *Table) exchangeAt(ctx context.Context, addrs []netip.AddrPort, newcomer
 	defer t.mu.Unlock()
 	if m := t.known(link.Remote.Peer.ID); m != nil {
 		m.route, m.tried = link.Remote.Addr, false
+		if t.session != nil {
+			t.session.called(m, link.Remote)
+		}
 		t.contact(m)
 	}
 	return nil

@@ -17,11 +17,11 @@ import (
 
 // DialMember makes a new link to a member, wherever it is.
 func (t *Table) DialMember(ctx context.Context, id model.NodeID, lane rpc.Lane) (*rpc.Link, error) {
-	name, addrs, known, err := t.locate(id)
+	name, ways, known, err := t.locate(id)
 	if err != nil {
 		return nil, err
 	}
-	link, err := t.dialAt(ctx, id, lane, addrs)
+	link, err := t.dialBy(ctx, id, lane, ways)
 	t.dialled(id, known, link, err)
 	if _, ok := errors.AsType[*rpc.DialError](err); ok {
 		return nil, fmt.Errorf("can't reach %s (%w)", name, err)
@@ -30,15 +30,15 @@ func (t *Table) DialMember(ctx context.Context, id model.NodeID, lane rpc.Lane) 
 	return link, err
 }
 
-// dialAt finds a member at one of the addresses; an empty id accepts any.
-func (t *Table) dialAt(ctx context.Context, id model.NodeID, lane rpc.Lane, addrs []netip.AddrPort) (*rpc.Link, error) {
+// dialBy finds a member by one of the ways; an empty id accepts any.
+func (t *Table) dialBy(ctx context.Context, id model.NodeID, lane rpc.Lane, ways []rpc.Way) (*rpc.Link, error) {
 	var own *poolpb.Signed
 	t.mu.Lock()
 	if t.far[id] != nil { // it may not know this node
 		own = t.own.record
 	}
 	t.mu.Unlock()
-	return t.net.DialMember(ctx, id, lane, own, addrs)
+	return t.net.DialMember(ctx, id, lane, own, ways)
 }
 
 // dialled learns from a dial's outcome. known is the member's record from before the dial.
@@ -63,13 +63,30 @@ func (t *Table) dialled(id model.NodeID, known *poolpb.NodeRecord, link *rpc.Lin
 			t.refresh(m)
 		}
 	}
-	if err == nil && t.session != nil && answer.GetInstance() == m.Body.GetInstance() {
-		if m.route != link.Remote.Addr {
+	if _, unreached := errors.AsType[*rpc.DialError](err); unreached && m.Body == known && !known.GetOutboundOnly() {
+		t.noteUnreached(m)
+	}
+	if err != nil || t.session == nil {
+		return
+	}
+	m.path, m.unreached = link.Remote.Path, false
+	t.session.called(m, link.Remote)
+	if answer.GetInstance() == m.Body.GetInstance() {
+		route := directAddr(link.Remote)
+		if m.route != route {
 			t.changedMember(m)
 		}
-		m.route = link.Remote.Addr
-		t.session.group.SetRoute(id, m.route)
+		m.route = route
+		t.session.group.SetRoute(id, route)
 	}
+}
+
+// directAddr returns where the other end of a link can be called again, if that is known.
+func directAddr(r rpc.Remote) netip.AddrPort {
+	if r.Path != rpc.Direct {
+		return netip.AddrPort{}
+	}
+	return r.Addr
 }
 
 // CalledInOtherProtocol has a member called back, to learn its release, unless that is known to differ already.
@@ -81,7 +98,7 @@ func (t *Table) CalledInOtherProtocol(id model.NodeID) {
 	}
 }
 
-func (t *Table) locate(id model.NodeID) (name string, addrs []netip.AddrPort, known *poolpb.NodeRecord, err error) {
+func (t *Table) locate(id model.NodeID) (name string, ways []rpc.Way, known *poolpb.NodeRecord, err error) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	switch m := t.known(id); {
@@ -94,7 +111,7 @@ func (t *Table) locate(id model.NodeID) (name string, addrs []netip.AddrPort, kn
 	case t.session == nil:
 		return "", nil, nil, transport.ErrNotListening
 	default:
-		return m.Peer.Name, t.candidates(m), m.Body, nil
+		return m.Peer.Name, t.ways(m, t.candidates(m)), m.Body, nil
 	}
 }
 

@@ -19,6 +19,8 @@ type Events interface {
 	// Revoked follows Gone, and may name this node or any of another cluster.
 	// A revoked node can come back under the same ID with a new invitation.
 	Revoked(id model.NodeID)
+	// ReachChanged says that this node has become outbound-only or ceased to be, or has other relays.
+	ReachChanged()
 }
 
 // eventQueue keeps events in the order in which they happened under the

@@ -31,6 +31,24 @@ func (t *Table) TokenAddrs() ([]netip.AddrPort, error) {
 	return t.own.addrs, nil
 }
 
+// Invitable returns what a token must say for its bearer to find this node: its own
+// addresses, or those of its relays and its ID.
+func (t *Table) Invitable() (addrs []netip.AddrPort, inviter model.NodeID, err error) {
+	if addrs, err = t.TokenAddrs(); err != nil {
+		return nil, "", err
+	}
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if len(t.own.relays) == 0 {
+		return addrs, "", nil
+	}
+	addrs = nil
+	for _, relay := range t.own.relays {
+		addrs = append(addrs, relay.Addrs[:min(len(relay.Addrs), 4/len(t.own.relays))]...)
+	}
+	return addrs, t.Self().ID, nil
+}
+
 // CheckNameFree fails if a member other than the applicant has the name.
 func (t *Table) CheckNameFree(name string, applicant model.NodeID) error {
 	t.mu.Lock()
@@ -97,7 +115,7 @@ func (t *Table) introductions(to model.Peer) (records []*poolpb.Signed) {
 }
 
 // Enter starts afresh, from the inviter's state, once the store has a new certificate.
-func (t *Table) Enter(inviter record.Verified, at netip.AddrPort, state *poolpb.PoolState) {
+func (t *Table) Enter(inviter record.Verified, at rpc.Remote, state *poolpb.PoolState) {
 	t.mergeSettings(state)
 	defer t.learnRecords(state.GetRecords())
 	t.mu.Lock()
@@ -112,7 +130,7 @@ func (t *Table) Enter(inviter record.Verified, at netip.AddrPort, state *poolpb.
 	for id, m := range t.everyone {
 		m.tried, m.met = false, false
 		if id == inviter.Peer.ID {
-			m.route = at
+			m.route = directAddr(at)
 		}
 	}
 	t.contactAll()

@@ -1,6 +1,7 @@
 package membership
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -32,6 +33,7 @@ type session struct {
 	unknownSender netip.AddrPort // where an unknown node may be
 	contacts      int            // under way
 	wantsBeacon   bool
+	reach         reach
 }
 
 // Listen opens the node's port, or moves it, and looks for known members in
@@ -76,6 +78,7 @@ func (t *Table) listen(addr string) error {
 			return err
 		}
 		defer s.work.Go(s.run)
+		defer s.work.Go(func() { t.relay.Run(s.ctx) })
 		defer s.work.Go(func() { t.observer.Run(s.ctx) })
 	}
 	t.usePort(s, p)
@@ -111,13 +114,26 @@ func (t *Table) usePort(s *session, p *transport.Port) {
 
 // advertise tells the pool if this node's addresses have changed.
 func (t *Table) advertise(interfaces []gossip.Interface) {
-	addrs := gossip.Advertised(t.session.port.Addr, interfaces)
+	s := t.session
+	if local := gossip.Advertised(s.port.Addr, interfaces); !slices.Equal(local, s.reach.local) {
+		s.reach.moved(local)
+		t.net.Client.Retire(rpc.All) // they may start at an address that is gone
+	}
+	t.advertiseAddrs()
+}
+
+func (t *Table) advertiseAddrs() {
+	addrs := t.session.reach.local
+	if public := cmp.Or(t.publicAddr(), t.session.reach.public); public.IsValid() && !slices.Contains(addrs, public) {
+		// It goes second: neighbours try the first address first, and a token has room for four.
+		addrs = slices.Insert(slices.Clone(addrs[:min(len(addrs), gossip.MaxAddrs-1)]), 1, public)
+	}
 	if slices.Equal(addrs, t.own.addrs) {
 		return
 	}
 	t.own.addrs, t.session.wantsBeacon = addrs, true
+	t.relay.SetSelf(addrs, t.own.outboundOnly)
 	t.signRecord()
-	t.net.Client.Retire(rpc.All) // they may start at an address that is gone
 	t.contactAll()
 }
 
@@ -166,7 +182,7 @@ func (t *Table) stopListening() {
 	s.work.Wait()
 }
 
-// Message, Note, Liveness, UnknownSender and Stream make a session a gossip.Handler.
+// Message, Note, Liveness, UnknownSender, Stream and Relay make a session a gossip.Handler.
 func (s *session) Message(_ model.NodeID, payload []byte) {
 	signed := new(poolpb.Signed)
 	if proto.Unmarshal(payload, signed) != nil {
@@ -190,7 +206,7 @@ func (s *session) UnknownSender(id model.NodeID, at netip.AddrPort) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if m := t.members[id]; m != nil && m.belongs() {
-		m.hint = at
+		m.hint = cmp.Or(at, m.hint)
 		t.contactAt(m, m.lastContact.Add(unknownSenderPause))
 	} else if t.far[id] == nil { // two clusters may share a multicast group by chance
 		s.unknownSender = at // followed up at the next chores, so forgeries cost little

@@ -27,6 +27,8 @@ type member struct {
 	signedAd   *poolpb.Signed
 	route      netip.AddrPort // where it last answered a call
 	hint       netip.AddrPort // where a datagram in its name came from
+	path       rpc.Path       // of the latest connection that this node made to it
+	unreached  bool           // this node's last call failed, and it hasn't been told
 
 	// What Events has been told.
 	alive, revoked bool
@@ -79,6 +81,7 @@ func (t *Table) takeRecord(m *member, v record.Verified) {
 	}
 	restarted := v.Body.GetInstance() != m.Body.GetInstance()
 	moved := !slices.Equal(v.Addrs, m.Addrs)
+	rerouted := v.Body.GetOutboundOnly() != m.Body.GetOutboundOnly() || !slices.EqualFunc(v.Relays, m.Relays, record.Relay.Equal)
 	if !bytes.Equal(v.Body.GetCertificate(), m.Body.GetCertificate()) {
 		m.delivered = nil // its ad is delivered again, with its new name
 	}
@@ -100,8 +103,15 @@ func (t *Table) takeRecord(m *member, v record.Verified) {
 		m.route = netip.AddrPort{}
 		t.net.Client.Retire(rpc.To(id))
 	}
+	if restarted || moved || rerouted {
+		m.path, m.unreached = rpc.Direct, false
+		t.relay.Back(id)
+	}
+	if rerouted && v.Body.GetOutboundOnly() {
+		m.route = netip.AddrPort{}
+	}
 	t.refresh(m)
-	if (restarted || moved) && v.Body.GetPresence() == poolpb.NodeRecord_UP {
+	if (restarted || moved || rerouted && !m.met) && v.Body.GetPresence() == poolpb.NodeRecord_UP {
 		t.contact(m)
 	}
 	if t.session != nil && t.unsaved {
@@ -144,6 +154,11 @@ func (t *Table) refresh(m *member) {
 	if alive := gossiping && m.Body.GetPresence() == poolpb.NodeRecord_UP && s.group.Alive(id); alive != m.alive {
 		t.setAlive(m, alive)
 	}
+	if m.alive {
+		t.relay.SetPeer(id, m.Relays)
+	} else {
+		t.relay.SetPeer(id, nil)
+	}
 	if justRevoked {
 		t.log.Info("member revoked", "node", m.Peer.Name)
 		t.events.add(func(e Events) { e.Revoked(id) })
@@ -159,7 +174,9 @@ func (t *Table) setAlive(m *member, alive bool) {
 	id := m.Peer.ID
 	m.alive, m.delivered = alive, nil
 	t.log.Info("member changed", "node", m.Peer.Name, "alive", alive)
-	if !alive {
+	if alive {
+		t.relay.Back(id)
+	} else {
 		m.met, m.failures = false, 0
 		t.net.Client.Retire(rpc.To(id)) // it may lead nowhere now
 		t.events.add(func(e Events) { e.Gone(id) })

@@ -19,6 +19,9 @@ type own struct {
 	addrs    []netip.AddrPort
 	presence poolpb.NodeRecord_Presence
 
+	outboundOnly bool
+	relays       []record.Relay
+
 	record, ad             *poolpb.Signed
 	recordSerial, adSerial uint64
 
@@ -56,9 +59,10 @@ func (t *Table) signRecord() {
 	body := &poolpb.NodeRecord{
 		Serial: o.serial, Instance: t.net.Instance(), Certificate: t.store.TLS().Certificate[0],
 		Release: t.net.Release.Version, Protocol: t.net.Release.Protocol, Presence: o.presence, Authority: t.store.HoldsAuthority(),
+		Addresses: record.Texts(o.addrs), OutboundOnly: o.outboundOnly,
 	}
-	for _, a := range o.addrs {
-		body.Addresses = append(body.Addresses, a.String())
+	for _, relay := range o.relays {
+		body.Relays = append(body.Relays, relay.ToWire())
 	}
 	o.record, o.recordSerial = record.WithPlacement(t.sign(record.Purpose, body), *t.placement.Load()), o.serial
 }

@@ -22,6 +22,9 @@ type Member struct {
 	Protocol     uint32
 	Incompatible bool // it was last known to speak another protocol than this node
 	Stopped      bool // it said that it was going down
+
+	OutboundOnly bool     // it can call, but some members can't call it
+	Relays       []string // the names of those through which it is reached
 }
 
 // Release returns what the member was last known to run.
@@ -95,6 +98,7 @@ func (t *Table) describeSelf() Member {
 	if s := t.session; s != nil {
 		_, err := s.group.Multicast()
 		self.Addr, self.Multicast = t.own.addrs[0].String(), err == nil
+		self.OutboundOnly, self.Relays = t.own.outboundOnly, relayNames(t.own.relays)
 	}
 	return self
 }
@@ -104,6 +108,7 @@ func (t *Table) describe(m *member) Member {
 	entry := Member{
 		Peer: m.Peer, Far: m.far, Alive: m.alive || m.far && m.mayAnswer(), Stopped: m.Body.GetPresence() == poolpb.NodeRecord_DOWN,
 		Version: release.Version, Protocol: release.Protocol, Incompatible: !t.compatible(m),
+		OutboundOnly: m.Body.GetOutboundOnly(), Relays: relayNames(m.Relays),
 	}
 	if addrs := t.candidates(m); len(addrs) > 0 {
 		entry.Addr = addrs[0].String()

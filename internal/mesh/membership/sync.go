@@ -59,6 +59,7 @@ func (p server) Sync(ctx context.Context, theirs *poolpb.PoolState) (*poolpb.Poo
 	}
 	ours := t.state(caller.Peer.ID, theirs.GetKnown())
 	t.offerMoves(ours, theirs)
+	ours.Unreached = t.takeUnreached(caller.Peer.ID)
 	t.offerSettings(ours, theirs)
 	t.offerContacts(ours, theirs)
 	if theirs.GetNewcomer() {
@@ -82,11 +83,11 @@ func (t *Table) RejectIfClone(ctx context.Context, id model.NodeID, instance uin
 		t.mu.Unlock()
 		return nil
 	}
-	name, addrs, known := m.Peer.Name, m.Addrs, m.Body.GetInstance()
+	name, ways, known := m.Peer.Name, t.ways(m, m.Addrs), m.Body.GetInstance()
 	t.mu.Unlock()
 	ctx, cancel := context.WithTimeout(ctx, cloneTimeout)
 	defer cancel()
-	link, err := t.dialAt(ctx, id, rpc.Upkeep, addrs)
+	link, err := t.dialBy(ctx, id, rpc.Upkeep, ways)
 	if err != nil {
 		// An overloaded original must not lose its identity for being slow.
 		if s, _ := t.listening(); s != nil && ctx.Err() != nil && time.Since(s.group.LastHeard(id)) < cloneSilence {
@@ -116,7 +117,7 @@ func (t *Table) exchangeAs(ctx context.Context, link *rpc.Link, newcomer bool) (
 		return false, errors.New("a copy of that node answered")
 	}
 	ours := t.state(callee.Peer.ID, nil)
-	ours.Newcomer = newcomer
+	ours.Newcomer, ours.Unreached = newcomer, t.takeUnreached(callee.Peer.ID)
 	for range 3 {
 		if t.net.RejectIfRevoked(callee) != nil {
 			return false, errors.New("that node was revoked")
@@ -188,6 +189,9 @@ func (t *Table) merge(theirs *poolpb.PoolState) {
 	before := t.TrustDigest()
 	t.mergeTrust(theirs)
 	t.learnRecords(append([]*poolpb.Signed{theirs.GetOwn()}, theirs.GetRecords()...))
+	if theirs.GetUnreached() {
+		t.heardUnreached(model.NodeID(theirs.GetOwn().GetNode()))
+	}
 	// A near sender tells the whole cluster itself.
 	if !t.IsNear(model.NodeID(theirs.GetOwn().GetNode())) && t.TrustDigest() != before {
 		t.mu.Lock()
@@ -227,12 +231,18 @@ func (t *Table) summary(to model.NodeID) *poolpb.Summary {
 }
 
 func (p server) Compare(ctx context.Context, _ *poolpb.CompareRequest) (*poolpb.Summary, error) {
-	return p.t.summary(rpc.Caller(ctx).ID), nil
+	caller := rpc.Caller(ctx).ID
+	summary := p.t.summary(caller)
+	summary.Unreached = p.t.takeUnreached(caller)
+	return summary, nil
 }
 
 // exchangeIfDifferent costs a few bytes, whatever the cluster's size, unless there is news.
 func (t *Table) exchangeIfDifferent(ctx context.Context, link *rpc.Link) (seesUs bool, err error) {
 	theirs, err := poolpb.NewPoolClient(link).Compare(ctx, new(poolpb.CompareRequest))
+	if theirs.GetUnreached() {
+		t.heardUnreached(link.Remote.Peer.ID)
+	}
 	if err == nil && theirs.GetDigest() == t.summary(link.Remote.Peer.ID).GetDigest() {
 		return theirs.GetSeesYou(), nil
 	}

@@ -14,12 +14,14 @@ import (
 	"cmp"
 	"context"
 	"log/slog"
+	"net/netip"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/lullpool/lull/internal/core/model"
 	"github.com/lullpool/lull/internal/core/parts"
+	"github.com/lullpool/lull/internal/mesh/relay"
 	"github.com/lullpool/lull/internal/mesh/transport"
 	"github.com/lullpool/lull/internal/mesh/trust"
 	"github.com/lullpool/lull/internal/wire/poolpb"
@@ -57,6 +59,7 @@ type Table struct {
 	net      *transport.Endpoint
 	events   *eventQueue
 	observer Observer
+	relay    *relay.Service
 
 	settingsChanged chan struct{}
 	placement       atomic.Pointer[parts.Placement] // this node's own; changed under mu
@@ -75,6 +78,7 @@ type Table struct {
 	datagrams   datagramCount
 	portErr     error // why it last failed to open a port
 	lastPort    uint16
+	public      netip.AddrPort // as configured
 	unsaved     bool
 	unsavedFar  bool
 	changed     chan struct{} // closed and replaced when a contact ends
@@ -90,6 +94,7 @@ func Open(net *transport.Endpoint, c Config) *Table {
 		own: own{serial: cmp.Or(c.FirstSerial, uint64(max(time.Now().UnixNano(), 1)))},
 	}
 	t.placement.Store(new(parts.Placement))
+	t.relay = relay.New(net, relayPool{t}, c.Log)
 	t.loadMembers()
 	if !t.WithKnownOwners(trust.Applicant{}).OtherAdmins {
 		_ = t.store.VouchForFounder() // until a start can save that, the node is just trusted less

@@ -11,7 +11,6 @@ import (
 
 	"github.com/lullpool/lull/internal/core/model"
 	"github.com/lullpool/lull/internal/core/parts"
-	"github.com/lullpool/lull/internal/mesh/gossip"
 	"github.com/lullpool/lull/internal/mesh/rpc"
 	"github.com/lullpool/lull/internal/mesh/trust"
 	"github.com/lullpool/lull/internal/wire/poolpb"
@@ -33,6 +32,7 @@ type Verified struct {
 	Body     *poolpb.NodeRecord
 	Envelope *poolpb.Signed // as it came, for passing on
 	Addrs    []netip.AddrPort
+	Relays   []Relay
 	// Placement came with the record, and is not the node's own word.
 	Placement parts.Placement
 }
@@ -62,11 +62,7 @@ func Verify(root trust.Root, s *poolpb.Signed) (Verified, error) {
 	v.Placement = Placement(s.GetPlacement())
 	v.Peer.Part = v.Placement.Part
 	v.Body.Release = rpc.Clip(v.Body.GetRelease())
-	for _, text := range v.Body.GetAddresses() {
-		if a, err := netip.ParseAddrPort(text); err == nil && len(v.Addrs) < gossip.MaxAddrs {
-			v.Addrs = append(v.Addrs, a)
-		}
-	}
+	v.Addrs, v.Relays = ParseAddrs(v.Body.GetAddresses()), parseRelays(v.Body.GetRelays())
 	return v, nil
 }
 

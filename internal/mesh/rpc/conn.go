@@ -43,7 +43,9 @@ type secureConn struct {
 // keepAlive has the kernel find a dead peer soon. On the Upkeep lane, which is
 // open to every member and nearly always idle, that would cost more than the calls.
 func keepAlive(raw net.Conn, upkeep bool) {
-	if tcp, ok := raw.(*net.TCPConn); ok {
+	if tcp, ok := raw.(interface {
+		SetKeepAliveConfig(net.KeepAliveConfig) error
+	}); ok {
 		_ = tcp.SetKeepAliveConfig(net.KeepAliveConfig{Enable: !upkeep, Idle: 8 * time.Second, Interval: 2 * time.Second, Count: 3})
 	}
 }

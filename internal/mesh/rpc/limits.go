@@ -21,7 +21,7 @@ const (
 	maxUnauthenticated   = 1024
 	unauthenticatedBytes = 96 << 10
 	applicantTime        = 20 * time.Second
-	applicantCalls       = 8 // a join makes two
+	applicantCalls       = 8 // a join makes one
 
 	applicantsPerSecond = 20 // from one address
 	applicantBurst      = 1000
@@ -31,7 +31,7 @@ const (
 	maxNodeConns = 256 // a node needs one for each lane, and keeps old ones for their calls
 	// A peer pool can make any number of nodes, so its nodes are counted together.
 	maxPeerConns = 4096
-	maxCalls     = int(lanes) * maxStreams
+	maxCalls     = int(Relays) * maxStreams
 )
 
 // limits keeps each caller to a share of the node.

@@ -32,6 +32,8 @@ const (
 	Tunnels
 	// Upkeep is for membership and managers: the traffic that an owner's bound covers.
 	Upkeep
+	// Relays is for sessions with relays. It is never relayed itself.
+	Relays
 	lanes
 )
 
@@ -39,7 +41,8 @@ const (
 const MaxMessage = 8 << 20
 
 const (
-	dialTimeout = 3 * time.Second
+	dialTimeout     = 3 * time.Second
+	indirectTimeout = 5 * time.Second // a relay may have to be called first
 	// A silent connection with calls open is pinged, and then given up.
 	pingAfter   = 10 * time.Second
 	pingTimeout = 5 * time.Second
@@ -69,7 +72,16 @@ type Remote struct {
 	Peer     model.Peer
 	Chain    []*x509.Certificate
 	Greeting *poolpb.Greeting
-	Addr     netip.AddrPort
+	Addr     netip.AddrPort // of the socket's other end, which is a relay's or a passing one unless Path is Direct
+	Local    netip.Addr     // of its own end
+	Path     Path           // known only to the side that dialled
+	Relay    string         // the name of the relay that helped, if one did
+}
+
+// Translated reports whether NAT has changed the address from which this node dialled.
+func (r Remote) Translated() bool {
+	seen, err := netip.ParseAddr(r.Greeting.GetSeenAt())
+	return err == nil && r.Path == Direct && seen != r.Local
 }
 
 // Caller returns the verified, unrevoked node behind a handler's context:

@@ -41,7 +41,10 @@ type Server struct {
 	meter  *Meter
 	limits *limits
 	grpc   intake.Server
-	local  [lanes]*grpc.ClientConn // by Lane
+	local  [Relays]*grpc.ClientConn // by Lane
+
+	Rendezvous
+	calledBack *handedListener
 
 	mu    sync.Mutex
 	conns map[*secureConn]Remote
@@ -69,6 +72,8 @@ func NewServer(gate Gate, meter *Meter, register func(grpc.ServiceRegistrar)) (*
 	register(s.grpc)
 	inProcess := bufconn.Listen(localBuffer)
 	s.Serve(inProcess)
+	s.calledBack = newHandedListener()
+	s.Serve(s.calledBack)
 	for lane := range s.local {
 		var err error
 		s.local[lane], err = newClient(func(ctx context.Context, _ string) (net.Conn, error) { return inProcess.DialContext(ctx) })
@@ -84,6 +89,9 @@ func NewServer(gate Gate, meter *Meter, register func(grpc.ServiceRegistrar)) (*
 func (s *Server) Serve(l net.Listener) {
 	go func() { _ = s.grpc.Serve(l) }()
 }
+
+// ServeConn answers on a connection that this node opened, as if the other end had.
+func (s *Server) ServeConn(conn net.Conn) { s.calledBack.hand(conn) }
 
 // Local returns a handle for calls to this node that use no socket.
 func (s *Server) Local(lane Lane) grpc.ClientConnInterface { return s.local[lane] }
@@ -132,6 +140,10 @@ func (s *Server) handshake(raw net.Conn) (net.Conn, credentials.AuthInfo, error)
 	}
 	from := source(raw.RemoteAddr())
 	stopCounting := s.limits.unauthenticated.Enter(from, raw)
+	if first, err := Peek(raw); err == nil && first == presentMark {
+		defer stopCounting()
+		return nil, nil, s.receive(raw)
+	}
 	metered := newMeteredConn(raw, new(Meter))
 	conn := newSecureConn(metered, tls.Server, s.gate.Certificate())
 	conn.socket.rationed = &io.LimitedReader{R: metered, N: unauthenticatedBytes}
@@ -143,6 +155,7 @@ func (s *Server) handshake(raw net.Conn) (net.Conn, credentials.AuthInfo, error)
 	keepAlive(raw, r.Greeting.GetUpkeep())
 	var release func()
 	answer := s.gate.Greeting()
+	answer.SeenAt = r.Addr.Addr().WithZone("").String()
 	if r.Peer, answer.Rejection = s.gate.Vet(r.Chain, r.Greeting); answer.Rejection == nil {
 		release, answer.Rejection = s.limits.admitConn(s.gate.Self().Name, r, from)
 	}

@@ -3,7 +3,10 @@ package transport
 import (
 	"context"
 	"errors"
+	"net"
 	"net/netip"
+
+	"google.golang.org/grpc/status"
 
 	"github.com/lullpool/lull/internal/core/model"
 	"github.com/lullpool/lull/internal/mesh/rpc"
@@ -30,8 +33,8 @@ func (e *Endpoint) Dialer(lane rpc.Lane, own *poolpb.Signed, accept func(*rpc.Re
 	return d
 }
 
-// DialMember finds a member at one of the addresses; an empty id accepts any.
-func (e *Endpoint) DialMember(ctx context.Context, id model.NodeID, lane rpc.Lane, own *poolpb.Signed, addrs []netip.AddrPort) (*rpc.Link, error) {
+// DialMember finds a member by one of the ways; an empty id accepts any.
+func (e *Endpoint) DialMember(ctx context.Context, id model.NodeID, lane rpc.Lane, own *poolpb.Signed, ways []rpc.Way) (*rpc.Link, error) {
 	return e.Dialer(lane, own, func(r *rpc.Remote) error {
 		if found, err := trust.NodeOf(r.Chain[0]); err != nil || id != "" && found != id {
 			return rpc.ErrWrongNode
@@ -45,21 +48,47 @@ func (e *Endpoint) DialMember(ctx context.Context, id model.NodeID, lane rpc.Lan
 		}
 		r.Peer = callee.Peer
 		return nil
-	}).Dial(ctx, addrs)
+	}).Dial(ctx, ways)
 }
 
 // DialInviter finds the node that made a token. The link may call only the Admission service.
 func (e *Endpoint) DialInviter(ctx context.Context, token trust.Token) (*rpc.Link, error) {
+	ways := rpc.At(token.Addrs)
+	if token.Inviter != "" {
+		for i, addr := range token.Addrs {
+			ways[i] = rpc.Way{Path: rpc.Relayed, Relay: addr.String(), After: rpc.Stagger, Open: func(ctx context.Context) (net.Conn, error) {
+				return e.reachInviter(ctx, token, addr)
+			}}
+		}
+	}
+	return e.applicant(token.Pool).Dial(ctx, ways)
+}
+
+func (e *Endpoint) applicant(pool string) rpc.Dialer {
 	d := e.Dialer(rpc.Control, nil, func(r *rpc.Remote) error {
-		root, inviter, err := RootOf(*r)
-		if err != nil || root.Pool != token.Pool {
+		root, callee, err := RootOf(*r)
+		if err != nil || root.Pool != pool {
 			return ErrOtherPool
 		}
-		r.Peer = inviter.Peer
+		r.Peer = callee.Peer
 		return nil
 	})
 	d.Greeting.Applicant = true
-	return d.Dial(ctx, token.Addrs)
+	return d
+}
+
+// reachInviter gets a socket to an outbound-only inviter from the relay at an address.
+func (e *Endpoint) reachInviter(ctx context.Context, token trust.Token, relay netip.AddrPort) (net.Conn, error) {
+	link, err := e.applicant(token.Pool).Dial(ctx, rpc.At([]netip.AddrPort{relay}))
+	if err != nil {
+		return nil, err
+	}
+	defer link.Close()
+	nonce := rpc.NewNonce()
+	if _, err := poolpb.NewAdmissionClient(link).ReachInviter(ctx, &poolpb.ReachInviterRequest{Inviter: string(token.Inviter), Nonce: nonce[:]}); err != nil {
+		return nil, errors.New(rpc.Clip(status.Convert(err).Message()))
+	}
+	return rpc.Present(ctx, relay, nonce)
 }
 
 // RootOf returns the authority that the other end names, and the identity that this authority issued to it.

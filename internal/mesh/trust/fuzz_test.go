@@ -66,7 +66,7 @@ func FuzzChangedToken(f *testing.F) {
 // No text is both kinds of token, and a peer's token survives being printed.
 func FuzzPeerToken(f *testing.F) {
 	ada := newStore(f, "ada")
-	word, err := ada.InvitePeer(time.Unix(0, 0), PeerTerms{Name: "physics", Lend: true}, testAddrs)
+	word, err := ada.InvitePeer(time.Unix(0, 0), PeerTerms{Name: "physics", Lend: true}, Token{Addrs: testAddrs})
 	check(f, err)
 	f.Add(word)
 	f.Add("“" + strings.ToUpper(word[:9]) + "\n" + word[9:] + "”")

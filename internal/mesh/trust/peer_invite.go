@@ -8,7 +8,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"net/netip"
 	"slices"
 	"strings"
 	"time"
@@ -71,8 +70,8 @@ func (st *state) checkPeering(terms PeerTerms, pool string) error {
 }
 
 // InvitePeer stores an invitation to another pool, and returns its token.
-func (s *Store) InvitePeer(now time.Time, terms PeerTerms, addrs []netip.AddrPort) (token string, err error) {
-	t := Token{Secret: random(secretBytes), Addrs: addrs}
+func (s *Store) InvitePeer(now time.Time, terms PeerTerms, t Token) (token string, err error) {
+	t.Secret = random(secretBytes)
 	err = s.update(func(st *state) error {
 		t.Pool = st.root.Pool
 		hash := sha256.Sum256(t.Secret)

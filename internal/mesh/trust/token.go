@@ -8,6 +8,8 @@ import (
 	"net/netip"
 	"strings"
 	"unicode"
+
+	"github.com/lullpool/lull/internal/core/model"
 )
 
 const (
@@ -15,6 +17,7 @@ const (
 	secretBytes   = 12
 	checksumBytes = 3
 	tokenAddrs    = 4
+	inviterMark   = 1 // in the place of an address's length
 )
 
 // ErrMangled means that a token was cut short or mistyped.
@@ -24,13 +27,18 @@ var ErrMangled = errors.New("the token is incomplete or mistyped; copy the whole
 type Token struct {
 	Pool   string // pins the authority
 	Secret []byte
-	Addrs  []netip.AddrPort // the inviter's
+	Addrs  []netip.AddrPort // the inviter's, or those of its relays
+	// Inviter is set only if it can't be called, and so must be asked for at Addrs.
+	Inviter model.NodeID
 }
 
 // String returns the token as one word of lower-case letters and digits.
 func (t Token) String() string {
 	b, _ := decodeWord(t.Pool)
 	b = append(b, t.Secret...)
+	if id, _ := decodeWord(string(t.Inviter)); len(id) > 0 {
+		b = append(append(b, inviterMark), id...)
+	}
 	for _, a := range t.Addrs[:min(len(t.Addrs), tokenAddrs)] {
 		ip := a.Addr().AsSlice()
 		b = append(append(b, byte(len(ip))), ip...)
@@ -65,7 +73,11 @@ func ParseToken(text string) (Token, error) {
 		return Token{}, ErrMangled
 	}
 	t := Token{Pool: encodeWord(b[:pinBytes]), Secret: b[pinBytes : pinBytes+secretBytes]}
-	for b = b[pinBytes+secretBytes:]; len(b) > 0; {
+	b = b[pinBytes+secretBytes:]
+	if len(b) > nodeIDBytes && b[0] == inviterMark {
+		t.Inviter, b = model.NodeID(encodeWord(b[1:1+nodeIDBytes])), b[1+nodeIDBytes:]
+	}
+	for len(b) > 0 {
 		size := int(b[0])
 		if size != 4 && size != 16 || len(b) < size+3 {
 			return Token{}, ErrMangled

@@ -32,6 +32,9 @@ func (s *Service) Up(ctx context.Context, r *pb.UpRequest) (*pb.UpReply, error) 
 	if info := s.Owner.Sandbox.Info(); info.Tier == sandbox.Basic && s.Owner.Config().Lend.Sandbox.Value == "" {
 		reply.Notices = append(reply.Notices, wire.Text("this node can host only your own tasks, and only with copies of their files: "+info.Advice))
 	}
+	if f, outboundOnly := s.Pool.OutboundOnly(); outboundOnly {
+		reply.Notices = append(reply.Notices, wire.Text(f.Text+"; `lull doctor` says more"))
+	}
 	reply.Notices = append(reply.Notices, s.Upkeep.Damage()...)
 	if err := s.Owner.Err(); err != nil {
 		reply.Notices = append(reply.Notices, wire.Text(err.Error()))
@@ -85,6 +88,7 @@ func (s *Service) up(ctx context.Context, r *pb.UpRequest) (err error) {
 	if err != nil {
 		return err
 	}
+	s.Owner.Reconfigure() // it now knows whether it can be called
 	if pilot := r.GetPilot(); pilot != nil {
 		s.Manager.Follow(ctx, model.NodeID(pilot.GetHome()))
 	} else if r.GetJoin() != "" {

@@ -108,7 +108,8 @@ func (s *Service) catchingUp() bool {
 func Describe(m mesh.Member, ad *model.Ad) *pb.NodeInfo {
 	p := m.Peer
 	return &pb.NodeInfo{
-		Id: string(p.ID), Name: p.Name, Owner: p.Owner, OwnerKnown: p.OwnerKnown, Groups: p.Groups, Cluster: p.Cluster, Part: p.Part, Address: m.Addr, Version: wire.Text(m.Version), Protocol: m.Protocol, Ad: wire.FromAd(ad)}
+		Id: string(p.ID), Name: p.Name, Owner: p.Owner, OwnerKnown: p.OwnerKnown, Groups: p.Groups, Cluster: p.Cluster, Part: p.Part,
+		Address: m.Addr, Relays: m.Relays, Version: wire.Text(m.Version), Protocol: m.Protocol, Ad: wire.FromAd(ad)}
 }
 
 // FarNodes lists the nodes of the other clusters that match, nearest first, and says what may be

@@ -153,6 +153,14 @@ func sayWhat(say sayer, terms *host.Terms, lend *settings.Lend) {
 		text += fmt.Sprintf("; transfers of at most %s a second", terms.TransferRate)
 	}
 	say("files", "%s", text)
+	switch rate := lend.RelayRate; {
+	case rate.Off:
+		say("relaying", "none")
+	case rate.Unlimited:
+		say("relaying", "at any rate, for members that can only call out")
+	default:
+		say("relaying", "at most %s a second, for members that can only call out", rate.Bound())
+	}
 	bounds := lend.Bounds()
 	say("overhead", "membership, ads and a manager's work may use %g cores and %s a second", bounds.CPU, bounds.Network)
 }

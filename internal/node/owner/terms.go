@@ -52,6 +52,8 @@ func (s *Service) configure() {
 		Bounds: lend.Bounds(), Order: config.Jobs.Order(), Rules: terms.Policy.Rules(), Peers: terms.Policy.Peers,
 		Mode: cmp.Or(coremanager.Mode(cluster.GetMode()), coremanager.Publish), LAN: model.Bytes(cluster.GetOverheadNetwork()),
 	})
+	s.Pool.SetPublicAddr(config.PublicAddress.Value)
+	s.Pool.Relays().SetBound(lend.RelayRate.Bound(), lend.RelayRate.Off)
 	s.Host.Configure(terms)
 	s.Home.Step(corehome.Configured{Send: config.Jobs.Send.Value, Weights: config.Jobs.Weights, Order: config.Jobs.Order()})
 	s.Overflow.Configure(config.Overflow)
@@ -74,6 +76,7 @@ func (s *Service) offer(config *loadedConfig) model.Offer {
 			offer.Standby = model.MaySleep
 		}
 	}
+	_, offer.OutboundOnly = s.Pool.OutboundOnly()
 	offer.OwnOnly = !s.State.IsUp() && s.Pool.IsMember()
 	// keep_cpus and keep_memory are subtracted from the machine's size, or from the amount lent if that is larger.
 	offer.Lent.CPUs = max(min(offer.Lent.CPUs, max(cores, offer.Lent.CPUs)-lend.KeepCPUs.Value), 0)

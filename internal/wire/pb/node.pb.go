@@ -4025,6 +4025,7 @@ type Ad struct {
 	CopyOnly      bool                   `protobuf:"varint,52,opt,name=copy_only,json=copyOnly,proto3" json:"copy_only,omitempty"`
 	Network       uint32                 `protobuf:"varint,53,opt,name=network,proto3" json:"network,omitempty"` // a model.Network
 	NoPrivate     bool                   `protobuf:"varint,54,opt,name=no_private,json=noPrivate,proto3" json:"no_private,omitempty"`
+	OutboundOnly  bool                   `protobuf:"varint,70,opt,name=outbound_only,json=outboundOnly,proto3" json:"outbound_only,omitempty"`
 	Left          int64                  `protobuf:"varint,51,opt,name=left,proto3" json:"left,omitempty"`       // of a temporary host's time
 	Standby       uint32                 `protobuf:"varint,60,opt,name=standby,proto3" json:"standby,omitempty"` // a model.Standby
 	unknownFields protoimpl.UnknownFields
@@ -4288,6 +4289,13 @@ func (x *Ad) GetNetwork() uint32 {
 func (x *Ad) GetNoPrivate() bool {
 	if x != nil {
 		return x.NoPrivate
+	}
+	return false
+}
+
+func (x *Ad) GetOutboundOnly() bool {
+	if x != nil {
+		return x.OutboundOnly
 	}
 	return false
 }
@@ -4779,7 +4787,8 @@ type NodeInfo struct {
 	Bandwidth     int64                  `protobuf:"varint,12,opt,name=bandwidth,proto3" json:"bandwidth,omitempty"`
 	Manager       bool                   `protobuf:"varint,13,opt,name=manager,proto3" json:"manager,omitempty"`
 	Protocol      uint32                 `protobuf:"varint,14,opt,name=protocol,proto3" json:"protocol,omitempty"`
-	Part          string                 `protobuf:"bytes,15,opt,name=part,proto3" json:"part,omitempty"` // of its cluster
+	Part          string                 `protobuf:"bytes,15,opt,name=part,proto3" json:"part,omitempty"`     // of its cluster
+	Relays        []string               `protobuf:"bytes,30,rep,name=relays,proto3" json:"relays,omitempty"` // by name, if it can only call out
 	OwnerKnown    bool                   `protobuf:"varint,40,opt,name=owner_known,json=ownerKnown,proto3" json:"owner_known,omitempty"`
 	Trusted       bool                   `protobuf:"varint,41,opt,name=trusted,proto3" json:"trusted,omitempty"` // by the local user who asked
 	unknownFields protoimpl.UnknownFields
@@ -4919,6 +4928,13 @@ func (x *NodeInfo) GetPart() string {
 		return x.Part
 	}
 	return ""
+}
+
+func (x *NodeInfo) GetRelays() []string {
+	if x != nil {
+		return x.Relays
+	}
+	return nil
 }
 
 func (x *NodeInfo) GetOwnerKnown() bool {
@@ -5724,7 +5740,7 @@ const file_node_proto_rawDesc = "" +
 	"\x06memory\x18\x02 \x01(\x03R\x06memory\x12\x12\n" +
 	"\x04gpus\x18\x03 \x01(\x05R\x04gpus\x12\x1c\n" +
 	"\texclusive\x18\x04 \x01(\x05R\texclusive\x12\x18\n" +
-	"\aworkers\x18\x05 \x01(\x05R\aworkers\"\xc3\b\n" +
+	"\aworkers\x18\x05 \x01(\x05R\aworkers\"\xe8\b\n" +
 	"\x02Ad\x12\x1a\n" +
 	"\bplatform\x18\x01 \x01(\tR\bplatform\x12\x14\n" +
 	"\x05power\x18\x02 \x01(\x02R\x05power\x12\x12\n" +
@@ -5761,7 +5777,8 @@ const file_node_proto_rawDesc = "" +
 	"\tcopy_only\x184 \x01(\bR\bcopyOnly\x12\x18\n" +
 	"\anetwork\x185 \x01(\rR\anetwork\x12\x1d\n" +
 	"\n" +
-	"no_private\x186 \x01(\bR\tnoPrivate\x12\x12\n" +
+	"no_private\x186 \x01(\bR\tnoPrivate\x12#\n" +
+	"\routbound_only\x18F \x01(\bR\foutboundOnly\x12\x12\n" +
 	"\x04left\x183 \x01(\x03R\x04left\x12\x18\n" +
 	"\astandby\x18< \x01(\rR\astandby\x1a9\n" +
 	"\vLabelsEntry\x12\x10\n" +
@@ -5806,7 +5823,7 @@ const file_node_proto_rawDesc = "" +
 	"\bposition\x18\f \x01(\x04H\x00R\bposition\x12&\n" +
 	"\x05entry\x18\r \x01(\v2\x0e.lull.v1.EntryH\x00R\x05entry\x12&\n" +
 	"\x04exit\x18\x0e \x01(\v2\x10.lull.v1.OutcomeH\x00R\x04exitB\x06\n" +
-	"\x04body\"\xa4\x03\n" +
+	"\x04body\"\xbc\x03\n" +
 	"\bNodeInfo\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x14\n" +
@@ -5823,7 +5840,8 @@ const file_node_proto_rawDesc = "" +
 	"\tbandwidth\x18\f \x01(\x03R\tbandwidth\x12\x18\n" +
 	"\amanager\x18\r \x01(\bR\amanager\x12\x1a\n" +
 	"\bprotocol\x18\x0e \x01(\rR\bprotocol\x12\x12\n" +
-	"\x04part\x18\x0f \x01(\tR\x04part\x12\x1f\n" +
+	"\x04part\x18\x0f \x01(\tR\x04part\x12\x16\n" +
+	"\x06relays\x18\x1e \x03(\tR\x06relays\x12\x1f\n" +
 	"\vowner_known\x18( \x01(\bR\n" +
 	"ownerKnown\x12\x18\n" +
 	"\atrusted\x18) \x01(\bR\atrusted\"\xb3\x01\n" +

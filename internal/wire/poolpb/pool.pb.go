@@ -134,11 +134,12 @@ type Greeting struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Protocol      uint32                 `protobuf:"varint,1,opt,name=protocol,proto3" json:"protocol,omitempty"`
 	Release       string                 `protobuf:"bytes,2,opt,name=release,proto3" json:"release,omitempty"`
-	Instance      uint64                 `protobuf:"fixed64,3,opt,name=instance,proto3" json:"instance,omitempty"`  // random for each run of a daemon
-	Applicant     bool                   `protobuf:"varint,4,opt,name=applicant,proto3" json:"applicant,omitempty"` // the caller wants only the Admission
-	Rejection     *Rejection             `protobuf:"bytes,5,opt,name=rejection,proto3" json:"rejection,omitempty"`  // in the answer, if the connection is refused
-	Upkeep        bool                   `protobuf:"varint,6,opt,name=upkeep,proto3" json:"upkeep,omitempty"`       // the connection is of the lane whose traffic is counted
-	Record        *Signed                `protobuf:"bytes,7,opt,name=record,proto3" json:"record,omitempty"`        // of a caller from another cluster, so that it can be called back
+	Instance      uint64                 `protobuf:"fixed64,3,opt,name=instance,proto3" json:"instance,omitempty"`         // random for each run of a daemon
+	Applicant     bool                   `protobuf:"varint,4,opt,name=applicant,proto3" json:"applicant,omitempty"`        // the caller wants only the Admission
+	Rejection     *Rejection             `protobuf:"bytes,5,opt,name=rejection,proto3" json:"rejection,omitempty"`         // in the answer, if the connection is refused
+	Upkeep        bool                   `protobuf:"varint,6,opt,name=upkeep,proto3" json:"upkeep,omitempty"`              // the connection is of the lane whose traffic is counted
+	Record        *Signed                `protobuf:"bytes,7,opt,name=record,proto3" json:"record,omitempty"`               // of a caller from another cluster, so that it can be called back
+	SeenAt        string                 `protobuf:"bytes,8,opt,name=seen_at,json=seenAt,proto3" json:"seen_at,omitempty"` // in the answer: the IP address that the connection came from
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -220,6 +221,13 @@ func (x *Greeting) GetRecord() *Signed {
 		return x.Record
 	}
 	return nil
+}
+
+func (x *Greeting) GetSeenAt() string {
+	if x != nil {
+		return x.SeenAt
+	}
+	return ""
 }
 
 // Rejection is why a node won't deal with another.
@@ -536,8 +544,10 @@ type NodeRecord struct {
 	Addresses     []string               `protobuf:"bytes,4,rep,name=addresses,proto3" json:"addresses,omitempty"`
 	Release       string                 `protobuf:"bytes,5,opt,name=release,proto3" json:"release,omitempty"`
 	Presence      NodeRecord_Presence    `protobuf:"varint,6,opt,name=presence,proto3,enum=lull.v1.NodeRecord_Presence" json:"presence,omitempty"`
-	Authority     bool                   `protobuf:"varint,7,opt,name=authority,proto3" json:"authority,omitempty"` // it holds the authority's key
-	Protocol      uint32                 `protobuf:"varint,9,opt,name=protocol,proto3" json:"protocol,omitempty"`   // absent from stored records of protocol 1
+	Authority     bool                   `protobuf:"varint,7,opt,name=authority,proto3" json:"authority,omitempty"`                            // it holds the authority's key
+	Protocol      uint32                 `protobuf:"varint,9,opt,name=protocol,proto3" json:"protocol,omitempty"`                              // absent from stored records of protocol 1
+	OutboundOnly  bool                   `protobuf:"varint,20,opt,name=outbound_only,json=outboundOnly,proto3" json:"outbound_only,omitempty"` // some member that it can call can't call it
+	Relays        []*NodeRecord_Relay    `protobuf:"bytes,21,rep,name=relays,proto3" json:"relays,omitempty"`                                  // the members with which it then keeps a session
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -628,6 +638,20 @@ func (x *NodeRecord) GetProtocol() uint32 {
 	return 0
 }
 
+func (x *NodeRecord) GetOutboundOnly() bool {
+	if x != nil {
+		return x.OutboundOnly
+	}
+	return false
+}
+
+func (x *NodeRecord) GetRelays() []*NodeRecord_Relay {
+	if x != nil {
+		return x.Relays
+	}
+	return nil
+}
+
 // AdRecord is a node's published ad.
 type AdRecord struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -704,6 +728,7 @@ type PoolState struct {
 	KnowsFar        bool                   `protobuf:"varint,11,opt,name=knows_far,json=knowsFar,proto3" json:"knows_far,omitempty"`       // the sender knows a node of some other cluster
 	KnowsParts      bool                   `protobuf:"varint,12,opt,name=knows_parts,json=knowsParts,proto3" json:"knows_parts,omitempty"` // and one of another part of its own
 	Move            *Move                  `protobuf:"bytes,13,opt,name=move,proto3" json:"move,omitempty"`
+	Unreached       bool                   `protobuf:"varint,19,opt,name=unreached,proto3" json:"unreached,omitempty"` // the sender's last call to the receiver failed
 	SettingDigest   uint64                 `protobuf:"fixed64,20,opt,name=setting_digest,json=settingDigest,proto3" json:"setting_digest,omitempty"`
 	Settings        []*SignedSetting       `protobuf:"bytes,21,rep,name=settings,proto3" json:"settings,omitempty"`                                      // all of them, once the digests are known to differ
 	PeerRevocations []*PeerRevocations     `protobuf:"bytes,22,rep,name=peer_revocations,json=peerRevocations,proto3" json:"peer_revocations,omitempty"` // sent with them
@@ -830,6 +855,13 @@ func (x *PoolState) GetMove() *Move {
 		return x.Move
 	}
 	return nil
+}
+
+func (x *PoolState) GetUnreached() bool {
+	if x != nil {
+		return x.Unreached
+	}
+	return false
 }
 
 func (x *PoolState) GetSettingDigest() uint64 {
@@ -1127,6 +1159,7 @@ type Summary struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Digest        uint64                 `protobuf:"fixed64,1,opt,name=digest,proto3" json:"digest,omitempty"` // of all that a Sync would tell
 	SeesYou       bool                   `protobuf:"varint,2,opt,name=sees_you,json=seesYou,proto3" json:"sees_you,omitempty"`
+	Unreached     bool                   `protobuf:"varint,3,opt,name=unreached,proto3" json:"unreached,omitempty"` // as in PoolState
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1171,6 +1204,13 @@ func (x *Summary) GetDigest() uint64 {
 func (x *Summary) GetSeesYou() bool {
 	if x != nil {
 		return x.SeesYou
+	}
+	return false
+}
+
+func (x *Summary) GetUnreached() bool {
+	if x != nil {
+		return x.Unreached
 	}
 	return false
 }
@@ -1221,9 +1261,8 @@ func (x *TunnelData) GetData() []byte {
 
 type ProbeRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
-	Admission     *AdmitRequest          `protobuf:"bytes,1,opt,name=admission,proto3" json:"admission,omitempty"` // from an applicant; checked, but not used up
-	Nonce         []byte                 `protobuf:"bytes,2,opt,name=nonce,proto3" json:"nonce,omitempty"`         // of the datagrams that both sides send
-	Listening     string                 `protobuf:"bytes,3,opt,name=listening,proto3" json:"listening,omitempty"` // the caller's address as bound
+	Nonce         []byte                 `protobuf:"bytes,1,opt,name=nonce,proto3" json:"nonce,omitempty"`         // of the datagrams that both sides send, and of the callee's connection
+	Listening     string                 `protobuf:"bytes,2,opt,name=listening,proto3" json:"listening,omitempty"` // the caller's address as bound, or its public one
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1258,13 +1297,6 @@ func (*ProbeRequest) Descriptor() ([]byte, []int) {
 	return file_pool_proto_rawDescGZIP(), []int{16}
 }
 
-func (x *ProbeRequest) GetAdmission() *AdmitRequest {
-	if x != nil {
-		return x.Admission
-	}
-	return nil
-}
-
 func (x *ProbeRequest) GetNonce() []byte {
 	if x != nil {
 		return x.Nonce
@@ -1281,10 +1313,8 @@ func (x *ProbeRequest) GetListening() string {
 
 type ProbeReply struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
-	Rejection     *Rejection             `protobuf:"bytes,1,opt,name=rejection,proto3" json:"rejection,omitempty"`
-	Tried         string                 `protobuf:"bytes,2,opt,name=tried,proto3" json:"tried,omitempty"`                        // where the callee looked for the caller
-	TcpBack       bool                   `protobuf:"varint,3,opt,name=tcp_back,json=tcpBack,proto3" json:"tcp_back,omitempty"`    // it could connect there
-	UdpHeard      bool                   `protobuf:"varint,4,opt,name=udp_heard,json=udpHeard,proto3" json:"udp_heard,omitempty"` // it got the caller's datagram
+	Tried         string                 `protobuf:"bytes,1,opt,name=tried,proto3" json:"tried,omitempty"`                        // where the callee looked for the caller
+	UdpHeard      bool                   `protobuf:"varint,2,opt,name=udp_heard,json=udpHeard,proto3" json:"udp_heard,omitempty"` // it got the caller's datagram
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1319,13 +1349,6 @@ func (*ProbeReply) Descriptor() ([]byte, []int) {
 	return file_pool_proto_rawDescGZIP(), []int{17}
 }
 
-func (x *ProbeReply) GetRejection() *Rejection {
-	if x != nil {
-		return x.Rejection
-	}
-	return nil
-}
-
 func (x *ProbeReply) GetTried() string {
 	if x != nil {
 		return x.Tried
@@ -1333,18 +1356,99 @@ func (x *ProbeReply) GetTried() string {
 	return ""
 }
 
-func (x *ProbeReply) GetTcpBack() bool {
-	if x != nil {
-		return x.TcpBack
-	}
-	return false
-}
-
 func (x *ProbeReply) GetUdpHeard() bool {
 	if x != nil {
 		return x.UdpHeard
 	}
 	return false
+}
+
+type ReachInviterRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Inviter       string                 `protobuf:"bytes,1,opt,name=inviter,proto3" json:"inviter,omitempty"`
+	Nonce         []byte                 `protobuf:"bytes,2,opt,name=nonce,proto3" json:"nonce,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ReachInviterRequest) Reset() {
+	*x = ReachInviterRequest{}
+	mi := &file_pool_proto_msgTypes[18]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ReachInviterRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ReachInviterRequest) ProtoMessage() {}
+
+func (x *ReachInviterRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_pool_proto_msgTypes[18]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ReachInviterRequest.ProtoReflect.Descriptor instead.
+func (*ReachInviterRequest) Descriptor() ([]byte, []int) {
+	return file_pool_proto_rawDescGZIP(), []int{18}
+}
+
+func (x *ReachInviterRequest) GetInviter() string {
+	if x != nil {
+		return x.Inviter
+	}
+	return ""
+}
+
+func (x *ReachInviterRequest) GetNonce() []byte {
+	if x != nil {
+		return x.Nonce
+	}
+	return nil
+}
+
+type ReachInviterReply struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ReachInviterReply) Reset() {
+	*x = ReachInviterReply{}
+	mi := &file_pool_proto_msgTypes[19]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ReachInviterReply) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ReachInviterReply) ProtoMessage() {}
+
+func (x *ReachInviterReply) ProtoReflect() protoreflect.Message {
+	mi := &file_pool_proto_msgTypes[19]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ReachInviterReply.ProtoReflect.Descriptor instead.
+func (*ReachInviterReply) Descriptor() ([]byte, []int) {
+	return file_pool_proto_rawDescGZIP(), []int{19}
 }
 
 type AdmitRequest struct {
@@ -1358,7 +1462,7 @@ type AdmitRequest struct {
 
 func (x *AdmitRequest) Reset() {
 	*x = AdmitRequest{}
-	mi := &file_pool_proto_msgTypes[18]
+	mi := &file_pool_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1370,7 +1474,7 @@ func (x *AdmitRequest) String() string {
 func (*AdmitRequest) ProtoMessage() {}
 
 func (x *AdmitRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_pool_proto_msgTypes[18]
+	mi := &file_pool_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1383,7 +1487,7 @@ func (x *AdmitRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AdmitRequest.ProtoReflect.Descriptor instead.
 func (*AdmitRequest) Descriptor() ([]byte, []int) {
-	return file_pool_proto_rawDescGZIP(), []int{18}
+	return file_pool_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *AdmitRequest) GetSecret() []byte {
@@ -1418,7 +1522,7 @@ type AdmitReply struct {
 
 func (x *AdmitReply) Reset() {
 	*x = AdmitReply{}
-	mi := &file_pool_proto_msgTypes[19]
+	mi := &file_pool_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1430,7 +1534,7 @@ func (x *AdmitReply) String() string {
 func (*AdmitReply) ProtoMessage() {}
 
 func (x *AdmitReply) ProtoReflect() protoreflect.Message {
-	mi := &file_pool_proto_msgTypes[19]
+	mi := &file_pool_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1443,7 +1547,7 @@ func (x *AdmitReply) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AdmitReply.ProtoReflect.Descriptor instead.
 func (*AdmitReply) Descriptor() ([]byte, []int) {
-	return file_pool_proto_rawDescGZIP(), []int{19}
+	return file_pool_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *AdmitReply) GetRejection() *Rejection {
@@ -1467,6 +1571,66 @@ func (x *AdmitReply) GetState() *PoolState {
 	return nil
 }
 
+type NodeRecord_Relay struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Node          string                 `protobuf:"bytes,1,opt,name=node,proto3" json:"node,omitempty"`
+	Name          string                 `protobuf:"bytes,2,opt,name=name,proto3" json:"name,omitempty"`
+	Addresses     []string               `protobuf:"bytes,3,rep,name=addresses,proto3" json:"addresses,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *NodeRecord_Relay) Reset() {
+	*x = NodeRecord_Relay{}
+	mi := &file_pool_proto_msgTypes[22]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *NodeRecord_Relay) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*NodeRecord_Relay) ProtoMessage() {}
+
+func (x *NodeRecord_Relay) ProtoReflect() protoreflect.Message {
+	mi := &file_pool_proto_msgTypes[22]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use NodeRecord_Relay.ProtoReflect.Descriptor instead.
+func (*NodeRecord_Relay) Descriptor() ([]byte, []int) {
+	return file_pool_proto_rawDescGZIP(), []int{6, 0}
+}
+
+func (x *NodeRecord_Relay) GetNode() string {
+	if x != nil {
+		return x.Node
+	}
+	return ""
+}
+
+func (x *NodeRecord_Relay) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *NodeRecord_Relay) GetAddresses() []string {
+	if x != nil {
+		return x.Addresses
+	}
+	return nil
+}
+
 type PoolState_Known struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Node          string                 `protobuf:"bytes,1,opt,name=node,proto3" json:"node,omitempty"`
@@ -1479,7 +1643,7 @@ type PoolState_Known struct {
 
 func (x *PoolState_Known) Reset() {
 	*x = PoolState_Known{}
-	mi := &file_pool_proto_msgTypes[20]
+	mi := &file_pool_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1491,7 +1655,7 @@ func (x *PoolState_Known) String() string {
 func (*PoolState_Known) ProtoMessage() {}
 
 func (x *PoolState_Known) ProtoReflect() protoreflect.Message {
-	mi := &file_pool_proto_msgTypes[20]
+	mi := &file_pool_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1540,7 +1704,7 @@ var File_pool_proto protoreflect.FileDescriptor
 const file_pool_proto_rawDesc = "" +
 	"\n" +
 	"\n" +
-	"pool.proto\x12\alull.v1\"\xed\x01\n" +
+	"pool.proto\x12\alull.v1\"\x86\x02\n" +
 	"\bGreeting\x12\x1a\n" +
 	"\bprotocol\x18\x01 \x01(\rR\bprotocol\x12\x18\n" +
 	"\arelease\x18\x02 \x01(\tR\arelease\x12\x1a\n" +
@@ -1548,7 +1712,8 @@ const file_pool_proto_rawDesc = "" +
 	"\tapplicant\x18\x04 \x01(\bR\tapplicant\x120\n" +
 	"\trejection\x18\x05 \x01(\v2\x12.lull.v1.RejectionR\trejection\x12\x16\n" +
 	"\x06upkeep\x18\x06 \x01(\bR\x06upkeep\x12'\n" +
-	"\x06record\x18\a \x01(\v2\x0f.lull.v1.SignedR\x06record\"\xd4\x01\n" +
+	"\x06record\x18\a \x01(\v2\x0f.lull.v1.SignedR\x06record\x12\x17\n" +
+	"\aseen_at\x18\b \x01(\tR\x06seenAt\"\xd4\x01\n" +
 	"\tRejection\x121\n" +
 	"\x06reason\x18\x01 \x01(\x0e2\x19.lull.v1.Rejection.ReasonR\x06reason\x12\x12\n" +
 	"\x04text\x18\x02 \x01(\tR\x04text\x12)\n" +
@@ -1579,7 +1744,7 @@ const file_pool_proto_rawDesc = "" +
 	"\aversion\x18\x02 \x01(\x04R\aversion\"I\n" +
 	"\x04Move\x12+\n" +
 	"\tplacement\x18\x01 \x01(\v2\r.lull.v1.PartR\tplacement\x12\x14\n" +
-	"\x05nodes\x18\x02 \x03(\tR\x05nodes\"\xbc\x02\n" +
+	"\x05nodes\x18\x02 \x03(\tR\x05nodes\"\xe3\x03\n" +
 	"\n" +
 	"NodeRecord\x12\x16\n" +
 	"\x06serial\x18\x01 \x01(\x04R\x06serial\x12\x1a\n" +
@@ -1589,7 +1754,13 @@ const file_pool_proto_rawDesc = "" +
 	"\arelease\x18\x05 \x01(\tR\arelease\x128\n" +
 	"\bpresence\x18\x06 \x01(\x0e2\x1c.lull.v1.NodeRecord.PresenceR\bpresence\x12\x1c\n" +
 	"\tauthority\x18\a \x01(\bR\tauthority\x12\x1a\n" +
-	"\bprotocol\x18\t \x01(\rR\bprotocol\"&\n" +
+	"\bprotocol\x18\t \x01(\rR\bprotocol\x12#\n" +
+	"\routbound_only\x18\x14 \x01(\bR\foutboundOnly\x121\n" +
+	"\x06relays\x18\x15 \x03(\v2\x19.lull.v1.NodeRecord.RelayR\x06relays\x1aM\n" +
+	"\x05Relay\x12\x12\n" +
+	"\x04node\x18\x01 \x01(\tR\x04node\x12\x12\n" +
+	"\x04name\x18\x02 \x01(\tR\x04name\x12\x1c\n" +
+	"\taddresses\x18\x03 \x03(\tR\taddresses\"&\n" +
 	"\bPresence\x12\x06\n" +
 	"\x02UP\x10\x00\x12\b\n" +
 	"\x04DOWN\x10\x01\x12\b\n" +
@@ -1597,7 +1768,7 @@ const file_pool_proto_rawDesc = "" +
 	"\bAdRecord\x12\x16\n" +
 	"\x06serial\x18\x01 \x01(\x04R\x06serial\x12\x1a\n" +
 	"\binstance\x18\x02 \x01(\x06R\binstance\x12\x18\n" +
-	"\apayload\x18\x03 \x01(\fR\apayload\"\xf0\x05\n" +
+	"\apayload\x18\x03 \x01(\fR\apayload\"\x8e\x06\n" +
 	"\tPoolState\x12!\n" +
 	"\x03own\x18\x01 \x01(\v2\x0f.lull.v1.SignedR\x03own\x12.\n" +
 	"\x05known\x18\x02 \x03(\v2\x18.lull.v1.PoolState.KnownR\x05known\x12)\n" +
@@ -1614,7 +1785,8 @@ const file_pool_proto_rawDesc = "" +
 	"\tknows_far\x18\v \x01(\bR\bknowsFar\x12\x1f\n" +
 	"\vknows_parts\x18\f \x01(\bR\n" +
 	"knowsParts\x12!\n" +
-	"\x04move\x18\r \x01(\v2\r.lull.v1.MoveR\x04move\x12%\n" +
+	"\x04move\x18\r \x01(\v2\r.lull.v1.MoveR\x04move\x12\x1c\n" +
+	"\tunreached\x18\x13 \x01(\bR\tunreached\x12%\n" +
 	"\x0esetting_digest\x18\x14 \x01(\x06R\rsettingDigest\x122\n" +
 	"\bsettings\x18\x15 \x03(\v2\x16.lull.v1.SignedSettingR\bsettings\x12C\n" +
 	"\x10peer_revocations\x18\x16 \x03(\v2\x18.lull.v1.PeerRevocationsR\x0fpeerRevocations\x1ap\n" +
@@ -1638,23 +1810,25 @@ const file_pool_proto_rawDesc = "" +
 	"\x04body\x18\x03 \x01(\fR\x04body\x12\x16\n" +
 	"\x06signer\x18\x04 \x01(\fR\x06signer\x12\x1c\n" +
 	"\tsignature\x18\x05 \x01(\fR\tsignature\"\x10\n" +
-	"\x0eCompareRequest\"<\n" +
+	"\x0eCompareRequest\"Z\n" +
 	"\aSummary\x12\x16\n" +
 	"\x06digest\x18\x01 \x01(\x06R\x06digest\x12\x19\n" +
-	"\bsees_you\x18\x02 \x01(\bR\aseesYou\" \n" +
+	"\bsees_you\x18\x02 \x01(\bR\aseesYou\x12\x1c\n" +
+	"\tunreached\x18\x03 \x01(\bR\tunreached\" \n" +
 	"\n" +
 	"TunnelData\x12\x12\n" +
-	"\x04data\x18\x01 \x01(\fR\x04data\"w\n" +
-	"\fProbeRequest\x123\n" +
-	"\tadmission\x18\x01 \x01(\v2\x15.lull.v1.AdmitRequestR\tadmission\x12\x14\n" +
-	"\x05nonce\x18\x02 \x01(\fR\x05nonce\x12\x1c\n" +
-	"\tlistening\x18\x03 \x01(\tR\tlistening\"\x8c\x01\n" +
+	"\x04data\x18\x01 \x01(\fR\x04data\"B\n" +
+	"\fProbeRequest\x12\x14\n" +
+	"\x05nonce\x18\x01 \x01(\fR\x05nonce\x12\x1c\n" +
+	"\tlistening\x18\x02 \x01(\tR\tlistening\"?\n" +
 	"\n" +
-	"ProbeReply\x120\n" +
-	"\trejection\x18\x01 \x01(\v2\x12.lull.v1.RejectionR\trejection\x12\x14\n" +
-	"\x05tried\x18\x02 \x01(\tR\x05tried\x12\x19\n" +
-	"\btcp_back\x18\x03 \x01(\bR\atcpBack\x12\x1b\n" +
-	"\tudp_heard\x18\x04 \x01(\bR\budpHeard\"P\n" +
+	"ProbeReply\x12\x14\n" +
+	"\x05tried\x18\x01 \x01(\tR\x05tried\x12\x1b\n" +
+	"\tudp_heard\x18\x02 \x01(\bR\budpHeard\"E\n" +
+	"\x13ReachInviterRequest\x12\x18\n" +
+	"\ainviter\x18\x01 \x01(\tR\ainviter\x12\x14\n" +
+	"\x05nonce\x18\x02 \x01(\fR\x05nonce\"\x13\n" +
+	"\x11ReachInviterReply\"P\n" +
 	"\fAdmitRequest\x12\x16\n" +
 	"\x06secret\x18\x01 \x01(\fR\x06secret\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x14\n" +
@@ -1663,15 +1837,16 @@ const file_pool_proto_rawDesc = "" +
 	"AdmitReply\x120\n" +
 	"\trejection\x18\x01 \x01(\v2\x12.lull.v1.RejectionR\trejection\x12 \n" +
 	"\vcertificate\x18\x02 \x01(\fR\vcertificate\x12(\n" +
-	"\x05state\x18\x03 \x01(\v2\x12.lull.v1.PoolStateR\x05state2\xa4\x01\n" +
+	"\x05state\x18\x03 \x01(\v2\x12.lull.v1.PoolStateR\x05state2\xd9\x01\n" +
 	"\x04Pool\x12.\n" +
 	"\x04Sync\x12\x12.lull.v1.PoolState\x1a\x12.lull.v1.PoolState\x124\n" +
-	"\aCompare\x12\x17.lull.v1.CompareRequest\x1a\x10.lull.v1.Summary\x126\n" +
-	"\x06Tunnel\x12\x13.lull.v1.TunnelData\x1a\x13.lull.v1.TunnelData(\x010\x012\xb0\x01\n" +
+	"\aCompare\x12\x17.lull.v1.CompareRequest\x1a\x10.lull.v1.Summary\x123\n" +
+	"\x05Probe\x12\x15.lull.v1.ProbeRequest\x1a\x13.lull.v1.ProbeReply\x126\n" +
+	"\x06Tunnel\x12\x13.lull.v1.TunnelData\x1a\x13.lull.v1.TunnelData(\x010\x012\xc5\x01\n" +
 	"\tAdmission\x123\n" +
-	"\x05Probe\x12\x15.lull.v1.ProbeRequest\x1a\x13.lull.v1.ProbeReply\x123\n" +
 	"\x05Admit\x12\x15.lull.v1.AdmitRequest\x1a\x13.lull.v1.AdmitReply\x129\n" +
-	"\aAddPeer\x12\x17.lull.v1.AddPeerRequest\x1a\x15.lull.v1.AddPeerReplyB/Z-github.com/lullpool/lull/internal/wire/poolpbb\x06proto3"
+	"\aAddPeer\x12\x17.lull.v1.AddPeerRequest\x1a\x15.lull.v1.AddPeerReply\x12H\n" +
+	"\fReachInviter\x12\x1c.lull.v1.ReachInviterRequest\x1a\x1a.lull.v1.ReachInviterReplyB/Z-github.com/lullpool/lull/internal/wire/poolpbb\x06proto3"
 
 var (
 	file_pool_proto_rawDescOnce sync.Once
@@ -1686,31 +1861,34 @@ func file_pool_proto_rawDescGZIP() []byte {
 }
 
 var file_pool_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
-var file_pool_proto_msgTypes = make([]protoimpl.MessageInfo, 21)
+var file_pool_proto_msgTypes = make([]protoimpl.MessageInfo, 24)
 var file_pool_proto_goTypes = []any{
-	(Rejection_Reason)(0),    // 0: lull.v1.Rejection.Reason
-	(NodeRecord_Presence)(0), // 1: lull.v1.NodeRecord.Presence
-	(*Greeting)(nil),         // 2: lull.v1.Greeting
-	(*Rejection)(nil),        // 3: lull.v1.Rejection
-	(*Revocation)(nil),       // 4: lull.v1.Revocation
-	(*Signed)(nil),           // 5: lull.v1.Signed
-	(*Part)(nil),             // 6: lull.v1.Part
-	(*Move)(nil),             // 7: lull.v1.Move
-	(*NodeRecord)(nil),       // 8: lull.v1.NodeRecord
-	(*AdRecord)(nil),         // 9: lull.v1.AdRecord
-	(*PoolState)(nil),        // 10: lull.v1.PoolState
-	(*PeerRevocations)(nil),  // 11: lull.v1.PeerRevocations
-	(*AddPeerRequest)(nil),   // 12: lull.v1.AddPeerRequest
-	(*AddPeerReply)(nil),     // 13: lull.v1.AddPeerReply
-	(*SignedSetting)(nil),    // 14: lull.v1.SignedSetting
-	(*CompareRequest)(nil),   // 15: lull.v1.CompareRequest
-	(*Summary)(nil),          // 16: lull.v1.Summary
-	(*TunnelData)(nil),       // 17: lull.v1.TunnelData
-	(*ProbeRequest)(nil),     // 18: lull.v1.ProbeRequest
-	(*ProbeReply)(nil),       // 19: lull.v1.ProbeReply
-	(*AdmitRequest)(nil),     // 20: lull.v1.AdmitRequest
-	(*AdmitReply)(nil),       // 21: lull.v1.AdmitReply
-	(*PoolState_Known)(nil),  // 22: lull.v1.PoolState.Known
+	(Rejection_Reason)(0),       // 0: lull.v1.Rejection.Reason
+	(NodeRecord_Presence)(0),    // 1: lull.v1.NodeRecord.Presence
+	(*Greeting)(nil),            // 2: lull.v1.Greeting
+	(*Rejection)(nil),           // 3: lull.v1.Rejection
+	(*Revocation)(nil),          // 4: lull.v1.Revocation
+	(*Signed)(nil),              // 5: lull.v1.Signed
+	(*Part)(nil),                // 6: lull.v1.Part
+	(*Move)(nil),                // 7: lull.v1.Move
+	(*NodeRecord)(nil),          // 8: lull.v1.NodeRecord
+	(*AdRecord)(nil),            // 9: lull.v1.AdRecord
+	(*PoolState)(nil),           // 10: lull.v1.PoolState
+	(*PeerRevocations)(nil),     // 11: lull.v1.PeerRevocations
+	(*AddPeerRequest)(nil),      // 12: lull.v1.AddPeerRequest
+	(*AddPeerReply)(nil),        // 13: lull.v1.AddPeerReply
+	(*SignedSetting)(nil),       // 14: lull.v1.SignedSetting
+	(*CompareRequest)(nil),      // 15: lull.v1.CompareRequest
+	(*Summary)(nil),             // 16: lull.v1.Summary
+	(*TunnelData)(nil),          // 17: lull.v1.TunnelData
+	(*ProbeRequest)(nil),        // 18: lull.v1.ProbeRequest
+	(*ProbeReply)(nil),          // 19: lull.v1.ProbeReply
+	(*ReachInviterRequest)(nil), // 20: lull.v1.ReachInviterRequest
+	(*ReachInviterReply)(nil),   // 21: lull.v1.ReachInviterReply
+	(*AdmitRequest)(nil),        // 22: lull.v1.AdmitRequest
+	(*AdmitReply)(nil),          // 23: lull.v1.AdmitReply
+	(*NodeRecord_Relay)(nil),    // 24: lull.v1.NodeRecord.Relay
+	(*PoolState_Known)(nil),     // 25: lull.v1.PoolState.Known
 }
 var file_pool_proto_depIdxs = []int32{
 	3,  // 0: lull.v1.Greeting.rejection:type_name -> lull.v1.Rejection
@@ -1720,41 +1898,42 @@ var file_pool_proto_depIdxs = []int32{
 	6,  // 4: lull.v1.Signed.placement:type_name -> lull.v1.Part
 	6,  // 5: lull.v1.Move.placement:type_name -> lull.v1.Part
 	1,  // 6: lull.v1.NodeRecord.presence:type_name -> lull.v1.NodeRecord.Presence
-	5,  // 7: lull.v1.PoolState.own:type_name -> lull.v1.Signed
-	22, // 8: lull.v1.PoolState.known:type_name -> lull.v1.PoolState.Known
-	5,  // 9: lull.v1.PoolState.records:type_name -> lull.v1.Signed
-	5,  // 10: lull.v1.PoolState.ads:type_name -> lull.v1.Signed
-	4,  // 11: lull.v1.PoolState.revocations:type_name -> lull.v1.Revocation
-	3,  // 12: lull.v1.PoolState.rejection:type_name -> lull.v1.Rejection
-	7,  // 13: lull.v1.PoolState.move:type_name -> lull.v1.Move
-	14, // 14: lull.v1.PoolState.settings:type_name -> lull.v1.SignedSetting
-	11, // 15: lull.v1.PoolState.peer_revocations:type_name -> lull.v1.PeerRevocations
-	4,  // 16: lull.v1.PeerRevocations.revocations:type_name -> lull.v1.Revocation
-	14, // 17: lull.v1.AddPeerRequest.declaration:type_name -> lull.v1.SignedSetting
-	3,  // 18: lull.v1.AddPeerReply.rejection:type_name -> lull.v1.Rejection
-	14, // 19: lull.v1.AddPeerReply.declaration:type_name -> lull.v1.SignedSetting
-	20, // 20: lull.v1.ProbeRequest.admission:type_name -> lull.v1.AdmitRequest
-	3,  // 21: lull.v1.ProbeReply.rejection:type_name -> lull.v1.Rejection
-	3,  // 22: lull.v1.AdmitReply.rejection:type_name -> lull.v1.Rejection
-	10, // 23: lull.v1.AdmitReply.state:type_name -> lull.v1.PoolState
-	6,  // 24: lull.v1.PoolState.Known.placement:type_name -> lull.v1.Part
-	10, // 25: lull.v1.Pool.Sync:input_type -> lull.v1.PoolState
-	15, // 26: lull.v1.Pool.Compare:input_type -> lull.v1.CompareRequest
+	24, // 7: lull.v1.NodeRecord.relays:type_name -> lull.v1.NodeRecord.Relay
+	5,  // 8: lull.v1.PoolState.own:type_name -> lull.v1.Signed
+	25, // 9: lull.v1.PoolState.known:type_name -> lull.v1.PoolState.Known
+	5,  // 10: lull.v1.PoolState.records:type_name -> lull.v1.Signed
+	5,  // 11: lull.v1.PoolState.ads:type_name -> lull.v1.Signed
+	4,  // 12: lull.v1.PoolState.revocations:type_name -> lull.v1.Revocation
+	3,  // 13: lull.v1.PoolState.rejection:type_name -> lull.v1.Rejection
+	7,  // 14: lull.v1.PoolState.move:type_name -> lull.v1.Move
+	14, // 15: lull.v1.PoolState.settings:type_name -> lull.v1.SignedSetting
+	11, // 16: lull.v1.PoolState.peer_revocations:type_name -> lull.v1.PeerRevocations
+	4,  // 17: lull.v1.PeerRevocations.revocations:type_name -> lull.v1.Revocation
+	14, // 18: lull.v1.AddPeerRequest.declaration:type_name -> lull.v1.SignedSetting
+	3,  // 19: lull.v1.AddPeerReply.rejection:type_name -> lull.v1.Rejection
+	14, // 20: lull.v1.AddPeerReply.declaration:type_name -> lull.v1.SignedSetting
+	3,  // 21: lull.v1.AdmitReply.rejection:type_name -> lull.v1.Rejection
+	10, // 22: lull.v1.AdmitReply.state:type_name -> lull.v1.PoolState
+	6,  // 23: lull.v1.PoolState.Known.placement:type_name -> lull.v1.Part
+	10, // 24: lull.v1.Pool.Sync:input_type -> lull.v1.PoolState
+	15, // 25: lull.v1.Pool.Compare:input_type -> lull.v1.CompareRequest
+	18, // 26: lull.v1.Pool.Probe:input_type -> lull.v1.ProbeRequest
 	17, // 27: lull.v1.Pool.Tunnel:input_type -> lull.v1.TunnelData
-	18, // 28: lull.v1.Admission.Probe:input_type -> lull.v1.ProbeRequest
-	20, // 29: lull.v1.Admission.Admit:input_type -> lull.v1.AdmitRequest
-	12, // 30: lull.v1.Admission.AddPeer:input_type -> lull.v1.AddPeerRequest
+	22, // 28: lull.v1.Admission.Admit:input_type -> lull.v1.AdmitRequest
+	12, // 29: lull.v1.Admission.AddPeer:input_type -> lull.v1.AddPeerRequest
+	20, // 30: lull.v1.Admission.ReachInviter:input_type -> lull.v1.ReachInviterRequest
 	10, // 31: lull.v1.Pool.Sync:output_type -> lull.v1.PoolState
 	16, // 32: lull.v1.Pool.Compare:output_type -> lull.v1.Summary
-	17, // 33: lull.v1.Pool.Tunnel:output_type -> lull.v1.TunnelData
-	19, // 34: lull.v1.Admission.Probe:output_type -> lull.v1.ProbeReply
-	21, // 35: lull.v1.Admission.Admit:output_type -> lull.v1.AdmitReply
+	19, // 33: lull.v1.Pool.Probe:output_type -> lull.v1.ProbeReply
+	17, // 34: lull.v1.Pool.Tunnel:output_type -> lull.v1.TunnelData
+	23, // 35: lull.v1.Admission.Admit:output_type -> lull.v1.AdmitReply
 	13, // 36: lull.v1.Admission.AddPeer:output_type -> lull.v1.AddPeerReply
-	31, // [31:37] is the sub-list for method output_type
-	25, // [25:31] is the sub-list for method input_type
-	25, // [25:25] is the sub-list for extension type_name
-	25, // [25:25] is the sub-list for extension extendee
-	0,  // [0:25] is the sub-list for field type_name
+	21, // 37: lull.v1.Admission.ReachInviter:output_type -> lull.v1.ReachInviterReply
+	31, // [31:38] is the sub-list for method output_type
+	24, // [24:31] is the sub-list for method input_type
+	24, // [24:24] is the sub-list for extension type_name
+	24, // [24:24] is the sub-list for extension extendee
+	0,  // [0:24] is the sub-list for field type_name
 }
 
 func init() { file_pool_proto_init() }
@@ -1768,7 +1947,7 @@ func file_pool_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_pool_proto_rawDesc), len(file_pool_proto_rawDesc)),
 			NumEnums:      2,
-			NumMessages:   21,
+			NumMessages:   24,
 			NumExtensions: 0,
 			NumServices:   2,
 		},

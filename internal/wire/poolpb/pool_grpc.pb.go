@@ -21,6 +21,7 @@ const _ = grpc.SupportPackageIsVersion9
 const (
 	Pool_Sync_FullMethodName    = "/lull.v1.Pool/Sync"
 	Pool_Compare_FullMethodName = "/lull.v1.Pool/Compare"
+	Pool_Probe_FullMethodName   = "/lull.v1.Pool/Probe"
 	Pool_Tunnel_FullMethodName  = "/lull.v1.Pool/Tunnel"
 )
 
@@ -34,6 +35,8 @@ type PoolClient interface {
 	Sync(ctx context.Context, in *PoolState, opts ...grpc.CallOption) (*PoolState, error)
 	// Compare is asked first, and spares two members that agree a Sync.
 	Compare(ctx context.Context, in *CompareRequest, opts ...grpc.CallOption) (*Summary, error)
+	// Probe tests TCP and UDP between the caller and the callee.
+	Probe(ctx context.Context, in *ProbeRequest, opts ...grpc.CallOption) (*ProbeReply, error)
 	// Tunnel carries one of memberlist's streams.
 	Tunnel(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[TunnelData, TunnelData], error)
 }
@@ -66,6 +69,16 @@ func (c *poolClient) Compare(ctx context.Context, in *CompareRequest, opts ...gr
 	return out, nil
 }
 
+func (c *poolClient) Probe(ctx context.Context, in *ProbeRequest, opts ...grpc.CallOption) (*ProbeReply, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ProbeReply)
+	err := c.cc.Invoke(ctx, Pool_Probe_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 func (c *poolClient) Tunnel(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[TunnelData, TunnelData], error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	stream, err := c.cc.NewStream(ctx, &Pool_ServiceDesc.Streams[0], Pool_Tunnel_FullMethodName, cOpts...)
@@ -89,6 +102,8 @@ type PoolServer interface {
 	Sync(context.Context, *PoolState) (*PoolState, error)
 	// Compare is asked first, and spares two members that agree a Sync.
 	Compare(context.Context, *CompareRequest) (*Summary, error)
+	// Probe tests TCP and UDP between the caller and the callee.
+	Probe(context.Context, *ProbeRequest) (*ProbeReply, error)
 	// Tunnel carries one of memberlist's streams.
 	Tunnel(grpc.BidiStreamingServer[TunnelData, TunnelData]) error
 	mustEmbedUnimplementedPoolServer()
@@ -106,6 +121,9 @@ func (UnimplementedPoolServer) Sync(context.Context, *PoolState) (*PoolState, er
 }
 func (UnimplementedPoolServer) Compare(context.Context, *CompareRequest) (*Summary, error) {
 	return nil, status.Error(codes.Unimplemented, "method Compare not implemented")
+}
+func (UnimplementedPoolServer) Probe(context.Context, *ProbeRequest) (*ProbeReply, error) {
+	return nil, status.Error(codes.Unimplemented, "method Probe not implemented")
 }
 func (UnimplementedPoolServer) Tunnel(grpc.BidiStreamingServer[TunnelData, TunnelData]) error {
 	return status.Error(codes.Unimplemented, "method Tunnel not implemented")
@@ -167,6 +185,24 @@ func _Pool_Compare_Handler(srv interface{}, ctx context.Context, dec func(interf
 	return interceptor(ctx, in, info, handler)
 }
 
+func _Pool_Probe_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ProbeRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(PoolServer).Probe(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Pool_Probe_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(PoolServer).Probe(ctx, req.(*ProbeRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 func _Pool_Tunnel_Handler(srv interface{}, stream grpc.ServerStream) error {
 	return srv.(PoolServer).Tunnel(&grpc.GenericServerStream[TunnelData, TunnelData]{ServerStream: stream})
 }
@@ -189,6 +225,10 @@ var Pool_ServiceDesc = grpc.ServiceDesc{
 			MethodName: "Compare",
 			Handler:    _Pool_Compare_Handler,
 		},
+		{
+			MethodName: "Probe",
+			Handler:    _Pool_Probe_Handler,
+		},
 	},
 	Streams: []grpc.StreamDesc{
 		{
@@ -202,9 +242,9 @@ var Pool_ServiceDesc = grpc.ServiceDesc{
 }
 
 const (
-	Admission_Probe_FullMethodName   = "/lull.v1.Admission/Probe"
-	Admission_Admit_FullMethodName   = "/lull.v1.Admission/Admit"
-	Admission_AddPeer_FullMethodName = "/lull.v1.Admission/AddPeer"
+	Admission_Admit_FullMethodName        = "/lull.v1.Admission/Admit"
+	Admission_AddPeer_FullMethodName      = "/lull.v1.Admission/AddPeer"
+	Admission_ReachInviter_FullMethodName = "/lull.v1.Admission/ReachInviter"
 )
 
 // AdmissionClient is the client API for Admission service.
@@ -213,12 +253,12 @@ const (
 //
 // Admission is the only service open to nodes that are not members yet.
 type AdmissionClient interface {
-	// Probe tests TCP and UDP between the caller and the callee.
-	Probe(ctx context.Context, in *ProbeRequest, opts ...grpc.CallOption) (*ProbeReply, error)
 	// Admit trades an invitation for a certificate.
 	Admit(ctx context.Context, in *AdmitRequest, opts ...grpc.CallOption) (*AdmitReply, error)
 	// AddPeer trades an invitation, and the declaration of the caller's pool, for that of the callee's.
 	AddPeer(ctx context.Context, in *AddPeerRequest, opts ...grpc.CallOption) (*AddPeerReply, error)
+	// ReachInviter has the callee relay a connection to an inviter that can only call out.
+	ReachInviter(ctx context.Context, in *ReachInviterRequest, opts ...grpc.CallOption) (*ReachInviterReply, error)
 }
 
 type admissionClient struct {
@@ -227,16 +267,6 @@ type admissionClient struct {
 
 func NewAdmissionClient(cc grpc.ClientConnInterface) AdmissionClient {
 	return &admissionClient{cc}
-}
-
-func (c *admissionClient) Probe(ctx context.Context, in *ProbeRequest, opts ...grpc.CallOption) (*ProbeReply, error) {
-	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
-	out := new(ProbeReply)
-	err := c.cc.Invoke(ctx, Admission_Probe_FullMethodName, in, out, cOpts...)
-	if err != nil {
-		return nil, err
-	}
-	return out, nil
 }
 
 func (c *admissionClient) Admit(ctx context.Context, in *AdmitRequest, opts ...grpc.CallOption) (*AdmitReply, error) {
@@ -259,18 +289,28 @@ func (c *admissionClient) AddPeer(ctx context.Context, in *AddPeerRequest, opts 
 	return out, nil
 }
 
+func (c *admissionClient) ReachInviter(ctx context.Context, in *ReachInviterRequest, opts ...grpc.CallOption) (*ReachInviterReply, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ReachInviterReply)
+	err := c.cc.Invoke(ctx, Admission_ReachInviter_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 // AdmissionServer is the server API for Admission service.
 // All implementations must embed UnimplementedAdmissionServer
 // for forward compatibility.
 //
 // Admission is the only service open to nodes that are not members yet.
 type AdmissionServer interface {
-	// Probe tests TCP and UDP between the caller and the callee.
-	Probe(context.Context, *ProbeRequest) (*ProbeReply, error)
 	// Admit trades an invitation for a certificate.
 	Admit(context.Context, *AdmitRequest) (*AdmitReply, error)
 	// AddPeer trades an invitation, and the declaration of the caller's pool, for that of the callee's.
 	AddPeer(context.Context, *AddPeerRequest) (*AddPeerReply, error)
+	// ReachInviter has the callee relay a connection to an inviter that can only call out.
+	ReachInviter(context.Context, *ReachInviterRequest) (*ReachInviterReply, error)
 	mustEmbedUnimplementedAdmissionServer()
 }
 
@@ -281,14 +321,14 @@ type AdmissionServer interface {
 // pointer dereference when methods are called.
 type UnimplementedAdmissionServer struct{}
 
-func (UnimplementedAdmissionServer) Probe(context.Context, *ProbeRequest) (*ProbeReply, error) {
-	return nil, status.Error(codes.Unimplemented, "method Probe not implemented")
-}
 func (UnimplementedAdmissionServer) Admit(context.Context, *AdmitRequest) (*AdmitReply, error) {
 	return nil, status.Error(codes.Unimplemented, "method Admit not implemented")
 }
 func (UnimplementedAdmissionServer) AddPeer(context.Context, *AddPeerRequest) (*AddPeerReply, error) {
 	return nil, status.Error(codes.Unimplemented, "method AddPeer not implemented")
+}
+func (UnimplementedAdmissionServer) ReachInviter(context.Context, *ReachInviterRequest) (*ReachInviterReply, error) {
+	return nil, status.Error(codes.Unimplemented, "method ReachInviter not implemented")
 }
 func (UnimplementedAdmissionServer) mustEmbedUnimplementedAdmissionServer() {}
 func (UnimplementedAdmissionServer) testEmbeddedByValue()                   {}
@@ -309,24 +349,6 @@ func RegisterAdmissionServer(s grpc.ServiceRegistrar, srv AdmissionServer) {
 		t.testEmbeddedByValue()
 	}
 	s.RegisterService(&Admission_ServiceDesc, srv)
-}
-
-func _Admission_Probe_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
-	in := new(ProbeRequest)
-	if err := dec(in); err != nil {
-		return nil, err
-	}
-	if interceptor == nil {
-		return srv.(AdmissionServer).Probe(ctx, in)
-	}
-	info := &grpc.UnaryServerInfo{
-		Server:     srv,
-		FullMethod: Admission_Probe_FullMethodName,
-	}
-	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
-		return srv.(AdmissionServer).Probe(ctx, req.(*ProbeRequest))
-	}
-	return interceptor(ctx, in, info, handler)
 }
 
 func _Admission_Admit_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
@@ -365,6 +387,24 @@ func _Admission_AddPeer_Handler(srv interface{}, ctx context.Context, dec func(i
 	return interceptor(ctx, in, info, handler)
 }
 
+func _Admission_ReachInviter_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ReachInviterRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(AdmissionServer).ReachInviter(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Admission_ReachInviter_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(AdmissionServer).ReachInviter(ctx, req.(*ReachInviterRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 // Admission_ServiceDesc is the grpc.ServiceDesc for Admission service.
 // It's only intended for direct use with grpc.RegisterService,
 // and not to be introspected or modified (even as a copy)
@@ -373,16 +413,16 @@ var Admission_ServiceDesc = grpc.ServiceDesc{
 	HandlerType: (*AdmissionServer)(nil),
 	Methods: []grpc.MethodDesc{
 		{
-			MethodName: "Probe",
-			Handler:    _Admission_Probe_Handler,
-		},
-		{
 			MethodName: "Admit",
 			Handler:    _Admission_Admit_Handler,
 		},
 		{
 			MethodName: "AddPeer",
 			Handler:    _Admission_AddPeer_Handler,
+		},
+		{
+			MethodName: "ReachInviter",
+			Handler:    _Admission_ReachInviter_Handler,
 		},
 	},
 	Streams:  []grpc.StreamDesc{},
