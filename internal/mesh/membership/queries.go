@@ -72,7 +72,11 @@ func (t *Table) HasMemberAt(address netip.Addr) bool {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	for _, m := range t.everyone {
-		if m.belongs() && slices.ContainsFunc(t.candidates(m), func(at netip.AddrPort) bool { return at.Addr().Unmap() == address }) {
+		addrs := t.candidates(m)
+		if m.Body.GetOutboundOnly() { // on this network, its private address may be a stranger's
+			addrs = []netip.AddrPort{m.route}
+		}
+		if m.belongs() && slices.ContainsFunc(addrs, func(at netip.AddrPort) bool { return at.Addr().Unmap() == address }) {
 			return true
 		}
 	}
