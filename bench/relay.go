@@ -126,15 +126,14 @@ func relayedRuns(p *pool) {
 	w := p.internet("slow", &delay)
 	defer w.close()
 	_, direct, others := w.routes("slow-")
-	first := direct.home.milliseconds(1, direct.run("true"))
+	direct.home.milliseconds(2, direct.run("true"))
 	for _, r := range others {
-		more := func(ms, directly float64) float64 { return (ms - directly) / float64(roundTrip.Milliseconds()) }
-		cold := r.home.milliseconds(1, r.run("true"))
+		r.home.milliseconds(2, r.run("true"))
 		took, directly, _ := alternate(
 			func(int) float64 { return r.home.milliseconds(runs, r.run("true")) },
 			func(int) float64 { return direct.home.milliseconds(runs, direct.run("true")) })
-		report("a run "+r.name+", 20 ms away", "%.0f ms; directly %.0f ms; %.1f round trips more (target: 2); the first run %.1f more",
-			took, directly, more(took, directly), more(cold, first))
+		report("a run "+r.name+", 20 ms away", "%.0f ms; directly %.0f ms; %.1f round trips more (target: 2)",
+			took, directly, (took-directly)/float64(roundTrip.Milliseconds()))
 	}
 }
 

@@ -37,6 +37,7 @@ type claim struct {
 	inputs    model.Manifest
 	tree      *sandbox.Tree // of its inputs, pinned by its runner; may be nil
 	viewed    *mirror.Job   // nil unless its files come on demand
+	announced bool          // the home has been told that it is ready
 	used      bool          // a task has started in it
 	again     atomic.Bool   // the task is a script that has run before
 	staged    model.Transfer
@@ -132,22 +133,22 @@ func (c *claim) serve() {
 		if c.ctx.Err() == nil && !errors.As(err, new(refused)) {
 			c.s.Log.Warn("could not prepare a claim", "job", c.Job.ID, "error", err)
 		}
-		c.s.step(corehost.Prepared{LeaseID: c.LeaseID, Refusal: refusalFor(err)})
+		c.refuse(err)
 		return
 	}
 	defer c.release()
 	closeLogs, err := c.openLogs()
 	if err != nil {
-		c.s.step(corehost.Prepared{LeaseID: c.LeaseID, Refusal: refusalFor(err)})
+		c.refuse(err)
 		return
 	}
 	defer closeLogs()
 	if err := c.reservePort(); err != nil {
-		c.s.step(corehost.Prepared{LeaseID: c.LeaseID, Refusal: refusalFor(err)})
+		c.refuse(err)
 		return
 	}
 	defer c.freePort()
-	c.s.step(corehost.Prepared{LeaseID: c.LeaseID, Staged: c.staged, Port: c.portNumber()})
+	c.announce()
 	for {
 		select {
 		case <-c.ctx.Done():
@@ -155,7 +156,7 @@ func (c *claim) serve() {
 		case task := <-c.tasks:
 			c.awaitHeadroom()
 			if err := c.renewView(task); err != nil {
-				c.s.finish(c, task.Task, corehost.Finished{LeaseID: c.LeaseID, Refusal: refusalFor(err), Outcome: model.Outcome{Ending: model.Returned}})
+				c.giveBack(task, err)
 			} else if c.Job.Service.Enabled() {
 				c.s.finish(c, task.Task, c.runServer(task))
 			} else {
@@ -163,6 +164,31 @@ func (c *claim) serve() {
 			}
 		}
 	}
+}
+
+// announce says, once, that the claim is ready for a task.
+func (c *claim) announce() {
+	if !c.announced {
+		c.announced = true
+		c.s.step(corehost.Prepared{LeaseID: c.LeaseID, Staged: c.staged, Port: c.portNumber()})
+	}
+}
+
+// refuse ends a claim that could not be prepared. If it was announced early, a task is on its way, and goes back unstarted.
+func (c *claim) refuse(err error) {
+	if !c.announced {
+		c.s.step(corehost.Prepared{LeaseID: c.LeaseID, Refusal: refusalFor(err)})
+		return
+	}
+	select {
+	case task := <-c.tasks:
+		c.giveBack(task, err)
+	case <-c.ctx.Done():
+	}
+}
+
+func (c *claim) giveBack(task model.Assignment, err error) {
+	c.s.finish(c, task.Task, corehost.Finished{LeaseID: c.LeaseID, Refusal: refusalFor(err), Outcome: model.Outcome{Ending: model.Returned}})
 }
 
 func (c *claim) prepare() (err error) {

@@ -69,6 +69,10 @@ func (c *claim) startWithView(spec sandbox.Spec) (*sandbox.Runner, model.Manifes
 	c.viewed.StandIn = ws.System == model.PreferredSystem && !c.Job.AtMostOnce() && c.lacksOwnSystem() == nil
 
 	if runner := c.s.Sandbox.Reuse(spec); runner != nil {
+		// Checking what the runner has kept takes a round trip to the origin, and so does asking for the task. A run makes both at once.
+		if c.Job.Attached && !c.Job.Gang.Enabled() {
+			c.announce()
+		}
 		begun, err := c.begin(runner.View())
 		if err == nil && begun.Away == "" {
 			if begun.Remount {
