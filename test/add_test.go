@@ -82,17 +82,17 @@ func TestAdd(t *testing.T) {
 
 func TestAddUpgrades(t *testing.T) {
 	t.Parallel()
-	o, gate := newOffice(t), newGate(t)
+	o, gate, older := newOffice(t), newGate(t), variant(t, "0.2.9")
 	ada, bob := o.ada, o.workstation("bob", "")
 	bob.asBea("mkdir -p .local/state/lull; cat >.local/state/lull/config.toml <<'END'\n" + gate.config() + "END").ok()
-	equal(t, "the first version", o.tryAdd(0, "--mine", "--lend", "always", "--binary", variant(t, "0.2.9"), "bob")["bob"].Version, "0.2.9")
+	equal(t, "the first version", o.tryAdd(0, "--mine", "--lend", "always", "--binary", older, "bob")["bob"].Version, "0.2.9")
 	ada.sees(bob.node, "available")
-	id, before := ada.nodes()["bob"].ID, bob.picture()
 	job := ada.submit(append([]string{"--once"}, gate.then("echo done")...)...)
 	ada.awaitGate(job, 1)
+	id, before := ada.nodes()["bob"].ID, bob.picture()
 	unchanged := func(why string) {
 		t.Helper()
-		eventually(t, "bob is as it was after "+why, func() bool { return strings.HasPrefix(bob.picture(), before) })
+		eventually(t, "bob is as it was after "+why, func() bool { return bob.picture() == before })
 		contains(t, bob.asBea("lull doctor || true").ok(), "Lull 0.2.9,")
 	}
 
@@ -116,7 +116,6 @@ func TestAddUpgrades(t *testing.T) {
 	equal(t, "its identity", ada.nodes()["bob"].ID, id)
 	equal(t, "its files", bob.asBea("ls -A .local/bin").ok(), "lull")
 
-	older := variant(t, "0.2.9")
 	contains(t, o.tryAdd(1, "--binary", older, "bob")["bob"].Error, "it has Lull "+cli.Version+", which is newer", "--downgrade")
 	equal(t, "a downgrade", o.tryAdd(0, "--downgrade", "--binary", older, "bob")["bob"].Result, "downgraded")
 }
@@ -209,6 +208,12 @@ func TestAddWithAPackageAndAToken(t *testing.T) {
 	equal(t, "cy", cy.picture(), before)
 
 	job := cy.asBea("lull submit --hold true").ok()
+	daemon := func() string {
+		return cy.sh("pgrep -af 'lull [d]aemon' | cut -d' ' -f2-; ss -Hltn sport 7465; find /home -name lull -type f").ok()
+	}
+	equal(t, "a taken name", strings.HasSuffix(o.tryAdd(1, "--name", "ada", "cy")["cy"].Error, "gone for good"), true)
+	equal(t, "cy's node after that", daemon(), "/usr/bin/lull daemon")
+
 	token := o.ada.lull("invite", "--uses", "2").ok()
 	o.ada.write("token", token)
 	adding := o.ada.start(o.add("--json", "--join", "token", "bob", "cy")...)
@@ -250,4 +255,20 @@ func TestAddRefusesBadInput(t *testing.T) {
 	ada.write("notes", "some text that is no program")
 	ada.lull("add", "--binary", "notes", "bob").fails(1, "notes is not a lull for Linux")
 	ada.lull("add", "bob").fails(1, "lull up")
+}
+
+// The previous release knows nothing of `lull add`, and may speak another protocol.
+func TestAddUpgradesThePreviousRelease(t *testing.T) {
+	t.Parallel()
+	old, o := previous(t), newOffice(t)
+	ada, bob := o.node("founder"), o.workstation("bob", "")
+	ada.program, o.ada = old, ada
+	bob.asBea(old + " up --lend always --join " + ada.up("--lend", "never").lull("invite", "--owner", ada.nodes()["founder"].Owner).ok()).ok()
+	ada.program = ""
+	contains(t, ada.lull(o.add("bob")...).exits(1).stderr, "upgrade it first, with `lull restart`")
+	ada.lull("restart").ok()
+	equal(t, "the result", o.tryAdd(0, "bob")["bob"].Result, "upgraded")
+	ada.sees(bob.node, "available")
+	ada.lull("trust", "bob").ok()
+	equal(t, "a task", ada.run("-c", "echo $LULL_NODE").ok(), "bob")
 }

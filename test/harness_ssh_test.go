@@ -4,11 +4,9 @@ package test
 
 import (
 	"fmt"
-	"os"
-	"os/exec"
 	"path/filepath"
+	"regexp"
 	"slices"
-	"strings"
 	"syscall"
 	"testing"
 
@@ -124,12 +122,8 @@ func (w *workstation) picture() string {
 // variant returns a copy of the tests' lull that says that it is of another version, of the same length.
 func variant(t testing.TB, version string) string {
 	t.Helper()
-	data, err := os.ReadFile(binary())
-	must(t, err)
 	path := filepath.Join(tempDir(t), "lull")
-	// Another process writes it, since a child that this one forked meanwhile would hold it open, and so keep it from running.
-	write := exec.Command("install", "/dev/stdin", path)
-	write.Stdin = strings.NewReader(strings.ReplaceAll(string(data), cli.Version, version))
-	must(t, write.Run())
+	// Another process writes it: a child that this one forked meanwhile would hold it open, and so keep it from running.
+	develop(t, scratch, "sh", "-ec", `LC_ALL=C sed "s/$1/$2/g" "$3" >"$4"; chmod 755 "$4"`, "sh", regexp.QuoteMeta(cli.Version), version, binary(), path)
 	return path
 }

@@ -51,7 +51,7 @@ As with lull invite, a host is someone else's unless you give --mine.`,
 		Example: `  lull add --mine bob cy
   lull add --sudo --owner lab --lend idle admin@pc{01..30}
   sudo lull invite --uses 2 | lull add --join - bob cy`,
-		RunE: a.run,
+		RunE: a.run, ValidArgsFunction: cobra.NoFileCompletions,
 	}
 	f := command.Flags()
 	f.SortFlags = false
@@ -113,7 +113,7 @@ func (a *addFlags) run(command *cobra.Command, names []string) error {
 	if err := checkOwner(&a.invite); err != nil {
 		return err
 	}
-	if a.plan.Binaries, err = enroll.ReadBinaries(a.binaries); err != nil {
+	if a.plan.Binaries, err = enroll.OpenBinaries(a.binaries); err != nil {
 		return err
 	}
 	a.plan.Order.Machine = install.ThisMachine()

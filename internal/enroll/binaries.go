@@ -12,21 +12,23 @@ import (
 	"runtime"
 	"slices"
 	"strings"
+	"sync"
 )
 
-// largestBinary is several times the size of lull.
-const largestBinary = 512 << 20
+// Binaries are what can be sent to hosts, by Go's name for their architecture. Each is read when it is first needed.
+type Binaries map[string]func() (program, error)
 
-// Binaries are what can be sent to hosts, by Go's name for their architecture.
-type Binaries map[string]program
-
+// program is a binary. It stays open, so that all hosts get the same one though its file be replaced.
 type program struct {
-	data []byte
+	file *os.File
+	size int64
 	sum  string // SHA-256, which hosts have a tool for
 }
 
-// ReadBinaries reads this binary, if it is for Linux, and then those files, which take its place for their architectures.
-func ReadBinaries(paths []string) (Binaries, error) {
+func (p program) reader() io.Reader { return io.NewSectionReader(p.file, 0, p.size) }
+
+// OpenBinaries opens this binary, if it is for Linux, and then those files, which take its place for their architectures.
+func OpenBinaries(paths []string) (Binaries, error) {
 	if runtime.GOOS == "linux" {
 		paths = append([]string{"/proc/self/exe"}, paths...)
 	}
@@ -36,25 +38,24 @@ func ReadBinaries(paths []string) (Binaries, error) {
 		if err != nil {
 			return nil, err
 		}
-		data, err := io.ReadAll(io.LimitReader(f, largestBinary+1))
-		f.Close()
-		if err != nil {
-			return nil, err
-		}
-		arch := architectureOf(data)
-		if arch == "" || len(data) > largestBinary {
+		arch := architectureOf(f)
+		if arch == "" {
 			return nil, fmt.Errorf("%s is not a lull for Linux; give --binary the file bin/lull from a release's tarball", path)
 		}
-		sum := sha256.Sum256(data)
-		all[arch] = program{data, hex.EncodeToString(sum[:])}
+		all[arch] = sync.OnceValues(func() (program, error) {
+			hash := sha256.New()
+			size, err := io.Copy(hash, f)
+			return program{f, size, hex.EncodeToString(hash.Sum(nil))}, err
+		})
 	}
 	return all, nil
 }
 
 // architectureOf reads e_machine in an ELF header.
-func architectureOf(data []byte) string {
+func architectureOf(f io.ReaderAt) string {
 	const machineAt = 18
-	if len(data) < machineAt+2 || !bytes.HasPrefix(data, []byte("\x7fELF")) {
+	data := make([]byte, machineAt+2)
+	if _, err := f.ReadAt(data, 0); err != nil || !bytes.HasPrefix(data, []byte("\x7fELF")) {
 		return ""
 	}
 	names := map[uint16]string{3: "386", 21: "ppc64le", 40: "arm", 62: "amd64", 183: "arm64", 243: "riscv64", 258: "loong64"}
@@ -81,7 +82,7 @@ func (b Binaries) pick(uname string) (program, error) {
 		arch = "loong64"
 	}
 	if found, ok := b[arch]; ok {
-		return found, nil
+		return found()
 	}
 	have := strings.Join(slices.Sorted(maps.Keys(b)), " and ")
 	if have == "" {

@@ -7,6 +7,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -141,7 +142,7 @@ func (s *session) begin(uname string) (err error) {
 	if s.Sudo {
 		sudo = "yes"
 	}
-	s.send(fmt.Appendf(nil, "sum=%s size=%d sudo=%s\n%s", s.program.sum, len(s.program.data), sudo, bootstrap))
+	s.send(fmt.Appendf(nil, "sum=%s size=%d sudo=%s\n%s", s.program.sum, s.program.size, sudo, bootstrap))
 	return nil
 }
 
@@ -150,9 +151,11 @@ func (s *session) answer(ctx context.Context, event install.Event) error {
 	case event.Step == "no-sudo":
 		return errors.New("it has no sudo; leave out --sudo, or log in as root")
 	case event.Step == "no-room":
-		return fmt.Errorf("none of /tmp, /var/tmp, the home directory and /dev/shm there has %d MiB free and lets programs run; make room in one that isn't mounted noexec", len(s.program.data)>>20+1)
+		return fmt.Errorf("none of /tmp, /var/tmp, the home directory and /dev/shm there has %d MiB free and lets programs run; make room in one that isn't mounted noexec", s.program.size>>20+1)
 	case event.Step == "send":
-		s.send(s.program.data)
+		if sent, _ := io.Copy(s.ssh.input, s.program.reader()); sent < s.program.size {
+			s.ssh.input.Close() // the host must not wait for the rest, and its output says why
+		}
 	case event.Step == "password" && s.Sudo:
 		password, err := s.Terminal.sudoPassword(ctx, s.host, s.passwords)
 		if err != nil {

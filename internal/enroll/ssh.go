@@ -97,6 +97,9 @@ func (t *tail) last() string {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	lines := strings.FieldsFunc(string(t.data), func(r rune) bool { return r == '\n' || r == '\r' })
+	lines = slices.DeleteFunc(lines, func(line string) bool { // these follow a jump host's word on the cause
+		return len(lines) > 2 && (strings.HasPrefix(line, "kex_exchange_identification") || strings.HasPrefix(line, "Connection closed by UNKNOWN"))
+	})
 	lines = lines[max(len(lines)-2, 0):]
 	return wire.Text(strings.TrimSuffix(strings.Join(lines, " "), "."))
 }

@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"os"
 	"os/exec"
@@ -16,12 +17,13 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/lullpool/lull/internal/atomicfile"
 	"github.com/lullpool/lull/internal/statedir"
 )
 
 // packaged is where the .deb and the .rpm put the binary. Only the package manager may change it.
 const packaged = "/usr/bin/lull"
+
+const thisBinary = "/proc/self/exe"
 
 // programPlan says how the node comes by its program.
 type programPlan struct {
@@ -45,13 +47,14 @@ func (n *node) ownPath() string {
 // chooseProgram sets the node's program, and changes nothing.
 func (i *installer) chooseProgram(ctx context.Context) (programPlan, error) {
 	own := i.node.ownPath()
-	i.program, i.node.former = own, own
+	i.program = own
+	present := own
 	if !exists(own) {
-		i.node.former = packaged
+		present = packaged
 	}
-	installed := versionOf(ctx, i.node.former)
+	installed := versionOf(ctx, present)
 	plan := programPlan{version: i.version, was: cmp.Or(i.node.version, installed)}
-	byPackage := i.node.former == packaged && installed != ""
+	byPackage := present == packaged && installed != ""
 	if byPackage && installed != i.version && i.node.system() {
 		// A copy beside it would be passed over by the package's next upgrade.
 		return plan, fmt.Errorf("it has Lull %s from a package, and this is %s; install that version's package there, and run this again", installed, i.version)
@@ -59,7 +62,7 @@ func (i *installer) chooseProgram(ctx context.Context) (programPlan, error) {
 	if compareVersions(plan.was, i.version) > 0 && !i.Downgrade && (i.node.founded || !byPackage) {
 		return plan, fmt.Errorf("it has Lull %s, which is newer than this %s; run this with the newer one, or add --downgrade", plan.was, i.version)
 	}
-	if byPackage && installed == i.version {
+	if byPackage && installed == i.version && !i.node.sharedHome() { // where one unit serves machines with and without the package
 		i.program = packaged
 		if !isThisBinary(packaged) {
 			i.say("it keeps its package's Lull %s, which is another build than this one", installed)
@@ -110,12 +113,25 @@ func compareNumbers(a, b string) int {
 }
 
 func isThisBinary(path string) bool {
-	theirs, err := os.ReadFile(path)
+	theirs, err := os.Open(path)
 	if err != nil {
 		return false
 	}
-	ours, err := os.ReadFile("/proc/self/exe")
-	return err == nil && bytes.Equal(ours, theirs) && unix.Access(path, unix.X_OK) == nil
+	defer theirs.Close()
+	ours, err := os.Open(thisBinary)
+	if err != nil {
+		return false
+	}
+	defer ours.Close()
+	for a, b := make([]byte, 1<<16), make([]byte, 1<<16); ; {
+		n, err := io.ReadFull(ours, a)
+		m, _ := io.ReadFull(theirs, b) // an error leaves it short
+		if !bytes.Equal(a[:n], b[:m]) {
+			return false
+		} else if err != nil {
+			return (errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF)) && unix.Access(path, unix.X_OK) == nil
+		}
+	}
 }
 
 // placeProgram installs this binary. The old file is only renamed, so a daemon that runs from it is unharmed.
@@ -125,10 +141,11 @@ func (i *installer) placeProgram() error {
 	if !i.node.system() {
 		remedy += ", or add --sudo to install it for all users"
 	}
-	binary, err := os.ReadFile("/proc/self/exe")
+	binary, err := os.Open(thisBinary)
 	if err != nil {
 		return err
 	}
+	defer binary.Close()
 	fresh, old := filepath.Join(dir, ".lull.new"), filepath.Join(dir, ".lull.old")
 	if err := i.create(fresh, binary, 0o755); err != nil {
 		return fmt.Errorf("can't install in %s: %w; %s", dir, reason(err), remedy)
@@ -152,16 +169,19 @@ func (i *installer) rename(from, to string) error {
 	return nil
 }
 
-// create writes a file, with its directories, until a rollback.
-func (i *installer) create(path string, data []byte, mode fs.FileMode) error {
+// create writes a file, with its directories, until a rollback. It is on disk when this returns.
+func (i *installer) create(path string, content io.Reader, mode fs.FileMode) error {
 	if err := i.makeDirs(filepath.Dir(path)); err != nil {
 		return err
 	}
-	if err := atomicfile.Write(path, data, mode); err != nil {
+	f, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, mode)
+	if err != nil {
 		return err
 	}
 	i.undo = append(i.undo, func() error { return os.Remove(path) })
-	return os.Chmod(path, mode) // whatever the umask, since other users run the system's lull
+	_, err = io.Copy(f, content)
+	// The umask has no say, since other users run the system's lull.
+	return cmp.Or(err, f.Chmod(mode), f.Sync(), f.Close())
 }
 
 // makeDirs is os.MkdirAll, until a rollback.
@@ -188,8 +208,8 @@ func (i *installer) makeDirs(dir string) error {
 
 // reason leaves out the name of a temporary file.
 func reason(err error) error {
-	if failure, ok := errors.AsType[*fs.PathError](err); ok {
-		return failure.Err
+	if errno, ok := errors.AsType[unix.Errno](err); ok {
+		return errno
 	}
 	return err
 }

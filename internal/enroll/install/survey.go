@@ -8,7 +8,9 @@ import (
 	"io/fs"
 	"os"
 	"os/user"
+	"path/filepath"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/lullpool/lull/internal/client"
@@ -33,7 +35,7 @@ type node struct {
 	up      bool           // it was not just started on demand
 
 	supervisor  *unit  // the unit that the installer has let run it, if that was idle
-	former      string // a lull that can start it again as it was
+	former      string // the daemon's program
 	interrupted bool   // the daemon has been stopped
 }
 
@@ -63,6 +65,9 @@ func (i *installer) survey(ctx context.Context) (*node, error) {
 		return nil, err
 	}
 	if n.daemon, err = client.Dial(n.dir); errors.Is(err, client.ErrNoDaemon) {
+		if statedir.OnNetwork(string(n.dir)) {
+			return nil, fmt.Errorf("its node's state, %s, is on a network file system, so it may be another machine's; move that to a local disk of the machine whose it is", n.dir)
+		}
 		return n, nil
 	} else if err != nil {
 		return nil, err
@@ -72,7 +77,7 @@ func (i *installer) survey(ctx context.Context) (*node, error) {
 		n.close()
 		return nil, fmt.Errorf("its node doesn't answer (%w); run `lull doctor` there", client.Explain(err))
 	}
-	n.version, n.up = self.GetVersion(), up
+	n.version, n.up, n.former = self.GetVersion(), up, programOf(n.dir)
 	return n, nil
 }
 
@@ -142,6 +147,22 @@ func ask(ctx context.Context, daemon *client.Client) (self *pb.NodeInfo, up bool
 		self = list.GetNodes()[at]
 	}
 	return self, self.GetAddress() != "" && !list.GetOnDemandMember(), err
+}
+
+// programOf returns the path of the lull that the daemon in dir was started from, or "".
+func programOf(dir statedir.Dir) string {
+	lock, err := filepath.EvalSymlinks(dir.Path(statedir.DaemonLock))
+	if err != nil {
+		return ""
+	}
+	open, _ := filepath.Glob("/proc/[0-9]*/fd/*") // the pattern is well formed
+	for _, fd := range open {
+		if target, _ := os.Readlink(fd); target == lock { // processes come and go
+			program, _ := os.Readlink(filepath.Join(fd, "../../exe"))
+			return strings.TrimSuffix(program, " (deleted)")
+		}
+	}
+	return ""
 }
 
 func exists(path string) bool {

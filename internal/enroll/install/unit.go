@@ -59,7 +59,7 @@ func (i *installer) tryUnit(ctx context.Context) (*unit, error) {
 	}
 	switch present, err := os.ReadFile(u.path); {
 	case errors.Is(err, fs.ErrNotExist) && i.program != packaged:
-		if err := i.create(u.trial, []byte(u.text), 0o644); err != nil {
+		if err := i.create(u.trial, strings.NewReader(u.text), 0o644); err != nil {
 			return nil, err
 		}
 	case err == nil && strings.HasPrefix(string(present), unitMark):
@@ -154,6 +154,9 @@ func (u *unit) keep(ctx context.Context) error {
 	}
 	if _, err := u.control(ctx, "daemon-reload"); err != nil {
 		return err
+	}
+	if u.enabled {
+		return nil
 	}
 	_, err := u.control(ctx, "enable", unitName)
 	if err != nil { // another machine with the same home may have just made the link
