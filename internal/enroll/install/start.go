@@ -174,7 +174,7 @@ func (i *installer) resume() error {
 	if !exists(n.former) {
 		return errors.New("its node has stopped; run `lull up` there")
 	}
-	command := "nodes" // which starts it on demand
+	command := "jobs" // which starts it on demand
 	if n.up {
 		command = "up"
 	}
