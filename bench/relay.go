@@ -126,14 +126,17 @@ func relayedRuns(p *pool) {
 	w := p.internet("slow", &delay)
 	defer w.close()
 	_, direct, others := w.routes("slow-")
+	// A link that is carried by hand is a little slower than it was told to be.
+	measured := parseFloat(output(p.home.command("nsenter", "--net="+w.sites[len(w.sites)-2], "bash", "-c", fmt.Sprintf(`for i in {1..11}; do
+		start=${EPOCHREALTIME/./}; : <>/dev/tcp/10.9.%d.2/7465; echo $((${EPOCHREALTIME/./} - start)); done | sort -n | sed -n 6p`, len(w.sites))))) / 1000
 	direct.home.milliseconds(2, direct.run("true"))
 	for _, r := range others {
 		r.home.milliseconds(2, r.run("true"))
 		took, directly, _ := alternate(
 			func(int) float64 { return r.home.milliseconds(runs, r.run("true")) },
 			func(int) float64 { return direct.home.milliseconds(runs, direct.run("true")) })
-		report("a run "+r.name+", 20 ms away", "%.0f ms; directly %.0f ms; %.1f round trips more (target: 2)",
-			took, directly, (took-directly)/float64(roundTrip.Milliseconds()))
+		report("a run "+r.name+", 20 ms away", "%.0f ms; directly %.0f ms; %.1f round trips of %.1f ms more (target: 2)",
+			took, directly, (took-directly)/measured, measured)
 	}
 }
 

@@ -22,7 +22,7 @@ import (
 
 func TestTheSecurityPageNamesRealTests(t *testing.T) {
 	t.Parallel()
-	page, err := os.ReadFile("../docs/security.md")
+	page, err := os.ReadFile("../docs/reference/security.md")
 	must(t, err)
 	sources, err := exec.Command("grep", "-rhoE", "--include=*_test.go", `^func (Test|Fuzz)\w+`, "..").Output()
 	must(t, err)

@@ -14,8 +14,9 @@ import (
 
 func manual(t *testing.T) map[string]string {
 	paths, _ := filepath.Glob("../../docs/*.md")
+	reference, _ := filepath.Glob("../../docs/reference/*.md")
 	pages := map[string]string{}
-	for _, path := range append(paths, "../../README.md") {
+	for _, path := range append(append(paths, reference...), "../../README.md") {
 		text, err := os.ReadFile(path)
 		if err != nil {
 			t.Fatal(err)
@@ -79,7 +80,7 @@ func TestLinksInTheManual(t *testing.T) {
 				t.Errorf("%s: the link %s leads nowhere", filepath.Base(path), link[0][1:])
 			}
 		}
-		if name := filepath.Base(path); name != "README.md" && !strings.Contains(pages["../../README.md"], "(docs/"+name+")") {
+		if name := strings.TrimPrefix(path, "../../"); name != "README.md" && !strings.Contains(pages["../../README.md"], "("+name+")") {
 			t.Errorf("the README doesn't list %s", name)
 		}
 	}

@@ -173,7 +173,7 @@ func ReadConfig(path string) (Config, error) {
 }
 
 func parse(data []byte) (Config, error) {
-	config, err := tomlfile.Decode[Config](data, "docs/configuration.md", noSuchKey)
+	config, err := tomlfile.Decode[Config](data, "docs/reference/configuration.md", noSuchKey)
 	return config, cmp.Or(err, CheckLabels(config.Labels))
 }
 
@@ -229,7 +229,7 @@ func noSuchKey(key []string) string {
 	} else if nearest := rule.Nearest(name, slices.Sorted(maps.Keys(tables))); nearest != "" {
 		return fmt.Sprintf("%s; did you mean %s?", text, nearest)
 	}
-	return text + "; docs/configuration.md lists them"
+	return text + "; docs/reference/configuration.md lists them"
 }
 
 // maxLabels leaves room in a datagram for the rest of an ad.

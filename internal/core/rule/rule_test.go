@@ -284,7 +284,7 @@ func TestConcurrentUse(t *testing.T) {
 }
 
 func TestReference(t *testing.T) {
-	page, err := os.ReadFile("../../../docs/expressions.md")
+	page, err := os.ReadFile("../../../docs/reference/expressions.md")
 	if err != nil {
 		t.Fatal(err)
 	}
