@@ -4,7 +4,9 @@ import (
 	"encoding/json"
 	"fmt"
 	"os"
+	"slices"
 	"strconv"
+	"strings"
 	"time"
 )
 
@@ -31,37 +33,54 @@ func alternate(lull, floor func(round int) float64) (lullRate, floorRate, ratio 
 	return median(lulls), median(floors), median(ratios)
 }
 
-func tasks(p *pool) {
-	for _, system := range [][2]string{{"mine", "0.65"}, {"host", "0.8"}} {
-		lull, floor, ratio := alternate(
-			func(int) float64 {
-				return standard / seconds(func() {
-					p.home.lull("submit", "--wait", "--array", fmt.Sprint("1-", standard), "--system", system[0], "/bin/true")
-				})
-			},
-			func(int) float64 { return p.xargs(standard, "/bin/true") })
-		report("10,000 /bin/true, with --system "+system[0], "%.0f tasks/s; xargs -P2 %.0f; Lull has %.2fx (target: %s)", lull, floor, ratio, system[1])
+// besideFloors reports the rate of a standard batch in Lull, xargs and HyperQueue, by turns, and the medians of their ratios.
+// Each runs in a new directory, where it must leave that many files.
+func (p *pool) besideFloors(what, targets string, files int, flags []string, command ...string) {
+	rate := func(seconds func() float64) float64 {
+		p.work = must(os.MkdirTemp(p.root, "work"))
+		took := seconds()
+		if found := len(must(os.ReadDir(p.work))); found != files {
+			panic(fmt.Sprint(found, " files arrived"))
+		}
+		return standard / took
 	}
+	submit := slices.Concat([]string{"submit", "--wait", "--array", fmt.Sprint("1-", standard)}, flags, []string{"--"}, command)
+	xargs := fmt.Sprintf("seq %d | xargs -P2 -I{} '%s'", standard, strings.Join(command, "' '"))
+	missing := findHyperQueue()
+	var lulls, floors, rivals []float64
+	for range *rounds {
+		lulls = append(lulls, rate(func() float64 { return seconds(func() { p.home.lull(submit...) }) }))
+		floors = append(floors, rate(func() float64 { return seconds(func() { p.home.sh(xargs) }) }))
+		if missing == nil {
+			rivals = append(rivals, rate(func() float64 { return p.hyperQueue(peerArray(standard, command...)) }))
+		}
+	}
+	against := func(name string, rates []float64) {
+		ratios := make([]float64, len(rates))
+		for i := range rates {
+			ratios[i] = lulls[i] / rates[i]
+		}
+		report("  "+name, "%.0f tasks/s; Lull has %.2fx", median(rates), median(ratios))
+	}
+	report(what, "%.0f tasks/s (target: %s)", median(lulls), targets)
+	against("xargs -P2", floors)
+	if missing != nil {
+		report("  HyperQueue", "not measured: %v", missing)
+		return
+	}
+	against("HyperQueue", rivals)
+}
+
+func tasks(p *pool) {
+	p.besideFloors("10,000 /bin/true", "1x HyperQueue", 0, nil, "/bin/true")
+}
+
+func tasksOnHostSystem(p *pool) {
+	p.besideFloors("10,000 /bin/true, with --system host", "0.8x xargs", 0, []string{"--system", "host"}, "/bin/true")
 }
 
 func outputs(p *pool) {
-	in := func(dir string, rate func() float64) float64 {
-		p.cd(dir)
-		r := rate()
-		if files := len(must(os.ReadDir(p.work))); files != standard {
-			panic(fmt.Sprint(files, " files arrived"))
-		}
-		return r
-	}
-	lull, floor, ratio := alternate(
-		func(round int) float64 {
-			return in(fmt.Sprint("lull", round), func() float64 { return p.rate(standard, "/bin/sh", "-c", "echo {} >{}.txt") })
-		},
-		func(round int) float64 {
-			return in(fmt.Sprint("xargs", round), func() float64 { return p.xargs(standard, "/bin/sh -c 'echo {} >{}.txt'") })
-		})
-	report("10,000 tasks that each bring a file home", "%.0f tasks/s", lull)
-	report("xargs -P2", "%.0f tasks/s; Lull has %.2fx (target: 0.4)", floor, ratio)
+	p.besideFloors("10,000 tasks that each bring a file home", "0.75x xargs", standard, nil, "/bin/sh", "-c", "echo {} >{}.txt")
 }
 
 func busy(p *pool) {

@@ -9,7 +9,7 @@ import (
 	"time"
 )
 
-var venv = flag.String("venv", "", "a virtualenv of /usr/bin/python3 that has numpy, for imports and far; for python it needs distributed too")
+var venv = flag.String("venv", "", "a virtualenv of /usr/bin/python3 that has numpy, for imports and far; for python it needs distributed too, and hyperqueue to measure that")
 
 const (
 	runOnHost   = `"$LULL" run --on host -- `

@@ -10,15 +10,21 @@ import (
 	"strings"
 )
 
+// interpreter is the Python of -venv, or else of the tests' virtual environment.
+func interpreter() string {
+	return filepath.Join(cmp.Or(*venv, filepath.Join(must(os.UserCacheDir()), "lull-ci", "venv")), "bin", "python")
+}
+
+func checkout() string { return output(exec.Command("go", "list", "-m", "-f", "{{.Dir}}")) }
+
 // python measures lull.Executor beside ProcessPoolExecutor and Dask's distributed, each with two workers.
 func python(p *pool) {
-	interpreter := filepath.Join(cmp.Or(*venv, filepath.Join(must(os.UserCacheDir()), "lull-ci", "venv")), "bin", "python")
+	interpreter := interpreter()
 	if exec.Command(interpreter, "-c", "import distributed").Run() != nil {
 		report("10,000 calls", "not measured: run ./test.sh first, or give a -venv that has distributed")
 		return
 	}
-	checkout := output(exec.Command("go", "list", "-m", "-f", "{{.Dir}}"))
-	p.home.sh(fmt.Sprintf("cp -r %[1]q/python/src/lull %[1]q/bench/python.py .; %[2]q -m compileall -q lull", checkout, interpreter))
+	p.home.sh(fmt.Sprintf("cp -r %[1]q/python/src/lull %[1]q/bench/python.py .; %[2]q -m compileall -q lull", checkout(), interpreter))
 
 	ways := []string{"by map, with the workers' start", "by map, on warm workers", "by submit, on warm workers"}
 	rates := make([]map[string][]float64, len(ways))

@@ -1,0 +1,83 @@
+"""Prints the seconds that HyperQueue takes over the tasks on stdin, on one worker with two slots.
+
+They come as a JSON list of {"argv": [...], "after": [indexes of earlier tasks]}. The time runs from handing the finished
+description of the job to a running server until its last task has ended. Nothing that Python does before that is counted.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import importlib
+import json
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
+from typing import Any
+
+hyperqueue: Any = importlib.import_module("hyperqueue")  # it doesn't declare its types
+
+
+class Unfinished(Exception):
+    """Ends a wait after one look."""
+
+
+def serve(directory: str) -> None:
+    cluster: Any = importlib.import_module("hyperqueue.cluster")
+    with cluster.LocalCluster(directory, cluster.WorkerConfig(cores=2)):
+        print(flush=True)
+        sys.stdin.read()
+
+
+@contextlib.contextmanager
+def connected() -> Iterator[Any]:
+    # The worker forks for each task, which would be slower in the process that holds the job.
+    with (
+        tempfile.TemporaryDirectory() as directory,
+        subprocess.Popen([sys.executable, __file__, directory], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as server,
+    ):
+        assert server.stdout
+        server.stdout.readline()
+        yield hyperqueue.Client(directory)
+
+
+def leave_if_unfinished(jobs: dict[int, dict[str, int]]) -> None:
+    if not all(job["completed"] for job in jobs.values()):
+        raise Unfinished
+
+
+def wait(client: Any, job: int) -> None:
+    """HyperQueue's own wait looks only once a second."""
+    while True:
+        try:
+            if client.connection.wait_for_jobs([job], leave_if_unfinished):
+                sys.exit(f"tasks failed: {client.connection.get_failed_tasks([job])}")
+            return
+        except Unfinished:
+            time.sleep(0.02)
+
+
+def seconds(client: Any, tasks: list[dict[str, Any]]) -> float:
+    job = hyperqueue.Job()
+    for task in tasks:
+        # Its manual advises against the two files that each task gets by default.
+        job.program(task["argv"], deps=[job.tasks[i] for i in task.get("after", [])], stdout=None, stderr=None)
+    description = job._build(client)
+    began = time.perf_counter()
+    wait(client, client.connection.submit_job(description))
+    return time.perf_counter() - began
+
+
+def main() -> None:
+    tasks = json.load(sys.stdin)
+    with connected() as client:
+        seconds(client, [{"argv": ["/bin/true"]}])  # so that the worker has connected
+        print(seconds(client, tasks))
+
+
+if __name__ == "__main__":
+    if len(sys.argv) > 1:
+        serve(sys.argv[1])
+    else:
+        main()
