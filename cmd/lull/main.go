@@ -6,6 +6,7 @@ import (
 	"os"
 	"path/filepath"
 
+	_ "github.com/lullpool/lull/internal/attach/early" // may make the whole run before main
 	"github.com/lullpool/lull/internal/cli"
 	"github.com/lullpool/lull/internal/enroll"
 	"github.com/lullpool/lull/internal/launch/gang"
@@ -31,5 +32,5 @@ func main() {
 		args = append([]string{"slurm", name}, args...)
 	}
 	starmap.Init()
-	os.Exit(cli.Main(args, node.Serve, simcli.Command))
+	os.Exit(cli.Main(args, node.Interpreter(cli.Interpret).Serve, simcli.Command))
 }

@@ -212,7 +212,7 @@ type addScreen struct {
 // Lock implements sync.Locker, and clears the progress line.
 func (s *addScreen) Lock() {
 	s.mu.Lock()
-	s.line.clear()
+	s.line.Clear()
 }
 
 // Unlock implements sync.Locker, and shows the progress line again.
@@ -222,7 +222,7 @@ func (s *addScreen) Unlock() {
 }
 
 func (s *addScreen) progress() {
-	s.line.show(fmt.Sprintf("lull: %d of %s done", s.finished, model.Count(s.hosts, "host")))
+	s.line.Show(fmt.Sprintf("lull: %d of %s done", s.finished, model.Count(s.hosts, "host")))
 }
 
 func (s *addScreen) say(host, line string) {

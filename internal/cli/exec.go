@@ -5,14 +5,14 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/lullpool/lull/internal/client"
+	"github.com/lullpool/lull/internal/attach"
 	"github.com/lullpool/lull/internal/wire"
 	"github.com/lullpool/lull/internal/wire/pb"
 )
 
 func execCommand() *cobra.Command {
 	var (
-		how     client.Attached
+		how     attach.Options
 		entry   pb.Entry
 		request *pb.Request
 	)

@@ -9,6 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/lullpool/lull/internal/attach"
 	"github.com/lullpool/lull/internal/client"
 	"github.com/lullpool/lull/internal/core/model"
 	"github.com/lullpool/lull/internal/spec"
@@ -97,7 +98,7 @@ has LULL_RANK, LULL_SIZE and LULL_HOSTS, and its share of the power in LULL_SHAR
 			request, err = task.attachedRequest(command.Flags().Args())
 			return err
 		},
-		RunE: attached(&request, new(client.Attached)),
+		RunE: attached(&request, new(attach.Options)),
 	}
 	task.bindCommand(command.Flags())
 	task.bindMPI(command.Flags())

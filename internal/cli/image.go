@@ -14,6 +14,7 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
+	"github.com/lullpool/lull/internal/attach/translate"
 	"github.com/lullpool/lull/internal/client"
 	"github.com/lullpool/lull/internal/core/model"
 	"github.com/lullpool/lull/internal/image"
@@ -80,7 +81,7 @@ func showImageProgress(store *image.Store) (done func()) {
 	show, done := Progress()
 	store.Progress = func(doing string, done, total int64) {
 		if total > 0 {
-			doing += fmt.Sprintf(" %s %s of %s", bar(done, total), model.Bytes(done), model.Bytes(total))
+			doing += fmt.Sprintf(" %s %s of %s", translate.Bar(done, total), model.Bytes(done), model.Bytes(total))
 		}
 		show(doing)
 	}

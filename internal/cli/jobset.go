@@ -80,7 +80,7 @@ func (j *jobSet) handOver(ctx context.Context, c *client.Client) (err error) {
 	status := onceEach{said: map[string]bool{}}
 	var sent, held []string
 	defer func() {
-		status.clear()
+		status.Clear()
 		if err != nil {
 			withdraw(context.WithoutCancel(ctx), c, sent)
 		}

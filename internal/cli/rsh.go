@@ -5,7 +5,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/lullpool/lull/internal/client"
+	"github.com/lullpool/lull/internal/attach"
 	"github.com/lullpool/lull/internal/launch"
 	"github.com/lullpool/lull/internal/launch/gang"
 	"github.com/lullpool/lull/internal/spec"
@@ -54,7 +54,7 @@ The exit code is the line's, or 125 if Lull failed.`,
 			if err != nil {
 				return err
 			}
-			return attached(&request, new(client.Attached))(command, nil)
+			return attached(&request, new(attach.Options))(command, nil)
 		},
 	}
 }

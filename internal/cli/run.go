@@ -13,6 +13,7 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
 
+	"github.com/lullpool/lull/internal/attach"
 	"github.com/lullpool/lull/internal/client"
 	"github.com/lullpool/lull/internal/core/model"
 	"github.com/lullpool/lull/internal/wire"
@@ -22,7 +23,7 @@ import (
 func runCommand() *cobra.Command {
 	var (
 		task    taskFlags
-		how     client.Attached
+		how     attach.Options
 		ports   []port
 		request *pb.Request
 	)
@@ -76,11 +77,9 @@ func (t *taskFlags) attachedRequest(args []string) (*pb.Request, error) {
 }
 
 // attached makes the action of a command that runs a request, and exits with its code.
-func attached(request **pb.Request, how *client.Attached) func(*cobra.Command, []string) error {
+func attached(request **pb.Request, how *attach.Options) func(*cobra.Command, []string) error {
 	return connected(client.Ensure, func(ctx context.Context, c *client.Client, _ []string) error {
-		var status statusLine
-		defer status.clear()
-		code, err := c.Run(ctx, *request, *how, &status)
+		code, err := c.Run(ctx, *request, *how)
 		if err != nil {
 			return err
 		}
@@ -106,7 +105,11 @@ func refuseDescriptors(args []string) error {
 
 // isInteractive spots a program that would seem to hang, for want of a prompt or a screen.
 func isInteractive(args []string) bool {
-	if len(args) == 0 || !term.IsTerminal(0) || !term.IsTerminal(1) {
+	return wantsTerminal(args) && term.IsTerminal(0) && term.IsTerminal(1)
+}
+
+func wantsTerminal(args []string) bool {
+	if len(args) == 0 {
 		return false
 	}
 	name := filepath.Base(args[0])
@@ -117,14 +120,18 @@ func isInteractive(args []string) bool {
 // isShellLine spots a line that is quoted as it would be for ssh, or that
 // begins with what only a shell can do.
 func isShellLine(args []string) bool {
-	if len(args) == 0 || filepath.IsAbs(args[0]) { // a host may have that path
-		return false
-	}
-	if first := args[0]; (len(args) > 1 || !strings.Contains(first, " ")) && !strings.Contains(first, "=") &&
-		!slices.Contains([]string{"cd", "source", ".", "export", "ulimit"}, first) {
+	if !looksLikeShell(args) {
 		return false
 	}
 	_, statErr := os.Lstat(args[0])
 	_, lookErr := exec.LookPath(args[0])
 	return statErr != nil && lookErr != nil
+}
+
+func looksLikeShell(args []string) bool {
+	if len(args) == 0 || filepath.IsAbs(args[0]) { // a host may have that path
+		return false
+	}
+	first := args[0]
+	return len(args) == 1 && strings.Contains(first, " ") || strings.Contains(first, "=") || slices.Contains([]string{"cd", "source", ".", "export", "ulimit"}, first)
 }

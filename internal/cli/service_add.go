@@ -52,7 +52,7 @@ copied now, as for lull submit. It is stopped with SIGTERM.`,
 		},
 		RunE: connected(client.Ensure, func(ctx context.Context, c *client.Client, _ []string) error {
 			var status statusLine
-			defer status.clear()
+			defer status.Clear()
 			_, err := c.Submit(ctx, service, &status)
 			return err
 		}),

@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/sys/unix"
 
+	"github.com/lullpool/lull/internal/attach/translate"
 	"github.com/lullpool/lull/internal/client"
 	"github.com/lullpool/lull/internal/wire"
 	"github.com/lullpool/lull/internal/wire/pb"
@@ -117,9 +118,9 @@ func trustRow(e trustEntry) []string {
 		"owner":           "you named its owner, " + e.Owner + ", in `" + command + "`",
 		"absent":          "you named it in `" + command + "`; it is not in the pool now",
 		"old-certificate": "its certificate or this node's is too old to say whose it is; if you trust it, run `lull trust " + e.Name + "`",
-		"answered":        "your answer for the project " + client.ShowPath(e.Project),
+		"answered":        "your answer for the project " + translate.ShowPath(e.Project),
 	}
-	return []string{e.Kind, client.ShowPath(e.Name), trusted, cmp.Or(why[e.Why], e.Why)}
+	return []string{e.Kind, translate.ShowPath(e.Name), trusted, cmp.Or(why[e.Why], e.Why)}
 }
 
 // trustNames lists the nodes whose trust the request could change, and their owners.

@@ -8,6 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/lullpool/lull/internal/attach/translate"
 	"github.com/lullpool/lull/internal/client"
 	"github.com/lullpool/lull/internal/core/model"
 	"github.com/lullpool/lull/internal/describe"
@@ -58,7 +59,7 @@ func waitFor(ctx context.Context, c *client.Client, words, forgiven []string) er
 			p.explain(ctx, c, s)
 			p.show(s)
 		})
-		p.line.clear()
+		p.line.Clear()
 		if err != nil {
 			return err
 		}
@@ -101,7 +102,7 @@ func report(s *pb.JobStatus) (well bool) {
 		notice("%s %s: %s", subject, j.Ending(), j.Tally())
 	}
 	if names := s.GetWithheld(); len(names) > 0 {
-		notice("job %s: %s", j.ID, client.WithheldNotice(names))
+		notice("job %s: %s", j.ID, translate.WithheldNotice(names))
 	}
 	return false
 }
@@ -144,7 +145,7 @@ func (p *jobProgress) show(s *pb.JobStatus) {
 		}
 	}
 	done := j.Counts.Succeeded + j.Counts.Failed
-	text := fmt.Sprintf("%s %s %d/%d, %d running", j.ID, bar(int64(done), int64(j.Tasks)), done, j.Tasks, j.Counts.Running)
+	text := fmt.Sprintf("%s %s %d/%d, %d running", j.ID, translate.Bar(int64(done), int64(j.Tasks)), done, j.Tasks, j.Counts.Running)
 	if j.Counts.Failed > 0 {
 		text += fmt.Sprintf(", %d failed", j.Counts.Failed)
 	}
@@ -156,7 +157,7 @@ func (p *jobProgress) show(s *pb.JobStatus) {
 	case known:
 		text += fmt.Sprintf(", about %v left", left.Round(time.Second))
 	}
-	p.line.show(text)
+	p.line.Show(text)
 }
 
 func (p *jobProgress) timeLeft(now time.Time, s *pb.JobStatus) (left time.Duration, known bool) {

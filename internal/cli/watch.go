@@ -15,6 +15,7 @@ import (
 	"golang.org/x/sys/unix"
 	"golang.org/x/term"
 
+	"github.com/lullpool/lull/internal/attach"
 	"github.com/lullpool/lull/internal/client"
 	"github.com/lullpool/lull/internal/statedir"
 )
@@ -202,7 +203,7 @@ func (f frame) fit(width, height int) (lines []string) {
 	}
 	lines = lines[:min(len(lines), height)]
 	for i := range lines {
-		lines[i] = clip(lines[i], width)
+		lines[i] = attach.Clip(lines[i], width)
 	}
 	return lines
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"io"
+	"os"
 	"slices"
 	"time"
 
@@ -11,6 +12,7 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
+	"github.com/lullpool/lull/internal/attach/translate"
 	"github.com/lullpool/lull/internal/spec"
 	"github.com/lullpool/lull/internal/wire"
 	"github.com/lullpool/lull/internal/wire/pb"
@@ -66,8 +68,11 @@ func (n Notices) Notice(line string) { n(line) }
 func (Notices) Progress(*pb.Progress) {}
 
 func (c *Client) send(ctx context.Context, r *pb.BatchRequest, items [][]byte, w Watcher) error {
-	noteWithheld(r.GetRequest(), w.Notice)
-	r.Batch.Withheld, _ = withheld(r.GetRequest())
+	job := translate.Run{Request: r.GetRequest(), Env: os.Environ()}
+	for _, notice := range job.Opening() {
+		w.Notice(notice.Text)
+	}
+	r.Batch.Withheld, _ = job.Withheld()
 	stream, err := c.Work.Submit(ctx)
 	if err != nil {
 		return err

@@ -95,7 +95,7 @@ func (b *Build) On(ctx context.Context, c *Client, platform string, run *Piped) 
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
 	go func() {
-		for tick := time.Tick(time.Second); ctx.Err() == nil && !run.task.started.Load(); <-tick {
+		for tick := time.Tick(time.Second); ctx.Err() == nil && !run.started.Load(); <-tick {
 			if err := c.checkUp(ctx, &b.Job.Needs, platform); err != nil {
 				cancel(err)
 			}

@@ -15,7 +15,8 @@ import (
 	"google.golang.org/grpc/credentials/insecure"
 	"google.golang.org/grpc/status"
 
-	"github.com/lullpool/lull/internal/pipes"
+	"github.com/lullpool/lull/internal/attach"
+	"github.com/lullpool/lull/internal/pipes/passing"
 	"github.com/lullpool/lull/internal/statedir"
 	"github.com/lullpool/lull/internal/wire"
 	"github.com/lullpool/lull/internal/wire/codec"
@@ -35,7 +36,7 @@ type Client struct {
 	Brief bool
 
 	conn   *grpc.ClientConn
-	socket *pipes.Socket
+	socket *passing.Socket
 }
 
 // ErrNoDaemon says that no node runs in the directory.
@@ -43,7 +44,7 @@ var ErrNoDaemon = errors.New("no node is running")
 
 // Dial connects to the node in dir.
 func Dial(dir statedir.Dir) (*Client, error) {
-	socket := &pipes.Socket{}
+	socket := &passing.Socket{}
 	err := dir.WithSocket(func(name string) (err error) {
 		socket.UnixConn, err = net.DialUnix("unix", nil, &net.UnixAddr{Name: name})
 		return err
@@ -99,7 +100,7 @@ func Explain(err error) error {
 	case err == nil || !ok:
 		return err
 	case s.Code() == codes.Unavailable:
-		return errors.New("the node on this machine stopped; run `lull up`, and if that wasn't `lull down`, see daemon.log in its state directory")
+		return attach.ErrNodeStopped
 	case s.Code() == codes.Unimplemented:
 		return errors.New("the running node is of an older version, which can't do that; run `lull restart`, with sudo if it is the system's")
 	case s.Code() == codes.ResourceExhausted && strings.HasPrefix(s.Message(), "grpc: received message larger"):

@@ -8,7 +8,9 @@ import (
 	"os"
 	"reflect"
 	"sync"
+	"sync/atomic"
 
+	"github.com/lullpool/lull/internal/attach"
 	"github.com/lullpool/lull/internal/pipes"
 	"github.com/lullpool/lull/internal/wire/pb"
 )
@@ -20,7 +22,9 @@ type Piped struct {
 	Stdout, Stderr io.Writer
 	Notice         func(line string)
 
-	task attachment
+	call    *runCall
+	started atomic.Bool
+	failed  atomic.Pointer[error]
 }
 
 // Run returns the task's exit code, or Lull's failure. It closes c. No write
@@ -48,48 +52,40 @@ func (p *Piped) Run(ctx context.Context, c *Client, r *pb.Request) (code int, er
 		}
 		return 0, fmt.Errorf("make the task's pipes: %w; raise the limit on open files, or run fewer at once", err)
 	}
-	noteWithheld(r, p.Notice)
-	c.socket.Offer(theirs[:]...)
-	r.Command.Streams = &pb.Streams{NoInput: p.Stdin == nil, Merged: reflect.ValueOf(p.Stdout).Comparable() && p.Stdout != nil && p.Stdout == p.Stderr}
-	if p.task.stream, err = c.Work.Run(ctx); err != nil {
+	streams := attach.Streams{NoInput: p.Stdin == nil, Merged: reflect.ValueOf(p.Stdout).Comparable() && p.Stdout != nil && p.Stdout == p.Stderr}
+	if p.call, err = c.startRun(ctx, r, streams, theirs[:]); err != nil {
 		return 0, err
 	}
-	if err := p.task.stream.Send(&pb.RunInput{Body: &pb.RunInput_Request{Request: r}}); err != nil && !errors.Is(err, io.EOF) {
-		return 0, err
-	}
+	defer p.call.HangUp()
 	defer context.AfterFunc(ctx, hangUp)()
 	outputs.Go(func() { p.drain(1, p.Stdout, ours[1]) })
 	outputs.Go(func() { p.drain(2, p.Stderr, ours[2]) })
 	for {
-		out, err := p.task.stream.Recv()
+		e, err := p.call.Recv()
 		if err != nil {
 			return 0, err
 		}
-		switch body := out.GetBody().(type) {
-		case *pb.RunOutput_Frame:
-			if !p.task.started.Swap(true) && p.Stdin != nil { // a run that never starts takes no input
+		switch e.Kind {
+		case attach.Started:
+			p.started.Store(true)
+			if p.Stdin != nil { // a run that never starts takes no input
 				go p.feed(ours[0])
 			}
-		case *pb.RunOutput_Notice:
-			p.Notice(body.Notice)
-		case *pb.RunOutput_Aside:
-			p.Notice(body.Aside)
-		case *pb.RunOutput_Exit:
+		case attach.Notice, attach.Aside:
+			p.Notice(e.Text)
+		case attach.Exit:
 			outputs.Wait()
-			if out.GetFailure() != "" {
-				return 0, errors.New(out.GetFailure())
+			if p.call.failure != "" {
+				return 0, errors.New(p.call.failure)
 			}
-			if p.task.started.Load() {
-				noteFailure(r, int(body.Exit), p.Notice)
-			}
-			return int(body.Exit), ctx.Err() // the end of ctx may have cut the output short
+			return int(e.Number), ctx.Err() // the end of ctx may have cut the output short
 		}
 	}
 }
 
 // Err returns the first error of one of the caller's streams.
 func (p *Piped) Err() error {
-	if err := p.task.failed.Load(); err != nil {
+	if err := p.failed.Load(); err != nil {
 		return *err
 	}
 	return nil
@@ -102,8 +98,8 @@ func (p *Piped) drain(fd int, to io.Writer, from *os.File) {
 		data, end := reader.Next()
 		if len(data) > 0 && to != nil {
 			if _, err := to.Write(data); err != nil {
-				p.task.failed.CompareAndSwap(nil, new(fmt.Errorf("the task's output was lost: %w", err)))
-				p.task.send(&pb.Frame{Body: &pb.Frame_ReaderGone{ReaderGone: uint32(fd)}})
+				p.failed.CompareAndSwap(nil, new(fmt.Errorf("the task's output was lost: %w", err)))
+				p.call.Send(attach.Event{Kind: attach.ReaderGone, Number: int64(fd)})
 				return
 			}
 		}
@@ -120,7 +116,7 @@ func (p *Piped) feed(to *os.File) {
 		if _, gone := to.Write(buffer[:n]); gone != nil || errors.Is(err, io.EOF) {
 			return
 		} else if err != nil {
-			p.task.failed.CompareAndSwap(nil, new(fmt.Errorf("the task's input was cut short: %w", err)))
+			p.failed.CompareAndSwap(nil, new(fmt.Errorf("the task's input was cut short: %w", err)))
 			return
 		}
 	}

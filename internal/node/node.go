@@ -43,6 +43,8 @@ type node struct {
 	metrics monitor.Endpoint
 	files   authz.Files
 
+	early earlyRuns
+
 	cache   *cas.Cache
 	sandbox *sandbox.Sandbox
 	pool    *mesh.Node
@@ -65,7 +67,7 @@ type node struct {
 
 // Serve runs a node until ctx ends or it is told to go down. The node is
 // on demand until `lull up`. ready is called once its socket answers.
-func Serve(ctx context.Context, dir statedir.Dir, version string, ready func()) error {
+func (interpret Interpreter) Serve(ctx context.Context, dir statedir.Dir, version string, ready func()) error {
 	if err := dir.Make(); err != nil {
 		return err
 	}
@@ -80,6 +82,9 @@ func Serve(ctx context.Context, dir statedir.Dir, version string, ready func()) 
 
 	log := monitor.NewLog()
 	n := &node{dir: dir, version: version, started: time.Now(), log: log.Logger, state: lifecycle.New(ctx), upkeep: upkeep.New(dir, log.Logger), sharing: home.NewSharing()}
+	n.early.interpret = interpret
+	n.early.life, n.early.hangUp = context.WithCancel(context.Background())
+	defer n.early.hangUp()
 	defer n.state.Stop()
 	// The parts outlive ctx for a moment, to tell other nodes what became of their tasks.
 	life, end := context.WithCancel(context.WithoutCancel(ctx))
@@ -111,9 +116,13 @@ func Serve(ctx context.Context, dir statedir.Dir, version string, ready func()) 
 			n.log.Warn("could not leave the pool", "error", err)
 		}
 	}
-	timer := time.AfterFunc(200*time.Millisecond, server.Stop) // time enough for the reply to `lull down`
+	timer := time.AfterFunc(200*time.Millisecond, func() { // time enough for the reply to `lull down`
+		n.early.hangUp()
+		server.Stop()
+	})
 	defer timer.Stop()
 	server.GracefulStop()
+	n.early.open.Lock() // for good
 	n.log.Info("stopped")
 	return nil
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/lullpool/lull/internal/intake"
 	"github.com/lullpool/lull/internal/node/authz"
 	"github.com/lullpool/lull/internal/node/local"
+	"github.com/lullpool/lull/internal/node/origin"
 	"github.com/lullpool/lull/internal/node/proxy"
 	"github.com/lullpool/lull/internal/node/scriptcall"
 	"github.com/lullpool/lull/internal/node/upkeep"
@@ -19,7 +20,7 @@ import (
 // socketServer returns the server of the machine's users.
 func (n *node) socketServer() intake.Server {
 	guard := authz.Socket{State: n.state, Pool: n.pool}
-	server := local.NewServer(slices.Concat(n.admin.Interceptors(), guard.Interceptors())...)
+	server := local.NewServer(n.runEarly, slices.Concat(n.admin.Interceptors(), guard.Interceptors())...)
 	pb.RegisterAdminServer(server, n.admin)
 	pb.RegisterPoolSettingsServer(server, n.admin)
 	pb.RegisterOwnerServer(server, n.owner)
@@ -57,7 +58,9 @@ type work struct {
 	*node
 }
 
-func (w work) Run(stream pb.Work_RunServer) error {
+func (w work) Run(stream pb.Work_RunServer) error { return w.run(stream) }
+
+func (w work) run(stream origin.RunStream) error {
 	w.state.Touch()
 	defer w.state.Touch()
 	return w.origin.Run(stream)

@@ -1,7 +1,6 @@
 package pipes
 
 import (
-	"bytes"
 	"io"
 	"sync"
 	"sync/atomic"
@@ -47,7 +46,10 @@ func (l *Lines) Write(data []byte) (n int, err error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	defer l.writing.Store(false)
-	end := bytes.LastIndexByte(data, '\n') + 1
+	end := len(data)
+	for end > 0 && data[end-1] != '\n' {
+		end--
+	}
 	if len(l.rest)+len(data)-end > longestLine {
 		end = len(data)
 	}

@@ -1,5 +1,5 @@
 // Package pipes moves a task's streams in large pieces when they are busy, and
-// at once when they are not.
+// at once when they are not. Like package attach, which uses it, it must not import unicode on Linux.
 package pipes
 
 import (
@@ -8,8 +8,6 @@ import (
 	"os"
 	"syscall"
 	"time"
-
-	"golang.org/x/sys/unix"
 )
 
 // Chunk is the most that Reader returns at once.
@@ -127,11 +125,11 @@ func Quiet() (r, w *os.File, err error) {
 	var fds [2]int
 	syscall.ForkLock.RLock()
 	defer syscall.ForkLock.RUnlock()
-	if err := unix.Pipe(fds[:]); err != nil {
+	if err := syscall.Pipe(fds[:]); err != nil {
 		return nil, nil, os.NewSyscallError("pipe", err)
 	}
-	unix.CloseOnExec(fds[0])
-	unix.CloseOnExec(fds[1])
+	syscall.CloseOnExec(fds[0])
+	syscall.CloseOnExec(fds[1])
 	return os.NewFile(uintptr(fds[0]), "|0"), os.NewFile(uintptr(fds[1]), "|1"), nil
 }
 
@@ -141,11 +139,6 @@ func control(f *os.File, do func(fd int)) {
 	if conn, err := f.SyscallConn(); err == nil {
 		_ = conn.Control(func(fd uintptr) { do(int(fd)) })
 	}
-}
-
-// Resize sets a terminal's size.
-func Resize(terminal *os.File, rows, cols uint16) {
-	control(terminal, func(fd int) { _ = unix.IoctlSetWinsize(fd, unix.TIOCSWINSZ, &unix.Winsize{Row: rows, Col: cols}) })
 }
 
 // Close closes each. One that is nil or closed already does no harm.

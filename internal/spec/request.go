@@ -43,7 +43,7 @@ func (j *Job) request(argv []string) (*pb.Request, error) {
 	if err != nil {
 		return nil, fmt.Errorf("find the working directory: %w; cd to one that exists", err)
 	}
-	home := os.Getenv("HOME")
+	home := *cmp.Or(j.HomeDir, new(os.Getenv("HOME")))
 	if !filepath.IsAbs(home) {
 		home = "/home/lull"
 	}

@@ -27,7 +27,8 @@ type Job struct {
 
 	// What a task sees.
 
-	Dir                        string // by default this process's
+	Dir                        string  // by default this process's
+	HomeDir                    *string // by default this process's $HOME
 	Umask                      int
 	Env                        []string // NAME or NAME=VALUE
 	Environ                    []string // what Env goes on top of; by default this process's variables

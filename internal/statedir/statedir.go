@@ -8,39 +8,28 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+
+	"github.com/lullpool/lull/internal/statedir/locate"
 )
 
 // Dir is a node's state directory, as an absolute path.
 type Dir string
 
 // System belongs to the machine's daemon, which runs as root and serves all users.
-const System Dir = "/var/lib/lull"
+const System Dir = locate.System
 
 // Find returns LULL_DIR, else the system daemon's directory if there is one,
 // else the user's own.
 func Find() (Dir, error) {
-	own := usersDir()
-	if given := os.Getenv("LULL_DIR"); given != "" {
-		dir, err := filepath.Abs(given)
-		if err != nil || Dir(dir) != own { // the packaged user unit names that
-			return Dir(dir), err
-		}
-	} else if exists(System.Socket()) || os.Geteuid() == 0 && exists(string(System)) { // only root can start it when it is down
-		return System, nil
-	} else if own == "" {
+	chosen, own := locate.Dir()
+	if chosen == "" {
 		return "", errors.New("there is nowhere to keep the node's state: HOME is not set; set it, or LULL_DIR")
 	}
-	return own.onThisMachine()
-}
-
-// usersDir returns the default for a user's own node, or "".
-func usersDir() Dir {
-	if state := os.Getenv("XDG_STATE_HOME"); filepath.IsAbs(state) {
-		return Dir(filepath.Join(state, "lull"))
-	} else if home, err := os.UserHomeDir(); err == nil {
-		return Dir(filepath.Join(home, ".local", "state", "lull"))
+	dir, err := filepath.Abs(chosen)
+	if err != nil || chosen != own && dir != own { // LULL_DIR may name the user's own, as in the packaged user unit
+		return Dir(dir), err
 	}
-	return ""
+	return Dir(own).onThisMachine()
 }
 
 // Make creates the directory. Root's lets other users through to the socket;
@@ -79,7 +68,7 @@ func (d Dir) Socket() string { return d.Path(socket) }
 // Log is where a daemon in the background writes.
 func (d Dir) Log() string { return d.Path("daemon.log") }
 
-const socket = "lull.sock"
+const socket = locate.Socket
 
 // WithSocket calls f with a name for the socket that fits in a socket address,
 // however long the directory's is.

@@ -14,6 +14,7 @@ import (
 	"github.com/lullpool/lull/internal/mesh/record"
 	"github.com/lullpool/lull/internal/mesh/rpc"
 	"github.com/lullpool/lull/internal/mesh/transport"
+	"github.com/lullpool/lull/internal/pipes/passing"
 	"github.com/lullpool/lull/internal/wire/poolpb"
 )
 
@@ -227,7 +228,7 @@ func presentAtAny(ctx context.Context, addrs []netip.AddrPort, nonce rpc.Nonce) 
 				return
 			}
 			stop := context.AfterFunc(ctx, func() { conn.Close() })
-			if first, err := rpc.Peek(conn); err != nil || first != tlsHandshake || !stop() {
+			if first, err := passing.Peek(conn); err != nil || first != tlsHandshake || !stop() {
 				return // and it is closed with ctx
 			}
 			select {

@@ -12,6 +12,7 @@ import (
 	"github.com/lullpool/lull/internal/core/model"
 	"github.com/lullpool/lull/internal/mesh/record"
 	"github.com/lullpool/lull/internal/mesh/rpc"
+	"github.com/lullpool/lull/internal/pipes/passing"
 	"github.com/lullpool/lull/internal/quota"
 	"github.com/lullpool/lull/internal/wire/poolpb"
 )
@@ -175,7 +176,7 @@ var buffers = sync.Pool{New: func() any { return new([largestStep]byte) }}
 func (s *Service) copy(ctx context.Context, end func(), to, from *net.TCPConn) {
 	defer end()
 	for {
-		if _, err := rpc.Peek(from); err != nil {
+		if _, err := passing.Peek(from); err != nil {
 			return
 		}
 		s.mu.Lock()

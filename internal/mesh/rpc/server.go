@@ -21,6 +21,7 @@ import (
 	"google.golang.org/grpc/test/bufconn"
 
 	"github.com/lullpool/lull/internal/intake"
+	"github.com/lullpool/lull/internal/pipes/passing"
 	"github.com/lullpool/lull/internal/wire/poolpb"
 )
 
@@ -140,7 +141,7 @@ func (s *Server) handshake(raw net.Conn) (net.Conn, credentials.AuthInfo, error)
 	}
 	from := source(raw.RemoteAddr())
 	stopCounting := s.limits.unauthenticated.Enter(from, raw)
-	if first, err := Peek(raw); err == nil && first == presentMark {
+	if first, err := passing.Peek(raw); err == nil && first == presentMark {
 		defer stopCounting()
 		return nil, nil, s.receive(raw)
 	}

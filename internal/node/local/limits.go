@@ -25,6 +25,7 @@ type limits struct {
 	// A connection past its user's limit is kept for long enough to be told so, or to pause the node.
 	extra quota.Provisional[uint32]
 	calls *quota.Calls[account]
+	early quota.Count[uint32] // command lines that are being read
 }
 
 // account counts a user's urgent calls apart, so that its own work never keeps it from stopping that work.
@@ -40,7 +41,8 @@ func newLimits() *limits {
 		each = 8
 	}
 	most := min(maxPerUser, files/each)
-	return &limits{conns: quota.Count[uint32]{Most: most}, extra: quota.Provisional[uint32]{Most: min(1024, files/16)}, calls: quota.NewCalls[account](most)}
+	return &limits{conns: quota.Count[uint32]{Most: most}, extra: quota.Provisional[uint32]{Most: min(1024, files/16)}, calls: quota.NewCalls[account](most),
+		early: quota.Count[uint32]{Most: maxEarly}}
 }
 
 // countedConn gives its place back when it is closed.

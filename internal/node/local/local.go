@@ -13,9 +13,10 @@ import (
 	"google.golang.org/grpc/credentials/insecure"
 	"google.golang.org/grpc/peer"
 
+	"github.com/lullpool/lull/internal/attach"
 	"github.com/lullpool/lull/internal/files/userfs"
 	"github.com/lullpool/lull/internal/intake"
-	"github.com/lullpool/lull/internal/pipes"
+	"github.com/lullpool/lull/internal/pipes/passing"
 	"github.com/lullpool/lull/internal/statedir"
 	"github.com/lullpool/lull/internal/wire"
 )
@@ -40,10 +41,10 @@ func Listen(dir statedir.Dir) (net.Listener, error) {
 	return listener, os.Chmod(dir.Socket(), mode)
 }
 
-// NewServer returns a server whose handlers can ask for the Caller.
-func NewServer(more ...grpc.ServerOption) intake.Server {
+// NewServer returns a server whose handlers can ask for the Caller. early is given the connections that don't speak gRPC.
+func NewServer(early EarlyHandler, more ...grpc.ServerOption) intake.Server {
 	limits := newLimits()
-	options := []grpc.ServerOption{grpc.Creds(kernel{insecure.NewCredentials(), limits}), grpc.InTapHandle(limits.screen),
+	options := []grpc.ServerOption{grpc.Creds(kernel{insecure.NewCredentials(), limits, early}), grpc.InTapHandle(limits.screen),
 		grpc.MaxRecvMsgSize(wire.MaxLocalMessage), grpc.MaxHeaderListSize(maxHeaders),
 		grpc.ChainUnaryInterceptor(checkCall), grpc.ChainStreamInterceptor(checkStream),
 		grpc.StaticStreamWindowSize(wire.LocalWindow), grpc.StaticConnWindowSize(wire.LocalWindow),
@@ -55,12 +56,13 @@ func NewServer(more ...grpc.ServerOption) intake.Server {
 type kernel struct {
 	credentials.TransportCredentials
 	limits *limits
+	early  EarlyHandler
 }
 
 type identity struct {
 	userfs.Actor
 	pid    int
-	socket *pipes.Socket
+	socket *passing.Socket
 	intake *intake.Conn
 	extra  bool // past its user's limit on connections
 }
@@ -72,13 +74,18 @@ func (k kernel) ServerHandshake(conn net.Conn) (net.Conn, credentials.AuthInfo, 
 	if err != nil {
 		return nil, nil, err
 	}
-	id := identity{socket: &pipes.Socket{UnixConn: conn.(*net.UnixConn)}}
+	id := identity{socket: &passing.Socket{UnixConn: conn.(*net.UnixConn)}}
 	var credErr error
 	err = raw.Control(func(fd uintptr) { id.Actor, id.pid, credErr = peerOf(int(fd)) })
 	if err = errors.Join(err, credErr); err != nil {
 		return nil, nil, err
 	}
-	id.intake = intake.Node.Local(k.limits.count(&id), fmt.Sprint("uid ", id.UID), wire.LocalBuffer)
+	counted := k.limits.count(&id)
+	if first, err := passing.Peek(conn); err == nil && attach.Kind(first) == attach.Command {
+		go k.serveEarly(id, counted)
+		return nil, nil, credentials.ErrConnDispatched
+	}
+	id.intake = intake.Node.Local(counted, fmt.Sprint("uid ", id.UID), wire.LocalBuffer)
 	return id.intake, id, nil
 }
 
@@ -129,7 +136,7 @@ func Pipes(ctx context.Context) ([3]*os.File, error) {
 }
 
 // Conn returns the connection that came with a call's request.
-func Conn(ctx context.Context) (pipes.Duplex, error) {
+func Conn(ctx context.Context) (passing.Duplex, error) {
 	id, err := identify(ctx)
 	if err != nil {
 		return nil, err

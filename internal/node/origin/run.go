@@ -87,8 +87,15 @@ const (
 // errRecapture says that an input changed before any host had it.
 var errRecapture = errors.New("an input keeps changing while it is sent; stop what writes to it, or list it in .lullignore")
 
+// RunStream is the call of a `lull run`. Its context ends when the command has gone.
+type RunStream interface {
+	Context() context.Context
+	Recv() (*pb.RunInput, error)
+	Send(*pb.RunOutput) error
+}
+
 // Run serves `lull run`.
-func (s *Origin) Run(stream pb.Work_RunServer) error {
+func (s *Origin) Run(stream RunStream) error {
 	ctx := stream.Context()
 	user, err := local.Caller(ctx)
 	if err != nil {
@@ -148,7 +155,7 @@ func (s *Origin) Runs() int {
 }
 
 // forward passes the client's frames to the tasks' hosts, and its answers to their questions.
-func (c *runCall) forward(stream pb.Work_RunServer) {
+func (c *runCall) forward(stream RunStream) {
 	defer close(c.answers)
 	for {
 		in, err := stream.Recv()

@@ -120,7 +120,7 @@ func isPath(value string) bool {
 	// Temporary directories have random names.
 	dir := path.Dir(value)
 	info, err := os.Stat(dir)
-	return dir != "/" && err == nil && info.IsDir()
+	return path.IsAbs(dir) && dir != "/" && err == nil && info.IsDir()
 }
 
 // looksRandom reports whether a value seems made by a generator, and not of words and numbers.

@@ -14,7 +14,7 @@ import (
 	"golang.org/x/sys/unix"
 	"google.golang.org/protobuf/encoding/protowire"
 
-	"github.com/lullpool/lull/internal/pipes"
+	"github.com/lullpool/lull/internal/pipes/passing"
 	"github.com/lullpool/lull/internal/wire"
 	"github.com/lullpool/lull/internal/wire/codec"
 	"github.com/lullpool/lull/internal/wire/pb"
@@ -36,7 +36,7 @@ const (
 // At the service's end, gone is closed when the service has exited; Join then only
 // passes on what it had sent. At the client's end gone is nil, and a reset ends the
 // tunnel even if data is still on its way.
-func Join(ctx context.Context, conn pipes.Duplex, call Call, gone <-chan struct{}) (writeErr error) {
+func Join(ctx context.Context, conn passing.Duplex, call Call, gone <-chan struct{}) (writeErr error) {
 	defer conn.Close()
 	sent, received := make(chan error, 1), make(chan error, 2)
 	from := &reader{Reader: conn}
@@ -147,7 +147,7 @@ func send(conn io.Reader, call Call) error {
 }
 
 // receive tells of the other end's last piece, and goes on listening in case the call breaks.
-func receive(conn pipes.Duplex, call Call, ended chan<- error) error {
+func receive(conn passing.Duplex, call Call, ended chan<- error) error {
 	var piece pb.Piece
 	in := codec.Borrowed{Fields: []protowire.Number{dataField}, Message: &piece}
 	defer in.Release()

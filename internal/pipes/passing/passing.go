@@ -1,4 +1,5 @@
-package pipes
+// Package passing does with sockets what package net leaves out: passing open files, and peeking.
+package passing
 
 import (
 	"errors"

@@ -1,4 +1,4 @@
-package client
+package attach
 
 import (
 	"errors"
@@ -6,10 +6,8 @@ import (
 	"os"
 	"sync"
 	"sync/atomic"
+	"syscall"
 	"time"
-
-	"golang.org/x/sys/unix"
-	"golang.org/x/term"
 
 	"github.com/lullpool/lull/internal/pipes"
 )
@@ -50,7 +48,7 @@ func (s *streams) start(input bool, lost func(fd int, err error)) {
 		s.outputs.Go(func() {
 			defer s.ours[fd].Close()
 			var err error
-			if term.IsTerminal(fd) {
+			if isTerminal(fd) {
 				_, err = io.Copy(taskOutput{s.console, to}, struct{ io.Reader }{s.ours[fd]})
 			} else {
 				err = pipes.Copy(to, s.ours[fd], nil)
@@ -68,12 +66,12 @@ func (s *streams) forward() {
 	if s.origin >= 0 { // its offset moves only in seek
 		pipes.Widen(s.ours[0])
 		_, err = io.CopyBuffer(struct{ io.Writer }{s.ours[0]}, io.NewSectionReader(os.Stdin, s.origin, 1<<62), make([]byte, pipes.Chunk))
-	} else if term.IsTerminal(0) {
+	} else if isTerminal(0) {
 		_, err = io.Copy(struct{ io.Writer }{s.ours[0]}, taskInput{s.console})
 	} else {
 		err = pipes.Copy(s.ours[0], os.Stdin, awaitInput)
 	}
-	if err != nil && !errors.Is(err, unix.EPIPE) {
+	if err != nil && !errors.Is(err, syscall.EPIPE) {
 		s.broken.Store(&err)
 	}
 }
@@ -86,19 +84,12 @@ func (s *streams) seek(consumed int64) {
 	}
 }
 
-// warn tells of an error that the task took for the end of its input.
-func (s *streams) warn(w Watcher) {
-	if err := s.broken.Load(); err != nil {
-		w.Notice("the task's input was cut short: " + (*err).Error())
-	}
-}
-
 // awaitInput returns when stdin can be read without harm. Reading a terminal
 // from the background would stop `lull run ... &`, though its task may never
 // want input.
 func awaitInput() {
 	for {
-		_, _ = unix.Poll([]unix.PollFd{{Fd: 0, Events: unix.POLLIN}}, -1) // if it fails, the read waits instead
+		readable(0, -time.Second) // if it fails, the read waits instead
 		if foreground(0) {
 			return
 		}
@@ -111,6 +102,6 @@ const foregroundPoll = 100 * time.Millisecond
 
 // foreground is false only if fd is this process's terminal, and another job has it.
 func foreground(fd int) bool {
-	group, err := unix.IoctlGetInt(fd, unix.TIOCGPGRP)
-	return err != nil || group == 0 || group == unix.Getpgrp()
+	group, err := foregroundGroup(fd)
+	return err != nil || group == 0 || group == syscall.Getpgrp()
 }

@@ -1,6 +1,6 @@
 //go:build linux
 
-package client
+package attach
 
 import (
 	"bufio"
@@ -9,14 +9,12 @@ import (
 	"testing"
 
 	"github.com/creack/pty"
-
-	"github.com/lullpool/lull/internal/wire/pb"
 )
 
 func TestAQuestionAtATerminal(t *testing.T) {
 	const endOfInput = "\x04"
-	for keys, want := range map[string]pb.Answer{
-		"y\n": pb.Answer_YES, "what\n Yes\n": pb.Answer_YES, "\n": pb.Answer_NO, "n\n": pb.Answer_NO, endOfInput: pb.Answer_NONE, "": pb.Answer_NONE,
+	for keys, want := range map[string]int64{
+		"y\n": Yes, "what\n Yes\n": Yes, "\n": No, "n\n": No, endOfInput: NoAnswer, "": NoAnswer,
 	} {
 		user, device, err := pty.Open()
 		if err != nil {
@@ -34,13 +32,13 @@ func TestAQuestionAtATerminal(t *testing.T) {
 			t.Fatal(err)
 		}
 		ctx, cancel := context.WithCancel(t.Context())
-		answer := make(chan pb.Answer)
+		answer := make(chan int64)
 		go func() {
 			c := &console{file: device, fd: int(device.Fd())}
-			answer <- c.ask(ctx, &pb.Question{Host: "bob", Path: []byte("/a\x1b[2K\u202eb\n")})
+			answer <- c.ask(ctx, "Allow?")
 		}()
 		shown, err := screen.ReadString('N')
-		if err != nil || !strings.Contains(shown, `on bob, which you have not trusted, wants to read "/a\x1b[2K\u202eb\n". Allow`) {
+		if err != nil || !strings.Contains(shown, "lull: Allow? [y/N") {
 			t.Errorf("it shows %q, %v", shown, err)
 		}
 		press(keys)

@@ -1,16 +1,9 @@
-package client
+package attach
 
 import (
-	"os"
-	"os/signal"
 	"slices"
 	"sync"
 	"time"
-
-	"golang.org/x/sys/unix"
-	"golang.org/x/term"
-
-	"github.com/lullpool/lull/internal/wire/pb"
 )
 
 // terminal is this end of a task's terminal. A nil terminal does nothing.
@@ -20,7 +13,7 @@ type terminal struct {
 
 	mu      sync.Mutex
 	wantRaw bool
-	saved   *term.State // while raw
+	undo    func() // while raw
 }
 
 // newTerminal leaves redirected streams as they are, as a local run would. If
@@ -28,7 +21,7 @@ type terminal struct {
 func newTerminal() *terminal {
 	t := &terminal{}
 	for _, fd := range []int{0, 2, 1} {
-		t.stands[fd] = term.IsTerminal(fd)
+		t.stands[fd] = isTerminal(fd)
 		if t.stands[fd] {
 			t.output = fd
 		}
@@ -39,12 +32,12 @@ func newTerminal() *terminal {
 	return t
 }
 
-func (t *terminal) window() *pb.Window {
-	cols, rows, err := term.GetSize(t.output)
+func (t *terminal) window() (rows, cols uint16) {
+	rows, cols, err := terminalSize(t.output)
 	if err != nil || rows == 0 || cols == 0 {
-		rows, cols = 24, 80
+		return 24, 80
 	}
-	return &pb.Window{Rows: uint32(rows), Cols: uint32(cols)}
+	return rows, cols
 }
 
 // makeRaw hands every key to the task's terminal, which does the editing.
@@ -62,9 +55,9 @@ func (t *terminal) takeKeys() {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	switch {
-	case !t.wantRaw || t.saved != nil:
+	case !t.wantRaw || t.undo != nil:
 	case foreground(0):
-		t.saved, _ = term.MakeRaw(0) // nil if stdin is no terminal
+		t.undo = makeRaw(0)
 	default:
 		time.AfterFunc(foregroundPoll, t.takeKeys)
 	}
@@ -77,9 +70,9 @@ func (t *terminal) restore() (wasRaw bool) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	wasRaw, t.wantRaw = t.wantRaw, false
-	if t.saved != nil {
-		_ = term.Restore(0, t.saved) // fails only if the terminal is gone
-		t.saved = nil
+	if t.undo != nil {
+		t.undo()
+		t.undo = nil
 	}
 	return wasRaw
 }
@@ -90,27 +83,5 @@ func (t *terminal) cooked(do func()) {
 	do()
 	if wasRaw {
 		t.makeRaw()
-	}
-}
-
-// suspend stops this process until it is continued.
-func suspend() {
-	time.Sleep(20 * time.Millisecond)          // for the task's own stop signal to leave: Send only queues it
-	_ = unix.Kill(unix.Getpid(), unix.SIGSTOP) // a process may always signal itself
-}
-
-// passOnInterrupt ends this process by SIGINT if a shell at a terminal is
-// waiting for it. An exit code of 130 would tell that shell that the command
-// dealt with Ctrl-C, and its script or loop would go on.
-func passOnInterrupt() {
-	tty, err := os.Open("/dev/tty")
-	if err != nil {
-		return
-	}
-	defer tty.Close()
-	if session, _ := unix.Getsid(0); session != unix.Getpid() && foreground(int(tty.Fd())) {
-		signal.Reset(unix.SIGINT)
-		_ = unix.Kill(unix.Getpid(), unix.SIGINT)
-		time.Sleep(time.Second) // another thread may take the signal
 	}
 }

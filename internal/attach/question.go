@@ -1,19 +1,12 @@
-package client
+package attach
 
 import (
 	"context"
-	"fmt"
 	"io"
 	"os"
-	"strconv"
-	"strings"
 	"sync"
 	"sync/atomic"
-
-	"golang.org/x/sys/unix"
-	"golang.org/x/term"
-
-	"github.com/lullpool/lull/internal/wire/pb"
+	"syscall"
 )
 
 // console is the user's terminal, which a task's streams share with the node's questions.
@@ -28,27 +21,10 @@ type console struct {
 	midLine bool // under screen
 }
 
-// ownTerminal returns the device number of stderr, if that is this process's terminal, and else 0.
-func ownTerminal() uint64 {
-	var st unix.Stat_t
-	if _, err := unix.IoctlGetInt(2, unix.TIOCGPGRP); err != nil || unix.Fstat(2, &st) != nil {
-		return 0
-	}
-	return uint64(st.Rdev) //nolint:unconvert // it is narrower on some platforms
-}
-
-// ShowPath quotes a path if a terminal could make something else of it.
-func ShowPath(path string) string {
-	if quoted := strconv.Quote(path); quoted != `"`+path+`"` {
-		return quoted
-	}
-	return path
-}
-
 // ask needs the terminal in its usual mode. A job in the background gives no answer, at once.
-func (c *console) ask(ctx context.Context, q *pb.Question) pb.Answer {
+func (c *console) ask(ctx context.Context, question string) int64 {
 	if !foreground(c.fd) {
-		return pb.Answer_NONE
+		return NoAnswer
 	}
 	c.asking.Store(true)
 	defer c.asking.Store(false)
@@ -58,63 +34,63 @@ func (c *console) ask(ctx context.Context, q *pb.Question) pb.Answer {
 	defer c.screen.Unlock()
 	c.discardTypeahead()
 	if c.midLine {
-		fmt.Fprintln(c.file)
+		c.say("\n")
 	}
 	c.midLine = false
 	const plain = "\x1b[m" // the task may have left text hidden
-	fmt.Fprintf(c.file, plain+"lull: the task on %s, which you have not trusted, wants to read %s. Allow that for this project? [y/N] ",
-		q.GetHost(), ShowPath(string(q.GetPath())))
+	c.say(plain + "lull: " + question + " [y/N] ")
 	for {
 		line, ok := c.readLine(ctx)
 		if !ok {
-			fmt.Fprintln(c.file)
-			return pb.Answer_NONE
+			c.say("\n")
+			return NoAnswer
 		}
-		switch strings.ToLower(strings.TrimSpace(line)) {
+		switch line {
 		case "y", "yes":
-			return pb.Answer_YES
+			return Yes
 		case "", "n", "no":
-			return pb.Answer_NO
+			return No
 		}
-		fmt.Fprint(c.file, "lull: answer y or n: ")
+		c.say("lull: answer y or n: ")
 	}
 }
+
+func (c *console) say(text string) { _, _ = c.file.WriteString(text) } // if the terminal is gone, reading it says so
 
 // discardTypeahead keeps what was typed before a question from answering it.
 func (c *console) discardTypeahead() {
-	saved, err := term.MakeRaw(c.fd) // so that half a line can be read
-	if err != nil {
+	restore := makeRaw(c.fd) // so that half a line can be read
+	if restore == nil {
 		return
 	}
+	defer restore()
 	for buffer := make([]byte, 4096); readable(c.fd, 0); {
-		if n, _ := unix.Read(c.fd, buffer); n <= 0 {
+		if n, _ := syscall.Read(c.fd, buffer); n <= 0 {
 			break
 		}
 	}
-	_ = term.Restore(c.fd, saved) // fails only if the terminal is gone
 }
 
-// readLine fails at the end of the input, or of ctx.
+// readLine returns one in lower case, with no blanks. It fails at the end of the input, or of ctx.
 func (c *console) readLine(ctx context.Context) (string, bool) {
 	var line []byte
 	for key := make([]byte, 1); ctx.Err() == nil; {
-		if !readable(c.fd, int(foregroundPoll.Milliseconds())) {
+		if !readable(c.fd, foregroundPoll) {
 			continue
 		}
-		if n, _ := unix.Read(c.fd, key); n <= 0 {
+		if n, _ := syscall.Read(c.fd, key); n <= 0 {
 			break
 		}
-		if key[0] == '\n' || key[0] == '\r' {
+		switch k := key[0]; {
+		case k == '\n' || k == '\r':
 			return string(line), true
+		case 'A' <= k && k <= 'Z':
+			line = append(line, k-'A'+'a')
+		case k != ' ' && k != '\t':
+			line = append(line, k)
 		}
-		line = append(line, key[0])
 	}
 	return "", false
-}
-
-func readable(fd, milliseconds int) bool {
-	n, _ := unix.Poll([]unix.PollFd{{Fd: int32(fd), Events: unix.POLLIN}}, milliseconds)
-	return n > 0
 }
 
 // taskInput reads stdin for the task, when that is a terminal.
