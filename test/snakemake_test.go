@@ -92,11 +92,15 @@ rule told:
     output: "told.txt"
     resources: lull="--on cy"
     shell: "test -n '{input}'; echo $LULL_NODE >{output}"
+rule stubborn:
+    retries: 1
+    shell: "echo tried; exit 1"
 `)
 	ada.write("the work/flag", "")
 	ada.write("the work/extra", "")
-	said := ada.sh(snakemake + "--keep-going bad told").exits(1).stderr
+	said := ada.sh(snakemake + "--keep-going bad told stubborn").exits(1).stderr
 	contains(t, said, "bad failed on ", "42 is wrong", ".snakemake/log/lull/bad-")
+	equal(t, "tries of a rule with one retry", ada.sh("cat 'the work'/.snakemake/log/lull/stubborn-* | grep -cx 'tried'").ok(), "2")
 	ranOnAHost(t, ada.read("the work/bad.log"))
 	equal(t, "files", ada.sh("cd 'the work' && echo *").ok(), "bad.log extra flag told.txt")
 	equal(t, "the host that a rule named", ada.read("the work/told.txt"), "cy\n")

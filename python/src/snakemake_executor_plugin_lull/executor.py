@@ -47,6 +47,10 @@ class Executor(RemoteExecutor):
         # The job's Snakemake reads the workflow again, from where this one started.
         return f"exec 2>&1 && cd {shlex.quote(str(self.workflow.workdir_init))}"
 
+    def additional_general_args(self) -> str:
+        # This Snakemake submits a failed job again, so the job's own must not obey a rule's retries: too. Only these flags override that.
+        return "--preemptible-rules --preemptible-retries 0"
+
     def run_job(self, job: JobExecutorInterface) -> None:
         variables = self.envvars()
         submitted = lull(
