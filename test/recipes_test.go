@@ -8,15 +8,26 @@ import (
 	"testing"
 )
 
-// recipe returns the block of code in docs/recipes.md that holds some text.
+// recipe returns the block of code in docs/recipes.md that holds some text. Of a session, it returns only the commands.
 func recipe(t testing.TB, part string) string {
 	t.Helper()
 	page, err := os.ReadFile("../docs/recipes.md")
 	must(t, err)
 	for block := range strings.SplitSeq(string(page), "\n\n") {
-		if strings.HasPrefix(block, "    ") && strings.Contains(block, part) {
-			return strings.ReplaceAll(block[4:], "\n    ", "\n")
+		if !strings.HasPrefix(block, "    ") || !strings.Contains(block, part) {
+			continue
 		}
+		code := strings.ReplaceAll(block[4:], "\n    ", "\n")
+		if !strings.HasPrefix(code, "$ ") {
+			return code
+		}
+		commands := ""
+		for line := range strings.Lines(code) {
+			if command, is := strings.CutPrefix(line, "$ "); is {
+				commands += command
+			}
+		}
+		return commands
 	}
 	t.Fatalf("docs/recipes.md has no code with %q", part)
 	return ""

@@ -130,7 +130,7 @@ func (c Command) Main(lull Lull, args []string) int {
 	switch {
 	case err != nil:
 	case this.has("help", "usage"):
-		fmt.Printf("Usage: %s %s\n\n%s\n\nThis is Lull's %[1]s, which works on a pool. docs/slurm.md in Lull's manual says where it differs.\n", c.Name, c.Usage, c.Help())
+		fmt.Printf("Usage: %s %s\n\n%s\n\nThis is Lull's %[1]s, which works on a pool. docs/reference/slurm.md in Lull's manual says where it differs.\n", c.Name, c.Usage, c.Help())
 	case this.has("version"):
 		fmt.Println("slurm", version)
 	default:

@@ -11,7 +11,7 @@ import (
 	"go.starlark.net/syntax"
 )
 
-const seeDocs = "see docs/mappers.md"
+const seeDocs = "see docs/reference/mappers.md"
 
 // Check refuses a script that can't work, with an *Error. It runs none of it.
 func Check(s Script) error {

@@ -50,7 +50,7 @@ func api(node *client.Lasting, flags RetryFlags) http.Handler {
 	mux.Handle("POST /api/owner/resume", answer(node, resume))
 	mux.Handle("POST /api/owner/evict", answer(node, evict))
 	mux.HandleFunc("/api/", func(w http.ResponseWriter, r *http.Request) {
-		refuse(w, http.StatusNotFound, "there is no "+r.Method+" at that path; docs/web.md lists the calls")
+		refuse(w, http.StatusNotFound, "there is no "+r.Method+" at that path; docs/reference/web.md lists the calls")
 	})
 	return mux
 }

@@ -1,6 +1,23 @@
 // Package names is one node's knowledge of the pool's tree of names, after the V
 // system's naming: whom to ask for a name, what to answer, and who keeps a name
 // that two homes took. All that it knows of other homes is hints.
+//
+// Each home's ad has a Bloom filter of its services' names and their prefixes.
+// The homes whose filters have a prefix are that prefix's group, and the group
+// of /jobs is every node. A lookup goes like this:
+//
+//  1. A node looks at its own names, and then for the longest prefix in its cache.
+//  2. If it has none, it sends a datagram to the group of the longest known
+//     prefix: to each of up to four nodes, or else by one multicast and to each
+//     node that doesn't hear multicast. With no reply it asks the next wider
+//     group, and then everyone, in six rounds over 0.5 s.
+//  3. Only the holder replies, with the shortest prefix under which it knows of
+//     no other home. That prefix is cached.
+//  4. The call to the home, over TLS, checks the entry. If the home lacks the
+//     name or can't be reached, the lookup starts again at step 2.
+//  5. If nobody replies for a service, the node calls up to 16 homes with the
+//     nearest names, and any whose ad claims the name. That finds the service if
+//     only datagrams were lost, and otherwise gives the suggestions.
 package names
 
 import (
