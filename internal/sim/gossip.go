@@ -62,17 +62,22 @@ func (n *Node) hear(b *bulletin) {
 
 // exchange repairs the view, and notices the dead.
 func (n *Node) exchange() {
-	for i, peer := range n.w.members[n.path] {
-		switch known := i < len(n.heard) && n.heard[i] != nil; {
-		case peer == n:
-		case reaches(n, peer) && peer.gossiped != nil:
-			n.hear(peer.gossiped)
-		case known:
-			n.heard[i] = nil
-			n.stepManager(manager.Gone{Node: peer.ID})
-			n.stepHome(home.Vanished{Host: peer.ID, Name: peer.offer.Name})
-		default:
-			n.stepHome(home.Absent{Host: peer.ID, Name: peer.offer.Name})
-		}
+	for _, peer := range n.w.members[n.path] {
+		n.exchangeWith(peer)
+	}
+}
+
+func (n *Node) exchangeWith(peer *Node) {
+	i := peer.place
+	switch known := i < len(n.heard) && n.heard[i] != nil; {
+	case peer == n:
+	case reaches(n, peer) && peer.gossiped != nil:
+		n.hear(peer.gossiped)
+	case known:
+		n.heard[i] = nil
+		n.stepManager(manager.Gone{Node: peer.ID})
+		n.stepHome(home.Vanished{Host: peer.ID, Name: peer.offer.Name})
+	default:
+		n.stepHome(home.Absent{Host: peer.ID, Name: peer.offer.Name})
 	}
 }

@@ -162,9 +162,16 @@ func (w *World) move(movers []*Node, p parts.Placement) {
 		}
 	}
 	for _, m := range w.members[movers[0].path] {
-		if m.up && !m.asleep() {
-			m.survey()
+		if !m.up || m.asleep() {
+			continue
+		}
+		m.survey()
+		if slices.Contains(movers, m) {
 			m.exchange()
+			continue
+		}
+		for _, mover := range movers {
+			m.exchangeWith(mover)
 		}
 	}
 }

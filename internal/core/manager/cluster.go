@@ -2,7 +2,6 @@ package manager
 
 import (
 	"cmp"
-	"maps"
 	"math"
 	"slices"
 	"time"
@@ -69,7 +68,7 @@ type known struct {
 // Cluster is a node's own, with the members that are up.
 type Cluster struct {
 	members map[model.NodeID]*known
-	order   []*known       // by ID; sorted again when it is shorter than members
+	order   []*known       // by ID
 	ranking []model.NodeID // nil if it must be worked out again
 	intake  float64        // the least of any member; 0 likewise
 	rules   rulebook
@@ -90,7 +89,7 @@ func (c *Cluster) Heard(now model.Time, m *Member) (changed bool) {
 	}
 	if old == nil {
 		old = &known{spell: guessedSpell}
-		c.members[m.Node] = old
+		c.members[m.Node], c.order = old, slices.Insert(c.order, c.index(m.Node), old)
 	}
 	old.update(now, m)
 	return changed
@@ -108,8 +107,18 @@ func (c *Cluster) Loaded(now model.Time, ad *model.Ad) {
 
 // Gone says that a member is down, or has left.
 func (c *Cluster) Gone(id model.NodeID) {
+	if c.members[id] == nil {
+		return
+	}
+	i := c.index(id)
 	delete(c.members, id)
-	c.order, c.ranking, c.intake = nil, nil, 0
+	c.order, c.ranking, c.intake = slices.Delete(c.order, i, i+1), nil, 0
+}
+
+// index returns where a member is in the order, or would be.
+func (c *Cluster) index(id model.NodeID) int {
+	i, _ := slices.BinarySearchFunc(c.order, id, func(m *known, id model.NodeID) int { return cmp.Compare(m.Node, id) })
+	return i
 }
 
 // Member returns one that is up, or nil.
@@ -123,16 +132,9 @@ func (c *Cluster) Member(id model.NodeID) *Member {
 // Size counts the members that are up.
 func (c *Cluster) Size() int { return len(c.members) }
 
-func (c *Cluster) sorted() []*known {
-	if len(c.order) != len(c.members) {
-		c.order = slices.SortedFunc(maps.Values(c.members), func(a, b *known) int { return cmp.Compare(a.Node, b.Node) })
-	}
-	return slices.Clone(c.order)
-}
-
 // lasting returns the members, up or absent, but for pilots, which only their own cluster uses.
 func (c *Cluster) lasting(absent []model.Ad) []*known {
-	members := c.sorted()
+	members := slices.Clone(c.order)
 	for _, ad := range absent {
 		members = append(members, &known{Member: &Member{Ad: ad}})
 	}
@@ -145,16 +147,17 @@ func (c *Cluster) Ranking() []model.NodeID {
 	if c.ranking != nil {
 		return c.ranking
 	}
-	members := c.lasting(nil)
-	shared := func(m *known) int {
-		if m.Lend == model.LendAlways {
-			return 0
+	for standing := Willing; standing <= Strained; standing++ {
+		for _, dedicated := range []bool{true, false} {
+			for _, m := range c.order {
+				if m.Standing == standing && (m.Lend == model.LendAlways) == dedicated && !m.Temporary {
+					c.ranking = append(c.ranking, m.Node)
+				}
+				if len(c.ranking) == 3 {
+					return c.ranking
+				}
+			}
 		}
-		return 1
-	}
-	slices.SortStableFunc(members, func(a, b *known) int { return cmp.Or(cmp.Compare(a.Standing, b.Standing), shared(a)-shared(b)) })
-	for _, m := range members[:min(len(members), 3)] {
-		c.ranking = append(c.ranking, m.Node)
 	}
 	return c.ranking
 }

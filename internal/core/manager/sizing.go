@@ -54,7 +54,7 @@ type sizing struct {
 // Census returns the size of this node's part. Pilots don't count, as they can't be split from their node.
 func (n *Node) Census() parts.Census {
 	c := parts.Census{Known: n.pool.Known, Limit: parts.Most}
-	for _, m := range n.Cluster.members {
+	for _, m := range n.Cluster.order {
 		if m.Temporary {
 			continue
 		}
@@ -148,7 +148,7 @@ func (n *Node) regroup(from string, plan Regroup, then func()) {
 
 // withPilots adds the pilots of some nodes, which are of use only in the same part.
 func (n *Node) withPilots(nodes []model.NodeID) []model.NodeID {
-	for _, m := range n.Cluster.sorted() {
+	for _, m := range n.Cluster.order {
 		if m.Temporary && slices.Contains(nodes, m.Anchor) {
 			nodes = append(nodes, m.Node)
 		}
