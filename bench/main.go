@@ -30,7 +30,7 @@ var benchmarks = []benchmark{
 	{"chain-cancel", growth(cancelledChain)}, {"fan", growth(fromFile(fanned))}, {"removal", removal},
 	{"owner", owner}, {"disk", disk}, {"reclaim", reclaim}, {"share", share}, {"split", split}, {"near", near}, {"graph", graph},
 	{"gang", gang}, {"mpi", mpi}, {"messages", messages}, {"outgoing", outgoing}, {"relay", relay}, {"elastic", elastic}, {"power", power}, {"lockstep", lockstep},
-	{"services", services}, {"lookups", lookups}, {"clusters", clusters}, {"sizing", sizing}, {"simulated", simulated}, {"replayed", replayed}, {"grid", grid},
+	{"services", services}, {"lookups", lookups}, {"clusters", clusters}, {"sites", sites}, {"sizing", sizing}, {"simulated", simulated}, {"replayed", replayed}, {"grid", grid},
 	{"web", web}, {"python", python},
 }
 
@@ -38,6 +38,7 @@ var (
 	peers  = flag.String("peers", "", "a directory of scripts NAME.sh that measure other schedulers, as docs/performance.md describes")
 	binary = flag.String("lull", "", "the binary to measure (default: build this checkout's)")
 	many   = flag.Int("jobs", 1000, "how many jobs a large graph has; a large store has four times as many")
+	grown  = flag.Int("nodes", 250, "how many nodes a cluster grows to, from 40 to 520")
 	rounds = flag.Int("rounds", 3, "how often to alternate Lull and xargs; the median ratio counts")
 )
 

@@ -4,6 +4,8 @@ import (
 	"encoding/json"
 	"fmt"
 	"maps"
+	"os"
+	"path/filepath"
 	"regexp"
 	"slices"
 	"strconv"
@@ -13,59 +15,103 @@ import (
 	"time"
 )
 
-// sizing grows one cluster past 200 nodes, with the default bounds, and shrinks it again. The nodes
-// are at two sites, 5 ms apart but in one subnet, so that only the round trips tell them apart.
-func sizing(p *pool) {
-	const nodes, remain = 250, 30
+// campus is one cluster, whose nodes are named by a letter for where they are and a number.
+//
+// They share a machine, so each takes the others' work for its owner's, and in publish mode
+// all would keep telling all of that. The cluster is in poll mode.
+type campus struct {
+	*pool
+	nodes []*node
+	place func(i int) (letter byte, wrap []string, address string)
+	token string
+}
+
+// frugal reports whether a node has the least bound on traffic, which allows parts of 25.
+func frugal(i int) bool { return i >= 20 && i%3 == 0 }
+
+func (c *campus) start(i int, flags ...string) {
+	letter, wrap, address := c.place(i)
+	n, lend := c.node(fmt.Sprintf("%c%d", letter, i), nil), "always"
+	if frugal(i) {
+		lend = "never"
+		check(os.WriteFile(filepath.Join(n.state, "config.toml"), []byte("[lend]\noverhead_network = \"2K\"\n"), 0o644))
+	}
+	n.wrap = append(slices.Clone(wrap), "env", "GOMAXPROCS=1") // so that hundreds don't spin for work on a few cores
+	c.nodes[i] = n.up(append(flags, "--lend", lend, "--cpus", "1", "--listen", address+":0")...)
+}
+
+func (c *campus) found() (founder *node) {
+	c.start(0, "--cluster", "/campus")
+	c.nodes[0].lull("cluster", "set", "--mode", "poll")
+	c.token = c.nodes[0].lull("invite", "--mine", "--uses", strconv.Itoa(len(c.nodes)))
+	return c.nodes[0]
+}
+
+func (c *campus) join(i int) { c.start(i, "--join", c.token) }
+
+func (c *campus) stop() {
+	inTurns(0, len(c.nodes), 16, func(i int) {
+		if c.nodes[i] != nil {
+			c.nodes[i].down()
+		}
+	})
+}
+
+// sites splits a cluster that is at two sites, 5 ms apart but in one subnet, so that only the round trips tell them apart.
+func sites(p *pool) {
 	var delay atomic.Int64
 	delay.Store(int64(5 * time.Millisecond))
 	enter, cut := p.slowLink(&delay)
 	defer cut()
-	var all []*node
-	defer func() { stopAll(all) }()
-	start := func(flags ...string) {
-		site := len(all) % 2
-		n := p.node(fmt.Sprint("ew"[site:site+1], len(all)), nil)
-		n.wrap = enter[site]
-		all = append(all, n.up(append(flags, "--lend", "always", "--cpus", "1", "--listen", fmt.Sprintf("10.9.0.%d:0", site+1))...))
-	}
-	start("--cluster", "/campus")
-	founder := all[0]
-	token := founder.lull("invite", "--mine", "--uses", strconv.Itoa(nodes))
-	grow := func(size int) {
-		for len(all) < size {
-			start("--join", token)
-		}
-	}
-	began := time.Now()
-	grow(20)
+	c := &campus{pool: p, nodes: make([]*node, 32), place: func(i int) (byte, []string, string) {
+		return "ew"[i%2], enter[i%2], fmt.Sprint("10.9.0.", 1+i%2)
+	}}
+	defer c.stop()
+	founder := c.found()
+	inTurns(1, 26, 1, c.join)
+	took := seconds(func() {
+		until("it has split", func() bool { return strings.Contains(founder.lull("metrics"), "lull_cluster_parts 2") })
+	})
+	time.Sleep(time.Second) // until all have heard
+	report("the 26th node splits it", "after %.1f s: %s", took, founder.parts())
+	inTurns(26, len(c.nodes), 1, c.join)
+	report("six more have joined", "%s", founder.parts())
+}
+
+// sizing grows one cluster, a subnet of 20 after another, by one invitation.
+func sizing(p *pool) {
+	const perSubnet, atOnce = 20, 2
+	nodes, namespace := min(max(*grown, 2*perSubnet), 26*perSubnet), filepath.Join(p.root, "net")
+	p.home.sh(fmt.Sprintf(`PATH=$PATH:/usr/sbin; touch %[1]s; unshare --net=%[1]s ip link set lo up
+		for i in $(seq 0 %[2]d); do nsenter --net=%[1]s ip address add 10.9.$i.1/24 dev lo; done`, namespace, nodes/perSubnet))
+	defer p.home.sh("umount " + namespace)
+	c := &campus{pool: p, nodes: make([]*node, nodes), place: func(i int) (byte, []string, string) {
+		return 'a' + byte(i/perSubnet), []string{"nsenter", "--net=" + namespace}, fmt.Sprintf("10.9.%d.1", i/perSubnet)
+	}}
+	defer c.stop()
+	founder, began := c.found(), time.Now()
+	inTurns(1, perSubnet, atOnce, c.join)
 	job := founder.lull("submit", "--array", "1-10", "sleep", "1000")
-	grow(200)
-	report("200 nodes have joined", "after %.0f s: %s", time.Since(began).Seconds(), founder.parts())
-	grow(201)
-	took := seconds(func() { slowly("it has split", func() bool { return strings.Contains(founder.parts(), "; ") }) })
-	report("the 201st has split it", "after %.1f s: %s", took, founder.parts())
-	joining := seconds(func() { grow(nodes) })
-	report("250 nodes have joined", "%.2f s each: %s", joining/(nodes-201), founder.parts())
-
-	time.Sleep(12 * time.Second) // past the window of the joins
-	var cores, bytes []float64
-	for i := 0; i < nodes; i += 11 {
-		page := all[i].lull("metrics")
-		ratio := func(bound string) float64 {
-			return must(strconv.ParseFloat(regexp.MustCompile(`lull_overhead_ratio{bound="` + bound + `"} (\S+)`).FindStringSubmatch(page)[1], 64))
-		}
-		cores, bytes = append(cores, ratio("cpu")), append(bytes, ratio("network"))
+	for from := perSubnet; from < nodes; from += perSubnet {
+		to := min(from+perSubnet, nodes)
+		inTurns(from, to, atOnce, c.join)
+		report(fmt.Sprintf("%d nodes have joined", to), "after %.0f s", time.Since(began).Seconds())
 	}
-	report("of its bounds, an idle node uses", "%.1f%% of CPU and %.1f%% of network; the most of %d: %.1f%% and %.1f%%",
-		100*median(cores), 100*median(bytes), len(cores), 100*slices.Max(cores), 100*slices.Max(bytes))
-	report("`lull nodes`", "%.0f ms: %s", 1000*seconds(func() { all[1].lull("nodes") }), all[1].parts())
-	report("a first run on a node of the other part", "%.0f ms", 1000*seconds(func() { founder.lull("run", "--on", all[nodes-1].name(), "true") }))
+	time.Sleep(25 * time.Second) // past the last split, and the window in which overhead is averaged
+	report("its parts", "%s", founder.parts())
 
-	stopAll(all[remain:])
-	all = all[:remain]
-	took = seconds(func() { slowly("it has merged", func() bool { return !strings.Contains(founder.parts(), "; ") }) })
-	report(fmt.Sprintf("with %d left up, it has merged", remain), "after %.0f s: %s", took, founder.parts())
+	used := map[bool][]float64{}
+	ratio := regexp.MustCompile(`lull_overhead_ratio{bound="network"} (\S+)`)
+	for i := perSubnet; i < nodes; i += 7 {
+		used[frugal(i)] = append(used[frugal(i)], 100*must(strconv.ParseFloat(ratio.FindStringSubmatch(c.nodes[i].lull("metrics"))[1], 64)))
+	}
+	for _, bound := range []string{"256K", "2K"} {
+		shares := used[bound == "2K"]
+		report("traffic of the nodes with a bound of "+bound, "median %.1f%% of it, most %.1f%%, of %d sampled", median(shares), slices.Max(shares), len(shares))
+	}
+	report("`lull nodes`", "%.0f ms", 1000*seconds(func() { c.nodes[1].lull("nodes") }))
+	far := c.nodes[nodes/3*3-1] // which isn't frugal
+	report("a first run on one of the last to join", "%.0f ms", 1000*seconds(func() { founder.lull("run", "--on", far.name(), "true") }))
 	var tasks []struct {
 		State    string
 		Attempts int
@@ -81,42 +127,38 @@ func sizing(p *pool) {
 	founder.lull("cancel", job)
 }
 
-// slowly is until, for a question that is costly to ask.
-func slowly(what string, holds func() bool) {
-	until(what, func() bool {
-		time.Sleep(500 * time.Millisecond)
-		return holds()
-	})
-}
-
-func stopAll(nodes []*node) {
-	var stopping sync.WaitGroup
-	for some := range slices.Chunk(nodes, 8) {
-		for _, n := range some {
-			stopping.Go(n.down)
-		}
-		stopping.Wait()
+// inTurns does something for the numbers from one up to another, a few at once.
+func inTurns(from, to, atOnce int, do func(i int)) {
+	var next atomic.Int64
+	var workers sync.WaitGroup
+	for range atOnce {
+		workers.Go(func() {
+			for i := from + int(next.Add(1)) - 1; i < to; i = from + int(next.Add(1)) - 1 {
+				do(i)
+			}
+		})
 	}
+	workers.Wait()
 }
 
-// parts counts the nodes of each part by their sites, as the node lists them.
+// parts counts the nodes of each part by their letters, as the node lists them.
 func (n *node) parts() string {
 	var listed []struct{ Name, Part, State string }
 	check(json.Unmarshal([]byte(n.lull("nodes", "--json")), &listed))
-	count := map[string]map[string]int{}
+	count, down := map[string]map[string]int{}, 0
 	for _, l := range listed {
 		if count[l.Part] == nil {
 			count[l.Part] = map[string]int{}
 		}
+		count[l.Part][l.Name[:1]]++
 		if l.State == "down" {
-			count[l.Part]["down"]++
-		} else {
-			count[l.Part][l.Name[:1]]++
+			down++
 		}
 	}
 	var parts []string
-	for _, part := range slices.Sorted(maps.Keys(count)) {
-		parts = append(parts, fmt.Sprintf("%d east, %d west, %d down", count[part]["e"], count[part]["w"], count[part]["down"]))
+	for letters := range maps.Values(count) {
+		parts = append(parts, strings.TrimPrefix(fmt.Sprint(letters), "map"))
 	}
-	return strings.Join(parts, "; ")
+	slices.Sort(parts)
+	return fmt.Sprintf("%d nodes, %d down, in %d parts: %s", len(listed), down, len(parts), strings.Join(parts, " "))
 }

@@ -119,6 +119,15 @@ func TestClusterSplitsAndMerges(t *testing.T) {
 	e.lull("service", "add", "/lab/echo", "true").fails(1, "there is a service /lab/echo already")
 	contains(t, east[9].lull("resolve", "/lab/echo").ok(), "w1")
 	contains(t, west[9].lull("resolve", "/jobs").ok(), job)
+	// Two homes take one name, each while the other is down.
+	first, second := west[10], east[10]
+	first.addService("/lab/twice", "true")
+	first.lull("down", "--keep-jobs").ok()
+	second.addService("/lab/twice", "true")
+	second.lull("down", "--keep-jobs").ok()
+	first.up()
+	second.up()
+	eventually(t, "the later has given it up", func() bool { return strings.Contains(second.lull("resolve", "/lab/").exits(0).stdout, "/lab/twice.") })
 	ada.lull("revoke", "w15").ok()
 	for _, n := range []*node{e, w} {
 		eventually(t, n.name+" has dropped the revoked node", func() bool { return !strings.Contains(n.parts(), "w15") })

@@ -179,6 +179,7 @@ func (n *Node) survives() bool {
 // Crash kills the daemon, its guests and its clients.
 func (n *Node) Crash() {
 	n.up, n.runners = false, nil
+	n.w.relistLater()
 	for _, j := range n.jobs {
 		if j.Attached && !j.State.Final() {
 			j.State = model.Cancelled

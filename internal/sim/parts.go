@@ -81,16 +81,32 @@ func (w *World) depart(n *Node) {
 	}
 }
 
-// relist works out the contacts again, after nodes have moved.
+// relistLater stands in for membership, which gives another contact its turn when one has failed.
+func (w *World) relistLater() {
+	if w.Sizes && !w.relisting {
+		w.relisting = true
+		w.After(20*time.Second, func() {
+			w.relisting = false
+			w.relist()
+		})
+	}
+}
+
+// relist works out the contacts again: those that are up, as far as there are any.
 func (w *World) relist() {
 	w.contacts = nil
 	w.listings++
 	for _, path := range slices.Sorted(maps.Keys(w.members)) {
 		count := 0
-		for _, m := range w.members[path] {
-			if count < perCluster && m.given.Part == m.placement.Part {
-				w.contacts = append(w.contacts, m.peer())
-				count++
+		for _, up := range []bool{true, false} {
+			for _, m := range w.members[path] {
+				if count == perCluster {
+					break
+				}
+				if m.up == up && m.given.Part == m.placement.Part {
+					w.contacts = append(w.contacts, m.peer())
+					count++
+				}
 			}
 		}
 	}

@@ -61,8 +61,9 @@ type World struct {
 
 	nodes     []*Node
 	byID      map[model.NodeID]*Node
-	contacts  []model.Peer       // a few of each cluster
-	listings  int                // how often those have changed
+	contacts  []model.Peer // a few of each cluster
+	listings  int          // how often those have changed
+	relisting bool
 	members   map[string][]*Node // by path
 	jobs      []*Job
 	submitted int

@@ -227,11 +227,11 @@ func LeastTrip(ctx context.Context, trip func() (time.Duration, error)) (least t
 	return least
 }
 
-// Subnet returns that of the first address that this node advertises, or "" if no interface has it.
+// Subnet returns that of the first address that this node advertises, or "" if that says nothing of where it is.
 func (t *Table) Subnet() string {
 	t.mu.Lock()
 	var addr netip.Addr
-	if len(t.own.addrs) > 0 {
+	if len(t.own.addrs) > 0 && !t.own.outboundOnly { // behind NAT, it shares only its numbers with other homes
 		addr = t.own.addrs[0].Addr()
 	}
 	t.mu.Unlock()

@@ -153,3 +153,18 @@ func TestABusyCampus(t *testing.T) {
 		}
 	}
 }
+
+func TestAClusterSizesItself(t *testing.T) {
+	r, err := Run(t.Context(), "sizing", Options{Seed: 1, Nodes: 260, Duration: 90 * time.Second})
+	if err != nil {
+		t.Fatal(err)
+	}
+	const parts, largest, splits, merges, moves = 2, 4, 5, 6, 7
+	stage := func(row, column int) float64 { return r.Tables[0].Rows[row][column].Estimate.Mean }
+	if stage(0, parts) != 2 || stage(0, largest) > 200 || stage(1, splits)+stage(1, merges)+stage(1, moves) > 0 || stage(2, parts) != 1 || stage(3, parts) != 2 {
+		t.Errorf("the stages are %v", r.Tables[0].Rows)
+	}
+	if work := r.Tables[1].Rows[0]; work[0] != work[1] || work[2] != work[3] {
+		t.Errorf("batches, successes, tasks and starts are %v", work)
+	}
+}
