@@ -14,7 +14,8 @@ import (
 func (n *node) parts() string {
 	n.t.Helper()
 	byPart := map[string][]string{}
-	for _, l := range decode[[]listed](n.lull("nodes", "--json").exits(0)) {
+	listing := n.lull("nodes", "--json").exits(0)
+	for _, l := range decode[[]listed](listing) {
 		if l.Cluster == "/uni" {
 			byPart[l.Part] = append(byPart[l.Part], l.Name)
 		}
@@ -24,7 +25,7 @@ func (n *node) parts() string {
 		all = append(all, fmt.Sprint(names))
 	}
 	slices.Sort(all)
-	return strings.Join(all, " ")
+	return strings.Join(all, " ") + listing.stderr
 }
 
 func partOf(nodes ...*node) string {
@@ -57,7 +58,7 @@ func TestClusterSplitsAndMerges(t *testing.T) {
 	ada.lull("cluster", "set", "/uni", "--accept", `"banned" not in job.facts`).ok()
 	var east, west []*node
 	join := func(side *[]*node, name string, subnet int) *node {
-		n := newNode(t, fmt.Sprint(name, len(*side)+1))
+		n := newNode(t, fmt.Sprint(name, len(*side)+1)).configure(ampleOverhead)
 		n.wrap, n.listen = ada.wrap, fmt.Sprintf("10.%d.0.1:0", subnet)
 		*side = append(*side, n.joinCluster(ada, "/uni"))
 		return n
@@ -92,7 +93,8 @@ func TestClusterSplitsAndMerges(t *testing.T) {
 	echoes("before")
 	ada.lull("down").ok() // it takes no authority
 
-	frugal.configure("[lend]\noverhead_network = \"2K\"\n")
+	frugal.lull("pause").ok() // so that it is no manager, which at that bound would keep callers waiting
+	frugal.configure(ampleOverhead + "overhead_network = \"2K\"\n")
 	eventually(t, "it has split", func() bool { return strings.Contains(e.doctor("cluster"), "/uni is in 2 parts") })
 	for _, n := range append(sleepers, ada) {
 		n.up()
@@ -137,11 +139,10 @@ func TestClusterSplitsAndMerges(t *testing.T) {
 	for _, n := range sleepers {
 		n.lull("down").ok()
 	}
-	frugal.configure("")
+	frugal.configure(ampleOverhead)
 	whole := partOf(slices.Concat(east, west)...)
 	for _, n := range []*node{e, w, ada} {
 		eventually(t, n.name+" lists one part, with those that are down", func() bool { return n.parts() == whole })
-		equal(t, "notices", n.lull("nodes").exits(0).stderr, "")
 	}
 	for _, n := range sleepers {
 		n.up()

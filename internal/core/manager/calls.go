@@ -210,6 +210,7 @@ func (n *Node) firstAnswer(a Ask, t timing, done func(answer Answered, by model.
 		timer          WaitID
 		next           func()
 		moved          int
+		own            = a.Cluster == n.pool.Self.Path() // then it may be only this node that has moved
 	)
 	end := func(answer Answered, by model.NodeID) {
 		n.abandon(func(w wait) bool { return w.id == timer || slices.Contains(calls, w.id) })
@@ -217,7 +218,7 @@ func (n *Node) firstAnswer(a Ask, t timing, done func(answer Answered, by model.
 	}
 	next = func() {
 		if n.now >= deadline || len(left)+len(calls) == 0 {
-			end(Answered{Moved: moved > 0 && moved == len(a.Via)}, "")
+			end(Answered{Moved: !own && moved > 0 && moved == len(a.Via)}, "")
 			return
 		} else if len(left) == 0 {
 			return
