@@ -213,7 +213,7 @@ func TestAClustersBoundIsForAllItsParts(t *testing.T) {
 	runUntil(t, w, 20*time.Second, "", nil)
 	var sum model.Bytes
 	for _, n := range w.nodes {
-		sum += n.manager.Budget.Bounds.Network
+		sum += n.manager.Budget.Network
 	}
 	if len(w.members) != 2 || sum > w.LAN || sum < w.LAN/2 {
 		t.Errorf("the members of %d parts may use %s of %s", len(w.members), sum, w.LAN)
