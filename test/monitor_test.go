@@ -69,7 +69,7 @@ func TestMetrics(t *testing.T) {
 	equal(t, "it names a job", strings.Contains(page, "secret-name"), false)
 	ada.write("page", page)
 	equal(t, "Prometheus's complaints", ada.sh(needProgram(t, "promtool")+" check metrics <page 2>&1").ok(), "")
-	manual, err := os.ReadFile("../docs/monitoring.md")
+	manual, err := os.ReadFile("../docs/reference/metrics.md")
 	must(t, err)
 	for _, name := range regexp.MustCompile(`(?m)^# TYPE (\S+)`).FindAllStringSubmatch(page, -1) {
 		contains(t, string(manual), "`"+name[1])

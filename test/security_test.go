@@ -20,17 +20,36 @@ import (
 	"github.com/lullpool/lull/internal/wire/pb"
 )
 
-func TestTheSecurityPageNamesRealTests(t *testing.T) {
-	t.Parallel()
+// securityClaims returns the security page's claims, and the rows of its table of limits, as plain text.
+func securityClaims(t *testing.T) (claims []string) {
 	page, err := os.ReadFile("../docs/reference/security.md")
+	must(t, err)
+	promised, rest, _ := strings.Cut(string(page), "## What is not protected")
+	_, limits, found := strings.Cut(rest, "|---|---|\n")
+	equal(t, "the page has a table of limits", found, true)
+	markup := regexp.MustCompile(`^- |\]\([^)]*\)|[\[|]`)
+	for _, line := range regexp.MustCompile(`(?m)^[-|] .*`).FindAllString(promised+limits, -1) {
+		claims = append(claims, strings.Join(strings.Fields(markup.ReplaceAllString(line, "")), " "))
+	}
+	return claims
+}
+
+func TestEverySecurityClaimHasRealTests(t *testing.T) {
+	t.Parallel()
+	entries, err := os.ReadFile("testdata/security_claims.txt")
 	must(t, err)
 	sources, err := exec.Command("grep", "-rhoE", "--include=*_test.go", `^func (Test|Fuzz)\w+`, "..").Output()
 	must(t, err)
-	defined, named := strings.Fields(string(sources)), regexp.MustCompile(`\b(Test|Fuzz)[A-Z]\w+`).FindAllString(string(page), -1)
-	equal(t, "it names tests", len(named) > 0, true)
-	for _, name := range named {
-		equal(t, name+" exists", slices.Contains(defined, name), true)
+	defined, untested := strings.Fields(string(sources)), securityClaims(t)
+	for _, entry := range regexp.MustCompile(`(?m)^(.+) => (\w.*)`).FindAllStringSubmatch(string(entries), -1) {
+		before := len(untested)
+		untested = slices.DeleteFunc(untested, func(claim string) bool { return strings.HasPrefix(claim, entry[1]) })
+		equal(t, "claims that begin with "+entry[1], before-len(untested), 1)
+		for name := range strings.FieldsSeq(entry[2]) {
+			equal(t, name+" exists", slices.Contains(defined, name), true)
+		}
 	}
+	equal(t, "claims with no tests in security_claims.txt", strings.Join(untested, "\n"), "")
 }
 
 func TestOnlyTheAdminChangesTrust(t *testing.T) {

@@ -3,6 +3,48 @@
 // they changed.
 //
 // It knows nothing of the pool, of jobs or of who may run here.
+//
+// This package runs in the daemon. It decides what a guest sees, prepares the
+// directories and collects the changes; package runner is the helper process.
+// One spare runner is kept warm. A runner that a claim leaves clean stays for the
+// next claim with the same user, files, GPUs and account: for 30 s if it has a
+// view, and else for 5 s.
+//
+// # Files
+//
+// The view is a read-only FUSE file system, which the runner mounts and the daemon
+// serves; see files/mirror. It ends with the runner's mount namespace, so a crash
+// leaves no mount.
+//
+// A tree takes its place where a job gets a copy. A manifest is laid out once and
+// shared by runners. Each file is a sparse stub, which the overlay fills from a
+// data-only layer that holds hard links to just that tree's contents. Where the
+// kernel can't do that, files are copied. The least recently used trees go past
+// 32 trees, 8 GiB or 50,000 paths.
+//
+// A guest's root is one overlay of the view or the tree and a skeleton of mount
+// points, with the host's directories mounted on top. In the system tier an
+// idmapped mount makes the tree and the caches the guest's, with no chown.
+//
+// A task's changes are the upper layer. One walk over it gives both the results
+// and the way back to a clean state: new files are unlinked through the overlay,
+// and anything else takes a new layer.
+//
+// In the user tier the overlay can't move a directory of a lower layer, so renames
+// pass through the runner, by a seccomp listener. The runner first rebuilds such a
+// directory in the upper layer. Other renames take about 15 µs longer.
+//
+// # Limits
+//
+// Cgroups are made when a runner is warmed. Its spawning thread joins those of v1,
+// and tasks are cloned into that of v2. The rest of the runner stays outside, so it
+// is never frozen or killed with a task.
+//
+// Watching and freezing are the daemon's work, as the runner may be as starved as
+// its guests. The two share a control page of memory, through which the daemon holds
+// tasks back and stops their clock. Nothing is watched while no task runs.
+//
+// The lease is a timerfd that the daemon sets and the runner watches.
 package sandbox
 
 import (
