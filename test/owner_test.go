@@ -352,6 +352,7 @@ func TestGPUs(t *testing.T) {
 	equal(t, "a step's task's", sorted(strings.TrimSpace(ada.read("steps"))), "0. GPU-aaaa|1. GPU-bbbb")
 	whole := ada.batch("--exclusive", "-n1", "--cpus", "1", "--wrap", "echo $SLURM_GPUS_ON_NODE $SLURM_CPUS_ON_NODE $SLURM_NTASKS; "+show)
 	equal(t, "an exclusive script's", ada.logs(whole), "2 2 1\n0,1.\n")
+	equal(t, "its CPUs in sacct", ada.lull("slurm", "sacct", "-XnP", "-o", "AllocCPUS,ReqCPUS", "-j", whole).ok(), "2|1")
 	ada.run("--gpus", "3", "true").fails(125, "lends 2 GPUs, not 3")
 
 	job := ada.submit("--gpus", "1", "--array", "1-2", "sleep", "100")

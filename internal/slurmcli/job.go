@@ -64,8 +64,8 @@ func (j *job) needs() *pb.Needs { return j.request.GetRequest().GetNeeds() }
 
 func (j *job) script() *pb.Script { return j.request.GetRequest().GetCommand().GetScript() }
 
-// cpus counts those on all its hosts. A job that takes all of a host's counts as having asked for one there.
-func (j *job) cpus() int { return max(int(j.needs().GetCpus()), 1) * j.nodes }
+// requestedCPUs counts those on all its hosts. A job that takes all of a host's counts as having asked for one there.
+func (j *job) requestedCPUs() int { return max(int(j.needs().GetCpus()), 1) * j.nodes }
 
 func (j *job) commandLine() string {
 	argv := j.command.Argv
@@ -83,9 +83,9 @@ func absolute(dir, path string) string {
 	return filepath.Join(dir, path)
 }
 
-// tres is what the job asked for in all, as trackable resources.
-func (j *job) tres() string {
-	text := fmt.Sprint("cpu=", j.cpus())
+// tresWith is what the job asked for in all, as trackable resources, with that many CPUs.
+func (j *job) tresWith(cpus int) string {
+	text := fmt.Sprint("cpu=", cpus)
 	if gpus := int(j.needs().GetGpus()); gpus > 0 {
 		text += fmt.Sprint(",gres/gpu=", gpus*j.nodes)
 	}

@@ -24,6 +24,7 @@ type queue struct {
 	ctx      context.Context
 	node     *client.Client
 	statuses map[string]*pb.JobStatus // that it has read
+	lent     map[string]int           // each host's CPUs, once a row has needed them
 }
 
 // withQueue runs do with the user's node.
@@ -142,8 +143,26 @@ func (q *queue) rowsOf(st *pb.JobStatus) (rows []*row, err error) {
 	}
 	for _, r := range rows {
 		r.settle(delivered, waiting)
+		if j.needs().GetWhole() {
+			r.lent = q.cpusOf(r.hosts)
+		}
 	}
 	return rows, nil
+}
+
+// cpusOf adds up the CPUs that some hosts lend now. A task's record doesn't say how many they lent when it ran.
+func (q *queue) cpusOf(names []string) (sum int) {
+	if q.lent == nil {
+		q.lent = map[string]int{}
+		hosts, _ := q.hosts("") // a script may have no right to the list
+		for _, h := range hosts {
+			q.lent[h.Name] = h.CPUs
+		}
+	}
+	for _, name := range names {
+		sum += q.lent[name]
+	}
+	return sum
 }
 
 // catchUp reports whether the files of the tasks that have ended so far are here.

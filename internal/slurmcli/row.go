@@ -64,10 +64,16 @@ type row struct {
 	hosts  []string
 	state  state
 	reason string
+	lent   int // the CPUs of its hosts, if it has them whole
 
 	folded []int64 // the indexes of an array's pending tasks, if it stands for several
 	step   bool    // it stands for the script's own step, ID.batch
 }
+
+// cpus counts those that it has or had, or else those that it asks for.
+func (r *row) cpus() int { return max(r.lent, r.requestedCPUs()) }
+
+func (r *row) tres() string { return r.tresWith(r.cpus()) }
 
 func (r *row) hasEnded() bool { return model.State(r.task.GetState()).Final() }
 

@@ -107,7 +107,7 @@ func (r *row) record() []string {
 	lines = append(lines,
 		fmt.Sprintf("NumNodes=%d NumCPUs=%d NumTasks=%d CPUs/Task=%d", r.nodes, r.cpus(), max(r.script().GetTasks(), 1), max(r.script().GetCpus(), 1)),
 		"TRES="+r.tres(),
-		fmt.Sprintf("MinCPUsNode=%d MinMemoryNode=%s MinTmpDiskNode=0", r.cpus()/r.nodes, size(r.needs().GetMemory())),
+		fmt.Sprintf("MinCPUsNode=%d MinMemoryNode=%s MinTmpDiskNode=0", r.requestedCPUs()/r.nodes, size(r.needs().GetMemory())),
 		"Command="+orNull(r.commandLine()),
 		"WorkDir="+r.GetDir())
 	if notes := notesOf(r.JobStatus); notes != nil {

@@ -91,7 +91,7 @@ func squeueFields() []field[*row] {
 		{"B", "BatchHost", "EXEC_HOST", func(r *row) string { return append(r.hosts, "n/a")[0] }},
 		{"D", "NumNodes", "NODES", func(r *row) string { return fmt.Sprint(r.nodes) }},
 		{"C", "NumCPUs", "CPUS", func(r *row) string { return fmt.Sprint(r.cpus()) }},
-		{"c", "MinCpus", "MIN_CPUS", func(r *row) string { return fmt.Sprint(r.cpus() / r.nodes) }},
+		{"c", "MinCpus", "MIN_CPUS", func(r *row) string { return fmt.Sprint(r.requestedCPUs() / r.nodes) }},
 		{"m", "MinMemory", "MIN_MEMORY", func(r *row) string { return size(r.needs().GetMemory()) }},
 		{"b", "tres-per-node Gres", "TRES_PER_NODE", func(r *row) string {
 			if gpus := r.needs().GetGpus(); gpus > 0 {
