@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 )
@@ -85,8 +86,21 @@ func TestNodesThatCanOnlyCallOut(t *testing.T) {
 		if bytes, allowed := passed()-before, (time.Since(began).Seconds()+0.3)*(1<<20); bytes < 2<<20 || bytes > allowed {
 			t.Errorf("the relay passed on %.0f bytes, and may have passed on %.0f", bytes, allowed)
 		}
+
+		// A run gets through beside one that fills the way, and whose connection outlives its pings.
+		ada.configure("[lend]\nrelay_rate = \"256K\"\n").up()
+		flood := launch(t, hal.command("sh", "-c", "exec lull run --on ivy cat /dev/urandom >/dev/null"))
+		before = passed()
+		eventually(t, "it floods", func() bool { return passed() > before+1<<19 })
+		equal(t, "a run beside it", hal.run("--on", "ivy", "printenv", "LULL_NODE").ok(), "ivy")
+		if log := ivy.log(); strings.Contains(log, "could not prepare") {
+			t.Errorf("that run had to be tried again:\n%s", log)
+		}
+		flood.signal(syscall.SIGKILL)
+
 		ada.configure("[lend]\nrelay_rate = \"off\"\n").up()
-		contains(t, hal.lull("doctor").exits(1).stdout, "through ada: the owner of that node has turned relaying off")
+		contains(t, hal.lull("doctor").exits(1).stdout, "through ada: the owner of that node has turned relaying off", "no member that it can call relays")
+		contains(t, ada.doctor("relay"), "relays nothing")
 		equal(t, "the relay's own run", ada.run("--on", "ivy", "printenv", "LULL_NODE").ok(), "ivy")
 	})
 }
@@ -123,6 +137,39 @@ func TestALostRelayCostsNoWork(t *testing.T) {
 	hal.lull("wait", job).ok()
 	equal(t, "the result", hal.read("result"), "whole\n")
 	equal(t, "its log", strings.Count(hal.logs("--stderr", job), "began"), 1)
+}
+
+// lastWords has the second rank say its piece and exit when the gate opens, and the first wait for that.
+const lastWords = `#!/usr/bin/python3
+import os, socket, sys, time
+host, port = os.environ["LULL_FIRST"].split(":")
+if os.environ["LULL_RANK"] == "0":
+    c = socket.create_server(("", int(port))).accept()[0]
+    print("connected", flush=True)
+    print("heard", c.makefile().read())
+    sys.exit()
+while (c := socket.socket()).connect_ex((host, int(port))): time.sleep(0.02)
+while not os.path.exists(sys.argv[1]): time.sleep(0.02)
+c.sendall(b"goodbye")
+`
+
+func TestARankEndsWhileItsRelayIsAway(t *testing.T) {
+	t.Parallel()
+	needProgram(t, "python3")
+	lan, gate := newLAN(t), newGate(t)
+	ada := lan.node("ada").up("--lend", "never")
+	hal, ivy := lan.behindNAT("hal").configure(gate.config()).join(ada), lan.behindNAT("ivy").configure(gate.config()).join(ada)
+	hal.sees(ivy, "available")
+	ada.write("rank", lastWords)
+	run := ada.start("run", "--nodes", "2", "--mount", gate.dir+":rw", "./rank", gate.dir+"/open").await("connected")
+	ada.configure("[lend]\nrelay_rate = \"off\"\n").up() // which leaves its own calls alone
+	gate.open()
+	eventually(t, "one rank has ended, with its claim", func() bool {
+		nodes := ada.nodes()
+		return nodes["hal"].GuestCPUs+nodes["ivy"].GuestCPUs == 1
+	})
+	ada.configure("").up()
+	contains(t, run.wait().ok(), "heard goodbye")
 }
 
 func TestPilotsBehindNAT(t *testing.T) {

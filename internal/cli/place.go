@@ -3,6 +3,7 @@ package cli
 import (
 	"context"
 	"fmt"
+	"math"
 	"slices"
 	"strconv"
 	"strings"
@@ -75,6 +76,9 @@ func (c candidate) row() []string {
 	rank := "-"
 	if c.Rank != nil {
 		rank = fmt.Sprintf("%.4g", *c.Rank)
+		if math.Abs(*c.Rank) >= 1e4 { // such as a size in bytes
+			rank = fmt.Sprintf("%.0f", *c.Rank)
+		}
 	} else if note == "" {
 		note = "comes last, as --rank fails there"
 	}

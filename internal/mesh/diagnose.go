@@ -90,7 +90,12 @@ func (n *Node) relayFindings() (findings []Finding) {
 	}
 	if load := n.Relays().Load(); len(users) > 0 || load.Passed > 0 {
 		text := fmt.Sprintf("this node carries %s for others, and has passed on %s", model.Count(load.Circuits, "connection"), model.Bytes(load.Passed))
-		if len(users) > 0 {
+		if load.Off {
+			text = "this node relays nothing, as its relay_rate is \"off\""
+		}
+		if len(users) > 0 && load.Off {
+			text += ", and no other relays for " + strings.Join(users, ", ")
+		} else if len(users) > 0 {
 			text += "; it is a relay of " + strings.Join(users, ", ")
 		}
 		findings = append(findings, Finding{Topic: "relay", Text: text})
@@ -154,6 +159,7 @@ func (n *Node) examine(ctx context.Context, m Member) (found []Finding, unsure b
 func (n *Node) explainUnreachable(m Member, err error) []Finding {
 	name := m.Peer.Name
 	known, _ := n.Member(m.Peer.ID) // the dial may have brought news
+	self, _ := n.Member(n.Self().ID)
 	failure, unreachable := errors.AsType[*rpc.DialError](err)
 	switch {
 	case n.net.ShutOut() != nil:
@@ -166,6 +172,8 @@ func (n *Node) explainUnreachable(m Member, err error) []Finding {
 		return []Finding{{Topic: name, Bad: true, Text: name + " now belongs to another pool", Remedy: "have an admin run `lull revoke " + name + "`"}}
 	case known.Stopped:
 		return []Finding{{Topic: name, Text: name + " was stopped", Remedy: "run `lull up` there"}}
+	case self.OutboundOnly && !n.Relays().Served():
+		return []Finding{{Topic: name, Bad: true, Text: fmt.Sprintf("%s can't be reached without a relay, or is off (%v)", name, failure), Remedy: "see the line on relays above"}}
 	case known.OutboundOnly:
 		return []Finding{{Topic: name, Bad: true,
 			Text: fmt.Sprintf("%s can only call out, and is off, asleep or without a relay (%v)", name, failure), Remedy: "if it is running, run `lull doctor` there"}}

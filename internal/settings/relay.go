@@ -11,8 +11,8 @@ import (
 const (
 	// defaultRelayRate leaves the owner about half of a gigabit link.
 	defaultRelayRate = 64 * model.MiB
-	// leastRelayRate has room for a lab's gossip and its jobs' orders.
-	leastRelayRate = 64 * model.KiB
+	// leastRelayRate lets a call that shares a connection with a file go through in a few seconds.
+	leastRelayRate = 256 * model.KiB
 )
 
 // RelayRate is the bytes a second that a node passes on for others.

@@ -179,7 +179,9 @@ func (r Reason) Remedy() string {
 		return "free some disk there, or send less with --only or .lullignore"
 	case NoSandbox, Broken, Quarantined:
 		return "run `lull doctor` there"
-	case Down, Draining:
+	case Down:
+		return "run `lull up` there, or `lull doctor` if it is running"
+	case Draining:
 		return "run `lull up` there"
 	case OtherVersion:
 		return "install the later version on the node that lacks it, and run `lull restart` there"

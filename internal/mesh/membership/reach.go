@@ -228,10 +228,10 @@ func (t *Table) OutboundOnly() (Finding, bool) {
 		return Finding{}, false
 	}
 	why := t.session.reach.why
-	if len(t.own.relays) == 0 {
+	if !t.relay.Served() {
 		return Finding{Topic: "relay", Bad: true,
-			Text:   "this node can only call out, as " + why.Text + ", and no member that could relay for it answers",
-			Remedy: "start a member that it can call, or " + why.Remedy}, true
+			Text:   "this node can only call out, as " + why.Text + ", and no member that it can call relays for it, so some can't reach it",
+			Remedy: "start such a member, or see that its relay_rate isn't \"off\", or " + why.Remedy}, true
 	}
 	return Finding{Topic: "relay",
 		Text:   "this node can only call out, as " + why.Text + ", so others reach it through " + strings.Join(relayNames(t.own.relays), " and "),

@@ -3,6 +3,7 @@ package relay
 import (
 	"context"
 	"errors"
+	"math"
 	"net"
 	"sync"
 	"time"
@@ -26,6 +27,8 @@ const (
 	// Under a bound, a circuit sends a fiftieth of a second's worth at a time, so that a small call never waits long behind files.
 	leastStep, largestStep = 2 << 10, 256 << 10
 	stepsPerSecond         = 50
+	// Under a bound of up to slowRate, a socket takes in only an eighth of a second's worth, or else a caller's next call would wait behind the rest.
+	slowRate = 2 * model.MiB
 )
 
 var (
@@ -175,7 +178,7 @@ var buffers = sync.Pool{New: func() any { return new([largestStep]byte) }}
 // It doesn't use splice(2), whose pipes would come out of the allowance of the machine's owner.
 func (s *Service) copy(ctx context.Context, end func(), to, from *net.TCPConn) {
 	defer end()
-	for {
+	for narrowed := false; ; {
 		if _, err := passing.Peek(from); err != nil {
 			return
 		}
@@ -185,6 +188,13 @@ func (s *Service) copy(ctx context.Context, end func(), to, from *net.TCPConn) {
 		step := largestStep
 		if terms.rate > 0 {
 			step = min(max(int(terms.rate/stepsPerSecond), leastStep), largestStep)
+		}
+		if slow := 0 < terms.rate && terms.rate <= slowRate; slow != narrowed {
+			size := math.MaxInt32 // as much as the kernel allows
+			if slow {
+				size = int(terms.rate / 8)
+			}
+			narrowed, _ = slow, from.SetReadBuffer(size) // if the socket is closed, reading it says so
 		}
 		if terms.refuses || s.copyStep(ctx, to, from, step) != nil {
 			return

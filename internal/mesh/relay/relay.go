@@ -65,6 +65,7 @@ type Service struct {
 	terms        terms
 	addrs        []netip.AddrPort
 	outboundOnly bool
+	served       bool
 	own          []record.Relay                  // this node's relays
 	peers        map[model.NodeID][]record.Relay // those of its gossip group's outbound-only members
 	opened       map[model.NodeID]*session       // by this node
@@ -127,13 +128,21 @@ func (s *Service) Back(id model.NodeID) {
 type Load struct {
 	Circuits int   // that it carries now
 	Passed   int64 // bytes so far, of circuits and datagrams
+	Off      bool  // its owner lets it pass nothing on
 }
 
 // Load returns it.
 func (s *Service) Load() Load {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return Load{Circuits: s.open, Passed: s.passed.Load()}
+	return Load{Circuits: s.open, Passed: s.passed.Load(), Off: s.terms.refuses}
+}
+
+// Served reports whether this node has a relay that passes on for it, and that others can call.
+func (s *Service) Served() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.served
 }
 
 func (s *Service) wakeUp() {

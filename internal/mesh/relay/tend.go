@@ -113,7 +113,9 @@ func (s *Service) tend() (busy bool) {
 	s.mu.Lock()
 	now, self := time.Now(), s.self()
 	maps.DeleteFunc(s.retries, func(_ model.NodeID, r retry) bool { return now.Sub(r.ended) > 2*slowRetry })
-	own, try := choose(s.options(candidates, now))
+	options := s.options(candidates, now)
+	own, try := choose(options)
+	s.served = slices.ContainsFunc(options, func(o option) bool { return o.ready && o.grade < lastResort })
 	for _, relays := range s.peers {
 		for _, relay := range relays {
 			if relay.ID != self && !s.retries[relay.ID].resting(now, quickRetry) {

@@ -7,7 +7,10 @@ import (
 	"net"
 	"sync"
 	"sync/atomic"
+	"syscall"
 	"time"
+
+	"golang.org/x/sys/unix"
 )
 
 const (
@@ -47,6 +50,18 @@ func keepAlive(raw net.Conn, upkeep bool) {
 		SetKeepAliveConfig(net.KeepAliveConfig) error
 	}); ok {
 		_ = tcp.SetKeepAliveConfig(net.KeepAliveConfig{Enable: !upkeep, Idle: 8 * time.Second, Interval: 2 * time.Second, Count: 3})
+	}
+}
+
+// maxUnsent is how much may wait in a socket for its turn on the network. Left alone, the kernel takes megabytes,
+// and on a slow link each new call and each ping would wait behind them for many seconds.
+const maxUnsent = 128 << 10
+
+func limitUnsent(raw net.Conn) {
+	if socket, ok := raw.(syscall.Conn); ok {
+		if conn, err := socket.SyscallConn(); err == nil {
+			_ = conn.Control(func(fd uintptr) { _ = unix.SetsockoptInt(int(fd), unix.IPPROTO_TCP, unix.TCP_NOTSENT_LOWAT, maxUnsent) }) // it works without
+		}
 	}
 }
 

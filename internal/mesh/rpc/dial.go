@@ -189,6 +189,7 @@ func (d Dialer) dialOne(ctx context.Context, way Way) (*secureConn, Remote, erro
 		return nil, Remote{}, err
 	}
 	stop := context.AfterFunc(ctx, func() { raw.Close() })
+	limitUnsent(raw)
 	keepAlive(raw, d.Greeting.GetUpkeep())
 	conn := newSecureConn(newMeteredConn(raw, d.Meter), tls.Client, d.Certificate)
 	remote, err := d.greet(conn.Conn, way)

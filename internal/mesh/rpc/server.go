@@ -153,6 +153,7 @@ func (s *Server) handshake(raw net.Conn) (net.Conn, credentials.AuthInfo, error)
 		stopCounting()
 		return nil, nil, err
 	}
+	limitUnsent(raw)
 	keepAlive(raw, r.Greeting.GetUpkeep())
 	var release func()
 	answer := s.gate.Greeting()

@@ -35,6 +35,7 @@ type carrier struct {
 	claim  *claim
 	runner *sandbox.Runner
 	task   int
+	start  model.Serial // the version of its first host list
 	list   atomic.Pointer[model.HostList]
 	routes map[int]chan []byte // by task; only send uses it
 	queued atomic.Int64
@@ -57,13 +58,13 @@ func (k *carrier) send(task int, packet []byte) {
 func (k *carrier) keepSending(task int, queue <-chan []byte) {
 	for ctx := k.ctx; ctx.Err() == nil; {
 		err := k.stream(ctx, task, queue)
-		if k.claim.ctx.Err() != nil { // a new call could reach the gang's next start
-			return
-		}
 		k.claim.s.Log.Debug("a gang's link has ended", "job", k.claim.Job.ID, "task", task, "error", err)
-		select {
-		case <-ctx.Done():
-		case <-time.After(redialPause):
+		// A task that has ended needs the link again only if its last words are still to be sent.
+		for again := false; !again && ctx.Err() == nil; again = k.claim.ctx.Err() == nil || len(queue) > 0 {
+			select {
+			case <-ctx.Done():
+			case <-time.After(redialPause):
+			}
 		}
 	}
 }
@@ -85,7 +86,8 @@ func (k *carrier) stream(ctx context.Context, task int, queue <-chan []byte) err
 	}
 	ended := make(chan error, 1)
 	go func() { ended <- call.RecvMsg(&pb.Empty{}) }()
-	err = call.Send(&pb.Packet{Route: &pb.Route{Home: string(c.Claim.Home), Job: string(c.Job.ID), From: uint32(k.task), To: uint32(task)}})
+	route := &pb.Route{Home: string(c.Claim.Home), Job: string(c.Job.ID), From: uint32(k.task), To: uint32(task), Start: uint64(k.start), Ended: c.ctx.Err() != nil}
+	err = call.Send(&pb.Packet{Route: route})
 	for err == nil {
 		select {
 		case err := <-ended:
@@ -137,9 +139,13 @@ func (s *Service) Carry(route *pb.Route, call pb.Node_CarryServer) error {
 
 // carrierFor returns the one at the end of a route, if the caller may use that. It needs mu.
 func (s *Service) carrierFor(route *pb.Route, caller model.NodeID) *carrier {
-	for _, c := range s.claims {
-		k := c.carrier
-		if k == nil || string(c.Claim.Home) != route.GetHome() || string(c.Job.ID) != route.GetJob() || k.task != int(route.GetTo()) {
+	for _, k := range slices.Backward(s.carriers) {
+		c := k.claim
+		if string(c.Claim.Home) != route.GetHome() || string(c.Job.ID) != route.GetJob() || k.task != int(route.GetTo()) {
+			continue
+		}
+		// Once either end has ended, the other may already belong to the gang's next start.
+		if (route.GetEnded() || c.ctx.Err() != nil) && route.GetStart() != uint64(k.start) {
 			continue
 		}
 		list := k.list.Load()

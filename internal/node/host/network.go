@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net/netip"
+	"slices"
 	"strings"
 	"time"
 	"unicode"
@@ -40,14 +41,19 @@ func (c *claim) joinNetwork(list *model.HostList, task int) error {
 	}
 	ctx, end := context.WithCancel(c.s.ctx)
 	context.AfterFunc(c.ctx, func() { time.AfterFunc(model.Linger, end) })
-	k := &carrier{ctx: ctx, claim: c, runner: c.runner, task: task, routes: map[int]chan []byte{}}
+	k := &carrier{ctx: ctx, claim: c, runner: c.runner, task: task, start: list.Version, routes: map[int]chan []byte{}}
 	k.list.Store(list)
 	if err := c.runner.Connect(sandbox.Gang{Task: task, Names: hostNames(list), Send: k.send}); err != nil {
 		return err
 	}
 	c.s.mu.Lock()
 	defer c.s.mu.Unlock()
-	c.carrier = k
+	c.carrier, c.s.carriers = k, append(c.s.carriers, k)
+	context.AfterFunc(ctx, func() {
+		c.s.mu.Lock()
+		defer c.s.mu.Unlock()
+		c.s.carriers = slices.DeleteFunc(c.s.carriers, func(other *carrier) bool { return other == k })
+	})
 	c.s.wakeWaiters()
 	return nil
 }

@@ -82,15 +82,16 @@ type Service struct {
 	disk       model.Bytes
 	averages   [3]float32
 
-	mu      sync.Mutex
-	core    *corehost.Host
-	terms   Terms
-	claims  map[model.Serial]*claim // that hold resources
-	serving map[*claim]bool         // those, and the freed ones that have yet to let go of their runners
-	results map[model.Serial]*results
-	record  record
-	ledger  usage.Ledger
-	changed chan struct{} // closed by the next step, for whoever waits
+	mu       sync.Mutex
+	core     *corehost.Host
+	terms    Terms
+	claims   map[model.Serial]*claim // that hold resources
+	serving  map[*claim]bool         // those, and the freed ones that have yet to let go of their runners
+	carriers []*carrier              // the oldest first; they outlast their claims
+	results  map[model.Serial]*results
+	record   record
+	ledger   usage.Ledger
+	changed  chan struct{} // closed by the next step, for whoever waits
 }
 
 // New returns a host that lends nothing until it is configured, and lasts as

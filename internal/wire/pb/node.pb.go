@@ -2627,6 +2627,8 @@ type Route struct {
 	Job           string                 `protobuf:"bytes,2,opt,name=job,proto3" json:"job,omitempty"`
 	From          uint32                 `protobuf:"varint,3,opt,name=from,proto3" json:"from,omitempty"`
 	To            uint32                 `protobuf:"varint,4,opt,name=to,proto3" json:"to,omitempty"`
+	Start         uint64                 `protobuf:"varint,5,opt,name=start,proto3" json:"start,omitempty"` // the version of the sender's first host list
+	Ended         bool                   `protobuf:"varint,6,opt,name=ended,proto3" json:"ended,omitempty"` // the sender's task has
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2687,6 +2689,20 @@ func (x *Route) GetTo() uint32 {
 		return x.To
 	}
 	return 0
+}
+
+func (x *Route) GetStart() uint64 {
+	if x != nil {
+		return x.Start
+	}
+	return 0
+}
+
+func (x *Route) GetEnded() bool {
+	if x != nil {
+		return x.Ended
+	}
+	return false
 }
 
 type Gang struct {
@@ -5604,12 +5620,14 @@ const file_node_proto_rawDesc = "" +
 	"\aopening\x18\x03 \x01(\v2\x10.lull.v1.OpeningR\aopening\"B\n" +
 	"\x06Packet\x12\x12\n" +
 	"\x04data\x18\x01 \x01(\fR\x04data\x12$\n" +
-	"\x05route\x18\x02 \x01(\v2\x0e.lull.v1.RouteR\x05route\"Q\n" +
+	"\x05route\x18\x02 \x01(\v2\x0e.lull.v1.RouteR\x05route\"}\n" +
 	"\x05Route\x12\x12\n" +
 	"\x04home\x18\x01 \x01(\tR\x04home\x12\x10\n" +
 	"\x03job\x18\x02 \x01(\tR\x03job\x12\x12\n" +
 	"\x04from\x18\x03 \x01(\rR\x04from\x12\x0e\n" +
-	"\x02to\x18\x04 \x01(\rR\x02to\"\x9b\x02\n" +
+	"\x02to\x18\x04 \x01(\rR\x02to\x12\x14\n" +
+	"\x05start\x18\x05 \x01(\x04R\x05start\x12\x14\n" +
+	"\x05ended\x18\x06 \x01(\bR\x05ended\"\x9b\x02\n" +
 	"\x04Gang\x12\x14\n" +
 	"\x05least\x18\x01 \x01(\rR\x05least\x12\x12\n" +
 	"\x04most\x18\x02 \x01(\rR\x04most\x12\x18\n" +
