@@ -1,5 +1,10 @@
 // Package load owns a host's moving averages, and decides when they have moved
 // enough to publish.
+//
+// A host samples its load every 5 s, every 250 ms while it has claims, and when it
+// is asked for one. It keeps two averages, over about 1.5 s and 10 s. It admits by
+// the short one. It publishes an ad when the long one has moved by 10% of what it
+// lends, or its state has changed, and at most once a second.
 package load
 
 import (

@@ -113,7 +113,7 @@ func (l *look) isSecret(p string, st userfs.Status) bool {
 	return view.SecretMode(&l.ws, p, st) && !view.Opened(&l.ws, l.scope.Given, p) && !l.reach.inSoftware(p)
 }
 
-// access is the table under "Which hosts see what" in docs/files.md.
+// access is the table under "Reach" in docs/reference/files.md.
 func (l *look) access(at *place) filespb.Access {
 	switch p := at.path; {
 	case at.real != p: // an image holds nothing of the user's
