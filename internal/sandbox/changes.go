@@ -89,7 +89,7 @@ func (s *scan) reportMoved(path, from string) {
 	if n == nil { // it could not be had from the origin, which the view reports
 		return
 	} else if n.kind() == model.Dir {
-		if s.reportDir(path, s.inputMode(from), 0) {
+		if s.reportDir(path, s.inputMode(from, n), 0) {
 			s.compare(path, from, nil)
 		}
 		return
@@ -119,7 +119,7 @@ func (s *scan) reportInput(e model.Entry, input *model.Entry) {
 // reportDir covers a directory itself, and says whether what is in it matters.
 func (s *scan) reportDir(path string, mode uint32, mtime int64) bool {
 	existed := s.wasDir(path)
-	if !existed || mode&0o1777 != s.inputMode(path)&0o1777 {
+	if !existed || mode&0o1777 != s.inputMode(path, s.input(path))&0o1777 {
 		s.report(Change{Entry: model.Entry{Path: path, Kind: model.Dir, Mode: mode & 0o1777, MTime: mtime}})
 	}
 	return existed || s.thorough || !s.isScratch(path, true)

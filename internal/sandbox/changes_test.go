@@ -80,6 +80,30 @@ func TestNewFilesNeedNoRemount(t *testing.T) {
 	}, System, User)
 }
 
+func TestWritesAreFoundInDirectoriesWhoseListingsWereKept(t *testing.T) {
+	inTiers(t, func(t *testing.T, h *host) {
+		c := h.claim(specAt(project), files{"./": "", "d/": "", "d/x": "X"})
+		c.sh("touch d/first")
+		for _, tc := range []struct {
+			script string
+			want   files
+		}{
+			{"echo 1 > ../new", files{"../new": "644 1"}},
+			{"echo 1 > new; touch -r d .", files{"new": "644 1"}},
+			{"echo 1 > d/new", files{"d/new": "644 1"}},
+			{"rm -r d; mkdir d", files{"d/x": "deleted"}},
+		} {
+			c.sh("test ! -e new; test ! -e ../new; test ! -e d/new; sleep 0.02") // in which the file clock ticks
+			c.expectChanges(nil)
+			if len(c.listings) == 0 {
+				t.Fatal("no listing was kept")
+			}
+			c.sh(tc.script)
+			c.expectChanges(tc.want)
+		}
+	}, System, User)
+}
+
 func TestWorkingDirectories(t *testing.T) {
 	inTiers(t, func(t *testing.T, h *host) {
 		for _, dir := range []string{"/", "/tmp", "/tmp/a b/c", home, "/opt/lull-project", "/usr/local/src/p", "/usr/local", "/etc", "/lib/p", "/srv/a,b:c"} {

@@ -44,12 +44,12 @@ func (r *Runner) inputsIn(dir string) []string {
 	return n.children
 }
 
-// inputMode is the mode with which a task finds a directory.
-func (r *Runner) inputMode(path string) uint32 {
+// inputMode is the mode with which a task finds a directory. n is the input there, or nil.
+func (r *Runner) inputMode(path string, n *node) uint32 {
 	if r.spec.View == nil {
 		return r.spec.Tree.dirMode(path)
 	}
-	if _, covered := r.skeleton.paths[path]; covered || r.input(path) == nil {
+	if _, covered := r.skeleton.paths[path]; covered || n == nil {
 		return dirMode(path)
 	}
 	return r.spec.View.Mode(path)

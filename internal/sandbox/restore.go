@@ -127,7 +127,7 @@ func (w *restorer) parent(path string) error {
 		} else if kind, ok := w.skeleton.paths[path]; ok && kind != fs.ModeDir {
 			e.Kind = model.Symlink
 		}
-		e.Mode = w.inputMode(path)
+		e.Mode = w.inputMode(path, w.input(path))
 	}
 	switch {
 	case e.Kind != model.Dir:

@@ -26,13 +26,14 @@ type Runner struct {
 	argv        []string  // of the last task
 	began       time.Time // when the last task began
 	seq         uint64
-	busy        atomic.Bool // between Run and the end of Wait
-	used        bool        // a task has run since the last reset
-	restored    bool        // the last task began on a layer that the daemon had filled, so it holds nothing older
-	remount     bool        // the next task needs a new overlay
-	last        *scan       // of that task, once made
-	maxScanned  int         // overrides the constant in tests
-	stale       string      // the layer that the running task's replaced
+	busy        atomic.Bool        // between Run and the end of Wait
+	used        bool               // a task has run since the last reset
+	restored    bool               // the last task began on a layer that the daemon had filled, so it holds nothing older
+	remount     bool               // the next task needs a new overlay
+	last        *scan              // of that task, once made
+	listings    map[string]listing // of this layer's directories, from earlier scans
+	maxScanned  int                // overrides the constant in tests
+	stale       string             // the layer that the running task's replaced
 	cpu         cpuMeter
 	current     atomic.Pointer[Process] // between Run and the end of Wait
 	freezer     freezer
@@ -80,7 +81,7 @@ func (s *Sandbox) start(ctx context.Context, spec Spec, verify string) (*Runner,
 		s.background.Done()
 		return nil, err
 	}
-	r := &Runner{helper: h, spec: spec, gone: make(chan struct{})}
+	r := &Runner{helper: h, spec: spec, listings: map[string]listing{}, gone: make(chan struct{})}
 	s.mu.Lock()
 	s.runners[r] = struct{}{}
 	if spec.Tree != nil {
@@ -283,6 +284,7 @@ func (r *Runner) reset(m *runner.Task, toWrite bool) error {
 		return nil
 	}
 	r.stale = r.layer
+	clear(r.listings)
 	err := r.newLayer()
 	m.Layer = r.layer
 	return err

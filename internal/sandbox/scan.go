@@ -3,14 +3,11 @@
 package sandbox
 
 import (
-	"bytes"
-	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
-	"strings"
 
 	"golang.org/x/sys/unix"
 
@@ -37,6 +34,9 @@ type scan struct {
 	buf      []byte
 	dirs     int
 	paths    int
+	asked    string // of input, last
+	answer   *node
+	listings map[string]listing // if not nil, what it may reuse, and add to
 	// If not nil, the task will go on, and these are the modes to give back.
 	unlocked map[string]uint32
 
@@ -53,6 +53,9 @@ type scan struct {
 func (r *Runner) scanned() *scan {
 	if r.last == nil {
 		r.last = r.newScan()
+		if !r.last.copied {
+			r.last.listings = r.listings
+		}
 		r.last.walk()
 	}
 	return r.last
@@ -83,9 +86,17 @@ func (s *scan) checkSkeleton() {
 	}
 }
 
-func (r *Runner) existed(path string) bool {
-	_, ok := r.skeleton.paths[path]
-	return ok || r.input(path) != nil
+// input remembers its last answer, since each path is asked about many times in a row.
+func (s *scan) input(path string) *node {
+	if path != s.asked {
+		s.asked, s.answer = path, s.Runner.input(path)
+	}
+	return s.answer
+}
+
+func (s *scan) existed(path string) bool {
+	_, ok := s.skeleton.paths[path]
+	return ok || s.input(path) != nil
 }
 
 func (s *scan) wasDir(path string) bool {
@@ -171,11 +182,11 @@ func (s *scan) visitDir(path, from string, st *unix.Stat_t) {
 		s.spoiled = true
 		s.unlock(at, 0o700) // if it fails, so will the listing
 	}
-	moved, foreign := s.dirAttrs(at)
+	found, err := s.read(at, st, wasDir)
 	switch {
 	case s.copied:
 		from = ""
-	case moved:
+	case found.moved:
 		s.spoiled = s.spoiled || wasDir
 		from = s.redirect(at, from)
 		if s.opaque(at) {
@@ -184,18 +195,18 @@ func (s *scan) visitDir(path, from string, st *unix.Stat_t) {
 	}
 	if wasDir {
 		s.dirs++
-		if foreign || st.Mode&0o7777 != s.inputMode(path) {
+		if found.foreign || st.Mode&0o7777 != s.inputMode(path, s.input(path)) {
 			s.spoiled = true
 		}
 		if n := s.input(path); n != nil && n.entry != nil && n.entry.MTime != st.Mtim.Nano() {
 			s.touch = append(s.touch, runner.Touch{Path: path, MTime: n.entry.MTime})
 		}
 	}
-	names, err := s.list(at)
 	if err != nil {
 		s.fail("list", path, err)
 		return
 	}
+	names := found.names
 	var covered map[string]bool
 	if from != path {
 		covered = make(map[string]bool, len(names))
@@ -214,24 +225,6 @@ func (s *scan) visitDir(path, from string, st *unix.Stat_t) {
 		s.compare(path, from, covered)
 	}
 	s.dropIfEmpty(path, len(names) == 0)
-}
-
-// dirAttrs says whether the overlay has marked a directory as replaced or
-// renamed, and whether a guest has given it attributes such as an ACL.
-func (s *scan) dirAttrs(at string) (moved, foreign bool) {
-	n, err := unix.Llistxattr(at, s.buf)
-	if err != nil {
-		return !errors.Is(err, unix.ENOTSUP), !errors.Is(err, unix.ENOTSUP)
-	}
-	for name := range bytes.SplitSeq(s.buf[:n], []byte{0}) {
-		switch own, ok := strings.CutPrefix(string(name), s.sandbox.overlayAttr("")); {
-		case ok && !s.copied && !strings.HasPrefix(own, "overlay."):
-			moved = moved || own == "opaque" || own == "redirect"
-		case len(name) > 0 && !bytes.HasPrefix(name, []byte("security.")):
-			foreign = true
-		}
-	}
-	return moved, foreign
 }
 
 func (s *scan) attr(at, name string) (string, bool) {
@@ -255,25 +248,5 @@ func (s *scan) redirect(at, from string) string {
 		return ""
 	default:
 		return join(filepath.Dir(from), to)
-	}
-}
-
-// list is os.ReadDir at a third of the system calls.
-func (s *scan) list(at string) (names []string, err error) {
-	fd, err := openDirectly(at, unix.O_RDONLY|unix.O_DIRECTORY)
-	if err != nil {
-		return nil, err
-	}
-	defer unix.Close(fd)
-	for {
-		n, err := unix.Getdents(fd, s.buf)
-		if err != nil || n == 0 {
-			return names, err
-		}
-		_, n, names = unix.ParseDirent(s.buf[:n], -1, names)
-		if s.paths += n; s.paths > cmp.Or(s.maxScanned, maxScanned) {
-			s.err = errors.New("it left more than 3,000,000 files, with those in scratch; have it remove them, or pack them into an archive")
-			return nil, s.err
-		}
 	}
 }

@@ -47,7 +47,7 @@ func (r *Runner) Stat(path string) (Stamp, error) {
 		if kind == unix.S_IFREG {
 			size[below] = st.Size
 		}
-		written = written || r.sandbox.tier != Basic || r.stamps[below] != stampOf(st) && (kind != unix.S_IFDIR || !r.existed(below))
+		written = written || r.sandbox.tier != Basic || r.stamps[below] != stampOf(st) && (kind != unix.S_IFDIR || !layer.existed(below))
 		return nil
 	})
 	if err == nil && (!written || found.Inode == 0 || !r.restored && !r.filesReady()) {

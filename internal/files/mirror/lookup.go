@@ -42,11 +42,13 @@ func (m *Mirror) lookup(r request, dir *node, name string) (*node, error) {
 		if asks > 0 || r.interrupted == nil || !m.forgetMiss(dir.dir, p, name) {
 			n, known = m.find(dir, p, name, asks > 0)
 		}
-		full, q := m.paths > maxPaths, &filespb.DirQuery{Path: []byte(dirPath), Stamp: dir.dir.stamp, Names: [][]byte{[]byte(name)}}
+		full := m.paths > maxPaths
+		var q *filespb.DirQuery
 		beyond, unreadable := known && n != nil && n.flags&nameOnly != 0, false
 		switch {
 		case !known:
 			dir.dir.asks++
+			q = &filespb.DirQuery{Path: []byte(dirPath), Stamp: dir.dir.stamp, Names: [][]byte{[]byte(name)}}
 			q.All = dir.dir.asks%singleAsks == 0 && dir.dir.get(name) != nil && !dir.dir.whole && !model.InPackages(dirPath) || dir.dir.asks%crowded == 0
 			r.optional = m.mayGuess(dir, dirPath, p)
 		case beyond:

@@ -77,8 +77,19 @@ func WithRealPaths(dirs []string) []string {
 			cwd, _ := os.Getwd()
 			dir = cwd + "/" + dir
 		}
-		r, _ := Resolve("/", dir, nil) // what can't be resolved, no user can reach either
-		all = append(all, path.Clean(dir), r.Real)
+		all = append(all, path.Clean(dir), realDir(dir))
 	}
 	return all
+}
+
+// realDir is on the way of every task's files, and most paths are real already, which the kernel can tell in one step.
+func realDir(dir string) string {
+	if dir == path.Clean(dir) {
+		if fd, err := openNoLinks(dir, searchOnly); err == nil {
+			_ = unix.Close(fd)
+			return dir
+		}
+	}
+	r, _ := Resolve("/", dir, nil) // what can't be resolved, no user can reach either
+	return r.Real
 }
