@@ -97,13 +97,15 @@ func (c *claim) waiting() bool {
 }
 
 // head returns the attempt that is running, or about to.
-func (c *claim) head() *attempt {
-	for _, a := range c.attempts {
-		if a.state <= sent {
-			return a
+func (c *claim) head() (first *attempt) {
+	// From the end, since hundreds of attempts before it may be waiting for a commit.
+	left := c.unfinished
+	for i := len(c.attempts) - 1; i >= 0 && left > 0; i-- {
+		if a := c.attempts[i]; a.state <= sent {
+			first, left = a, left-1
 		}
 	}
-	return nil
+	return first
 }
 
 func (c *claim) search(n uint64) (int, bool) {
@@ -149,7 +151,9 @@ func (a *attempt) detach() {
 // for this: its next one, a renewal at the latest, is soon enough.
 func (h *Home) acknowledge(a *attempt) {
 	c := a.claim
-	if i, found := c.search(a.N); found {
+	if i, found := c.search(a.N); found && i == 0 { // as most are, and then the rest need not move
+		c.attempts[0], c.attempts = nil, c.attempts[1:]
+	} else if found {
 		c.attempts = slices.Delete(c.attempts, i, i+1)
 	}
 	c.changed = c.changed || !c.open()
@@ -273,6 +277,9 @@ func (h *Home) order(c *claim) model.Order {
 	}
 	if c.leaseID == 0 && !c.closed {
 		o.Ask = &c.ask
+	}
+	if len(c.attempts) > maxAhead {
+		o.Add, o.Keep = make([]model.Assignment, 0, c.unfinished), make([]uint64, 0, len(c.attempts))
 	}
 	for _, a := range c.attempts {
 		switch {

@@ -42,11 +42,15 @@ func (h *Home) feed(j *job) {
 			h.close(c)
 		}
 	}
+	// An order costs nearly as much for one task as for many, so a deep pipeline is topped up only once a third of it is free.
+	depth := j.depth()
+	least := max(depth/3, 1)
 	for _, c := range j.claims {
-		if !c.open() || c.unfinished == 0 || c.headway.Frozen.Reason != model.Accepted || h.outlastsHost(c) {
+		room := min(depth-c.unfinished, model.MaxAttempts-len(c.attempts))
+		if room < least || !h.mayWorkAhead(c) {
 			continue
 		}
-		for depth := h.depth(c); c.unfinished < depth && len(c.attempts) < model.MaxAttempts && j.waiting() > awaitingTask; {
+		for ; room > 0 && j.waiting() > awaitingTask; room-- {
 			if !h.assign(c) {
 				break
 			}
@@ -56,12 +60,17 @@ func (h *Home) feed(j *job) {
 }
 
 // depth returns how many tasks a claim should have, the running one included.
-func (h *Home) depth(c *claim) int {
-	j := c.job
-	if j.pace == 0 || j.AtMostOnce() || j.Fenced() || j.Workspace.InTurn || j.Command.Checkpoint.Enabled() || j.grown || c.head().task.losses > 0 || h.doubted(j, c.host) {
+func (j *job) depth() int {
+	if j.pace == 0 || j.AtMostOnce() || j.Fenced() || j.Workspace.InTurn || j.Command.Checkpoint.Enabled() || j.grown {
 		return 1
 	}
 	return 1 + min(max(int(workAhead/j.pace), 1), maxAhead)
+}
+
+// mayWorkAhead reports whether a claim has a task, and may be sent more to follow it.
+func (h *Home) mayWorkAhead(c *claim) bool {
+	return c.open() && c.unfinished > 0 && c.headway.Frozen.Reason == model.Accepted && !h.outlastsHost(c) &&
+		c.head().task.losses == 0 && !h.doubted(c.job, c.host)
 }
 
 func (h *Home) assign(c *claim) bool {

@@ -308,9 +308,13 @@ func (h *Host) drop(c *claim, which func(n uint64) bool) {
 	}
 	firstUnsent := len(c.outcomes) - c.unsent
 	kept := c.outcomes[:0]
-	for i, outcome := range c.outcomes {
+	for i := range c.outcomes {
+		outcome := &c.outcomes[i]
 		if !which(outcome.N) {
-			kept = append(kept, outcome)
+			if len(kept) < i {
+				c.outcomes[len(kept)] = *outcome
+			}
+			kept = kept[:len(kept)+1]
 			continue
 		}
 		if i >= firstUnsent {

@@ -116,7 +116,8 @@ func (h *Host) obey(c *claim, o *model.Order) {
 		return
 	}
 	h.drop(c, func(n uint64) bool {
-		return n <= o.Known && !slices.Contains(o.Keep, n) &&
+		_, kept := slices.BinarySearch(o.Keep, n)
+		return n <= o.Known && !kept &&
 			!slices.ContainsFunc(o.Add, func(task model.Assignment) bool { return task.N == n })
 	})
 	if lease := min(o.Renews, h.now).Add(model.Lease); o.Renews != 0 && lease > c.lease {

@@ -82,7 +82,7 @@ type Order struct {
 	// Of the attempts up to Known, the host drops all but Keep and Add. That
 	// acknowledges a finished one, and cancels any other.
 	Known uint64
-	Keep  []uint64
+	Keep  []uint64      // in rising order
 	Pace  time.Duration // how long the job's tasks have taken, or 0
 
 	Close bool // start nothing more
