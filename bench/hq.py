@@ -14,6 +14,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 hyperqueue: Any = importlib.import_module("hyperqueue")  # it doesn't declare its types
@@ -23,23 +24,18 @@ class Unfinished(Exception):
     """Ends a wait after one look."""
 
 
-def serve(directory: str) -> None:
-    cluster: Any = importlib.import_module("hyperqueue.cluster")
-    with cluster.LocalCluster(directory, cluster.WorkerConfig(cores=2)):
-        print(flush=True)
-        sys.stdin.read()
-
-
 @contextlib.contextmanager
 def connected() -> Iterator[Any]:
-    # The worker forks for each task, which would be slower in the process that holds the job.
+    command = [sys.executable, "-I", "-S", str(Path(__file__).with_name("hq_worker.py")), str(Path(hyperqueue.__file__).parent)]
     with (
         tempfile.TemporaryDirectory() as directory,
-        subprocess.Popen([sys.executable, __file__, directory], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as server,
+        subprocess.Popen([*command, directory], stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0) as worker,
     ):
-        assert server.stdout
-        server.stdout.readline()
-        yield hyperqueue.Client(directory)
+        assert worker.stdin and worker.stdout
+        worker.stdout.readline()
+        with importlib.import_module("hyperqueue.cluster").LocalCluster(directory) as server:
+            worker.stdin.write(b"\n")
+            yield server.client()
 
 
 def leave_if_unfinished(jobs: dict[int, dict[str, int]]) -> None:
@@ -77,7 +73,4 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    if len(sys.argv) > 1:
-        serve(sys.argv[1])
-    else:
-        main()
+    main()
