@@ -24,7 +24,7 @@ type benchmark struct {
 var benchmarks = []benchmark{
 	{"latency", latency}, {"transfer", transfer}, {"stream", stream}, {"idle", idle}, {"peers", beside},
 	{"imports", imports}, {"far", far}, {"ranges", ranges}, {"crowded", crowded}, {"through", through}, {"spread", spread}, {"paths", paths},
-	{"tasks", tasks}, {"tasks-host", tasksOnHostSystem}, {"outputs", outputs}, {"busy", busy}, {"scale", scale}, {"million", million}, {"queued", queued}, {"standbys", standbys},
+	{"tasks", tasks}, {"tasks-host", tasksOnHostSystem}, {"outputs", outputs}, {"feed", feed}, {"busy", busy}, {"scale", scale}, {"million", million}, {"queued", queued}, {"standbys", standbys},
 	{"chain", growth(heldChain("true"))}, {"chain-free", growth(freeChain("true"))}, {"chain-file", growth(fromFile(chained))},
 	{"chain-writes", growth(heldChain("sh", "-c", "date +%N >state"))}, {"chain-free-writes", growth(freeChain("sh", "-c", "date +%N >state"))},
 	{"chain-cancel", growth(cancelledChain)}, {"fan", growth(fromFile(fanned))}, {"removal", removal},
