@@ -146,7 +146,7 @@ func about(drafts []*draft, i int, err error) error {
 	return fmt.Errorf("%s: %w", label(&drafts[i].job, i), err)
 }
 
-// submit hands over all the jobs or none. A graph is held until the last is accepted.
+// submit hands over all the jobs or none. No job of a graph starts until the last is accepted.
 func (c *Client) submit(ctx context.Context, drafts []*draft, graph bool) (err error) {
 	submissions := make([]*spec.Submission, len(drafts))
 	for i, d := range drafts {
@@ -155,10 +155,11 @@ func (c *Client) submit(ctx context.Context, drafts []*draft, graph bool) (err e
 			return about(drafts, i, inFields(err))
 		}
 	}
+	var held []int
+	if graph {
+		held = spec.HoldGraph(submissions)
+	}
 	for i, s := range submissions {
-		if graph {
-			s.Hold()
-		}
 		for _, line := range s.Warnings {
 			c.notice(line)
 		}
@@ -171,11 +172,8 @@ func (c *Client) submit(ctx context.Context, drafts []*draft, graph bool) (err e
 		}
 	}
 	// From the end, so that little has run if this fails part way.
-	for i, d := range slices.Backward(drafts) {
-		if !graph || d.job.Hold {
-			continue
-		}
-		if err := c.Start(ctx, d.id()); err != nil {
+	for _, i := range slices.Backward(held) {
+		if err := c.Start(ctx, drafts[i].id()); err != nil {
 			return errors.Join(about(drafts, i, err), c.withdraw(drafts, nil))
 		}
 	}

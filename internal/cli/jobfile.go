@@ -120,6 +120,9 @@ func readJobFile(name string) (text string, err error) {
 		}
 		defer from.Close()
 	}
+	if filepath.Ext(name) == ".toml" {
+		return jobfile.ReadGraph(from)
+	}
 	return jobfile.Read(from)
 }
 
@@ -240,10 +243,7 @@ func describeFrom(file *jobtoml.Document, from source, edges []jobfile.Setting, 
 	if from.job == "" && len(file.Jobs) == 0 {
 		return describeEntry(l, jobfile.Override(file.Settings, from.flags), nil, slices.Concat(file.Command, from.args), file.Command != nil)
 	}
-	for _, job := range file.Jobs {
-		if job.Name != from.job {
-			continue
-		}
+	if job := file.Named(from.job); job != nil {
 		own := slices.DeleteFunc(slices.Clone(job.Settings), jobfile.Setting.Refers)
 		own = slices.Insert(own, 0, jobfile.Setting{Flag: "name", Value: job.Name, Line: job.Line, As: "its name"})
 		command, shared := job.Command, file.Settings

@@ -12,6 +12,7 @@ import (
 
 	"github.com/lullpool/lull/internal/client"
 	"github.com/lullpool/lull/internal/core/model"
+	"github.com/lullpool/lull/internal/spec"
 	"github.com/lullpool/lull/internal/spec/condor"
 	"github.com/lullpool/lull/internal/spec/jobfile"
 	"github.com/lullpool/lull/internal/wire"
@@ -49,23 +50,25 @@ func (j *jobSet) submit(ctx context.Context, c *client.Client, _ []string) error
 		return err
 	}
 	var ids, forgiven []string
+	nodes := dagNames{}
 	for _, s := range j.written {
 		if s.forgiven {
 			forgiven = append(forgiven, s.id())
 		}
 		ids = append(ids, s.id())
+		nodes.learn(&pb.JobStatus{Id: s.id(), Name: s.Name, Facts: s.Facts})
 		fmt.Println(s.id())
 		if s.Verbose {
 			notice("job %s has %s", s.id(), model.Count(s.Tasks(), "task"))
 		}
 	}
 	if j.any(func(s *submitFlags) bool { return s.wait }) {
-		return waitFor(ctx, c, ids, forgiven)
+		return waitFor(ctx, c, ids, forgiven, nodes)
 	}
 	return nil
 }
 
-// handOver submits all the jobs or none. A graph is held until the last is accepted.
+// handOver submits all the jobs or none. No job of a graph starts until the last is accepted.
 func (j *jobSet) handOver(ctx context.Context, c *client.Client) (err error) {
 	if j.condor != nil {
 		if err := j.condor.BeginLogs(); err != nil {
@@ -78,18 +81,18 @@ func (j *jobSet) handOver(ctx context.Context, c *client.Client) (err error) {
 		defer stop()
 	}
 	status := onceEach{said: map[string]bool{}}
-	var sent, held []string
+	var sent []string
+	var held []int
 	defer func() {
 		status.Clear()
 		if err != nil {
 			withdraw(context.WithoutCancel(ctx), c, sent)
 		}
 	}()
+	if j.graph {
+		held = spec.HoldGraph(wire.Each(j.jobs, func(s *submitFlags) *spec.Submission { return s.described }))
+	}
 	for _, s := range j.jobs {
-		if j.graph && !s.Hold {
-			s.described.Hold()
-			held = append(held, s.id())
-		}
 		if s.Script != nil || s.Condor != nil { // its ID may collide, and the node would then take this job for a repeat of the other
 			if _, err := c.Jobs().Status(ctx, &pb.JobRef{Id: s.id(), Here: true}); err == nil {
 				return fmt.Errorf("the ID %s is taken; submit again", s.id())
@@ -108,8 +111,8 @@ func (j *jobSet) handOver(ctx context.Context, c *client.Client) (err error) {
 			return err
 		}
 	}
-	for _, id := range slices.Backward(held) { // so nothing runs before the last calls
-		if _, err := c.Jobs().Start(ctx, &pb.JobRef{Id: id}); err != nil {
+	for _, i := range slices.Backward(held) { // so nothing runs before the last calls
+		if _, err := c.Jobs().Start(ctx, &pb.JobRef{Id: j.jobs[i].id()}); err != nil {
 			return err
 		}
 	}
@@ -117,7 +120,7 @@ func (j *jobSet) handOver(ctx context.Context, c *client.Client) (err error) {
 }
 
 func withdraw(ctx context.Context, c *client.Client, ids []string) {
-	ctx, cancel := context.WithTimeout(ctx, time.Minute)
+	ctx, cancel := context.WithTimeout(ctx, time.Minute+time.Duration(len(ids))*50*time.Millisecond)
 	defer cancel()
 	for _, id := range slices.Backward(ids) {
 		if _, err := c.Jobs().Remove(ctx, &pb.JobRef{Id: id, Force: true}); err != nil {

@@ -3,6 +3,9 @@ package cli
 import (
 	"cmp"
 	"strings"
+	"sync"
+
+	"github.com/spf13/pflag"
 
 	"github.com/lullpool/lull/internal/shellsyntax"
 	"github.com/lullpool/lull/internal/spec/jobfile"
@@ -55,6 +58,9 @@ func typedOf(t *pb.Typed) typed {
 	}
 }
 
+// knownFlags is only for looking up.
+var knownFlags = sync.OnceValue(func() *pflag.FlagSet { return new(submitFlags).flagSet() })
+
 // line returns a shell line that submits the job.
 func (t *typed) line() string {
 	words := []string{"lull", "submit"}
@@ -66,7 +72,7 @@ func (t *typed) line() string {
 	} else if t.script != "" {
 		words = append(append(words, "-f", t.script), t.sbatch...)
 	}
-	known := new(submitFlags).flagSet()
+	known := knownFlags()
 	for _, s := range jobfile.Override(t.defaults, t.flags) {
 		switch flag := known.Lookup(s.Flag); {
 		case s.Flag == "wait" || s.Flag == "dry-run":

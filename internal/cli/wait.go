@@ -38,20 +38,20 @@ func wait(ctx context.Context, c *client.Client, words []string) error {
 		}
 		jobs, forgiven = append(jobs, dag.all()...), append(forgiven, dag.forgiven()...)
 	}
-	return waitFor(ctx, c, jobs, forgiven)
-}
-
-// waitFor waits for some jobs. The failures of those with forgiven IDs are only told of.
-func waitFor(ctx context.Context, c *client.Client, words, forgiven []string) error {
 	nodes := dagNames{}
 	// A misspelt job shouldn't show only after hours of waiting for another.
-	for _, word := range words[1:] {
+	for _, word := range jobs[1:] {
 		s, err := c.Jobs().Status(ctx, jobRef(word))
 		if err != nil {
 			return err
 		}
 		nodes.learn(s)
 	}
+	return waitFor(ctx, c, jobs, forgiven, nodes)
+}
+
+// waitFor waits for some jobs. The failures of those with forgiven IDs are only told of.
+func waitFor(ctx context.Context, c *client.Client, words, forgiven []string, nodes dagNames) error {
 	var result error
 	for i := 0; i < len(words); i++ {
 		var p jobProgress

@@ -28,8 +28,25 @@ type Submission struct {
 // ID returns the job's.
 func (s *Submission) ID() string { return s.Job.GetRequest().GetId() }
 
-// Hold makes the job wait to be started, as while the rest of its graph is submitted.
-func (s *Submission) Hold() { s.Job.Batch.Hold = true }
+// HoldGraph keeps a graph's jobs from starting until all have been submitted, in that order. It returns the places of those
+// that must then be started: a job that needs another of the graph to succeed waits by itself.
+func HoldGraph(jobs []*Submission) (held []int) {
+	earlier := map[string]*Submission{}
+	for place, s := range jobs {
+		b, waits := s.Job.GetBatch(), false
+		for i, id := range b.GetAfter() {
+			if a := earlier[id]; a != nil && s.Elements() == nil {
+				a.Job.Batch.Awaited = a.Elements() == nil
+				waits = waits || i < len(b.GetAfter())-int(b.GetAfterAny())
+			}
+		}
+		if !waits && !b.GetHold() {
+			b.Hold, held = true, append(held, place)
+		}
+		earlier[s.ID()] = s
+	}
+	return held
+}
 
 // Submission checks a job that its home will store, and describes it as it would run here and now.
 func (j *Job) Submission() (*Submission, error) {

@@ -8,14 +8,16 @@ import (
 	"github.com/pelletier/go-toml/v2/unstable"
 )
 
-// The decoder compares each key with all earlier ones of its table, so that 50,000 take half a minute.
+// The decoder looks for each key among all that came after its table's own, so its time grows with the square of their number.
 const (
-	maxKeys      = 20_000
+	maxKeys      = 100_000
+	maxTables    = 20_000
 	maxTableKeys = 5_000
 )
 
 var (
-	errKeys      = errors.New("the file has more than 20,000 keys, which is the limit; put its data in another file")
+	errKeys      = errors.New("the file has more than 100,000 keys, which is the limit; put its data in another file")
+	errTables    = errors.New("the file has more than 20,000 tables, which is the limit; put its data in another file")
 	errTableKeys = errors.New("this table has more than 5,000 keys, which is the limit; put its data in another file")
 )
 
@@ -24,15 +26,19 @@ func CheckSize(data []byte) error {
 	var (
 		parser  unstable.Parser
 		count   keyCount
-		top     int // keys and tables
-		inTable = &top
+		tables  int
+		inTable = new(int)
 	)
 	for parser.Reset(data); parser.NextExpression(); {
 		var err error
 		if node := parser.Expression(); node.Kind == unstable.KeyValue {
 			err = count.pair(node, inTable)
 		} else {
-			err, inTable = count.key(node, &top), new(int)
+			err, inTable = count.key(node, new(int)), new(int)
+			tables++
+		}
+		if tables > maxTables {
+			err = errTables
 		}
 		if err != nil {
 			return fmt.Errorf("line %d: %w", 1+bytes.Count(data[:count.offset], []byte("\n")), err)

@@ -57,6 +57,9 @@ func (f *Forwarder) targetOf(user local.User, id model.JobID, home model.NodeID,
 
 func (f *Forwarder) resolve(word, user string) (model.JobID, error) {
 	const shortest = 3
+	if f.deliveries.Find(model.JobID(word)) != nil {
+		return model.JobID(word), nil
+	}
 	if element := model.JobID(strings.Replace(word, "_", "-", 1)); model.ArrayOf(element) != "" && (f.deliveries.Find(element) != nil || f.jobs.Stores(element)) {
 		return element, nil // as Slurm names it
 	}

@@ -63,6 +63,11 @@ func (f *Forwarder) Await(ctx context.Context, r *pb.AwaitRequest) (*pb.JobStatu
 	var st *pb.JobStatus
 	patience := time.Duration(r.GetPatience())
 	err := f.throughMoves(ctx, r.GetJob(), func(t target, _ func()) (err error) {
+		if t.delivery != nil && t.delivery.Delivered() { // then only a retry calls for another pass
+			if st, err = f.status(ctx, t); err == nil && st.GetDelivered() && !st.GetAway() && st.GetTrouble() == "" {
+				return nil
+			}
+		}
 		if t.delivery != nil {
 			if r.GetSoFar() {
 				err = t.delivery.AwaitPass(ctx)

@@ -12,6 +12,7 @@ import (
 	"github.com/lullpool/lull/internal/files/deliver"
 	"github.com/lullpool/lull/internal/files/manifest"
 	"github.com/lullpool/lull/internal/node/home/jobs"
+	"github.com/lullpool/lull/internal/node/store"
 	"github.com/lullpool/lull/internal/wire"
 	"github.com/lullpool/lull/internal/wire/pb"
 )
@@ -146,7 +147,7 @@ func (r *run) store(ended *jobs.EndedRun) (*pb.JobStatus, error) {
 	b := r.listed.Batch()
 	b.Job.Workspace = wire.FromJob(r.job).GetWorkspace()
 	record := s.recordOf(b, r.user, self, r.snapshot.Since)
-	if err := s.Store.PutSubmission(record, nil); err != nil {
+	if err := s.Store.PutSubmission(record, nil, store.Synced); err != nil {
 		return nil, err
 	}
 	if err := s.Jobs.KeepRun(r.listed, b, ended); err != nil {

@@ -20,6 +20,7 @@ import (
 	"github.com/lullpool/lull/internal/node/local"
 	"github.com/lullpool/lull/internal/node/origin/delivery"
 	"github.com/lullpool/lull/internal/node/origin/prepare"
+	"github.com/lullpool/lull/internal/node/store"
 	"github.com/lullpool/lull/internal/wire"
 	"github.com/lullpool/lull/internal/wire/pb"
 )
@@ -109,7 +110,9 @@ func (s *Origin) Submit(stream pb.Work_SubmitServer) error {
 			return err
 		}
 	}
-	sub.advise(ctx)
+	if !sub.Batch.GetAwaited() {
+		sub.advise(ctx)
+	}
 	return nil
 }
 
@@ -206,6 +209,14 @@ func (s *submission) capture(ctx context.Context) (*model.Job, *view.Snapshot, e
 
 // captureAfter captures a job's inputs with its ancestors' outputs so far, and records in the batch which those were.
 func (s *submission) captureAfter(ctx context.Context) (*model.Job, *view.Snapshot, error) {
+	if after := s.Batch.GetAfter(); !s.Deliveries.HaveDelivered(after) {
+		s.Batch.Delivered, s.Batch.Appended = nil, nil
+		job, snapshot, err := s.capture(ctx)
+		if err != nil || !s.Deliveries.HaveDelivered(after) {
+			return job, snapshot, err
+		}
+		snapshot.Close() // a delivery began meanwhile
+	}
 	ancestors, err := s.Deliveries.PauseAncestors(ctx, s.Batch.GetAfter())
 	if err != nil {
 		return nil, nil, err
@@ -260,8 +271,11 @@ func (s *submission) handOver(ctx context.Context, first bool) (again bool, err 
 		}
 	}
 	// The origin's record comes first: a job that the home has must have somewhere to deliver.
-	record := s.complete(job, snapshot)
-	if err := s.Store.PutSubmission(record, s.requested(job)); err != nil {
+	record, when := s.complete(job, snapshot), store.Synced
+	if s.home == s.Pool.Self().ID { // the job follows it into the same store
+		when = store.WithNext
+	}
+	if err := s.Store.PutSubmission(record, s.requested(job), when); err != nil {
 		return false, s.refused(err.Error())
 	}
 	if err := s.offer(ctx, record, snapshot, func() { s.Deliveries.Track(record) }); err != nil {
@@ -292,6 +306,7 @@ func (s *submission) requested(job *model.Job) *pb.BatchRequest {
 	}
 	r := proto.CloneOf(s.BatchRequest)
 	r.Batch.Job, r.Batch.Revision, r.Batch.Secret, r.Request.Command.Ulimits = nil, nil, nil, job.Command.Ulimits
+	r.Batch.Awaited = false
 	return r
 }
 

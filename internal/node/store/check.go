@@ -113,10 +113,7 @@ func (s *Store) examine() error {
 	if err := s.checkFile(); err != nil {
 		return err
 	}
-	db, err := connect(s.path(), readOnly, 1)
-	if err != nil {
-		return err
-	}
+	db := connect(s.path(), readOnly, 1)
 	defer db.Close()
 	return checkWhole(&conns{DB: db})
 }

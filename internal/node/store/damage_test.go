@@ -39,7 +39,7 @@ func fill(t *testing.T, s *Store) {
 			changes = append(changes, c)
 		}
 		check(t, s.Commit(append(changes, Change{Key: j.Key, At: 2, End: End{State: model.Succeeded}})))
-		check(t, s.PutSubmission(&pb.Submission{Id: id}, nil))
+		check(t, s.PutSubmission(&pb.Submission{Id: id}, nil, Synced))
 	}
 }
 
@@ -173,7 +173,7 @@ func TestTheLogIsSalvagedAndLeftUntouched(t *testing.T) {
 	must(live.writer.Exec(`PRAGMA wal_autocheckpoint = 0`))
 	fill(t, live)
 	rows, log := dump(live), must(os.ReadFile(live.path()+"-wal"))
-	check(t, live.PutSubmission(&pb.Submission{Id: "torn"}, nil))
+	check(t, live.PutSubmission(&pb.Submission{Id: "torn"}, nil, Synced))
 	torn := must(os.ReadFile(live.path() + "-wal"))
 	torn[len(torn)-1]++
 	for want, files := range map[string]map[string][]byte{

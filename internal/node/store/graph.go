@@ -3,6 +3,7 @@ package store
 import (
 	"cmp"
 	"errors"
+	"maps"
 	"slices"
 	"strings"
 	"sync"
@@ -15,8 +16,8 @@ import (
 
 // Graph is the depend.Graph of the stored jobs. A job's Order is its Key.
 //
-// It is kept in memory, since each job of a chain has all the others looked up when it is accepted,
-// released and removed. A job's row is read again only after it has changed.
+// It is kept in memory, since jobs are looked up for each of their dependents.
+// A job's row is read again only after it has changed.
 type Graph struct {
 	store *Store
 
@@ -33,6 +34,7 @@ type Graph struct {
 type graphJob struct {
 	depend.Job
 	Outputs
+	lineage
 	heldWrites bool
 }
 
@@ -78,7 +80,7 @@ func (g *Graph) changed(key Key) {
 // refresh reads what has changed. It needs mu.
 func (g *Graph) refresh() error {
 	if rebuilds := g.store.Rebuilds(); g.byKey == nil || g.rebuilds != rebuilds {
-		jobs, err := all(g.store.reader, scanGraphJob, selectGraphJob)
+		jobs, err := all(g.store.reader, scanGraphJob, selectGraphJob+`ORDER BY key`)
 		if err != nil {
 			return err
 		}
@@ -86,17 +88,27 @@ func (g *Graph) refresh() error {
 		g.stale, g.waiting, g.rebuilds = map[Key]bool{}, 0, rebuilds
 		for _, j := range jobs {
 			g.add(j)
+			g.bequeath(j.ID)
 		}
 	}
-	for key := range g.stale {
+	if len(g.stale) == 0 {
+		return nil
+	}
+	for _, key := range slices.Sorted(maps.Keys(g.stale)) { // ancestors first
 		j, err := one(g.store.reader, scanGraphJob, selectGraphJob+`WHERE key = ?`, key)
 		if err != nil && !errors.Is(err, ErrNotFound) {
 			return err
 		}
 		delete(g.stale, key)
+		old := g.byKey[key]
 		g.remove(key)
 		if err == nil {
 			g.add(j)
+		}
+		if err == nil && (old == nil || old.lineage != j.lineage) {
+			g.bequeath(j.ID)
+		} else if err != nil && old != nil {
+			g.bequeath(old.ID)
 		}
 	}
 	return nil
@@ -105,6 +117,7 @@ func (g *Graph) refresh() error {
 func (g *Graph) add(j *graphJob) {
 	g.reads++
 	j.Version = g.reads
+	g.inherit(j)
 	if j.waits() {
 		g.waiting++
 	}
@@ -137,7 +150,7 @@ func (g *Graph) remove(key Key) {
 	}
 }
 
-// find returns a job that is never changed, only replaced.
+// find returns a job that is only ever replaced, but for its lineage.
 func (g *Graph) find(id model.JobID) (*graphJob, error) {
 	g.mu.Lock()
 	defer g.mu.Unlock()

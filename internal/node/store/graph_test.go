@@ -30,10 +30,28 @@ func checkGraph(t *testing.T, s *Store) {
 		if want := fmt.Sprint(j.InGraph(), wire.Each(dependents, Job.InGraph), must(s.LastResult(j.Key)), s.HasHeldWrites(j.Key)); got != want {
 			t.Fatalf("the graph has %s, and the database %s", got, want)
 		}
+		checkLineage(t, g, j.ID)
 	}
 	waits := slices.ContainsFunc(jobs, func(j Job) bool { return len(j.After) > 0 && !j.State.Final() })
 	if g.AnyWaits() != waits || len(g.byID) != len(jobs) {
 		t.Fatalf("the graph has %d jobs of %d; some wait: %v, and should: %v", len(g.byID), len(jobs), g.AnyWaits(), waits)
+	}
+}
+
+// checkLineage compares what the graph has kept of a job's ancestors with a visit to each.
+func checkLineage(t *testing.T, g *Graph, id model.JobID) {
+	t.Helper()
+	whole, ids := true, []model.JobID{id}
+	var producers []model.JobID
+	for _, a := range must(depend.Lineage(g, ids)) {
+		whole = whole && !slices.ContainsFunc(a.After, func(id model.JobID) bool { return g.byID[id] == nil })
+		if must(g.Outputs(a.ID)).Last > 0 {
+			producers = append(producers, a.ID)
+		}
+	}
+	kept := wire.Each(must(g.Producers(ids)), func(p Producer) model.JobID { return p.ID })
+	if must(g.Whole(ids)) != whole || !slices.Equal(kept, producers) {
+		t.Fatalf("the lineage of %s is whole: %v, with results in %v; the graph says %v and %v", id, whole, producers, must(g.Whole(ids)), kept)
 	}
 }
 

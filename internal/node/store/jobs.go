@@ -79,15 +79,17 @@ type New struct {
 	Secret    []byte
 	Contents  []model.Blob
 	Changes   []Change // of one that has already run
+	When      Durability
 }
 
 // Add stores a new job.
 func (s *Store) Add(origin model.Peer, n New) error {
 	added := make([]Key, 1)
-	return s.alter(func(tx *sql.Tx) (err error) {
+	insert := func(tx *sql.Tx) (err error) {
 		added[0], err = add(tx, origin, n)
 		return err
-	}, added...)
+	}
+	return s.telling(func() error { return s.transact(insert, n.When, false) }, added)
 }
 
 // KeptRuns is how many of each user's runs are kept only for the record.
@@ -219,18 +221,20 @@ func (s *Store) Spec(key Key) (b *pb.Batch, released *pb.Job, err error) {
 	return b, released, err
 }
 
-// Release stores a dependent job as it will run, now that its ancestors have ended.
+// Release stores a dependent job as it will run, now that its ancestors have ended. That needs no sync:
+// if it is lost, so is all that the job has done since, and the job is released again.
 func (s *Store) Release(key Key, job *pb.Job, contents []model.Blob) error {
 	spec, err := proto.Marshal(job)
 	if err != nil {
 		return err
 	}
-	return s.alter(func(tx *sql.Tx) error {
+	update := func(tx *sql.Tx) error {
 		if _, err := tx.Exec(`UPDATE specs SET released = ? WHERE job = ?`, spec, key); err != nil {
 			return err
 		}
 		return need(tx, key, contents)
-	}, key)
+	}
+	return s.telling(func() error { return s.transact(update, WithNext, false) }, []Key{key})
 }
 
 // Reopen begins another round of jobs that have ended: their failed and

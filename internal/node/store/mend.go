@@ -81,7 +81,7 @@ func (s *Store) mend(f fault, seen uint32) error {
 	if err == nil {
 		// Only now: SQLite writes the log into a database as it closes it, unless the file has been moved.
 		s.disconnect()
-		err = s.connect()
+		s.connect()
 	}
 	if err != nil {
 		s.broken = fmt.Errorf("%w: %s %s, and could not be rebuilt (%v); the node lends, but can't keep jobs until that is mended and `lull restart` is run",

@@ -1,6 +1,7 @@
 package store
 
 import (
+	"context"
 	"database/sql"
 	"errors"
 	"fmt"
@@ -50,11 +51,20 @@ func retried(try func() error) error {
 	return try()
 }
 
+// Durability says when a write is safe from a power cut. Any is safe at once from a crash of the daemon.
+type Durability uint8
+
+// The log is written in order, so a power cut loses only writes that came after the last sync, and each of those whole.
+const (
+	Synced   Durability = iota // when the call returns
+	WithNext                   // with the next write that is Synced
+)
+
 // write runs a transaction, which is on disk when it returns nil.
-func (s *Store) write(do func(*sql.Tx) error) error { return s.transact(do, false) }
+func (s *Store) write(do func(*sql.Tx) error) error { return s.transact(do, Synced, false) }
 
 // transact runs a transaction. Only a removal may use the room that is kept for a full disk.
-func (s *Store) transact(do func(*sql.Tx) error, removal bool) error {
+func (s *Store) transact(do func(*sql.Tx) error, when Durability, removal bool) error {
 	transact := func() error {
 		if err := s.room.keep(); err != nil && !removal {
 			return err
@@ -62,7 +72,7 @@ func (s *Store) transact(do func(*sql.Tx) error, removal bool) error {
 			// If all of the log fits in the database, the removal starts it from the top.
 			_, _ = s.writer.Exec(`PRAGMA wal_checkpoint(RESTART)`)
 		}
-		tx, err := s.writer.Begin()
+		tx, err := s.writer.BeginTx(context.WithValue(context.Background(), durabilityKey{}, when), nil)
 		if err != nil {
 			return err
 		}

@@ -108,5 +108,5 @@ func (s *Store) delete(statement string, args ...any) error {
 	return s.transact(func(tx *sql.Tx) error {
 		_, err := tx.Exec(statement, args...)
 		return err
-	}, true)
+	}, Synced, true)
 }

@@ -78,10 +78,7 @@ func salvageInto(path string, from *sqlitefile.File, contents string) (outcome, 
 	} else if version > len(migrations) {
 		return outcome{}, fmt.Errorf("it has schema version %d, and this Lull knows up to %d; upgrade Lull", version, len(migrations))
 	}
-	db, err := connect(path, readWrite, 1)
-	if err != nil {
-		return outcome{}, err
-	}
+	db := connect(path, readWrite, 1)
 	defer db.Close() // which empties the log into it
 	fresh := &Store{dir: path, writer: &conns{DB: db}}
 	if err := fresh.migrate(migrations[:version]); err != nil {

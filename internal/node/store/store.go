@@ -1,5 +1,5 @@
 // Package store owns a node's job database: SQLite, with a write-ahead log
-// that is synced at every commit.
+// that is synced at every commit which something depends on.
 //
 // Whenever it finds the database damaged, it sets that aside and goes on with
 // a new one that has every row which could be read.
@@ -73,10 +73,12 @@ func Open(dir string, options Options) (*Store, error) {
 }
 
 func (s *Store) open() error {
-	if err := errors.Join(s.install(), s.connect()); err != nil {
+	err := s.install()
+	s.connect()
+	if err != nil {
 		return err
 	}
-	err := s.checkFile()
+	err = s.checkFile()
 	switch {
 	case err == nil:
 		s.room.reuse()
@@ -121,23 +123,19 @@ var (
 )
 
 // connect opens nothing before the first use.
-func connect(path string, mode url.Values, connections int) (*sql.DB, error) {
-	db, err := sql.Open("sqlite", (&url.URL{Scheme: "file", Path: path, RawQuery: mode.Encode()}).String())
-	if err == nil {
-		db.SetMaxOpenConns(connections)
-	}
-	return db, err
+func connect(path string, mode url.Values, connections int) *sql.DB {
+	db := sql.OpenDB(connector((&url.URL{Scheme: "file", Path: path, RawQuery: mode.Encode()}).String()))
+	db.SetMaxOpenConns(connections)
+	db.SetMaxIdleConns(connections) // a new one must read the schema, and compile its statements
+	return db
 }
 
-func (s *Store) connect() (err error) {
+func (s *Store) connect() {
 	writing, reading := readWrite, readOnly
 	if isFull(s.dir) {
 		writing, reading = withoutSharedMemory(), withoutSharedMemory("query_only(1)")
 	}
-	if s.writer.DB, err = connect(s.path(), writing, 1); err == nil {
-		s.reader.DB, err = connect(s.path(), reading, 4)
-	}
-	return err
+	s.writer.DB, s.reader.DB = connect(s.path(), writing, 1), connect(s.path(), reading, 4)
 }
 
 // keepOpen opens the files that are there and not yet open.

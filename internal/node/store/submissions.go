@@ -19,12 +19,12 @@ func scanSubmission(row scanner) (*pb.Submission, error) {
 }
 
 // PutSubmission stores a submission, new or changed, and with it its request unless that is nil.
-func (s *Store) PutSubmission(sub *pb.Submission, request *pb.BatchRequest) error {
+func (s *Store) PutSubmission(sub *pb.Submission, request *pb.BatchRequest, when Durability) error {
 	encoded, err := proto.Marshal(sub)
 	if err != nil {
 		return err
 	}
-	return s.write(func(tx *sql.Tx) error {
+	return s.transact(func(tx *sql.Tx) error {
 		_, err := tx.Exec(`INSERT OR REPLACE INTO submissions VALUES (?, ?, ?, ?, ?)`,
 			sub.GetId(), sub.GetStatus().GetName(), sub.GetUser(), sub.GetSince(), encoded)
 		if err != nil || request == nil {
@@ -35,7 +35,7 @@ func (s *Store) PutSubmission(sub *pb.Submission, request *pb.BatchRequest) erro
 			_, err = tx.Exec(`INSERT OR REPLACE INTO requests VALUES (?, ?)`, sub.GetId(), asked)
 		}
 		return err
-	})
+	}, when, false)
 }
 
 // Request returns what a submission was made from. Those of 0.2 and earlier have none.

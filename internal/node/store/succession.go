@@ -200,7 +200,7 @@ func (s *Store) GiveUp(jobs []Succeeded) error {
 				}
 			}
 			return nil
-		}, true)
+		}, Synced, true)
 	}, wire.Each(jobs, func(j Succeeded) Key { return j.Key }))
 }
 

@@ -22,7 +22,7 @@ import (
 
 // Limits of one submission.
 const (
-	MaxJobs  = 1000 // of Lull's, as in any graph
+	MaxJobs  = 1000 // of Lull's
 	maxTasks = 1_000_000
 	maxFile  = 64 << 20 // a list of items
 )

@@ -11,8 +11,12 @@ import (
 	"github.com/lullpool/lull/internal/text"
 )
 
-// maxFile bounds a job file, since a script travels with its command.
-const maxFile = model.MiB
+const (
+	// maxFile bounds a job file, since a script travels with its command.
+	maxFile = model.MiB
+	// maxGraph bounds one that may describe thousands of jobs.
+	maxGraph = 16 * model.MiB
+)
 
 // MaxValues bounds the settings that a file gives one job.
 const MaxValues = 10_000
@@ -21,11 +25,16 @@ const MaxValues = 10_000
 var ErrValues = errors.New("the job has more than 10,000 values, which is the limit; name a directory in place of its files, or put the data in a file")
 
 // Read returns a job file's text, with LF line ends and no byte order mark.
-func Read(from io.Reader) (string, error) {
-	file, err := text.Read(from, int(maxFile))
+func Read(from io.Reader) (string, error) { return read(from, maxFile) }
+
+// ReadGraph is Read for a job.toml, which may be larger.
+func ReadGraph(from io.Reader) (string, error) { return read(from, maxGraph) }
+
+func read(from io.Reader, limit model.Bytes) (string, error) {
+	file, err := text.Read(from, int(limit))
 	switch {
 	case errors.Is(err, text.ErrTooLong):
-		return "", fmt.Errorf("it is over %s, the limit for a job file; put its data in another file", maxFile)
+		return "", fmt.Errorf("it is over %s, the limit for a job file; put its data in another file", limit)
 	case err != nil:
 		return "", err
 	case strings.Contains(file, "\x00"):

@@ -12,7 +12,7 @@ import (
 
 const (
 	// maxGraph bounds the jobs of one file.
-	maxGraph = 1000
+	maxGraph = 20_000
 	// maxShared bounds the values at the top of a graph's file, counted once for each job that gets a copy.
 	maxShared = 200_000
 )
@@ -26,32 +26,29 @@ func (d *Document) Order() (order []*Job, err error) {
 		return nil, fmt.Errorf("its %d jobs share %d values, and the limit for so many jobs is %d; put the values in a file that the jobs read",
 			len(d.Jobs), len(d.Settings), maxShared/len(d.Jobs))
 	}
-	var names []string
-	for _, job := range d.Jobs {
-		names = append(names, job.Name)
-	}
-	done := map[*Job]bool{}
+	begun, done := map[*Job]bool{}, map[*Job]bool{}
 	var visit func(job *Job, way []string) error
 	visit = func(job *Job, way []string) error {
 		if done[job] {
 			return nil
 		}
-		way = append(way, job.Name)
+		begun[job], way = true, append(way, job.Name)
 		for _, s := range job.Settings {
-			if s.Flag == "needs" && slices.Contains(names, s.Value) {
+			if s.Flag == "needs" && d.Named(s.Value) != nil {
 				return s.Fault(fmt.Errorf("%q is a job, and this key takes paths that a host must have; did you mean \"after\"?", s.Value))
 			} else if !s.Refers() {
 				continue
 			}
 			for _, name := range jobfile.Names(s.Value) {
-				if i := slices.Index(way, name); i >= 0 {
+				if other := d.Named(name); begun[other] && !done[other] {
+					i := slices.Index(way, name)
 					return s.Fault(fmt.Errorf("these jobs form a cycle: %s -> %s; take one of those steps out", strings.Join(way[i:], " -> "), name))
-				} else if i := slices.Index(names, name); i >= 0 {
-					if err := visit(d.Jobs[i], way); err != nil {
+				} else if other != nil {
+					if err := visit(other, way); err != nil {
 						return err
 					}
 				} else if s.Waits() {
-					return s.Fault(noSuchJob(name, names))
+					return s.Fault(d.noSuchJob(name))
 				}
 			}
 		}
@@ -66,7 +63,11 @@ func (d *Document) Order() (order []*Job, err error) {
 	return order, nil
 }
 
-func noSuchJob(name string, names []string) error {
+func (d *Document) noSuchJob(name string) error {
+	var names []string
+	for _, job := range d.Jobs {
+		names = append(names, job.Name)
+	}
 	text := fmt.Sprintf("this file has no job %q; ", name)
 	if near := rule.Nearest(name, names); near != "" {
 		return fmt.Errorf("%sdid you mean %q?", text, near)

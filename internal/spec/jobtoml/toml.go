@@ -27,7 +27,19 @@ type Job struct {
 // Document is a job.toml: one job, or a graph of them and what they share.
 type Document struct {
 	Job
-	Jobs []*Job
+	Jobs  []*Job
+	named map[string]*Job
+}
+
+// Named returns one of a graph's jobs, or nil.
+func (d *Document) Named(name string) *Job {
+	if len(d.named) < len(d.Jobs) {
+		d.named = map[string]*Job{}
+		for _, job := range d.Jobs {
+			d.named[job.Name] = job
+		}
+	}
+	return d.named[name]
 }
 
 const commandKey = "command"
@@ -46,7 +58,7 @@ func Parse(text string, flags Flags) (*Document, error) {
 	if err := toml.Unmarshal([]byte(text), new(map[string]any)); err != nil {
 		return nil, explainTOML(text, err)
 	}
-	r := reader{flags: flags, named: map[string]*Job{}, line: 1}
+	r := reader{flags: flags, tables: map[string]*Job{}, line: 1}
 	job, table := &r.Job, []string(nil)
 	for r.Reset([]byte(text)); r.NextExpression(); {
 		var err error
@@ -91,10 +103,10 @@ type reader struct {
 	unstable.Parser
 	Document
 	flags  Flags
-	named  map[string]*Job
-	listed *Job // the latest [[jobs]]
-	line   int  // of the latest key,
-	offset int  // which begins here
+	tables map[string]*Job // each [jobs.NAME]
+	listed *Job            // the latest [[jobs]]
+	line   int             // of the latest key,
+	offset int             // which begins here
 }
 
 func (r *reader) key(node *unstable.Node) (path []string) {
@@ -108,11 +120,11 @@ func (r *reader) key(node *unstable.Node) (path []string) {
 }
 
 func (r *reader) job(name string) *Job {
-	if r.named[name] == nil {
-		r.named[name] = &Job{Name: name, Line: r.line}
-		r.Jobs = append(r.Jobs, r.named[name])
+	if r.tables[name] == nil {
+		r.tables[name] = &Job{Name: name, Line: r.line}
+		r.Jobs = append(r.Jobs, r.tables[name])
 	}
-	return r.named[name]
+	return r.tables[name]
 }
 
 func (r *reader) assign(job *Job, path []string, value *unstable.Node) error {

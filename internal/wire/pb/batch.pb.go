@@ -490,7 +490,7 @@ type Batch struct {
 	Items       *Content               `protobuf:"bytes,10,opt,name=items,proto3" json:"items,omitempty"`     // each followed by a NUL
 	// Only in jobs stored by 0.1: for each ancestor, the last result that its --append files had when the inputs were captured.
 	Appended  map[string]uint64 `protobuf:"bytes,11,rep,name=appended,proto3" json:"appended,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"`
-	Ancestors uint32            `protobuf:"varint,12,opt,name=ancestors,proto3" json:"ancestors,omitempty"` // how many the home had when it accepted the job
+	Ancestors uint32            `protobuf:"varint,12,opt,name=ancestors,proto3" json:"ancestors,omitempty"` // how many the home had when it accepted the job; the largest number stands for all of them
 	Pinned    bool              `protobuf:"varint,13,opt,name=pinned,proto3" json:"pinned,omitempty"`
 	Steering  *Steering         `protobuf:"bytes,14,opt,name=steering,proto3" json:"steering,omitempty"`
 	Hold      bool              `protobuf:"varint,15,opt,name=hold,proto3" json:"hold,omitempty"`                         // until Start
@@ -498,15 +498,17 @@ type Batch struct {
 	// For each ancestor, the last result that had been delivered when the inputs were captured.
 	Delivered map[string]uint64 `protobuf:"bytes,17,rep,name=delivered,proto3" json:"delivered,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"`
 	// What tasks add to a text file is merged. It isn't where they copy their changes to each other.
-	Merges        bool         `protobuf:"varint,18,opt,name=merges,proto3" json:"merges,omitempty"`
-	Withheld      []string     `protobuf:"bytes,40,rep,name=withheld,proto3" json:"withheld,omitempty"`                          // the names of the variables that were kept from it as secrets
-	CommandLine   []byte       `protobuf:"bytes,19,opt,name=command_line,json=commandLine,proto3" json:"command_line,omitempty"` // that would submit it again
-	Revision      *Revision    `protobuf:"bytes,20,opt,name=revision,proto3" json:"revision,omitempty"`                          // only in Accept
-	Secret        []byte       `protobuf:"bytes,21,opt,name=secret,proto3" json:"secret,omitempty"`                              // likewise: the private side of the job's key
-	Begin         int64        `protobuf:"varint,22,opt,name=begin,proto3" json:"begin,omitempty"`                               // no task starts before this Unix time, unless the job has been retried
-	Conditions    []*Condition `protobuf:"bytes,60,rep,name=conditions,proto3" json:"conditions,omitempty"`                      // on some of the after_any
-	Either        bool         `protobuf:"varint,61,opt,name=either,proto3" json:"either,omitempty"`                             // one of the conditions is enough
-	Singleton     bool         `protobuf:"varint,62,opt,name=singleton,proto3" json:"singleton,omitempty"`                       // it waits for its user's earlier jobs of the same name
+	Merges      bool         `protobuf:"varint,18,opt,name=merges,proto3" json:"merges,omitempty"`
+	Withheld    []string     `protobuf:"bytes,40,rep,name=withheld,proto3" json:"withheld,omitempty"`                          // the names of the variables that were kept from it as secrets
+	CommandLine []byte       `protobuf:"bytes,19,opt,name=command_line,json=commandLine,proto3" json:"command_line,omitempty"` // that would submit it again
+	Revision    *Revision    `protobuf:"bytes,20,opt,name=revision,proto3" json:"revision,omitempty"`                          // only in Accept
+	Secret      []byte       `protobuf:"bytes,21,opt,name=secret,proto3" json:"secret,omitempty"`                              // likewise: the private side of the job's key
+	Begin       int64        `protobuf:"varint,22,opt,name=begin,proto3" json:"begin,omitempty"`                               // no task starts before this Unix time, unless the job has been retried
+	Conditions  []*Condition `protobuf:"bytes,60,rep,name=conditions,proto3" json:"conditions,omitempty"`                      // on some of the after_any
+	Either      bool         `protobuf:"varint,61,opt,name=either,proto3" json:"either,omitempty"`                             // one of the conditions is enough
+	Singleton   bool         `protobuf:"varint,62,opt,name=singleton,proto3" json:"singleton,omitempty"`                       // it waits for its user's earlier jobs of the same name
+	// Only in Accept: it can't start yet, and a job that waits for it is submitted next. That one's sync and copies are waited for, not its own.
+	Awaited       bool `protobuf:"varint,63,opt,name=awaited,proto3" json:"awaited,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -719,6 +721,13 @@ func (x *Batch) GetEither() bool {
 func (x *Batch) GetSingleton() bool {
 	if x != nil {
 		return x.Singleton
+	}
+	return false
+}
+
+func (x *Batch) GetAwaited() bool {
+	if x != nil {
+		return x.Awaited
 	}
 	return false
 }
@@ -3387,7 +3396,7 @@ const file_batch_proto_rawDesc = "" +
 	"\aPlanned\x12\x10\n" +
 	"\x03job\x18\x01 \x01(\tR\x03job\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x14\n" +
-	"\x05hosts\x18\x03 \x03(\tR\x05hosts\"\xb8\a\n" +
+	"\x05hosts\x18\x03 \x03(\tR\x05hosts\"\xd2\a\n" +
 	"\x05Batch\x12\x1e\n" +
 	"\x03job\x18\x01 \x01(\v2\f.lull.v1.JobR\x03job\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x14\n" +
@@ -3417,7 +3426,8 @@ const file_batch_proto_rawDesc = "" +
 	"conditions\x18< \x03(\v2\x12.lull.v1.ConditionR\n" +
 	"conditions\x12\x16\n" +
 	"\x06either\x18= \x01(\bR\x06either\x12\x1c\n" +
-	"\tsingleton\x18> \x01(\bR\tsingleton\x1a;\n" +
+	"\tsingleton\x18> \x01(\bR\tsingleton\x12\x18\n" +
+	"\aawaited\x18? \x01(\bR\aawaited\x1a;\n" +
 	"\rAppendedEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\x04R\x05value:\x028\x01\x1a<\n" +

@@ -51,16 +51,20 @@ func (q *Queue) Accept(ctx context.Context, b *pb.Batch) (*pb.Empty, error) {
 	if err != nil {
 		return nil, err
 	}
+	awaited := b.GetAwaited()
 	key, err := q.add(ctx, spec, b, contents)
-	if err == nil {
+	if err == nil && !awaited {
 		q.standbys.Settle(ctx, key)
 	}
 	return &pb.Empty{}, err
 }
 
 func (q *Queue) add(ctx context.Context, spec *model.Job, b *pb.Batch, contents []model.Blob) (store.Key, error) {
-	origin, secret := rpc.Caller(ctx), b.GetSecret()
-	b.Secret = nil
+	origin, n := rpc.Caller(ctx), store.New{Batch: b, Secret: b.GetSecret(), Contents: contents}
+	if b.GetAwaited() {
+		n.When = store.WithNext
+	}
+	b.Secret, b.Awaited = nil, false
 	q.control.Lock()
 	defer q.control.Unlock()
 	if spec.Service.Enabled() && q.Services.find(spec.Name) != nil {
@@ -74,12 +78,12 @@ func (q *Queue) add(ctx context.Context, spec *model.Job, b *pb.Batch, contents 
 	if err := q.settleTerms(spec, b, origin.Owner); err != nil {
 		return 0, err
 	}
-	ancestors, err := depend.Lineage(q.Store.Graph(), wire.IDs(b.GetAfter()))
+	ancestors, err := q.Contents.CountAncestors(b)
 	if err != nil {
 		return 0, err
 	}
-	b.Ancestors = uint32(len(ancestors))
-	if err := q.Store.Add(origin, store.New{Batch: b, Submitted: time.Now(), Secret: secret, Contents: contents}); err != nil {
+	b.Ancestors, n.Submitted = ancestors, time.Now()
+	if err := q.Store.Add(origin, n); err != nil {
 		return 0, err
 	}
 	stored, err := q.Store.Job(spec.ID)

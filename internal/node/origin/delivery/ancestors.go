@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/lullpool/lull/internal/core/model"
 	"github.com/lullpool/lull/internal/files/cas"
 	"github.com/lullpool/lull/internal/files/deliver"
 	"github.com/lullpool/lull/internal/files/view"
@@ -13,6 +14,29 @@ import (
 
 // Ancestors is the deliveries of a new job's ancestors, paused while its inputs are captured.
 type Ancestors []*Job
+
+// HaveDelivered reports whether those jobs or their ancestors may have put something in the user's files, or have
+// --append files there. It visits none of the ancestors, and never turns false again.
+func (t *Tracker) HaveDelivered(ids []string) bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return slices.ContainsFunc(ids, func(id string) bool {
+		j := t.jobs[model.JobID(id)]
+		return j != nil && j.fed
+	})
+}
+
+// feed must come before a job's outputs are put in the user's files.
+func (j *Job) feed() {
+	t := j.tracker
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for next := []string{string(j.ID)}; len(next) > 0; next = next[1:] {
+		if d := t.jobs[model.JobID(next[0])]; d != nil && !d.fed {
+			d.fed, next = true, append(next, d.dependents...)
+		}
+	}
+}
 
 // PauseAncestors pauses those jobs' deliveries and their own ancestors', each between two whole results, until Resume.
 func (t *Tracker) PauseAncestors(ctx context.Context, ids []string) (Ancestors, error) {

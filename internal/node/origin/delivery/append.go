@@ -8,6 +8,7 @@ import (
 	"github.com/lullpool/lull/internal/core/model"
 	"github.com/lullpool/lull/internal/files/deliver"
 	"github.com/lullpool/lull/internal/files/manifest"
+	"github.com/lullpool/lull/internal/node/store"
 )
 
 // additions is what some results add to files.
@@ -102,7 +103,7 @@ func (t *Tracker) noteCrash(sub *record) {
 		}
 		file.SizeAfterCrash = &size
 	}
-	if err := t.Store.PutSubmission(sub.encode(), nil); err != nil {
+	if err := t.Store.PutSubmission(sub.encode(), nil, store.Synced); err != nil {
 		t.Log.Warn("could not record how far a delivery had come", "job", sub.GetId(), "error", err)
 	}
 }

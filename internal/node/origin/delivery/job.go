@@ -10,6 +10,7 @@ import (
 	"github.com/lullpool/lull/internal/core/model"
 	"github.com/lullpool/lull/internal/files/deliver"
 	"github.com/lullpool/lull/internal/files/userfs"
+	"github.com/lullpool/lull/internal/node/store"
 	"github.com/lullpool/lull/internal/sensor"
 	"github.com/lullpool/lull/internal/wire/pb"
 )
@@ -31,6 +32,7 @@ type Job struct {
 	passed     chan struct{} // closed after any pass
 	busy       bool
 	removed    bool
+	fed        bool        // it or an ancestor may have outputs in the user's files
 	dependents []string    // the jobs that wait for it
 	move       *pb.Lineage // to a new home, until that is stored
 	former     []*pb.FormerHome
@@ -122,7 +124,7 @@ func (j *Job) work() {
 				t.Log.Warn("could not record a delivery, so it may be repeated", "job", j.ID, "error", err)
 			}
 		}
-		if after.progress.Delivered() && !before.progress.Delivered() && j.Home() != t.Pool.Self().ID {
+		if after.progress.Delivered() && !before.progress.Delivered() && after.progress.Cursor > 0 && j.Home() != t.Pool.Self().ID {
 			t.Contents.Sweep()
 		}
 		time.Sleep(coredelivery.Pause(before.progress, after.progress))
@@ -171,7 +173,11 @@ func (j *Job) saveWith(sub *record, request *pb.BatchRequest) error {
 	if j.removed {
 		return nil
 	}
-	if err := j.tracker.Store.PutSubmission(sub.encode(), request); err != nil {
+	when := store.Synced
+	if request == nil && sub.progress.Cursor == 0 && sub.progress.Delivered() && j.Home() == j.tracker.Pool.Self().ID { // the store itself says that there was nothing to deliver
+		when = store.WithNext
+	}
+	if err := j.tracker.Store.PutSubmission(sub.encode(), request, when); err != nil {
 		return err
 	}
 	j.saved.Store(sub.progress.Cursor)

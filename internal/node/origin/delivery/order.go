@@ -100,6 +100,9 @@ func (j *Job) inTurn(results []result) ([]result, error) {
 		before := progressOf(rivals)
 		ahead := claimedPaths{leaves: map[string]uint64{}, dirs: map[string]uint64{}}
 		for _, rival := range rivals {
+			if rival.hasNoMore() {
+				continue
+			}
 			err := rival.eachResult(j.tracker.ctx, rival.placed.last(), func(r storedResult) error {
 				if r.GetSerial() > results[len(results)-1].serial {
 					return errEnough
@@ -128,6 +131,15 @@ func (j *Job) inTurn(results []result) ([]result, error) {
 		}
 	}
 	return results, nil
+}
+
+// hasNoMore reports whether all the job's results so far are known to be delivered. It spares a call if this node is the home.
+func (j *Job) hasNoMore() bool {
+	if j.Home() != j.tracker.Pool.Self().ID {
+		return false
+	}
+	outputs, err := j.tracker.Store.Graph().Outputs(j.ID)
+	return err == nil && outputs.Last <= j.placed.last()
 }
 
 func progressOf(jobs []*Job) (sum uint64) {

@@ -213,6 +213,7 @@ func (j *Job) fetchContents(p *pins, m deliver.Merger, results []result, all boo
 
 // deliverPage delivers some of a page's results, at least the first, and moves the cursor past them.
 func (j *Job) deliverPage(sub *record, page *pb.ResultPage) error {
+	j.feed()
 	ws := sub.workspace()
 	var pinned pins
 	defer pinned.release()

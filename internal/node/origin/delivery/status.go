@@ -47,6 +47,13 @@ func (t *Tracker) Describe(j *Job, st *pb.JobStatus, away error) *pb.JobStatus {
 // Status returns the last status that was heard from the job's home, with the state of its delivery.
 func (j *Job) Status() *pb.JobStatus { return j.tracker.Describe(j, nil, nil) }
 
+// Delivered reports whether all the job's outputs were here when its home was last heard.
+func (j *Job) Delivered() bool {
+	j.tracker.mu.Lock()
+	defer j.tracker.mu.Unlock()
+	return j.sub.progress.Delivered() && j.trouble == nil
+}
+
 // CheckDelivered fails for a job that was submitted here, but whose submission
 // a damaged store has lost. Describe takes such a job for another node's, and so for delivered.
 func (t *Tracker) CheckDelivered(st *pb.JobStatus) error {

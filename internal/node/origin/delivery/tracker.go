@@ -88,10 +88,13 @@ func (t *Tracker) track(sub *record) *Job {
 	j.home.Store(new(model.NodeID(sub.GetHome())))
 	j.saved.Store(sub.progress.Cursor)
 	j.placed.set(sub.progress)
+	j.fed = sub.progress.Cursor > 0 || sub.progress.Midway() || len(sub.GetJob().GetWorkspace().GetAppend()) > 0
 	for _, id := range sub.GetStatus().GetAfter() {
-		if a := t.jobs[model.JobID(id)]; a != nil {
+		a := t.jobs[model.JobID(id)]
+		if a != nil {
 			a.dependents = append(a.dependents, sub.GetId())
 		}
+		j.fed = j.fed || a == nil || a.fed // one that was retried may be taken up after its dependents
 	}
 	t.jobs[j.ID] = j
 	if !sub.progress.Delivered() {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"container/heap"
 	"errors"
+	"math"
 
 	"github.com/lullpool/lull/internal/core/depend"
 	"github.com/lullpool/lull/internal/core/model"
@@ -63,18 +64,28 @@ type precedent struct {
 // maxPrecedents is how many of the latest are remembered.
 const maxPrecedents = 64
 
-// undeliveredOf lists what a dependent's inputs lack of those jobs.
-func undeliveredOf(graph *store.Graph, b *pb.Batch, jobs []depend.Job) (list []undelivered, err error) {
-	for _, j := range jobs {
-		outputs, err := graph.Outputs(j.ID)
-		if err != nil {
-			return nil, err
-		}
-		if after, followed := b.GetDelivered()[string(j.ID)]; outputs.Last > after {
-			list = append(list, undelivered{j.ID, store.Key(j.Order), outputs.Version, after, b.GetAppended()[string(j.ID)], followed})
+// undeliveredOf lists what a dependent's inputs lack of its ancestors.
+func undeliveredOf(graph *store.Graph, b *pb.Batch) (list []undelivered, err error) {
+	if b.GetJob().GetWorkspace().GetLive() { // its tasks wait for the delivery itself
+		return nil, nil
+	}
+	producers, err := graph.Producers(wire.IDs(b.GetAfter()))
+	for _, j := range producers {
+		if after, followed := b.GetDelivered()[string(j.ID)]; j.Last > after {
+			list = append(list, undelivered{j.ID, j.Key, j.Version, after, b.GetAppended()[string(j.ID)], followed})
 		}
 	}
-	return list, nil
+	return list, err
+}
+
+// CountAncestors returns a number that falls if one of a job's ancestors is removed. Until the first is, they need no counting.
+func (s *Store) CountAncestors(b *pb.Batch) (uint32, error) {
+	graph, after := s.db.Graph(), wire.IDs(b.GetAfter())
+	if whole, err := graph.Whole(after); whole || err != nil {
+		return math.MaxUint32, err
+	}
+	ancestors, err := depend.Lineage(graph, after)
+	return uint32(len(ancestors)), err
 }
 
 // begin returns the ancestors that are left to apply after a precedent, or false if they can't follow it.
@@ -124,9 +135,6 @@ func (s *Store) resume(b *pb.Batch, inputs model.Manifest, all []undelivered) (p
 // forecast applies to a dependent's inputs the results that had not been delivered when those were
 // captured, in the order in which the origin delivers them. p is nil unless another job can go on from the files.
 func (s *Store) forecast(b *pb.Batch, inputs model.Manifest, all []undelivered) (files model.Manifest, p *precedent, err error) {
-	if len(all) == 0 {
-		return inputs, nil, nil
-	}
 	from, files, next, err := s.resume(b, inputs, all)
 	if err != nil {
 		return inputs, nil, err
@@ -222,22 +230,21 @@ func (s *Store) Release(key store.Key, b *pb.Batch) error {
 	spec := b.GetJob()
 	s.sweeping.RLock()
 	defer s.sweeping.RUnlock()
-	inputs, err := s.Manifest(wire.Blob(spec.GetWorkspace().GetInputs()))
+	lacking, err := undeliveredOf(s.db.Graph(), b)
 	if err != nil {
 		return err
 	}
-	graph := s.db.Graph()
-	ancestors, err := depend.Lineage(graph, wire.IDs(b.GetAfter()))
+	ancestors, err := s.CountAncestors(b)
 	if err != nil {
 		return err
 	}
-	if len(ancestors) < int(b.GetAncestors()) {
+	if ancestors < b.GetAncestors() {
 		return errors.New("one of those jobs has been removed since; submit this one again")
 	}
-	if spec.GetWorkspace().GetLive() { // its tasks wait for the delivery itself
-		ancestors = nil
+	if len(lacking) == 0 {
+		return s.db.Release(key, spec, nil)
 	}
-	lacking, err := undeliveredOf(graph, b, ancestors)
+	inputs, err := s.Manifest(wire.Blob(spec.GetWorkspace().GetInputs()))
 	if err != nil {
 		return err
 	}

@@ -1,0 +1,75 @@
+package main
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+)
+
+// taskGraph is the same work as a job file, and as HyperQueue's tasks.
+type taskGraph struct {
+	file  strings.Builder
+	tasks []peerTask
+}
+
+// node adds a job of one task, which waits for those with these indexes.
+func (g *taskGraph) node(after ...int) {
+	fmt.Fprintf(&g.file, "[jobs.t%d]\ncommand = [\"/bin/true\"]\n", len(g.tasks))
+	var names []string
+	for _, i := range after {
+		names = append(names, fmt.Sprintf(`"t%d"`, i))
+	}
+	fmt.Fprintf(&g.file, "after = [%s]\n", strings.Join(names, ", "))
+	g.tasks = append(g.tasks, peerTask{Argv: []string{"/bin/true"}, After: after})
+}
+
+// stages has ten arrays, each after the last. HyperQueue gets one more task between two of them, which spares it a million edges.
+func stages(p *pool) {
+	const count = 10
+	var g taskGraph
+	var barrier []int
+	for stage := range count {
+		fmt.Fprintf(&g.file, "[jobs.s%d]\ncommand = [\"/bin/true\"]\narray = \"1-%d\"\n", stage, standard/count)
+		if stage > 0 {
+			fmt.Fprintf(&g.file, "after = [\"s%d\"]\n", stage-1)
+			g.tasks = append(g.tasks, peerTask{Argv: []string{"/bin/true"}, After: barrier})
+		}
+		var after []int
+		if stage > 0 {
+			after = []int{len(g.tasks) - 1}
+		}
+		barrier = nil
+		for range standard / count {
+			barrier = append(barrier, len(g.tasks))
+			g.tasks = append(g.tasks, peerTask{Argv: []string{"/bin/true"}, After: after})
+		}
+	}
+	g.compare(p, "10 stages of 1,000 /bin/true")
+}
+
+// layers has a job for each task, in layers of 100. Each waits for two of the layer before.
+func layers(p *pool) {
+	const width = 100
+	var g taskGraph
+	for i := range *many {
+		if i < width {
+			g.node()
+		} else {
+			g.node(i-width, (i/width-1)*width+(i+1)%width)
+		}
+	}
+	g.compare(p, fmt.Sprintf("%d jobs of /bin/true, in layers", *many))
+}
+
+// compare times the graph from its submission to its last result, in Lull and HyperQueue by turns.
+func (g *taskGraph) compare(p *pool, what string) {
+	check(os.WriteFile(filepath.Join(p.work, "job.toml"), []byte(g.file.String()), 0o644))
+	lull := func(int) float64 { return seconds(func() { p.home.lull("submit", "--wait", "-f", "job.toml") }) }
+	if err := findHyperQueue(); err != nil {
+		report(what, "%.2f s; HyperQueue is not measured: %v", lull(0), err)
+		return
+	}
+	ours, theirs, ratio := alternate(lull, func(int) float64 { return p.hyperQueue(g.tasks) })
+	report(what, "%.2f s; HyperQueue %.2f s; Lull takes %.2fx the time (target: 1)", ours, theirs, ratio)
+}
