@@ -37,10 +37,13 @@ func (h *Home) vanished(e Vanished) {
 	h.unreachable(e.Host)
 	if e.ForGood {
 		if len(h.onHost[e.Host]) > 0 { // its results and losses have yet to be recorded
-			h.formerly[e.Host] = h.Name(e.Host)
+			h.keepName(e.Host)
 		}
 		h.view.Forget(e.Host)
 		delete(h.learnt.links, e.Host)
+		for _, priorities := range h.learnt.priority {
+			delete(priorities, e.Host)
+		}
 	} else {
 		delete(h.found, e.Host)
 		h.view.MarkDown(e.Host, e.Name)

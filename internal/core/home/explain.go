@@ -1,7 +1,6 @@
 package home
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
 	"time"
@@ -180,14 +179,6 @@ func (h *Home) refusal(j *job, known *model.Ad) model.Refusal {
 		return model.BeingAsked
 	}
 	return ad.Explain(reason, &j.Needs)
-}
-
-// Name returns a host's name, or its ID if the view has none.
-func (h *Home) Name(host model.NodeID) string {
-	if ad := h.view.Get(host); ad != nil {
-		return ad.Name
-	}
-	return cmp.Or(h.formerly[host], string(host))
 }
 
 // Settling returns how many of a job's tasks have ended, with results that are not yet on disk.

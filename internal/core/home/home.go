@@ -69,7 +69,7 @@ func New(self model.NodeID, starts uint32) *Home {
 		jobs: map[model.JobID]*job{}, claims: map[model.ClaimID]*claim{}, onHost: map[model.NodeID][]*claim{},
 		rankings: rankings{backlogs: map[model.User]*backlog{}},
 		tenure:   tenure{Tenure: Tenure{model.Never, model.Never}, copied: map[model.JobID]bool{}},
-		learnt:   newLearnt(), beyond: beyond{found: map[model.NodeID]sighting{}, formerly: map[model.NodeID]string{}},
+		learnt:   newLearnt(), beyond: beyond{found: map[model.NodeID]sighting{}, formerly: map[model.NodeID]formerName{}},
 	}
 }
 
@@ -298,6 +298,7 @@ func (h *Home) resume(j *job, past *Past) {
 func (h *Home) checkDeadlines() {
 	h.pulseAt = h.now.Add(pulse)
 	h.forgetFar()
+	h.forgetNames()
 	if h.now >= h.replaceAt {
 		h.replaceAt = h.now.Add(Replace)
 		h.reconsiderAll()

@@ -22,7 +22,7 @@ func (h *Home) parted(e Parted) {
 	r := e.Report
 	if r == nil {
 		for _, c := range slices.Clone(h.onHost[e.Host]) {
-			h.formerly[e.Host] = h.Name(e.Host)
+			h.keepName(e.Host)
 			if c.open() {
 				h.close(c)
 			}

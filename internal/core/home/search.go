@@ -24,7 +24,7 @@ const (
 type beyond struct {
 	horizon  Horizon
 	found    map[model.NodeID]sighting
-	formerly map[model.NodeID]string // the names of those that have left the view
+	formerly map[model.NodeID]formerName
 	searches int
 	restTill model.Time // for the jobs that nobody waits for
 }
@@ -204,19 +204,12 @@ func (h *Home) forgetFar() {
 		}
 		delete(h.found, host)
 		if s.far {
-			h.formerly[host] = h.Name(host)
+			h.keepName(host)
 			h.view.Forget(host)
 			for _, j := range h.ranked { // it may have been a job's only hope
 				j.searched = j.searched && len(j.claims) > 0
 			}
 		}
-	}
-}
-
-// Met notes the name of a host that reports, which after a restart the view may lack.
-func (h *Home) Met(host model.NodeID, name string) {
-	if h.view.Get(host) == nil {
-		h.formerly[host] = name
 	}
 }
 
