@@ -13,8 +13,12 @@ import (
 	"github.com/lullpool/lull/internal/core/model"
 )
 
-// warmLinks is how many links stay open however idle they are.
-const warmLinks = 32
+const (
+	// warmLinks is how many idle links may stay open.
+	warmLinks = 32
+	// IdleTrims is how many Trims an idle link outlasts even so.
+	IdleTrims = 20
+)
 
 // Client keeps one link for each node and lane, dialled at first use.
 type Client struct {
@@ -154,12 +158,17 @@ func (c *Client) Cut(match Match) {
 	}
 }
 
-// Trim closes links that have been idle since the last Trim, if there are many.
+// Trim closes links that have been idle since the last Trim, if there are many, and else after
+// IdleTrims. Upkeep's stay, since they are used in turn and a handshake costs more than their calls.
 func (c *Client) Trim() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	for key, s := range c.slots {
-		if s.link != nil && (s.link.broken.Load() || s.link.idle() && len(c.slots) > warmLinks) {
+		if s.link == nil {
+			continue
+		}
+		idle := s.link.idleLooks()
+		if s.link.broken.Load() || idle > 0 && len(c.slots) > warmLinks || idle >= IdleTrims && key.lane != Upkeep {
 			s.link.retire()
 			delete(c.slots, key)
 		}

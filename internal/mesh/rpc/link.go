@@ -26,7 +26,8 @@ type Link struct {
 	mu      sync.Mutex
 	calls   int
 	retired bool
-	used    bool // since the last look by idle
+	used    bool // since the last look by idleLooks
+	idle    int  // looks in a row that have found it unused
 }
 
 func newLink(conn *secureConn, remote Remote) (*Link, error) {
@@ -115,11 +116,14 @@ func (l *Link) retire() {
 	}
 }
 
-// idle reports whether the link has been unused since the last time of asking.
-func (l *Link) idle() bool {
+// idleLooks returns how many times in a row, with this one, the link has been unused since the last time of asking.
+func (l *Link) idleLooks() int {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	idle := !l.used && l.calls == 0
+	l.idle++
+	if l.used || l.calls > 0 {
+		l.idle = 0
+	}
 	l.used = false
-	return idle
+	return l.idle
 }

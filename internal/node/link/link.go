@@ -7,6 +7,7 @@ import (
 	"errors"
 	"io"
 	"sync"
+	"time"
 
 	"google.golang.org/grpc"
 	"google.golang.org/protobuf/proto"
@@ -35,6 +36,8 @@ const (
 	envelopeSize = 1 << 20
 	// backlog bounds what waits for a node that doesn't read.
 	backlog = 64
+	// quietFor is how long a conversation lasts with nothing to say, at least. A claim is renewed far more often.
+	quietFor = time.Minute
 )
 
 // Link is one node's end of all its conversations.
@@ -109,7 +112,7 @@ func (l *Link) post(to model.NodeID, size int, put func(*pb.Envelope)) {
 	}
 }
 
-// carry sends what is put in a box, until the node is out of touch and nothing waits for it.
+// carry sends what is put in a box, until nothing waits for the node and it is out of touch, or has been sent nothing for a while.
 func (l *Link) carry(to model.NodeID, box *outbox) {
 	var stream pb.Node_TalkClient
 	var ended chan struct{}
@@ -125,10 +128,18 @@ func (l *Link) carry(to model.NodeID, box *outbox) {
 		go awaitEnd(stream, ended)
 		return stream.Send(e)
 	}
+	looks, quiet := time.NewTicker(quietFor), false
+	defer looks.Stop()
 	for {
 		select {
 		case <-l.ctx.Done():
 			return
+		case <-looks.C:
+			if quiet && stream != nil {
+				_ = stream.CloseSend() // an open stream would keep its connection for good
+				stream, ended = nil, nil
+			}
+			quiet = true
 		case <-ended:
 			stream, ended = nil, nil
 		case <-box.ready:
@@ -138,6 +149,7 @@ func (l *Link) carry(to model.NodeID, box *outbox) {
 		box.envelopes = nil
 		l.mu.Unlock()
 		for _, e := range envelopes {
+			quiet = false
 			if send(e) != nil {
 				l.handler.Unreachable(to)
 				break
