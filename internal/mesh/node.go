@@ -20,6 +20,7 @@ import (
 	"errors"
 	"log/slog"
 	"sync"
+	"time"
 
 	"google.golang.org/grpc"
 
@@ -127,7 +128,12 @@ func (n *Node) Listen(addr string) error {
 // Join enters the token's pool under a name ("" keeps the present one). It
 // returns once this node is a member and the ads of its cluster are delivered.
 func (n *Node) Join(ctx context.Context, token, name string) error {
-	return n.change(func() error { return n.admission.Join(ctx, token, name) })
+	return n.JoinFor(ctx, token, name, 0)
+}
+
+// JoinFor is Join for a node that will run for at most so long, and that the pool then forgets. 0 is for good.
+func (n *Node) JoinFor(ctx context.Context, token, name string, stay time.Duration) error {
+	return n.change(func() error { return n.admission.Join(ctx, token, name, stay) })
 }
 
 // Rename reissues this node's certificate. An empty argument changes nothing.

@@ -85,7 +85,7 @@ func (s *Service) Withdraw(token string) error {
 }
 
 func applicant(ctx context.Context, req *poolpb.AdmitRequest) trust.Applicant {
-	return trust.Applicant{Secret: req.GetSecret(), Certificate: rpc.RemoteOf(ctx).Chain[0], Name: req.GetName(), Owner: req.GetOwner()}
+	return trust.Applicant{Secret: req.GetSecret(), Certificate: rpc.RemoteOf(ctx).Chain[0], Name: req.GetName(), Owner: req.GetOwner(), Stay: time.Duration(req.GetStay())}
 }
 
 // consider says why the caller would not be admitted. The invitation comes

@@ -23,7 +23,8 @@ const joinPatience = 20 * time.Second
 // Join enters the token's pool under a name ("" keeps the present one). It
 // returns once this node is a member and the ads of its cluster are delivered.
 // On a node that is in that pool already, it only seeks the token's address.
-func (s *Service) Join(ctx context.Context, token, name string) error {
+// A temporary node says how long it will stay, and any other gives 0.
+func (s *Service) Join(ctx context.Context, token, name string, stay time.Duration) error {
 	t, err := trust.ParseToken(token)
 	if err != nil {
 		return err
@@ -47,7 +48,7 @@ func (s *Service) Join(ctx context.Context, token, name string) error {
 	var inviter model.Peer
 	// Asking twice is safe: the inviter holds a place for a node that lost its reply.
 	Retry(ctx, func() bool {
-		inviter, err = s.apply(ctx, t, name)
+		inviter, err = s.apply(ctx, t, name, stay)
 		return MayBeStall(err)
 	})
 	if rpc.Rejected(err, poolpb.Rejection_CLONED) {
@@ -83,14 +84,14 @@ func (s *Service) Join(ctx context.Context, token, name string) error {
 }
 
 // apply gets a certificate.
-func (s *Service) apply(ctx context.Context, t trust.Token, name string) (model.Peer, error) {
+func (s *Service) apply(ctx context.Context, t trust.Token, name string, stay time.Duration) (model.Peer, error) {
 	link, err := s.net.DialInviter(ctx, t)
 	if err != nil {
 		return model.Peer{}, explainInviter(err)
 	}
 	defer link.Close()
 	inviter := link.Remote.Peer
-	request := &poolpb.AdmitRequest{Secret: t.Secret, Name: name, Owner: cmp.Or(s.owner, s.members.Self().Owner)}
+	request := &poolpb.AdmitRequest{Secret: t.Secret, Name: name, Owner: cmp.Or(s.owner, s.members.Self().Owner), Stay: int64(stay)}
 	reply, err := poolpb.NewAdmissionClient(link).Admit(ctx, request)
 	if err != nil {
 		return inviter, lost(inviter.Name, err)

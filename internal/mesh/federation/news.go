@@ -27,14 +27,15 @@ const (
 // edition tells one state of this pool's news from another, so that a pool with no news sends nothing.
 type edition struct {
 	declaration uint64 // its serial
-	revocations int
+	revocations int    // how many, which only grows under one cutoff
+	cutoff      int64
 }
 
 // news returns what this pool tells a peer: its side of the peering, and its revocations.
 func (f *Federation) news(pool string) (*poolpb.PoolNews, edition) {
 	declaration := f.store.DeclarationTo(pool)
 	revocations, _ := f.store.Shared()
-	return &poolpb.PoolNews{Declaration: declaration.ToWire(), Revocations: trust.RevocationsToWire(revocations)}, edition{declaration.Serial, len(revocations)}
+	return &poolpb.PoolNews{Declaration: declaration.ToWire(), Revocations: trust.RevocationsToWire(revocations)}, edition{declaration.Serial, len(revocations), trust.CutoffOf(revocations)}
 }
 
 // takeNews keeps what the other pool's authority has signed, and passes it on in this one.

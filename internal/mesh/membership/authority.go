@@ -45,6 +45,10 @@ func (t *Table) HoldsOnlyAuthority() bool {
 
 // Revoke shuts out a member, given by name or ID, and tells the others.
 func (t *Table) Revoke(ctx context.Context, name string) error {
+	return t.revoke(ctx, name, t.store.Revoke)
+}
+
+func (t *Table) revoke(ctx context.Context, name string, sign func(trust.Identity) error) error {
 	if err := t.CheckAuthority("revoke"); err != nil {
 		return err
 	}
@@ -52,7 +56,7 @@ func (t *Table) Revoke(ctx context.Context, name string) error {
 	if err != nil {
 		return err
 	}
-	if err := t.store.Revoke(target); err != nil {
+	if err := sign(target); err != nil {
 		return err
 	}
 	t.SpreadTrust(ctx)

@@ -84,6 +84,11 @@ func (s *session) run() {
 			s.pickSync()
 			t.net.Client.Trim()
 			t.saveFarToo()
+			s.work.Go(func() {
+				if err := t.CutOffEnded(s.ctx, now); err != nil {
+					t.log.Warn("could not forget the pilots that have ended", "error", err)
+				}
+			})
 		}
 		next := s.startContacts(now, nextChores)
 		if err := t.saveMembers(); err != nil {

@@ -42,7 +42,7 @@ func (t *Table) loadMembers() {
 	t.placement.Store(new(record.Placement(record.FromPlacement(file.Placement))))
 	for _, saved := range file.Members {
 		v, err := record.Verify(t.store.Root(), &poolpb.Signed{Node: saved.Node, Body: saved.Record, Signature: saved.Signature, Placement: record.FromPlacement(saved.Placement)})
-		if err == nil && v.Peer.ID != t.Self().ID {
+		if err == nil && v.Peer.ID != t.Self().ID && !v.EndedBy(t.store.Cutoff()) {
 			_, revoked := t.store.Revoked(v.Identity)
 			m := &member{Verified: v, route: saved.Route, revoked: revoked}
 			t.touch(m)

@@ -58,6 +58,9 @@ func (t *Table) learnRecord(v record.Verified) {
 	if v.Peer.Pool != t.Self().Pool { // this node changed pools meanwhile
 		return
 	}
+	if v.EndedBy(t.store.Cutoff()) {
+		return
+	}
 	if id == t.Self().ID {
 		t.supersede(v.Body)
 		if v.InClusterOf(t.Self()) {

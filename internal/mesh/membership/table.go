@@ -7,6 +7,9 @@
 // sent to it unasked. A member that speaks another protocol stays in the table, so that
 // it can be named, but is kept out of the gossip group and is never alive.
 //
+// Members that left or were revoked stay in the table too, so that an old record can't bring
+// them back. Temporary ones are forgotten once a cutoff covers them; see package trust.
+//
 // Methods with lower-case names need the Table's lock, unless they take it themselves.
 package membership
 
@@ -73,7 +76,8 @@ type Table struct {
 	members     map[model.NodeID]*member // the near ones, with those that left or were revoked
 	far         map[model.NodeID]*member // those of other clusters, which are only records
 	uses        uint64                   // counts uses of records, to order them
-	revocations int                      // how many of the store's are in effect
+	revocations map[string]bool          // the signatures of the store's that are in effect
+	cutoff      int64                    // the store's that is in effect
 	settings    uint64                   // the digest of those that are in effect
 	datagrams   datagramCount
 	portErr     error // why it last failed to open a port
@@ -100,7 +104,7 @@ func Open(net *transport.Endpoint, c Config) *Table {
 		_ = t.store.VouchForFounder() // until a start can save that, the node is just trusted less
 	}
 	revocations, _ := t.store.Shared()
-	t.revocations = len(revocations)
+	t.revocations, t.cutoff = signatures(revocations), t.store.Cutoff()
 	if t.Revoked() {
 		net.SetShutOut(transport.ErrRevoked)
 	}
@@ -125,7 +129,7 @@ func (t *Table) Leave(ctx context.Context) error {
 	clear(t.members)
 	clear(t.far)
 	t.placement.Store(new(parts.Placement))
-	t.revocations = 0
+	t.revocations, t.cutoff = nil, 0
 	t.unsaved = true
 	t.net.SetShutOut(nil)
 	t.mu.Unlock()

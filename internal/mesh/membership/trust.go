@@ -147,6 +147,7 @@ func (t *Table) applyTrust() {
 		t.settings = digest
 		nudge(t.settingsChanged)
 	}
+	t.forgetEnded()
 	t.refreshAll()
 	t.cutRevokedFar()
 }
@@ -154,7 +155,10 @@ func (t *Table) applyTrust() {
 // cutRevokedFar acts on new revocations of nodes that are not near, known here or not.
 func (t *Table) cutRevokedFar() {
 	revocations, _ := t.store.Shared()
-	for _, r := range revocations[min(t.revocations, len(revocations)):] {
+	for _, r := range revocations {
+		if t.revocations[string(r.Signature)] || r.Node == "" { // forgetEnded acts on a cutoff
+			continue
+		}
 		if m := t.known(r.Node); m != nil {
 			t.refresh(m)
 		} else if r.Node != t.Self().ID {
@@ -162,7 +166,15 @@ func (t *Table) cutRevokedFar() {
 			t.events.add(func(e Events) { e.Revoked(r.Node) })
 		}
 	}
-	t.revocations = len(revocations)
+	t.revocations = signatures(revocations)
+}
+
+func signatures(revocations []trust.Revocation) map[string]bool {
+	set := make(map[string]bool, len(revocations))
+	for _, r := range revocations {
+		set[string(r.Signature)] = true
+	}
+	return set
 }
 
 // obeyRejection acts on a member's rejection of this node, if it says that this node is revoked or a clone.

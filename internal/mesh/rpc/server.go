@@ -98,11 +98,14 @@ func (s *Server) ServeConn(conn net.Conn) { s.calledBack.hand(conn) }
 func (s *Server) Local(lane Lane) grpc.ClientConnInterface { return s.local[lane] }
 
 // Cut ends the connections and calls of the matching callers.
-func (s *Server) Cut(match Match) {
+func (s *Server) Cut(match Match) { s.CutIf(func(r Remote) bool { return r.matches(match) }) }
+
+// CutIf is Cut for the callers that unwanted picks.
+func (s *Server) CutIf(unwanted func(Remote) bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for conn, r := range s.conns {
-		if r.matches(match) {
+		if unwanted(r) {
 			conn.socket.Close()
 		}
 	}

@@ -1,7 +1,7 @@
 // Package trust owns who belongs to a pool: keys, certificates, invitations,
 // revocations and the gossip key, and their place on disk.
 //
-// It opens no socket. Certificates never depend on a clock.
+// It opens no socket. No node checks a certificate against its clock.
 package trust
 
 import (
@@ -39,6 +39,8 @@ type Identity struct {
 	// Generation rises when a revoked key is admitted again.
 	Generation uint32
 	Key        ed25519.PublicKey
+	// Ends is when a temporary node will have stopped, in Unix seconds by its inviter's clock. It is 0 for any other.
+	Ends int64
 }
 
 // Signed reports whether this node signed body for the purpose.
@@ -127,7 +129,13 @@ func (r Root) Verify(der []byte) (Identity, error) {
 	if err := checkPeer(peer); err != nil {
 		return Identity{}, err
 	}
-	return Identity{Peer: peer, Generation: uint32(generation), Key: key}, nil
+	id := Identity{Peer: peer, Generation: uint32(generation), Key: key}
+	if len(s.PostalCode) > 0 {
+		if id.Ends, err = strconv.ParseInt(s.PostalCode[0], 10, 64); err != nil {
+			return Identity{}, ErrOtherPool
+		}
+	}
+	return id, nil
 }
 
 // template's dates are for other tools: Verify doesn't read them.
@@ -163,6 +171,9 @@ func (r Root) issue(authority ed25519.PrivateKey, id Identity) ([]byte, error) {
 	})
 	if p.OwnerKnown {
 		t.Subject.Province = []string{ownerKnownMark}
+	}
+	if id.Ends != 0 {
+		t.Subject.PostalCode = []string{strconv.FormatInt(id.Ends, 10)}
 	}
 	return x509.CreateCertificate(rand.Reader, t, r.cert, id.Key, authority)
 }

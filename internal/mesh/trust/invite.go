@@ -14,8 +14,11 @@ import (
 	"github.com/lullpool/lull/internal/core/model"
 )
 
-// keepExpired is how long an old invitation is told from an unknown one.
-const keepExpired = 30 * 24 * time.Hour
+// An expired invitation is told from an unknown one for keepExpired, while it is among the last mostExpired. Each pilot leaves one.
+const (
+	keepExpired = 30 * 24 * time.Hour
+	mostExpired = 256
+)
 
 // Why an invitation is refused.
 var (
@@ -47,6 +50,7 @@ type pendingNode struct {
 	Node  model.NodeID `json:"node"`
 	Name  string       `json:"name"`
 	Owner string       `json:"owner,omitempty"`
+	Ends  int64        `json:"ends,omitempty"`
 }
 
 // Applicant is a node that wants to join.
@@ -54,7 +58,8 @@ type Applicant struct {
 	Secret      []byte
 	Certificate *x509.Certificate // any that holds its key
 	Name        string
-	Owner       string // what it would like its owner to be called
+	Owner       string        // what it would like its owner to be called
+	Stay        time.Duration // how long it will run, if it is temporary
 	// KnownOwners are those of all nodes that the inviter knows of, past and present.
 	KnownOwners []string
 	// OtherAdmins says that the inviter knows of other holders of the authority.
@@ -74,14 +79,26 @@ func (s *Store) Invite(now time.Time, terms Terms, addrs []netip.AddrPort) (Toke
 		t.Pool = st.root.Pool
 		hash := sha256.Sum256(t.Secret)
 		st.noteOwners(terms.Owner)
-		kept := slices.DeleteFunc(slices.Clone(st.Invitations), func(i invitation) bool {
-			return now.Sub(i.Expires) > keepExpired
-		})
 		known := terms.Owner != st.self.Peer.Owner || st.self.Peer.OwnerKnown
-		st.Invitations = append(kept, invitation{Terms: terms, Hash: hash[:], OwnerKnown: known})
+		st.Invitations = append(st.invitationsToKeep(now), invitation{Terms: terms, Hash: hash[:], OwnerKnown: known})
 		return nil
 	})
 	return t, err
+}
+
+func (st *state) invitationsToKeep(now time.Time) (kept []invitation) {
+	expired := 0
+	for _, inv := range slices.Backward(st.Invitations) {
+		if now.After(inv.Expires) {
+			expired++
+			if expired > mostExpired || now.Sub(inv.Expires) > keepExpired {
+				continue
+			}
+		}
+		kept = append(kept, inv)
+	}
+	slices.Reverse(kept)
+	return kept
 }
 
 // Withdraw forgets an invitation, and frees the names that it holds. Nodes that it has admitted stay members.
@@ -138,21 +155,23 @@ func (st *state) admit(now time.Time, a Applicant) ([]byte, error) {
 		}
 	}
 	st.noteOwners(a.KnownOwners...)
-	owner := inv.Owner
+	owner, ends := inv.Owner, st.endFor(now, a.Stay)
 	if i := slices.IndexFunc(inv.Pending, mine); i >= 0 {
 		owner = cmp.Or(owner, inv.Pending[i].Owner)
+		ends = inv.Pending[i].Ends // or it could keep a certificate that outlasts the one that it shows
 	}
 	if owner == "" {
 		owner = st.newOwner(a)
 		st.noteOwners(owner)
 	}
-	inv.Pending = append(slices.DeleteFunc(slices.Clone(inv.Pending), mine), pendingNode{node, a.Name, owner})
+	inv.Pending = append(slices.DeleteFunc(slices.Clone(inv.Pending), mine), pendingNode{node, a.Name, owner, ends})
 	st.Invitations = slices.Clone(st.Invitations)
 	st.Invitations[at] = inv
 	return st.issue(Identity{
 		Peer:       model.Peer{Name: a.Name, Owner: owner, OwnerKnown: inv.OwnerKnown || inv.Owner == "", Groups: inv.Groups, Cluster: inv.Cluster},
 		Generation: st.nextGeneration(node),
 		Key:        key,
+		Ends:       ends,
 	})
 }
 

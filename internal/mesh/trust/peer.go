@@ -228,24 +228,20 @@ func (s *Store) MergePeerRevocations(pool string, revocations []Revocation) erro
 		if !known {
 			return errUnchanged
 		}
-		all, count := map[string][]Revocation{}, 0
+		all, room := map[string][]Revocation{}, maxPeerRevocations
 		for other, list := range st.PeerRevocations {
-			all[other], count = slices.Clip(list), count+len(list)
-		}
-		has := map[string]bool{}
-		for _, r := range all[pool] {
-			has[string(r.Signature)] = true
-		}
-		result := errUnchanged
-		for _, r := range revocations[:min(len(revocations), maxPeerRevocations)] {
-			// One pool gets half of the room at most, so that it can't shut out another's.
-			fits := count < maxPeerRevocations && len(all[pool]) < maxPeerRevocations/2 && len(r.Node)+len(r.Name) <= 2*maxName
-			if fits && !has[string(r.Signature)] && ed25519.Verify(p.Root.key, r.message(), r.Signature) {
-				all[pool], has[string(r.Signature)], result = append(all[pool], r), true, nil
-				count++
+			all[other] = list
+			if other != pool {
+				room -= len(list)
 			}
 		}
+		// One pool gets half of the room at most, so that it can't shut out another's.
+		list, changed := addRevocations(all[pool], revocations[:min(len(revocations), maxPeerRevocations)], p.Root.key, min(room, maxPeerRevocations/2))
+		if !changed {
+			return errUnchanged
+		}
+		all[pool] = list
 		st.PeerRevocations = all
-		return result
+		return nil
 	})
 }

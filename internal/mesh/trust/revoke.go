@@ -5,6 +5,7 @@ import (
 	"crypto/ed25519"
 	"crypto/sha256"
 	"fmt"
+	"math"
 	"slices"
 
 	"github.com/lullpool/lull/internal/core/model"
@@ -13,20 +14,31 @@ import (
 const gossipKeyBytes = 32
 
 // Revocation ends a node's certificates up to and including a generation.
+// One with no node is a cutoff, which ends those of all temporary nodes up to a time.
 type Revocation struct {
 	Node       model.NodeID `json:"node"`
 	Generation uint32       `json:"generation"`
 	Name       string       `json:"name"`
+	Ends       int64        `json:"ends,omitempty"` // if set, a cutoff at or after it takes this one's place
 	Signature  []byte       `json:"signature"`
 }
 
 func (r Revocation) message() []byte {
-	return message("revocation", fmt.Appendf(nil, "%q %d %q", r.Node, r.Generation, r.Name))
+	text := fmt.Appendf(nil, "%q %d %q", r.Node, r.Generation, r.Name)
+	if r.Ends != 0 {
+		text = fmt.Appendf(text, " %d", r.Ends)
+	}
+	return message("revocation", text)
+}
+
+func (r Revocation) signedBy(authority ed25519.PublicKey) bool {
+	return ed25519.Verify(authority, r.message(), r.Signature)
 }
 
 // GossipKey encrypts the pool's datagrams. Its number is how many revocations
 // its maker knew. So when two admins revoke at once, the union outnumbers both
 // their keys, each of which the other's revoked node may know, and forces a third.
+// A cutoff shortens the list, so numbers are compared only under the same cutoff.
 type GossipKey struct {
 	Number uint32 `json:"number"`
 	Secret []byte `json:"secret"`
@@ -58,7 +70,7 @@ func (s *Store) Revoked(id Identity) (Revocation, bool) {
 
 func findRevocation(revocations []Revocation, id Identity) (Revocation, bool) {
 	for _, r := range revocations {
-		if r.Node == id.Peer.ID && r.Generation >= id.Generation {
+		if r.Node == id.Peer.ID && r.Generation >= id.Generation || r.isCutoff() && id.EndedBy(r.Ends) {
 			return r, true
 		}
 	}
@@ -66,7 +78,9 @@ func findRevocation(revocations []Revocation, id Identity) (Revocation, bool) {
 }
 
 // Revoke ends a node's membership and changes the gossip key.
-func (s *Store) Revoke(id Identity) error {
+func (s *Store) Revoke(id Identity) error { return s.revoke(id, 0) }
+
+func (s *Store) revoke(id Identity, ends int64) error {
 	return s.update(func(st *state) error {
 		if st.Authority == nil {
 			return ErrNoAuthority
@@ -74,11 +88,14 @@ func (s *Store) Revoke(id Identity) error {
 		if err := st.adoptSettings(id.Peer.ID); err != nil {
 			return err
 		}
-		r := Revocation{Node: id.Peer.ID, Generation: id.Generation, Name: id.Peer.Name}
-		r.Signature = ed25519.Sign(ed25519.NewKeyFromSeed(st.Authority), r.message())
-		st.merge([]Revocation{r}, GossipKey{})
+		st.signRevocation(Revocation{Node: id.Peer.ID, Generation: id.Generation, Name: id.Peer.Name, Ends: ends})
 		return nil
 	})
+}
+
+func (st *state) signRevocation(r Revocation) {
+	r.Signature = ed25519.Sign(ed25519.NewKeyFromSeed(st.Authority), r.message())
+	st.merge([]Revocation{r}, GossipKey{})
 }
 
 // Merge adds the revocations that the authority signed, and keeps the better key. They hold
@@ -93,26 +110,37 @@ func (s *Store) Merge(revocations []Revocation, key GossipKey) error {
 }
 
 func (st *state) merge(revocations []Revocation, key GossipKey) (changed bool) {
-	for _, r := range revocations {
-		known := slices.ContainsFunc(st.Revocations, func(k Revocation) bool {
-			return k.Node == r.Node && k.Generation == r.Generation
-		})
-		if !known && ed25519.Verify(st.root.key, r.message(), r.Signature) {
-			st.Revocations = append(slices.Clip(st.Revocations), r)
-			changed = true
-		}
-	}
+	before := CutoffOf(st.Revocations)
+	st.Revocations, changed = addRevocations(st.Revocations, revocations, st.root.key, math.MaxInt)
 	if changed {
 		st.dropRevokedSettings()
 	}
-	count := len(st.Revocations)
-	if int(key.Number) == count && len(key.Secret) == gossipKeyBytes && key.beats(st.GossipKey) {
+	count, cutoff := len(st.Revocations), CutoffOf(st.Revocations)
+	oursIsOld := cutoff != before || int(st.GossipKey.Number) < count
+	theirsIsCurrent := CutoffOf(revocations) == cutoff && int(key.Number) == count && len(key.Secret) == gossipKeyBytes
+	if theirsIsCurrent && (oursIsOld || key.beats(st.GossipKey)) {
 		st.GossipKey, changed = key, true
-	}
-	if int(st.GossipKey.Number) < count {
+	} else if oursIsOld {
 		st.GossipKey, changed = newGossipKey(count), true
 	}
 	return changed
+}
+
+// addRevocations returns a list with the news that the authority signed, as far as it then has no more than most.
+func addRevocations(list, news []Revocation, authority ed25519.PublicKey, most int) (_ []Revocation, changed bool) {
+	list, changed = takeCutoff(slices.Clip(list), news, authority)
+	cutoff, has := CutoffOf(list), map[string]bool{}
+	for _, r := range list {
+		has[string(r.Signature)] = true
+	}
+	for _, r := range news {
+		needed := !has[string(r.Signature)] && !r.isCutoff() && !endedBy(r.Ends, cutoff)
+		fits := len(list) < most && len(r.Node)+len(r.Name) <= 2*maxName
+		if needed && fits && r.signedBy(authority) {
+			list, has[string(r.Signature)], changed = append(list, r), true, true
+		}
+	}
+	return list, changed
 }
 
 // nextGeneration is the first generation of a node that no revocation ends.

@@ -44,6 +44,7 @@ type state struct {
 	key      ed25519.PrivateKey
 	tls      *tls.Certificate
 	digest   uint64 // of the settings
+	cutoff   int64  // of the revocations
 	peerings []Peering
 }
 
@@ -135,6 +136,7 @@ func derive(r record) (*state, error) {
 	}
 	key := ed25519.NewKeyFromSeed(r.Seed)
 	st := &state{record: r, root: root, self: self, key: key, tls: &tls.Certificate{Certificate: [][]byte{r.Certificate, r.Root}, PrivateKey: key}}
+	st.cutoff = CutoffOf(r.Revocations)
 	st.digest, st.peerings = r.settingDigest(), st.readPeerings()
 	return st, nil
 }

@@ -7,7 +7,7 @@ import (
 
 // ToWire encodes a revocation.
 func (r Revocation) ToWire() *poolpb.Revocation {
-	return &poolpb.Revocation{Node: string(r.Node), Generation: r.Generation, Name: r.Name, Signature: r.Signature}
+	return &poolpb.Revocation{Node: string(r.Node), Generation: r.Generation, Name: r.Name, Ends: r.Ends, Signature: r.Signature}
 }
 
 // RevocationsToWire encodes revocations.
@@ -22,7 +22,7 @@ func RevocationsToWire(revocations []Revocation) (list []*poolpb.Revocation) {
 func RevocationsFromWire(list []*poolpb.Revocation) (revocations []Revocation) {
 	for _, r := range list {
 		revocations = append(revocations, Revocation{
-			Node: model.NodeID(r.GetNode()), Generation: r.GetGeneration(), Name: r.GetName(), Signature: r.GetSignature(),
+			Node: model.NodeID(r.GetNode()), Generation: r.GetGeneration(), Name: r.GetName(), Ends: r.GetEnds(), Signature: r.GetSignature(),
 		})
 	}
 	return revocations

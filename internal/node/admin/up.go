@@ -3,6 +3,7 @@ package admin
 import (
 	"context"
 	"fmt"
+	"time"
 
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
@@ -81,7 +82,7 @@ func (s *Service) up(ctx context.Context, r *pb.UpRequest) (err error) {
 		return err
 	}
 	if r.GetJoin() != "" {
-		err = s.Pool.Join(ctx, r.GetJoin(), r.GetName())
+		err = s.Pool.JoinFor(ctx, r.GetJoin(), r.GetName(), time.Duration(r.GetPilot().GetTime()))
 	} else {
 		err = s.Pool.Settle(ctx)
 	}

@@ -216,7 +216,7 @@ func (s *Service) givenToken(config *settings.Overflow) (string, error) {
 }
 
 func (s *Service) forget(ctx context.Context, name string) {
-	err := s.Pool.Revoke(ctx, name)
+	err := s.Pool.Dismiss(ctx, name)
 	s.Log.Info("revoking a pilot that was killed", "name", name, "error", err)
 	for _, ad := range s.Home.Ads() {
 		if ad.Name == name {

@@ -293,11 +293,13 @@ func (x *Rejection) GetProof() *Revocation {
 
 // Revocation ends a node's certificates up to a generation.
 type Revocation struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Node          string                 `protobuf:"bytes,1,opt,name=node,proto3" json:"node,omitempty"`
-	Generation    uint32                 `protobuf:"varint,2,opt,name=generation,proto3" json:"generation,omitempty"`
-	Name          string                 `protobuf:"bytes,3,opt,name=name,proto3" json:"name,omitempty"`
-	Signature     []byte                 `protobuf:"bytes,4,opt,name=signature,proto3" json:"signature,omitempty"` // the authority's
+	state      protoimpl.MessageState `protogen:"open.v1"`
+	Node       string                 `protobuf:"bytes,1,opt,name=node,proto3" json:"node,omitempty"`
+	Generation uint32                 `protobuf:"varint,2,opt,name=generation,proto3" json:"generation,omitempty"`
+	Name       string                 `protobuf:"bytes,3,opt,name=name,proto3" json:"name,omitempty"`
+	Signature  []byte                 `protobuf:"bytes,4,opt,name=signature,proto3" json:"signature,omitempty"` // the authority's
+	// The end of a temporary node's certificate, in Unix seconds. With no node, this revokes all that end by then.
+	Ends          int64 `protobuf:"varint,5,opt,name=ends,proto3" json:"ends,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -358,6 +360,13 @@ func (x *Revocation) GetSignature() []byte {
 		return x.Signature
 	}
 	return nil
+}
+
+func (x *Revocation) GetEnds() int64 {
+	if x != nil {
+		return x.Ends
+	}
+	return 0
 }
 
 // Signed is a NodeRecord or an AdRecord with the signature of the node that it is about.
@@ -1456,6 +1465,7 @@ type AdmitRequest struct {
 	Secret        []byte                 `protobuf:"bytes,1,opt,name=secret,proto3" json:"secret,omitempty"`
 	Name          string                 `protobuf:"bytes,2,opt,name=name,proto3" json:"name,omitempty"`
 	Owner         string                 `protobuf:"bytes,3,opt,name=owner,proto3" json:"owner,omitempty"`
+	Stay          int64                  `protobuf:"varint,4,opt,name=stay,proto3" json:"stay,omitempty"` // how long a temporary node will run, in nanoseconds
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1509,6 +1519,13 @@ func (x *AdmitRequest) GetOwner() string {
 		return x.Owner
 	}
 	return ""
+}
+
+func (x *AdmitRequest) GetStay() int64 {
+	if x != nil {
+		return x.Stay
+	}
+	return 0
 }
 
 type AdmitReply struct {
@@ -1725,7 +1742,7 @@ const file_pool_proto_rawDesc = "" +
 	"\n" +
 	"\x06CLONED\x10\x03\x12\v\n" +
 	"\aVERSION\x10\x04\x12\r\n" +
-	"\tUNDECIDED\x10\x05\"r\n" +
+	"\tUNDECIDED\x10\x05\"\x86\x01\n" +
 	"\n" +
 	"Revocation\x12\x12\n" +
 	"\x04node\x18\x01 \x01(\tR\x04node\x12\x1e\n" +
@@ -1733,7 +1750,8 @@ const file_pool_proto_rawDesc = "" +
 	"generation\x18\x02 \x01(\rR\n" +
 	"generation\x12\x12\n" +
 	"\x04name\x18\x03 \x01(\tR\x04name\x12\x1c\n" +
-	"\tsignature\x18\x04 \x01(\fR\tsignature\"{\n" +
+	"\tsignature\x18\x04 \x01(\fR\tsignature\x12\x12\n" +
+	"\x04ends\x18\x05 \x01(\x03R\x04ends\"{\n" +
 	"\x06Signed\x12\x12\n" +
 	"\x04node\x18\x01 \x01(\tR\x04node\x12\x12\n" +
 	"\x04body\x18\x02 \x01(\fR\x04body\x12\x1c\n" +
@@ -1828,11 +1846,12 @@ const file_pool_proto_rawDesc = "" +
 	"\x13ReachInviterRequest\x12\x18\n" +
 	"\ainviter\x18\x01 \x01(\tR\ainviter\x12\x14\n" +
 	"\x05nonce\x18\x02 \x01(\fR\x05nonce\"\x13\n" +
-	"\x11ReachInviterReply\"P\n" +
+	"\x11ReachInviterReply\"d\n" +
 	"\fAdmitRequest\x12\x16\n" +
 	"\x06secret\x18\x01 \x01(\fR\x06secret\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x14\n" +
-	"\x05owner\x18\x03 \x01(\tR\x05owner\"\x8a\x01\n" +
+	"\x05owner\x18\x03 \x01(\tR\x05owner\x12\x12\n" +
+	"\x04stay\x18\x04 \x01(\x03R\x04stay\"\x8a\x01\n" +
 	"\n" +
 	"AdmitReply\x120\n" +
 	"\trejection\x18\x01 \x01(\v2\x12.lull.v1.RejectionR\trejection\x12 \n" +
