@@ -1,4 +1,4 @@
-"""Prints the seconds that HyperQueue takes over the tasks on stdin, on one worker with two slots.
+"""Prints the seconds that HyperQueue takes over the tasks on stdin, on two slots.
 
 They come as a JSON list of {"argv": [...], "after": [indexes of earlier tasks]}. The time runs from handing the finished
 description of the job to a running server until its last task has ended. Nothing that Python does before that is counted.
@@ -19,22 +19,33 @@ from typing import Any
 
 hyperqueue: Any = importlib.import_module("hyperqueue")  # it doesn't declare its types
 
+# Each has a worker of its own. The server sends a worker only 40 tasks ahead, and one with both slots is less than half as fast.
+SLOTS = 2
+
 
 class Unfinished(Exception):
     """Ends a wait after one look."""
 
 
+def await_line(worker: subprocess.Popen[bytes], line: bytes) -> None:
+    if line not in (worker.stdout or ()):  # the library prints there too
+        sys.exit("a worker failed")
+
+
 @contextlib.contextmanager
 def connected() -> Iterator[Any]:
     command = [sys.executable, "-I", "-S", str(Path(__file__).with_name("hq_worker.py")), str(Path(hyperqueue.__file__).parent)]
-    with (
-        tempfile.TemporaryDirectory() as directory,
-        subprocess.Popen([*command, directory], stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0) as worker,
-    ):
-        assert worker.stdin and worker.stdout
-        worker.stdout.readline()
+    with tempfile.TemporaryDirectory() as directory, contextlib.ExitStack() as stack:
+        workers = []
+        for _ in range(SLOTS):
+            worker = stack.enter_context(subprocess.Popen([*command, directory], stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0))
+            await_line(worker, b"started\n")
+            workers.append(worker)
         with importlib.import_module("hyperqueue.cluster").LocalCluster(directory) as server:
-            worker.stdin.write(b"\n")
+            for worker in workers:
+                assert worker.stdin
+                worker.stdin.write(b"\n")
+                await_line(worker, b"joined\n")
             yield server.client()
 
 
@@ -68,7 +79,7 @@ def seconds(client: Any, tasks: list[dict[str, Any]]) -> float:
 def main() -> None:
     tasks = json.load(sys.stdin)
     with connected() as client:
-        seconds(client, [{"argv": ["/bin/true"]}])  # so that the worker has connected
+        seconds(client, [{"argv": ["/bin/true"]}])  # to warm it up
         print(seconds(client, tasks))
 
 
