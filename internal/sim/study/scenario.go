@@ -122,8 +122,8 @@ func readScenario(path string) (*Scenario, error) {
 	} else if len(data) > int(maxFile) {
 		return nil, fmt.Errorf("%s is larger than %s, so it is hardly a scenario", path, maxFile)
 	}
-	s, err := tomlfile.Decode[Scenario](data, "docs/simulator.md", func(key []string) string {
-		return fmt.Sprintf("a scenario has no %q; docs/simulator.md lists its keys", strings.Join(key, "."))
+	s, err := tomlfile.Decode[Scenario](data, "docs/reference/simulator.md", func(key []string) string {
+		return fmt.Sprintf("a scenario has no %q; docs/reference/simulator.md lists its keys", strings.Join(key, "."))
 	})
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", path, err)
