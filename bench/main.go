@@ -22,7 +22,7 @@ type benchmark struct {
 }
 
 var benchmarks = []benchmark{
-	{"latency", latency}, {"transfer", transfer}, {"stream", stream}, {"idle", idle}, {"peers", beside},
+	{"latency", latency}, {"transfer", transfer}, {"stream", stream}, {"idle", idle}, {"make", build}, {"peers", beside},
 	{"imports", imports}, {"far", far}, {"ranges", ranges}, {"crowded", crowded}, {"through", through}, {"spread", spread}, {"paths", paths},
 	{"tasks", tasks}, {"tasks-host", tasksOnHostSystem}, {"outputs", outputs}, {"feed", feed}, {"busy", busy}, {"scale", scale}, {"million", million}, {"queued", queued}, {"standbys", standbys},
 	{"chain", growth(heldChain("true"))}, {"chain-free", growth(freeChain("true"))}, {"chain-file", growth(fromFile(chained))},

@@ -16,11 +16,16 @@ const (
 // milliseconds times a whole process as the peers' scripts do: from a shell,
 // after a jittered pause, and by the median.
 func (n *node) milliseconds(runs int, command string) float64 {
+	return n.timeAfter(75*time.Millisecond, runs, command)
+}
+
+// timeAfter is milliseconds with another mean pause, or none.
+func (n *node) timeAfter(rest time.Duration, runs int, command string) float64 {
 	var times []float64
 	for line := range strings.FieldsSeq(n.sh(fmt.Sprintf(`for ((i = 0; i < %d; i++)); do
-		sleep "$((50 * (1000 + RANDOM %% 1000)))e-6"
+		((%d == 0)) || sleep "$((%[2]d * (1000 + RANDOM %% 1000) / 1500))e-6"
 		start=${EPOCHREALTIME/./}; %s >/dev/null; echo $((${EPOCHREALTIME/./} - start))
-	done`, runs, command))) {
+	done`, runs, rest.Microseconds(), command))) {
 		times = append(times, must(strconv.ParseFloat(line, 64))/1000)
 	}
 	return median(times)
@@ -29,15 +34,20 @@ func (n *node) milliseconds(runs int, command string) float64 {
 const runTrue = `"$LULL" run --on host -- true`
 
 func latency(p *pool) {
-	lull := func(int) float64 { return p.home.milliseconds(latencyRuns, runTrue) }
-	if _, err := peer("ssh", 1, "latency"); err != nil {
-		report("lull run --on OTHER -- true", "%.1f ms; ssh was not measured: %v", lull(0), err)
-	} else {
-		ours, ssh, ratio := alternate(lull, func(int) float64 { return must(peer("ssh", latencyRuns, "latency")).last() })
-		report("lull run --on OTHER -- true", "%.1f ms", ours)
-		report("ssh over an open connection", "%.1f ms; Lull takes %.2fx (target: at most 1, goal: 0.6)", ssh, ratio)
+	ssh, stop := p.newCopier()
+	defer stop()
+	for _, pace := range []struct {
+		name, target string
+		rest         time.Duration
+	}{{"one after another", "0.7", 0}, {"after 75 ms of rest", "0.9", 75 * time.Millisecond}} {
+		lull := func(int) float64 { return p.home.timeAfter(pace.rest, latencyRuns, runTrue) }
+		if ssh == nil {
+			report("lull run --on OTHER -- true, "+pace.name, "%.1f ms; ssh was not measured, as it needs sshd and rsync", lull(0))
+			continue
+		}
+		ours, theirs, ratio := alternate(lull, func(int) float64 { return p.home.timeAfter(pace.rest, latencyRuns, ssh.ssh+" -n 127.0.0.1 /bin/true") })
+		report("lull run --on OTHER -- true, "+pace.name, "%.1f ms; ssh over an open connection %.1f ms; %.2fx (target: %s)", ours, theirs, ratio, pace.target)
 	}
-
 	report("a run that reads one new file", "%.1f ms", p.home.milliseconds(latencyRuns, `echo $i >input; `+runOnHost+"cat input"))
 	report("lull version, the cost of starting", "%.1f ms", p.home.milliseconds(latencyRuns, `"$LULL" version`))
 }
@@ -100,5 +110,5 @@ func idle(p *pool) {
 	for _, dir := range p.host.processes() {
 		pss += number(dir+"/smaps_rollup", "Pss:") / 1024
 	}
-	report("an idle node, all its processes", "%.1f MiB PSS (target: 40), %.3f%% of a core (target: 0.2)", pss, 100*cpu)
+	report("an idle node, all its processes", "%.1f MiB PSS (target: 25), %.3f%% of a core (target: 0.2)", pss, 100*cpu)
 }

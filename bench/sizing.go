@@ -97,8 +97,17 @@ func sizing(p *pool) {
 		inTurns(from, to, atOnce, c.join)
 		report(fmt.Sprintf("%d nodes have joined", to), "after %.0f s", time.Since(began).Seconds())
 	}
-	time.Sleep(25 * time.Second) // past the last split, and the window in which overhead is averaged
-	report("its parts", "%s", founder.parts())
+	// So many joins on one machine use up the managers' bounds, and a listing then says that it lacks their parts.
+	var listed string
+	settled := seconds(func() {
+		until("all are listed", func() bool {
+			time.Sleep(10 * time.Second) // the window in which overhead is averaged
+			before := listed
+			listed = founder.parts()
+			return listed == before && strings.HasPrefix(listed, fmt.Sprintf("%d nodes, 0 down", nodes))
+		})
+	})
+	report("its parts", "the same in two listings after %.0f s: %s", settled, listed)
 
 	used := map[bool][]float64{}
 	ratio := regexp.MustCompile(`lull_overhead_ratio{bound="network"} (\S+)`)
@@ -144,7 +153,10 @@ func inTurns(from, to, atOnce int, do func(i int)) {
 // parts counts the nodes of each part by their letters, as the node lists them.
 func (n *node) parts() string {
 	var listed []struct{ Name, Part, State string }
-	check(json.Unmarshal([]byte(n.lull("nodes", "--json")), &listed))
+	var notices strings.Builder
+	command := n.command(*binary, "nodes", "--json")
+	command.Stderr = &notices
+	check(json.Unmarshal(must(command.Output()), &listed))
 	count, down := map[string]map[string]int{}, 0
 	for _, l := range listed {
 		if count[l.Part] == nil {
@@ -160,5 +172,5 @@ func (n *node) parts() string {
 		parts = append(parts, strings.TrimPrefix(fmt.Sprint(letters), "map"))
 	}
 	slices.Sort(parts)
-	return fmt.Sprintf("%d nodes, %d down, in %d parts: %s", len(listed), down, len(parts), strings.Join(parts, " "))
+	return fmt.Sprintf("%d nodes, %d down, in %d parts: %s %s", len(listed), down, len(parts), strings.Join(parts, " "), strings.TrimSpace(notices.String()))
 }
