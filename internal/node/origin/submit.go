@@ -329,9 +329,13 @@ func (s *submission) offer(ctx context.Context, record *pb.Submission, snapshot 
 // recordOf returns what the origin stores of a job whose inputs were captured at since.
 func (s *Origin) recordOf(b *pb.Batch, user local.User, home model.NodeID, since time.Time) *pb.Submission {
 	job := b.GetJob()
+	ws := proto.CloneOf(job.GetWorkspace())
+	if ws != nil {
+		ws.Outline = nil // it is most of a job's size, and only hosts read it
+	}
 	return &pb.Submission{
 		Id: job.GetId(), Home: string(home), User: user.Name, Uid: user.UID, Gid: user.GID, Groups: user.Groups,
-		Job:   &pb.Job{Workspace: job.GetWorkspace(), Command: &pb.Command{Checkpoint: job.GetCommand().GetCheckpoint()}},
+		Job:   &pb.Job{Workspace: ws, Command: &pb.Command{Checkpoint: job.GetCommand().GetCheckpoint()}},
 		Since: since.UnixNano(), Merges: b.GetMerges(),
 		Status: &pb.JobStatus{
 			Id: job.GetId(), Name: b.GetName(), User: user.Name, Title: b.GetTitle(), Dir: wire.Text(string(job.GetWorkspace().GetDir())),

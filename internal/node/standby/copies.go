@@ -373,7 +373,8 @@ func (s *Service) header(j *job) (*pb.CopyHeader, error) {
 	}
 	_, released, err := s.queue.Store.Spec(j.key)
 	header := &pb.CopyHeader{Schema: store.Schema(), Order: int64(j.key), Origin: string(j.origin), Succession: stored.Succession, Outline: wire.FromJob(j.spec.Load())}
-	if header.Outline.Command.Env, header.Outline.Workspace.Outline = nil, nil; !stored.State.Final() && released == nil {
+	header.Outline.Command.Env = nil
+	if !stored.State.Final() && released == nil {
 		header.After = wire.FromIDs(stored.After)
 	}
 	if stored.Service && !stored.State.Final() {

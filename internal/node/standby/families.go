@@ -83,6 +83,7 @@ func (s *Service) track(stored store.Job, err error) {
 	if err != nil {
 		return
 	}
+	spec.Workspace.Outline = nil // it is most of a job's size, and only hosts read it
 	var uid *uint32
 	if sub, err := s.queue.Store.Submission(stored.ID); err == nil {
 		uid = new(sub.GetUid())
