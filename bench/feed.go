@@ -69,7 +69,9 @@ func (p *pool) standIn(name string, slots int) (leave func()) {
 	s.step(host.Configured{Offer: model.Offer{
 		Node: self.ID, Name: name, Cluster: self.Cluster, Platform: sensor.Platform, Power: 1, Lend: model.LendAlways, Lent: lent,
 	}})
-	until(name+" has run a task", func() bool { return p.home.command(*binary, "submit", "--wait", "--on", name, "/bin/true").Run() == nil })
+	until(name+" has run a task", func() bool {
+		return p.home.command(*binary, "submit", "--wait", "--on", name, "/bin/true").Run() == nil
+	})
 	return func() {
 		cancel()
 		check(s.pool.Close())
