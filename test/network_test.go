@@ -226,3 +226,53 @@ func TestAServicesPortIsPrivate(t *testing.T) {
 	contains(t, ada.sh(fmt.Sprintf(httpGet, "10.9.0.2", port, "port")).exits(1).stderr, "refused")
 	contains(t, hosts[0].sh(fmt.Sprintf(httpGet, "127.0.0.1", port, "port")).exits(1).stderr, "refused")
 }
+
+func TestAServicesPortIsGuardedOnItsOwnNode(t *testing.T) {
+	t.Parallel()
+	l := newLAN(t)
+	ada := l.node("ada").up("--lend", "always")
+	member, outsider := l.node("bob").join(ada, "--lend", "never"), l.node("eve")
+	serve := "echo $PORT >port; exec " + needProgram(t, "python3") + " -m http.server $PORT"
+	portOf := func(name string, door int, flags ...string) string {
+		ada.addService(name, append(flags, "-c", serve)...)
+		ada.start("connect", name, "--listen", fmt.Sprint("127.0.0.1:", door)).await(fmt.Sprint(door))
+		return ada.sh(fmt.Sprintf(httpGet, "127.0.0.1", door, "port")).ok()
+	}
+	reaches := func(from *node, address, port string) bool {
+		return from.sh("("+fmt.Sprintf(httpGet, address, port, "port")+") 2>/dev/null || true").ok() == port
+	}
+	addressOf := func(name string) string {
+		return decode[struct{ Address string }](member.lull("resolve", "--json", name)).Address
+	}
+
+	port := portOf("/mine", 8000, "--allow", "me")
+	equal(t, "with --allow, this machine reaches its port", reaches(ada, "127.0.0.1", port), false)
+	equal(t, "with --allow, a member reaches its port", reaches(member, "10.9.0.1", port), false)
+	equal(t, "with --allow, its address", addressOf("/mine"), "")
+	ada.lull("service", "stop", "/mine").exits(0)
+
+	port = portOf("/ours", 8001)
+	equal(t, "its address", addressOf("/ours"), "10.9.0.1:"+port)
+	equal(t, "a member reaches it there", reaches(member, "10.9.0.1", port), true)
+	equal(t, "a machine outside the pool reaches it there", reaches(outsider, "10.9.0.1", port), false)
+}
+
+func TestAServiceCallsItsOwnMachine(t *testing.T) {
+	t.Parallel()
+	ada := newLAN(t).node("ada").up("--lend", "always")
+	python := needProgram(t, "python3")
+	ada.write("word", "hello")
+	serve := func(address, port string) {
+		launch(t, ada.command(python, "-u", "-m", "http.server", "-b", address, port)).await("Serving")
+	}
+	get := func(address string, port int) string {
+		return "echo $(" + fmt.Sprintf(httpGet, address, port, "word") + ")"
+	}
+	serve("127.0.0.1", "8001")
+	ada.addService("/caller", "--always", "--allow", "me", "--start-timeout", "5m", "--", "bash", "-c",
+		"echo early $("+get("127.0.0.1", 8001)+"); until echo late $("+get("10.9.0.1", 8002)+") | grep hello; do sleep 0.2; done 2>/dev/null; sleep 1000")
+	eventually(t, "it has called a server that was there first", func() bool { return strings.Contains(ada.logs("/caller"), "early") })
+	contains(t, ada.logs("/caller"), "early hello")
+	serve("0.0.0.0", "8002")
+	eventually(t, "it has called one that came later", func() bool { return strings.Contains(ada.logs("/caller"), "late hello") })
+}

@@ -112,7 +112,7 @@ func (s *callables) update(c *callable, inPool func(netip.Addr) bool, taken func
 			taken(int(port))
 			continue
 		}
-		go c.Forward(c.ctx, poolOnly{listener, inPool})
+		go c.ForwardPool(c.ctx, listener, inPool)
 		for other := range s.all {
 			other.linkTo(c, port)
 		}
@@ -144,6 +144,11 @@ func (c *callable) linkTo(other *callable, port uint16) {
 		c.links[port] = link
 		go other.Forward(other.ctx, link)
 	}
+}
+
+// ForwardPool is Forward, for callers on this machine and those that are inPool.
+func (r *Runner) ForwardPool(ctx context.Context, listener net.Listener, inPool func(netip.Addr) bool) {
+	r.Forward(ctx, poolOnly{listener, inPool})
 }
 
 // poolOnly hangs up on all but the pool's machines.

@@ -49,6 +49,8 @@ func (r *Runner) listeners(port int) (all []netip.AddrPort, err error) {
 	return all, nil
 }
 
+const anyUser = -1
+
 // listeners speaks sock_diag(7): an inet_diag_req_v2, answered by inet_diag_msgs.
 func listeners(fd int, family byte, port, uid int) (at []netip.AddrPort, err error) {
 	const requestSize, listening, portAt, addressAt, uidAt = 56, 10, 4, 8, 64
@@ -76,7 +78,7 @@ func listeners(fd int, family byte, port, uid int) (at []netip.AddrPort, err err
 				return at, nil
 			}
 			own := binary.BigEndian.Uint16(m.Data[portAt:])
-			if port != 0 && int(own) != port || int(binary.NativeEndian.Uint32(m.Data[uidAt:])) != uid {
+			if port != 0 && int(own) != port || uid != anyUser && int(binary.NativeEndian.Uint32(m.Data[uidAt:])) != uid {
 				continue
 			}
 			address := netip.AddrFrom16([16]byte(m.Data[addressAt:])).Unmap()

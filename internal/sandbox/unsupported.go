@@ -104,6 +104,12 @@ func (*Runner) Connect(Gang) error                    { return errUnsupported }
 func (*Runner) Receive(int, []byte)                   {}
 func (*Runner) Forward(context.Context, net.Listener) {}
 
+// ForwardPool does nothing.
+func (*Runner) ForwardPool(context.Context, net.Listener, func(netip.Addr) bool) {}
+
+// ShowHostPorts does nothing.
+func (*Runner) ShowHostPorts(int) (end func()) { return func() {} }
+
 // AllowCallbacks does nothing.
 func (*Runner) AllowCallbacks(netip.Addr, func(netip.Addr) bool, func(int)) (end func()) {
 	return func() {}

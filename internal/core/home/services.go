@@ -94,7 +94,7 @@ func (h *Home) Service(id model.JobID) (state ServiceState, ok bool) {
 func (h *Home) instanceOf(a *attempt) Instance {
 	c := a.claim
 	at := Instance{Host: c.host, HostName: h.Name(c.host), LeaseID: c.leaseID, Size: c.size, Headway: c.headway, Outcome: model.Outcome{Assignment: a.Assignment}}
-	if ad := h.view.Get(c.host); ad != nil && !ad.OutboundOnly && ad.NetworkFor(c.job.Job, c.job.Own(h.self, c.host)) == model.HostNetwork { // else only the pool leads there
+	if ad := h.view.Get(c.host); ad != nil && !ad.OutboundOnly && ad.OpensPort(c.job.Job, c.job.Own(h.self, c.host)) { // else only the pool leads there
 		at.Port = c.port
 	}
 	return at

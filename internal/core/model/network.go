@@ -21,17 +21,27 @@ const (
 // NetworkFor returns what the host gives a job. own says that the job was submitted on the host itself.
 // With no private network to give, it still keeps other people's tasks from its loopback.
 func (o *Offer) NetworkFor(j *Job, own bool) Network {
-	switch {
-	case len(j.Command.Ports) > 0 && !o.NoPrivate && (own || o.Network == HostNetwork): // where its ports are sure to be free
+	switch shares := o.SharesNetwork(j, own); {
+	case !shares && (o.Network == NoNetwork || o.NoPrivate):
+		return NoNetwork
+	case !shares:
 		return PrivateNetwork
-	case own:
-		return HostNetwork
-	case o.Network != PrivateNetwork || !o.NoPrivate:
-		return o.Network
-	case o.OwnsJob(j):
-		return HostNetwork
+	case !o.NoPrivate && (len(j.Command.Ports) > 0 || j.Service.Enabled()): // where its ports are sure to be free, and closed to others
+		return PrivateNetwork
+	case len(j.Service.Allow) > 0: // on the host's network, anyone could go round that
+		return NoNetwork
 	}
-	return NoNetwork
+	return HostNetwork
+}
+
+// SharesNetwork reports whether the host would let a job use the machine's own network.
+func (o *Offer) SharesNetwork(j *Job, own bool) bool {
+	return own || o.Network == HostNetwork || o.Network == PrivateNetwork && o.NoPrivate && o.OwnsJob(j)
+}
+
+// OpensPort reports whether the pool's machines may call a service at the host's address, without Lull asking who they are.
+func (o *Offer) OpensPort(j *Job, own bool) bool {
+	return o.SharesNetwork(j, own) && !j.Workspace.Offline && len(j.Service.Allow) == 0
 }
 
 // OwnsJob reports whether the host's owner also owns the nodes that a job has come through.

@@ -50,6 +50,8 @@ type claim struct {
 
 	network         model.Network
 	networkByChoice bool     // if it has none, that is the owner's wish
+	callsHost       bool     // its tasks may call this machine
+	opensPort       bool     // its service may be called at this machine's address
 	carrier         *carrier // under the Service's lock; nil unless it is in a private gang
 
 	packer      *deliver.Packer
@@ -86,6 +88,7 @@ func (s *Service) newClaim(p corehost.Prepare) *claim {
 	c := &claim{Prepare: p, s: s, tasks: make(chan model.Assignment, 1), env: s.environment(p)}
 	c.own, c.temporary = p.Job.Own(p.Claim.Home, s.terms.Offer.Node), s.terms.Offer.Temporary
 	c.network, c.networkByChoice = s.terms.network(p.Job, c.own), s.terms.Offer.Network == model.NoNetwork
+	c.callsHost, c.opensPort = s.terms.sharesNetwork(p.Job, c.own), s.terms.Offer.OpensPort(p.Job, c.own)
 	c.owners = s.terms.isOwners(p.Job)
 	c.spec = sandbox.Spec{
 		User: p.Job.User, Workspace: p.Job.Workspace, Account: s.terms.account(p.Job), GPUs: s.Presence.Cards(p.GPUs),

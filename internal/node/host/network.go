@@ -58,6 +58,19 @@ func (c *claim) joinNetwork(list *model.HostList, task int) error {
 	return nil
 }
 
+// connectServer gives a service what it may have of the machine's own network, though it runs in another.
+func (c *claim) connectServer() (end func()) {
+	if c.network == model.PrivateNetwork && c.opensPort {
+		go c.runner.ForwardPool(c.ctx, c.port, c.s.Members.HasMemberAt)
+	} else {
+		c.freePort()
+	}
+	if c.network == model.HostNetwork || !c.callsHost {
+		return func() {}
+	}
+	return c.runner.ShowHostPorts(c.portNumber())
+}
+
 // allowCallbacks lets the pool's machines call a live script, as a cluster's can, once it has called one of them.
 func (c *claim) allowCallbacks() (end func()) {
 	if !c.isLiveScript() || c.Job.Gang.Enabled() || c.network != model.PrivateNetwork {

@@ -69,7 +69,7 @@ func (c *claim) runServer(as model.Assignment) corehost.Finished {
 	c.peeking.Lock()
 	c.attempt = as.N
 	c.peeking.Unlock()
-	c.freePort()
+	defer c.connectServer()()
 	process, err := c.spawn(task)
 	if err != nil {
 		return c.broken(model.Returned, err)

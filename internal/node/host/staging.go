@@ -40,6 +40,9 @@ func (s *Service) lacks(home model.Peer, job *model.Job) model.Refusal {
 	if ws.Offline && !job.Workspace.Offline && job.Gang.Most > 1 {
 		return model.Refusal{Reason: model.NoSandbox, Text: "gives its guests no network, so they can't be part of a parallel job"}
 	}
+	if ws.Offline && len(job.Service.Allow) > 0 && !s.Sandbox.Info().Isolated {
+		return model.Refusal{Reason: model.NoSandbox, Text: "can't close a service's port to others, as --allow needs; `lull doctor` there says what would help"}
+	}
 	if job.Gang.Vacant {
 		return model.Refusal{}
 	}

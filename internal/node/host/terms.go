@@ -24,12 +24,17 @@ type Terms struct {
 
 // network returns the one that a job's tasks get.
 func (t *Terms) network(job *model.Job, own bool) model.Network {
-	given := t.Offer.NetworkFor(job, own)
-	// A node whose owner's name is in doubt can't tell its owner's jobs from its inviter's.
-	if job.Workspace.Offline || !own && given != t.Offer.Network && !t.OwnerKnown {
+	if job.Workspace.Offline || t.Offer.SharesNetwork(job, own) && !t.sharesNetwork(job, own) {
 		return model.NoNetwork
 	}
-	return given
+	return t.Offer.NetworkFor(job, own)
+}
+
+// sharesNetwork reports whether a job's tasks may call this machine.
+func (t *Terms) sharesNetwork(job *model.Job, own bool) bool {
+	// A node whose owner's name is in doubt can't tell its owner's jobs from its inviter's.
+	sure := own || t.Offer.Network == model.HostNetwork || t.OwnerKnown
+	return sure && !job.Workspace.Offline && t.Offer.SharesNetwork(job, own)
 }
 
 // isOwnUsers reports whether a job is that of the daemon's user, from this node or another of theirs.

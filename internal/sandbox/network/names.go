@@ -44,7 +44,7 @@ func (n *Network) serveNames(hosts []netip.Addr) (err error) {
 }
 
 func (n *Network) relayQueries(server netip.AddrPort) error {
-	file, err := n.bind(unix.SOCK_DGRAM, server)
+	file, err := n.socket.bind(unix.SOCK_DGRAM, server)
 	if err != nil {
 		return err
 	}

@@ -82,8 +82,11 @@ func (n *Network) Close() {
 func (n *Network) OnCall(f func(to netip.Addr)) { n.onCall.Store(&f) }
 
 // Listen returns a listener at an address of the guest's.
-func (n *Network) Listen(at netip.AddrPort) (net.Listener, error) {
-	file, err := n.bind(unix.SOCK_STREAM, at)
+func (n *Network) Listen(at netip.AddrPort) (net.Listener, error) { return n.socket.Listen(at) }
+
+// Listen returns a listener in the guest's namespace.
+func (s Sockets) Listen(at netip.AddrPort) (net.Listener, error) {
+	file, err := s.bind(unix.SOCK_STREAM, at)
 	if err != nil {
 		return nil, err
 	}
@@ -123,11 +126,14 @@ func (n *Network) Receive(from int, packet []byte) {
 func (n *Network) write(p packet) { _, _ = n.tun.Write(p.sealed()) }
 
 // bind returns a socket at an address of the guest's, which listens if it is a stream.
-func (n *Network) bind(kind int, at netip.AddrPort) (*os.File, error) {
+func (s Sockets) bind(kind int, at netip.AddrPort) (*os.File, error) {
 	domain, address := Sockaddr(at)
-	fd, err := n.socket(domain, kind, 0)
+	fd, err := s(domain, kind, 0)
 	if err != nil {
 		return nil, err
+	}
+	if kind == unix.SOCK_STREAM { // or an earlier listener's closed connections would keep the port for a minute
+		_ = unix.SetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_REUSEADDR, 1)
 	}
 	if err = unix.Bind(fd, address); err == nil && kind == unix.SOCK_STREAM {
 		err = unix.Listen(fd, maxConnections)

@@ -30,6 +30,9 @@ func hostAddresses() (found []netip.Addr) {
 	return found
 }
 
+// IsHostAddress reports whether an address is the host's, of those that a guest takes for its own.
+func IsHostAddress(address netip.Addr) bool { return slices.Contains(hostAddresses(), address) }
+
 // openRouting returns a socket in the guest's namespace, which the caller closes, and the index of the interface there.
 func (n *Network) openRouting() (kernel routing, index uint32, err error) {
 	fd, err := n.socket(unix.AF_NETLINK, unix.SOCK_RAW, unix.NETLINK_ROUTE)
