@@ -4,6 +4,7 @@ package test
 
 import (
 	"os"
+	"regexp"
 	"testing"
 )
 
@@ -64,4 +65,59 @@ grep -r . . | LC_ALL=C sort
 	job := ada.submit("--checkpoint", ".", "-c", "test -e .env || echo no secret")
 	ada.lull("wait", job).ok()
 	equal(t, "with the working directory as the checkpoint", ada.lull("logs", job).ok(), "no secret")
+}
+
+func TestStateIsSavedUnasked(t *testing.T) {
+	t.Parallel()
+	needProgram(t, "python3")
+	ada, bob := newPair(t)
+	ada.write("shell", shell)
+	ada.addService("/unsaved", "--state", "other", "--save-every", "off", "./shell")
+	ada.addService("/saved", "--state", "data", "./shell")
+	unsaved, saved := ada.connect("/unsaved"), ada.connect("/saved")
+	unsaved.ask("echo lost >other/word")
+	saved.ask("echo kept >data/word")
+	eventually(t, "a copy of the state is home", func() bool { return ada.lastSave("/saved") != "" })
+	equal(t, "the copy with --save-every off", ada.lastSave("/unsaved"), "")
+	bob.kill()
+	bob.up() // which tells the home sooner than its lease would
+	equal(t, "its state after its host crashed", saved.ask("cat data/word"), "kept\n")
+}
+
+// lastSave says when in a service's running instance its home's copy was made, or is empty.
+func (n *node) lastSave(name string) string {
+	n.t.Helper()
+	return regexp.MustCompile(`\S+ into this attempt`).FindString(n.lull("tasks", "--json", name).ok())
+}
+
+// A save doesn't read a large file again unless it may have changed, which its size and date don't always show.
+func TestASaveMissesNoChange(t *testing.T) {
+	t.Parallel()
+	needProgram(t, "python3")
+	ada, bob := newPair(t)
+	ada.write("shell", shell)
+	ada.write("mapper", `import mmap, os, time
+f = open("data/mapped", "r+b"); m = mmap.mmap(f.fileno(), 0)
+m[:3] = b"one"; os.utime("data/mapped", (1e9, 1e9))
+open("/tmp/ready", "w")
+while not os.path.exists("/tmp/go"): time.sleep(0.05)
+m[:3] = b"two"
+open("/tmp/done", "w"); time.sleep(1000)`)
+	ada.addService("/sh", "--state", "data", "--save-every", "1s", "./shell")
+	d := ada.connect("/sh")
+	saves := func(script string) {
+		t.Helper()
+		equal(t, script, d.ask(script), "")
+		for range 2 { // the first may have been under way
+			before := ada.lastSave("/sh")
+			d.ask("echo >>data/count")
+			eventually(t, "there is a new copy", func() bool { return ada.lastSave("/sh") != before })
+		}
+	}
+	saves(`for f in still dated mapped; do yes one | head -c 100000 >data/$f; touch -d 2020-01-01 data/$f; done
+		python3 mapper >/dev/null 2>&1 & until test -e /tmp/ready; do sleep 0.05; done`)
+	saves(`yes two | head -c 100000 >data/dated; touch -d 2020-01-01 data/dated /tmp/go; until test -e /tmp/done; do sleep 0.05; done`)
+	bob.kill()
+	bob.up()
+	equal(t, "its files after its host crashed", d.ask("cd data; head -qn1 still dated mapped"), "one\ntwo\ntwo\n")
 }

@@ -3,7 +3,9 @@ package cli
 import (
 	"context"
 	"errors"
+	"fmt"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
@@ -62,7 +64,7 @@ copied now, as for lull submit. It is stopped with SIGTERM.`,
 	flagOf(f, &s.Idle, positiveDuration, "idle", "DURATION", "stop it after this long with no open connection (default 10m)")
 	f.BoolVar(&s.Always, "always", false, "start it now, and keep it up")
 	flagOf(f, &task.Checkpoint.Path, nonEmpty, "state", "PATH", "a directory that goes to the home when it stops, and with it to its next host")
-	flagOf(f, &task.Checkpoint.Every, positiveDuration, "save-every", "DURATION", "also copy the state this often, in case its host is lost")
+	flagOf(f, &task.Checkpoint.Every, savePace, "save-every", "DURATION", "copy the state this often while it runs, or off (default 10s, more for a large state)")
 	flagOf(f, &s.Patience, positiveDuration, "start-timeout", "DURATION", "how long it may take to listen, and a caller waits for a host (default 30s)")
 	namesFlag(f, &s.Allow, "allow", "WHO,...", "who may connect: me, OWNER, USER@OWNER or %GROUP (default the whole pool)")
 	flagOf(f, &task.Home, nonEmpty, "home", "NODE", "hand it to a node that stays on")
@@ -73,6 +75,17 @@ copied now, as for lull submit. It is stopped with SIGTERM.`,
 	ranged(f, "gpus", &task.Needs.GPUs, &s.Wanted.GPUs)
 	f.Lookup("time").Hidden, f.Lookup("out").Hidden = true, true
 	return command
+}
+
+func savePace(text string) (time.Duration, error) {
+	if text == "off" {
+		return model.NeverSave, nil
+	}
+	every, err := positiveDuration(text)
+	if err != nil {
+		err = fmt.Errorf("%w; off saves only when the service stops", err)
+	}
+	return every, err
 }
 
 // ranged lets a flag that sets least take a range too, in either order.

@@ -8,6 +8,8 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
+	"path/filepath"
+	"strings"
 
 	"golang.org/x/sys/unix"
 
@@ -62,6 +64,23 @@ func (r *Runner) Snapshot(ctx context.Context, path string, visit func(Change) e
 	}
 	// A signal doesn't hold a task as surely as a cgroup does.
 	return found.checkWriters(path)
+}
+
+// WritableMappings returns a test for whether the task may have a file mapped for writing now. It goes by the last part of the path.
+func (r *Runner) WritableMappings() (mayHave func(path string) bool) {
+	names, unsure := map[string]bool{}, false
+	for _, p := range r.guests() {
+		maps, err := os.ReadFile(procFile(p.pid, "maps"))
+		unsure = unsure || err != nil
+		for line := range strings.Lines(string(maps)) {
+			if _, rest, _ := strings.Cut(line, " "); len(rest) > 4 && rest[1] == 'w' && rest[3] == 's' {
+				names[filepath.Base(strings.TrimSuffix(rest, "\n"))] = true
+			}
+		}
+	}
+	return func(path string) bool {
+		return unsure || names[strings.ReplaceAll(filepath.Base(path), "\n", `\012`)]
+	}
 }
 
 // filesReady is false while the runner still clears the last task's files away. It needs r.files.

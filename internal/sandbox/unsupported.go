@@ -104,6 +104,9 @@ func (*Runner) Connect(Gang) error                    { return errUnsupported }
 func (*Runner) Receive(int, []byte)                   {}
 func (*Runner) Forward(context.Context, net.Listener) {}
 
+// WritableMappings returns nil.
+func (*Runner) WritableMappings() func(string) bool { return nil }
+
 // ForwardPool does nothing.
 func (*Runner) ForwardPool(context.Context, net.Listener, func(netip.Addr) bool) {}
 

@@ -17,6 +17,21 @@ const (
 	maxAllow        = 100
 )
 
+// NeverSave is the Checkpoint.Every of a service whose state goes home only when it stops. Zero is the default pace.
+const NeverSave = MaxDuration
+
+// SavePause returns how long a service runs until its state is next copied, if the last copy took that long.
+// By default it is frozen for at most a hundredth of its time.
+func (c *Checkpointing) SavePause(took time.Duration) time.Duration {
+	switch {
+	case !c.Enabled():
+		return NeverSave
+	case c.Every > 0:
+		return max(c.Every, time.Second)
+	}
+	return max(10*time.Second, 100*took)
+}
+
 // Service says that a job's one task is a server, which runs only while it is
 // called for. Its Command's Checkpoint is its state. The zero Service is for other jobs.
 type Service struct {

@@ -156,6 +156,9 @@ func (p *Packer) Add(e model.Entry, open func() (*os.File, error)) error {
 	return nil
 }
 
+// Added returns what Add has recorded for a path, with its content.
+func (p *Packer) Added(path string) model.Entry { return p.added[path] }
+
 func (p *Packer) read(path string, open func() (*os.File, error)) (model.Blob, error) {
 	if open == nil {
 		return model.Blob{}, nil // an empty input has no hash to give

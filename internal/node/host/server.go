@@ -32,6 +32,8 @@ type server struct {
 	began  time.Time
 	life   context.Context // ends with its last process
 	pinned func()          // unpins its latest copy of the state
+	sent   *model.Hash     // of the changes that its home was last told of, or nil
+	stored storedFiles
 
 	// Under the Service's lock.
 	address     netip.AddrPort // once it listens
@@ -76,6 +78,7 @@ func (c *claim) runServer(as model.Assignment) corehost.Finished {
 	}
 	life, end := context.WithCancel(c.ctx)
 	v := &server{claim: c, n: as.N, runner: c.runner, began: time.Now(), life: life, pinned: func() {}}
+	v.stored = restoredFiles(task.Restore, v.began)
 	tended := make(chan struct{})
 	go func() {
 		defer close(tended)
@@ -127,7 +130,9 @@ func (v *server) tend(process *sandbox.Process, notice context.Context) {
 				process.Signal(unix.SIGTERM)
 			}
 		case <-save:
+			began := time.Now()
 			v.snapshot()
+			save = time.After(v.Job.Command.Checkpoint.SavePause(time.Since(began)))
 		case <-look:
 			address, err := v.runner.Listener(v.portNumber())
 			if err != nil {
@@ -136,8 +141,8 @@ func (v *server) tend(process *sandbox.Process, notice context.Context) {
 				look = time.After(min(time.Millisecond+time.Since(v.began)/20, 20*time.Millisecond))
 			} else {
 				v.listens(address)
-				if every := v.Job.Command.Checkpoint.Every; every > 0 && leave != nil {
-					save = time.Tick(max(every, time.Second))
+				if leave != nil {
+					save = time.After(v.Job.Command.Checkpoint.SavePause(0))
 				}
 			}
 		}
@@ -176,19 +181,6 @@ func (v *server) pack(o *model.Outcome, err error) (older func(), _ error) {
 	o.Changes, o.Remote, o.Saved = changes, !complete, true
 	older, v.pinned = v.pinned, release
 	return older, nil
-}
-
-// snapshot copies the state while the server is frozen. That is what a power cut would
-// leave, so files that are open for writing are no reason to wait, as they are for a checkpoint.
-func (v *server) snapshot() {
-	save := model.Outcome{Ending: model.Checkpointed, Ran: time.Since(v.began)}
-	older, err := v.pack(&save, v.runner.Snapshot(v.life, "", v.keeps))
-	if err == nil {
-		v.s.step(corehost.Checkpointed{LeaseID: v.LeaseID, Outcome: save})
-		older()
-	} else if v.life.Err() == nil {
-		v.s.step(corehost.Unsaved{LeaseID: v.LeaseID, Why: fmt.Sprint("its host could not read it: ", err)})
-	}
 }
 
 // conclude keeps the state however the server ended: all its processes are gone, so
