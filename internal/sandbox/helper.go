@@ -54,7 +54,7 @@ func (h *helper) warm() error {
 	if err := h.spawn(); err != nil {
 		return err
 	}
-	err := h.inbox.create(h.inboxPath())
+	err := errors.Join(h.inbox.create(h.inboxPath()), makeFIFO(h.renewPath(), 0o622), makeFIFO(h.renewedPath(), 0o644))
 	if err == nil {
 		err = h.useCgroup(s.expectOrdinary.Load())
 	}

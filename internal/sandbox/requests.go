@@ -27,15 +27,21 @@ type inbox struct {
 	overlong bool // the start of the line in unread was dropped
 }
 
-func (in *inbox) create(path string) (err error) {
-	if err = unix.Mkfifo(path, 0o600); err == nil {
-		err = unix.Chmod(path, 0o622)
+func makeFIFO(path string, mode uint32) error {
+	err := unix.Mkfifo(path, 0o600)
+	if err == nil {
+		err = unix.Chmod(path, mode)
 	}
-	if err == nil { // for writing too, so that there is never an end of file
-		in.fd, err = unix.Open(path, unix.O_RDWR|unix.O_NONBLOCK|unix.O_CLOEXEC, 0)
-	}
-	in.open = err == nil
 	return pathError("make the FIFO", path, err)
+}
+
+func (in *inbox) create(path string) (err error) {
+	if err := makeFIFO(path, 0o622); err != nil {
+		return err
+	}
+	in.fd, err = unix.Open(path, unix.O_RDWR|unix.O_NONBLOCK|unix.O_CLOEXEC, 0) // for writing too, so that there is never an end of file
+	in.open = err == nil
+	return pathError("open the FIFO", path, err)
 }
 
 func (in *inbox) close() {

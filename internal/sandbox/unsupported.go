@@ -107,6 +107,9 @@ func (*Runner) Forward(context.Context, net.Listener) {}
 // WritableMappings returns nil.
 func (*Runner) WritableMappings() func(string) bool { return nil }
 
+// ServeRenewals fails.
+func (*Runner) ServeRenewals() (end func(), err error) { return nil, errUnsupported }
+
 // ForwardPool does nothing.
 func (*Runner) ForwardPool(context.Context, net.Listener, func(netip.Addr) bool) {}
 

@@ -2,6 +2,7 @@
 
 import contextlib
 import ctypes
+import functools
 import os
 import sqlite3
 import subprocess
@@ -53,6 +54,47 @@ def test_a_warm_worker_never_gives_an_old_status(executor):
     assert pool.submit(lambda: os.path.getsize("stage")).result() == 2
     os.remove("stage")
     assert not pool.submit(lambda: os.path.lexists("stage")).result()
+
+
+def test_compiled_code_sees_files_as_they_are_on_the_same_worker(executor):
+    def through_c():
+        libc, buffer = ctypes.CDLL(None), ctypes.create_string_buffer(100)
+        fd = libc.open(b"deep/hidden", os.O_RDONLY)
+        if fd >= 0:
+            libc.read(fd, buffer, 99)
+            libc.close(fd)
+        return buffer.value.decode(), calls.place()
+
+    pool = executor(1, idle_timeout=3600)
+    missing, place = pool.submit(through_c).result()
+    assert missing == ""
+    os.mkdir("deep")
+    for text in "one", "two", "longer":
+        Path("deep/hidden").write_text(text)
+        assert pool.submit(through_c).result() == (text, place)
+    os.remove("deep/hidden")
+    assert pool.submit(through_c).result() == ("", place)
+
+
+def test_a_file_that_a_worker_keeps_open_is_never_old(executor):
+    @functools.cache
+    def opened():
+        return ctypes.CDLL(None).open(b"kept", os.O_RDONLY)
+
+    pool = executor(1, idle_timeout=3600)
+    for text in b"one", b"two":
+        Path("kept").write_bytes(text)
+        assert pool.submit(lambda: os.pread(opened(), 9, 0)).result() == text
+
+
+def test_seeing_files_anew_loses_no_edit(executor):
+    Path("both").write_text("first")
+    pool = executor(1, wait_for_files=False, idle_timeout=3600)
+    pool.submit(lambda: Path("both").write_text("theirs")).result()
+    Path("both").write_text("mine")
+    assert pool.submit(lambda: calls.read("both")).result() == "mine"
+    pool.shutdown()
+    assert calls.read("both") == "mine"
 
 
 def test_reading_does_not_cost_a_worker(executor):
@@ -142,5 +184,5 @@ def test_without_waiting_files_follow_and_a_loss_is_told(executor, printed):
     assert not os.path.exists("late")
     for text in "before", "after":  # the worker is then replaced, but not at the cost of its files
         Path("data").write_text(text)
-        assert pool.submit(calls.read).result() == text
+        assert pool.submit(calls.read, "data").result() == text
     assert calls.read("late") == "x"

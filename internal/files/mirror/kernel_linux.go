@@ -193,6 +193,7 @@ func (fs *fileSystem) Open(cancel <-chan struct{}, in *fuse.OpenIn, out *fuse.Op
 	}
 	fs.m.mu.Lock()
 	defer fs.m.mu.Unlock()
+	fs.m.opened[n]++
 	out.OpenFlags = fuse.FOPEN_NOFLUSH
 	if c := spanOf(n, 0, 0).content; c.cached[fs.mount] {
 		out.OpenFlags |= fuse.FOPEN_KEEP_CACHE
@@ -200,6 +201,16 @@ func (fs *fileSystem) Open(cancel <-chan struct{}, in *fuse.OpenIn, out *fuse.Op
 		c.cached[fs.mount] = true
 	}
 	return fuse.OK
+}
+
+// Release comes once a file is neither open nor mapped.
+func (fs *fileSystem) Release(_ <-chan struct{}, in *fuse.ReleaseIn) {
+	n := fs.node(in.NodeId)
+	fs.m.mu.Lock()
+	defer fs.m.mu.Unlock()
+	if fs.m.opened[n]--; fs.m.opened[n] <= 0 {
+		delete(fs.m.opened, n)
+	}
 }
 
 // Flush tells the kernel not to send it at each close.

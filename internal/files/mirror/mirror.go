@@ -6,7 +6,7 @@
 // task, and before each task of a live job, one round trip checks everything that the
 // kernel has seen, and what has changed is taken back from it. While a task runs, nothing
 // that it has seen changes, but for a file that it has yet to open and, if it relooks, a
-// name that it has missed.
+// name that it has missed. A task that serves many calls may ask for such a check between them, by Renew.
 //
 // A task never gets an error that the origin wouldn't have given it. If a file can't be
 // had the task waits, or the Mirror records a Fault and has it killed first.
@@ -53,6 +53,7 @@ type Mirror struct {
 	epoch    uint32  // counts the calls of Begin
 	covered  func(path string) bool
 	foreseen map[uint64]bool // by Job.Command
+	opened   map[*node]int   // how often the kernel has each file open
 	spent    bool            // it holds what no Begin could check
 	session
 }
@@ -78,7 +79,7 @@ type session struct {
 
 // New returns a Mirror that begins with a job's inputs, whose contents must be in the cache while it is used.
 func New(cache *cas.Cache, local *Local, ws *model.Workspace, inputs model.Manifest) *Mirror {
-	m := &Mirror{cache: cache, local: local, covered: func(string) bool { return false }, foreseen: map[uint64]bool{}}
+	m := &Mirror{cache: cache, local: local, covered: func(string) bool { return false }, foreseen: map[uint64]bool{}, opened: map[*node]int{}}
 	m.root = m.newNode(nil, "", model.Dir)
 	m.root.flags = fixed | implied | seen
 	for i := range inputs.Entries {

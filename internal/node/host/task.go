@@ -65,6 +65,11 @@ func (c *claim) run(as model.Assignment) corehost.Finished {
 	}
 	defer script.close()
 	defer c.allowCallbacks()()
+	endRenewals, err := c.serveRenewals()
+	if err != nil {
+		return c.broken(model.Returned, err)
+	}
+	defer endRenewals()
 	var streams *streams
 	if c.Job.Attached {
 		if streams, err = c.attach(as.Task, &task); err != nil {
@@ -90,6 +95,7 @@ func (c *claim) run(as model.Assignment) corehost.Finished {
 	checkpointer.tend(process, began)
 	member.tend(process)
 	exit, err := process.Wait()
+	endRenewals() // before its changes are compared with what it saw
 	checkpointer.stop()
 	verdict := script.close()
 	c.readRequests(c.runner)

@@ -140,6 +140,14 @@ func (c *claim) renewView(as model.Assignment) error {
 	return err
 }
 
+// serveRenewals lets a run ask to see its files anew, until end, which may be called twice.
+func (c *claim) serveRenewals() (end func(), err error) {
+	if c.viewed == nil || !c.Job.Attached || !c.Job.Workspace.Live {
+		return func() {}, nil
+	}
+	return c.runner.ServeRenewals()
+}
+
 // viewFault returns why the task that has just ended may not have seen its files, or nil.
 func (c *claim) viewFault() *mirror.Fault {
 	if c.viewed == nil {

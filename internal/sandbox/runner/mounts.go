@@ -89,6 +89,9 @@ func (m *mounts) stageDev(dev string) {
 		m.stageDevice(device, device)
 	}
 	m.stageDevice(m.dir+"/"+InboxFile, InboxDevice)
+	for _, name := range []string{RenewFile, RenewedFile} {
+		m.stageDevice(m.dir+"/"+name, InboxDevice+"-"+name)
+	}
 	for name, target := range map[string]string{
 		"fd": "/proc/self/fd", "stdin": "fd/0", "stdout": "fd/1", "stderr": "fd/2", "ptmx": "pts/ptmx",
 	} {

@@ -29,6 +29,14 @@ func (r *runner) keepRelooking() (stop func()) {
 	return func() { close(done) }
 }
 
+// relook makes the overlay forget its misses now, and says so to a socket, which it closes.
+func (r *runner) relook(done int) {
+	defer unix.Close(done)
+	if r.privileged(r.mounts.dropUnusedNames) == nil {
+		_ = unix.Send(done, []byte{1}, unix.MSG_NOSIGNAL)
+	}
+}
+
 // dropUnusedNames configures the overlay again as it is, on which the kernel empties its cache of names.
 func (m *mounts) dropUnusedNames() error {
 	fs, err := unix.Fspick(unix.AT_FDCWD, m.stage+"/root", unix.FSPICK_CLOEXEC)

@@ -278,6 +278,10 @@ func (r *runner) watch() {
 				go r.serveExec(s.Seq, NewConn(fds[0]))
 				continue
 			}
+			if s.Relook && len(fds) == 1 {
+				go r.relook(fds[0])
+				continue
+			}
 			r.mu.Lock()
 			r.early = append(r.early, s)
 			r.deliverEarly()

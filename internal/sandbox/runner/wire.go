@@ -27,7 +27,9 @@ const (
 	SystemDir   = StageDir + "/system" // there, the view's second mount
 	UpperDir    = "upper"              // in each layer directory
 	WorkDir     = "work"
-	InboxFile   = "inbox" // a FIFO
+	InboxFile   = "inbox"   // a FIFO
+	RenewFile   = "renew"   // a FIFO, by which a task asks to see its files as they are now
+	RenewedFile = "renewed" // and one for the answer
 )
 
 // InboxDevice is where guests in namespaces find the InboxFile.
@@ -137,6 +139,8 @@ type Signal struct {
 	// Exec stands in for a signal. It comes with a stream socket for one more command in the task's sandbox: a Task,
 	// which is answered as on the runner's own, and then Signals. The socket's end is the command's end.
 	Exec bool
+	// Relook stands in for a signal too. It comes with a stream socket, which gets a byte once the overlay has forgotten its misses.
+	Relook bool
 }
 
 // Message is one of the types above.
@@ -203,7 +207,7 @@ func (m *Result) code(c *coder) {
 func (m *Signal) code(c *coder) {
 	number(c, &m.Seq)
 	number(c, &m.Number)
-	flag(c, &m.All, &m.Exec)
+	flag(c, &m.All, &m.Exec, &m.Relook)
 }
 
 // A coder writes or reads fields, so one method describes both directions.

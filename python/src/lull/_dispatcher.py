@@ -269,6 +269,8 @@ class Dispatcher:
             self._failed_to_start(worker.born, error)
         elif kind in (protocol.VALUE, protocol.RAISED):
             self._take_answer(worker, kind, number / 1e6 + scaling.OVERHEAD, payload)
+        elif kind == protocol.SKIPPED:
+            worker.void = [*(worker.void or ()), worker.calls.popleft()]
         elif kind == protocol.READ:
             self._check_read(worker, *json.loads(payload))
         elif kind == protocol.RETURNED:

@@ -1,7 +1,8 @@
 """Keeping a worker that lives long in step with the caller's files.
 
 A run sees each file as it was when it first looked, and its writes come back only when it ends.
-So a worker says what its calls read, and whether they have written. The executor starts a call
+So a worker has its host renew that view before calls that are newer. It also says what its calls
+read, for hosts that have only a copy, and whether they have written. The executor starts a call
 again if it read an old version, and holds a result back until the files have arrived.
 """
 
@@ -73,6 +74,26 @@ def last_change(values: Iterable[object]) -> float:
             except Exception:  # most strings are no paths
                 continue
     return latest
+
+
+class View:
+    """The files that a worker's host shows it. ServeRenewals in internal/sandbox is the other end."""
+
+    def __init__(self) -> None:
+        self.is_stale = False  # for good: only a new worker can see them as they are
+        self.sent = 0  # bytes
+        self._fifos: tuple[int, int] | None
+        try:
+            self._fifos = os.open("/dev/lull-renew", os.O_WRONLY | os.O_NONBLOCK), os.open("/dev/lull-renewed", os.O_RDONLY)
+        except OSError:  # the host has a copy of the files
+            self._fifos = None
+
+    def renew(self) -> None:
+        if self._fifos is None or self.is_stale:
+            return
+        asks, answers = self._fifos
+        self.sent += os.write(asks, b"?")
+        self.is_stale = os.read(answers, 1) != b"y"
 
 
 class Watch:

@@ -19,6 +19,7 @@ FUNCTION = 2  # the function of the MAPPED frames that follow
 MAPPED = 3  # arguments
 CALL = 4  # a function with its arguments
 QUIT = 5
+RENEW = 6  # the calls that follow must see the files as they are now
 
 # From a worker.
 HELLO = 10  # JSON: its job, its host, its Python and its variables' names
@@ -33,6 +34,7 @@ RETURNED = 18  # that many calls behind the running one will not be started
 LOADED = 19  # the number is the microseconds that it took to import a call's modules
 ENDED = 20  # the number is the exit code of the process that ran the calls, or minus its signal
 LOGGED = 21  # JSON: a record for the caller's logging
+SKIPPED = 22  # answers a call that was not started, as the worker can't see the files as they are
 
 HEADER = struct.Struct("<BqQ")  # the kind, a number, and the payload's length
 

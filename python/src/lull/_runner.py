@@ -19,7 +19,7 @@ from typing import Any
 from . import _logging as logs
 from . import _pickling as pickling
 from . import _protocol as protocol
-from ._files import Look, Watch
+from ._files import Look, View, Watch
 from ._reducers import CachedFunction
 
 
@@ -42,6 +42,7 @@ class Runner:
         if isinstance(sys.stdout, io.TextIOWrapper):
             sys.stdout.reconfigure(line_buffering=True, write_through=False)  # so that workers' lines don't mix
         faulthandler.enable()
+        view = View()
         watch = Watch(self._tell_read)
         decoder = protocol.Decoder()
         while data := os.read(self._orders, protocol.CHUNK):
@@ -51,13 +52,19 @@ class Runner:
                 if kind == protocol.FUNCTION:
                     self._pickled_function, self._function = payload, None
                     continue
+                if kind == protocol.RENEW:
+                    view.renew()
+                    continue
+                if view.is_stale:
+                    self._send(protocol.SKIPPED)
+                    continue
                 watch.begin_call()
                 began = time.perf_counter()
                 answer, result = self._carry_out(kind, payload)
                 if os.getpid() != self._pid:  # the call forked, and returned twice
                     os._exit(0)
                 self._flush_prints()
-                if not self._told_of_writes and watch.has_written(self._sent):
+                if not self._told_of_writes and watch.has_written(self._sent + view.sent):
                     self._told_of_writes = True
                     self._send(protocol.WROTE)
                 self._send(answer, result, int((time.perf_counter() - began) * 1e6))

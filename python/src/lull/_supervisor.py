@@ -90,7 +90,7 @@ class Supervisor:
         if not data:
             self._all.unregister(self._answers)
         for kind, number, payload in self._from_child.feed(data):
-            if kind in (protocol.READY, protocol.VALUE, protocol.RAISED):
+            if kind in (protocol.READY, protocol.VALUE, protocol.RAISED, protocol.SKIPPED):
                 self._take_prints()  # so that they are shown before the result is
                 self._busy_since = None
             self._output += protocol.header(kind, number, len(payload))
@@ -108,7 +108,9 @@ class Supervisor:
     def _advance(self, now: float) -> None:
         while self._queue and self._busy_since is None:
             kind, payload = self._queue.popleft()
-            if kind != protocol.FUNCTION:
+            if kind == protocol.RENEW:  # it does for all the calls that are here by now
+                self._queue = deque(order for order in self._queue if order[0] != protocol.RENEW)
+            elif kind != protocol.FUNCTION:
                 self._busy_since = now
             with contextlib.suppress(BrokenPipeError):  # its end is about to be noticed
                 protocol.write_all(self._orders, protocol.frame(kind, payload))

@@ -45,8 +45,9 @@ class Worker:
         self.withheld: list[str] = []  # the caller's variables that it lacks
         self.exit_code: int | None = None  # of the process that ran its calls
 
-        # These two are by the wall clock, as files' times are.
+        # These are by the wall clock, as files' times are.
         self.launched = launched
+        self._renewed = launched  # it sees the files as they were then, or later
         self.outdated = math.inf  # when another worker's files arrived, which this one may not see
         self.born = self.heard = self.greeted = self.active = time.monotonic()
         self.start_up = 0.0  # what it would cost to replace
@@ -72,6 +73,9 @@ class Worker:
     def send_calls(self, calls: list[Call]) -> None:
         if not self.calls:
             self.active = time.monotonic()
+        if any(call.submitted >= self._renewed for call in calls):
+            self._renewed = time.time()
+            self.send(protocol.RENEW)
         for call in calls:
             if call.function is not None and call.function is not self._function:
                 self._function = call.function
