@@ -22,8 +22,8 @@ const hostPortsPace = 500 * time.Millisecond
 // hostPorts stands in for the host's TCP servers in a task's network.
 type hostPorts struct {
 	*Runner
-	ctx   context.Context
-	own   uint16 // the task's port, which must stay free
+	ctx   context.Context // of the connections
+	own   uint16          // the task's port, which must stay free
 	links map[netip.AddrPort]net.Listener
 	open  chan struct{} // has one for each connection
 }
@@ -34,22 +34,23 @@ func (r *Runner) ShowHostPorts(own int) (end func()) {
 	ctx, cancel := context.WithCancel(context.Background())
 	h := &hostPorts{Runner: r, ctx: ctx, own: uint16(own), links: map[netip.AddrPort]net.Listener{}, open: make(chan struct{}, model.MaxConnections)}
 	h.update()
-	done := make(chan struct{})
+	stop, done := make(chan struct{}), make(chan struct{})
 	go func() {
 		defer close(done)
 		for tick := time.Tick(hostPortsPace); ; {
 			select {
 			case <-tick:
 				h.update()
-			case <-ctx.Done():
+			case <-stop:
 				h.keepOnly(nil)
 				return
 			}
 		}
 	}()
 	return func() {
-		cancel()
+		close(stop)
 		<-done
+		time.AfterFunc(model.Linger, cancel) // to pass on what the task wrote last
 	}
 }
 
