@@ -2,12 +2,11 @@ package node
 
 import (
 	"os"
-	"runtime"
-	"runtime/debug"
 	"time"
 
 	"github.com/lullpool/lull/internal/core/model"
 	"github.com/lullpool/lull/internal/node/monitor"
+	"github.com/lullpool/lull/internal/resident"
 	"github.com/lullpool/lull/internal/sensor"
 )
 
@@ -43,8 +42,7 @@ func (n *node) awaitStop() {
 		}
 		if unused >= interval && tidied != used {
 			tidied = used
-			runtime.GC() // pooled buffers outlast one collection
-			debug.FreeOSMemory()
+			resident.Trim()
 		}
 		if !n.state.IsUp() {
 			if _, err := os.Stat(n.dir.Socket()); err != nil || unused >= onDemandIdle {

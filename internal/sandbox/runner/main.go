@@ -14,6 +14,8 @@ import (
 	"unsafe"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/lullpool/lull/internal/resident"
 )
 
 type runner struct {
@@ -163,9 +165,11 @@ func (r *runner) serve() {
 	} else {
 		r.reply(err)
 	}
+	spare := time.AfterFunc(10*time.Second, resident.UnmapProgram) // it may wait for days
 	if _, err := r.conn.Receive(&r.setup); err != nil {
 		r.exit()
 	}
+	spare.Stop()
 	r.reply(r.enter())
 	r.yield()
 	SetTimerSlack(UsualSlack)

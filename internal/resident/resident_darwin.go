@@ -1,0 +1,4 @@
+package resident
+
+// UnmapProgram does nothing on a Mac.
+func UnmapProgram() {}
