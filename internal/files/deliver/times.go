@@ -34,6 +34,9 @@ func (p *plan) newDating() *dating {
 	if !p.Ended.IsZero() {
 		d.ended = min(d.ended, p.Ended.UnixNano())
 	}
+	if p.Before != 0 {
+		d.most = min(d.most, p.Before-int64(len(p.steps))*stampStep)
+	}
 	d.least = d.most
 	if !p.Since.IsZero() && d.ran != (model.Period{}) {
 		d.least = min(p.Since.UnixNano(), d.most)

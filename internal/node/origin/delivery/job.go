@@ -46,9 +46,10 @@ type Job struct {
 	caughtUpIn atomic.Uint32 // one more than the round in which its ancestors were found delivered
 
 	// For the pass alone.
-	base   model.Manifest // the job's inputs
-	baseOf model.Hash
-	saver  coredelivery.Saver
+	base    model.Manifest // the job's inputs
+	baseOf  model.Hash
+	sources *deliver.Sources // of base; nil until a page is delivered
+	saver   coredelivery.Saver
 	// elsewhere has the directories of what was delivered since the last save, if that may be on other disks than the workspace.
 	elsewhere []string
 }

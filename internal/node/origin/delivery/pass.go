@@ -98,7 +98,7 @@ func (j *Job) caughtUp(sub *record) error {
 		}
 	}
 	sub.progress.CaughtUp()
-	j.base, j.baseOf = model.Manifest{}, model.Hash{}
+	j.base, j.baseOf, j.sources = model.Manifest{}, model.Hash{}, nil
 	return nil
 }
 
@@ -174,7 +174,7 @@ func (j *Job) readPage(p *pins, ws model.Workspace, page *pb.ResultPage) (result
 		if j.base, err = j.tracker.Contents.Manifest(inputs); err != nil {
 			return nil, err
 		}
-		j.baseOf = inputs.Hash
+		j.baseOf, j.sources = inputs.Hash, nil
 	}
 	for _, stored := range page.GetResults() {
 		r := result{Result: deliver.Result{Succeeded: stored.GetSucceeded(), Grown: wire.Growths(stored.GetGrown())}, serial: stored.GetSerial(), index: stored.GetIndex()}
@@ -245,6 +245,14 @@ func (j *Job) deliverPage(sub *record, page *pb.ResultPage) error {
 	if sub.progress.Midway() { // only the adding is left
 		return j.addToFiles(sub, resumed(sub.progress.Plan, m, results))
 	}
+	if j.sources == nil {
+		j.sources = deliver.NewSources(j.base, time.Unix(0, sub.GetSince()))
+	}
+	defer func() {
+		for _, r := range results {
+			j.sources.Delivered(j.Actor, r.Changes)
+		}
+	}()
 	pending, through, err := j.deliverAllButAdditions(sub, m, results)
 	sub.progress.Wrote(through, pending.files)
 	if !sub.progress.Midway() {
@@ -258,6 +266,9 @@ func (j *Job) deliverPage(sub *record, page *pb.ResultPage) error {
 func (j *Job) deliverAllButAdditions(sub *record, m deliver.Merger, results []result) (pending *additions, through uint64, err error) {
 	pending, through = &additions{}, sub.progress.Cursor
 	to := j.deliveryTo(sub, "")
+	if slices.ContainsFunc(results, func(r result) bool { return len(r.Changes.Entries) > 0 }) {
+		to.Before = j.sources.Before(j.Actor)
+	}
 	for _, r := range results {
 		if slices.ContainsFunc(r.Grown, pending.holdUp) {
 			return pending, through, nil
