@@ -56,7 +56,7 @@ func TestWhatCannotBeToldIsSaid(t *testing.T) {
 	ada, _ := newStrangers(t)
 	ada.sh(`seq 3 >ids; printf 'a\0' >db`).ok()
 	said := ada.lull("submit", "--wait", "--array", "1-3", "-c", "seq 5 >ids; echo {} >>db").exits(0).stderr
-	contains(t, said, `3 tasks each put the same text after what "ids" held`, `3 tasks wrote "db"`)
+	contains(t, said, `3 tasks wrote "ids", all the same`, `3 tasks wrote "db"`)
 	equal(t, "advises --append for a database", strings.Contains(said, "--append"), false)
 
 	advice(ada.run("-c", "gzip -c ids >/tmp/x.gz; : >ids").exits(125))

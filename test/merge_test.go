@@ -59,7 +59,11 @@ func TestDeliveryKeepsAndMerges(t *testing.T) {
 		for line, want := range map[string]string{
 			"echo hit >>empty": `9 tasks wrote "empty", all the same`, "echo {} >>new": `9 tasks wrote "new", and the versions`, "echo row >>db": `9 tasks wrote "db"`,
 		} {
-			notices := ada.lull("wait", ada.submit("--array", "1-9", "-c", line)).exits(0).stderr
+			code := 0
+			if strings.Contains(want, "all the same") { // eight lines are missing, and are nowhere beside it
+				code = 1
+			}
+			notices := ada.lull("wait", ada.submit("--array", "1-9", "-c", line)).exits(code).stderr
 			contains(t, notices, want)
 			equal(t, "advises --append in "+notices, strings.Contains(notices, "--append"), !strings.HasSuffix(line, "db"))
 			equal(t, "lines in "+notices, strings.Count(notices, "\n"), 1)

@@ -29,6 +29,7 @@ type Runner struct {
 	busy        atomic.Bool        // between Run and the end of Wait
 	used        bool               // a task has run since the last reset
 	restored    bool               // the last task began on a layer that the daemon had filled, so it holds nothing older
+	resumed     model.Manifest     // what it was filled with
 	remount     bool               // the next task needs a new overlay
 	last        *scan              // of that task, once made
 	listings    map[string]listing // of this layer's directories, from earlier scans
@@ -261,8 +262,9 @@ func (r *Runner) prepare(m *runner.Task, earlier *Restore) error {
 	}
 	r.seq++
 	m.Seq, r.argv, r.began = r.seq, m.Argv, time.Now()
-	r.restored = earlier != nil
+	r.restored, r.resumed = earlier != nil, model.Manifest{}
 	if earlier != nil {
+		r.resumed = earlier.Changes
 		return r.restore(earlier)
 	}
 	return nil

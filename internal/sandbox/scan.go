@@ -12,6 +12,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/lullpool/lull/internal/core/model"
+	"github.com/lullpool/lull/internal/files/manifest"
 	"github.com/lullpool/lull/internal/sandbox/runner"
 )
 
@@ -173,7 +174,19 @@ func (s *scan) visitFile(e model.Entry, from string) {
 			return
 		}
 	}
+	e.Writing = s.writing(e.Path)
 	s.report(Change{Entry: e, Open: func() (*os.File, error) { return s.openOutput(at) }})
+}
+
+// writing says how the task wrote a file. Only a view can tell, and only of a file that had content.
+func (s *scan) writing(path string) model.Writing {
+	if e, restored := manifest.Lookup(s.resumed)(path); restored {
+		return e.Writing
+	}
+	if n := s.input(path); s.spec.View == nil || n == nil || n.kind() != model.File || n.entry.Content.Size == 0 {
+		return model.Unsure
+	}
+	return s.spec.View.Writing(path)
 }
 
 func (s *scan) visitDir(path, from string, st *unix.Stat_t) {

@@ -33,14 +33,29 @@ const (
 type Entry struct {
 	Path    string // absolute and clean; any bytes but NUL
 	Kind    Kind
-	Mode    uint32 // Unix permission bits
-	MTime   int64  // Unix nanoseconds
-	Content Blob   // of a File
-	Target  string // of a Symlink
+	Writing Writing // of a File among a task's changes
+	Mode    uint32  // Unix permission bits
+	MTime   int64   // Unix nanoseconds
+	Content Blob    // of a File
+	Target  string  // of a Symlink
 	// Version names the state of a path that was read from the origin on demand. Such a
 	// file's Content has a hash only if that happens to be known.
 	Version uint64
 }
+
+// Writing says how a task wrote a file. The content can't, since a rewrite may begin with the old text.
+type Writing uint8
+
+// The ways of writing. Their numbers are stored and sent.
+const (
+	Unsaid    Writing = iota // the content decides
+	Appended                 // it opened the file to add to it
+	Rewritten                // it emptied the file, or put another in its place
+	Unsure                   // its host could not tell which
+)
+
+// MayAdd reports whether there is reason to think that the task meant to add to the file.
+func (w Writing) MayAdd() bool { return w == Appended || w == Unsure }
 
 // Manifest lists files by absolute path: a task's inputs, or what it changed.
 // Entries are sorted bytewise by path, so a directory precedes its contents.

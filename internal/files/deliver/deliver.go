@@ -64,10 +64,11 @@ type Conflict struct {
 	Ignored string // what the task never saw in the directory that it deleted
 	Unsent  bool   // Path is older than the run, and was not among its inputs
 	InUse   bool   // a program here has Path open for writing
+	Unsure  bool   // the task may have meant to add to Path, or to replace it
 }
 
 // Fails reports whether the command must fail: the user has changed nothing, yet would find an old version.
-func (c Conflict) Fails() bool { return c.Unsent || c.InUse }
+func (c Conflict) Fails() bool { return c.Unsent || c.InUse || c.Unsure }
 
 func (c Conflict) String() string {
 	switch {
@@ -75,6 +76,8 @@ func (c Conflict) String() string {
 		return fmt.Sprintf("the task never saw %q, so it was left alone; the task's version is %q; add --in for a file that it should replace or add to", c.Path, c.Kept)
 	case c.InUse:
 		return fmt.Sprintf("a program here has %q open for writing, so it was left alone; the task's version is %q; close it before you run the command again", c.Path, c.Kept)
+	case c.Unsure:
+		return fmt.Sprintf("%q was written meanwhile, and Lull can't tell whether the task added to it or replaced it, so it was left alone; the task's version is %q", c.Path, c.Kept)
 	case c.Ignored != "":
 		return fmt.Sprintf("the task moved or deleted %q, but %q is ignored, so it never went and is still there; move it by hand if need be, and add the line !%s to %s to send it along",
 			c.Path, c.Ignored, path.Base(c.Ignored), view.IgnoreFile)

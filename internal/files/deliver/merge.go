@@ -247,9 +247,10 @@ func (m Merger) adds(changes model.Manifest, e model.Entry) (base model.Entry, o
 	return base, ok, err
 }
 
-// grew is false for a file that was new or empty: adding to that can't be told from rewriting it.
+// grew reports whether e may be an addition to base. It is false for a file that was
+// new or empty: no host can tell adding to that from rewriting it.
 func grew(base, e model.Entry) bool {
-	return base.Kind == model.File && e.Kind == model.File && base.Mode&0o777 == e.Mode&0o777 &&
+	return e.Writing != model.Rewritten && base.Kind == model.File && e.Kind == model.File && base.Mode&0o777 == e.Mode&0o777 &&
 		base.Content.Size > 0 && e.Content.Size > base.Content.Size
 }
 
@@ -268,6 +269,23 @@ func extends(c *cas.Cache, whole, start model.Blob) (bool, error) {
 		return false, nil
 	}
 	return err == nil && manifest.SameContent(got, start), err
+}
+
+// IsText reports whether a user's file begins with text.
+func IsText(a userfs.Actor, real string) (text bool) {
+	_ = a.Do(func() error { text = isText(real); return nil }) // delivering it has failed too
+	return text
+}
+
+func isText(real string) bool {
+	const enough = 64 << 10
+	f, _, err := userfs.OpenRegular(real)
+	if err != nil {
+		return false
+	}
+	defer f.Close()
+	n, err := io.Copy(textOnly{}, io.LimitReader(f, enough))
+	return n > 0 && err == nil
 }
 
 var errBinary = errors.New("not text")

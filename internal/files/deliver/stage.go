@@ -165,12 +165,18 @@ func (p *plan) stageLeaf(e model.Entry) error {
 	// A program that has the file open would go on writing to the version that was replaced.
 	inUse := intact && st.IsFile() && !manifest.SameLeaf(base, e) && beingWritten(place)
 	replace := intact && !inUse
+	adds := p.Once && seen && !replace && p.canAdd(base, e)
+	same := !adds && !intact && isLeaf(place, st, e)
+	// Two runs that put the same text in a new file may each have meant to add it.
+	unsure := adds && e.Writing == model.Unsure ||
+		same && p.Once && base.Content.Size == 0 && e.Writing.MayAdd() && !p.isOld(st) && isText(place)
 	switch {
-	case p.Once && seen && !replace && p.canAdd(base, e):
+	case unsure:
+	case adds:
 		s.from = base.Content.Size
 		p.steps = append(p.steps, s)
 		return nil
-	case intact && manifest.SameLeaf(base, e), !intact && isLeaf(place, st, e):
+	case intact && manifest.SameLeaf(base, e), same:
 		return p.stageRestamp(s, base, seen)
 	case st.IsDir() && place == e.Path:
 		s.was = userfs.Status{}
@@ -189,7 +195,7 @@ func (p *plan) stageLeaf(e model.Entry) error {
 			return err
 		}
 	}
-	p.report.Conflicts = append(p.report.Conflicts, Conflict{Path: place, Kept: s.dest, InUse: inUse, Unsent: !seen && !st.IsDir() && p.isOld(st)})
+	p.report.Conflicts = append(p.report.Conflicts, Conflict{Path: place, Kept: s.dest, InUse: inUse, Unsure: unsure, Unsent: !seen && !st.IsDir() && p.isOld(st)})
 	return p.writeTemp(s)
 }
 

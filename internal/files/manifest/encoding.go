@@ -18,6 +18,9 @@ import (
 // length of Saw, its entries, each followed by its version, and if it is known the period Ran.
 const manifestMagic = "lullm\x01"
 
+// writingShift is where an entry's Writing lies, above the bits of its mode.
+const writingShift = 12
+
 // Encode returns the bytes of a valid manifest; none if it is empty.
 func Encode(m model.Manifest) ([]byte, error) {
 	if err := Validate(m); err != nil || len(m.Entries) == 0 {
@@ -53,7 +56,7 @@ func Encode(m model.Manifest) ([]byte, error) {
 func appendEntry(b []byte, e model.Entry) []byte {
 	b = append(binary.AppendUvarint(b, uint64(len(e.Path))), e.Path...)
 	b = binary.AppendUvarint(b, uint64(e.Kind))
-	b = binary.AppendUvarint(b, uint64(e.Mode&userfs.ModeBits))
+	b = binary.AppendUvarint(b, uint64(e.Mode&userfs.ModeBits)|uint64(e.Writing)<<writingShift)
 	b = binary.AppendUvarint(b, uint64(e.MTime))
 	switch size := uint64(e.Content.Size); {
 	case e.Kind == model.Symlink:
@@ -125,7 +128,8 @@ type decoder struct {
 func (d *decoder) entry() model.Entry {
 	e := model.Entry{Path: string(d.bytes(d.number()))}
 	e.Kind = model.Kind(min(d.number(), 255))
-	e.Mode = uint32(d.number() & userfs.ModeBits)
+	mode := d.number()
+	e.Mode, e.Writing = uint32(mode&userfs.ModeBits), model.Writing(min(mode>>writingShift, uint64(model.Unsure)))
 	e.MTime = int64(d.number())
 	switch e.Kind {
 	case model.Symlink:

@@ -85,20 +85,26 @@ func (k *kernel) takeBack(undo *undoing) {
 	}
 }
 
-// dying reports whether a thread has been killed. The kernel marks any fatal signal as a SIGKILL.
-func (k *kernel) dying(pid uint32) bool {
+// readProc returns one of a thread's files in /proc, or "".
+func (k *kernel) readProc(pid uint32, name string) string {
 	raw, err := k.proc.SyscallConn()
-	var status []byte
+	var text []byte
 	if err == nil {
 		_ = raw.Control(func(proc uintptr) { // fails only once closed
-			if fd, err := unix.Openat(int(proc), fmt.Sprint(pid, "/status"), unix.O_RDONLY|unix.O_CLOEXEC, 0); err == nil {
-				f := os.NewFile(uintptr(fd), "status")
-				status, _ = io.ReadAll(f)
+			if fd, err := unix.Openat(int(proc), fmt.Sprint(pid, "/", name), unix.O_RDONLY|unix.O_CLOEXEC, 0); err == nil {
+				f := os.NewFile(uintptr(fd), name)
+				text, _ = io.ReadAll(f)
 				f.Close()
 			}
 		})
 	}
-	for line := range strings.Lines(string(status)) {
+	return string(text)
+}
+
+// dying reports whether a thread has been killed. The kernel marks any fatal signal as a SIGKILL.
+func (k *kernel) dying(pid uint32) bool {
+	status := k.readProc(pid, "status")
+	for line := range strings.Lines(status) {
 		if name, mask, _ := strings.Cut(line, ":"); name == "SigPnd" || name == "ShdPnd" {
 			if bits, _ := strconv.ParseUint(strings.TrimSpace(mask), 16, 64); bits&(1<<(unix.SIGKILL-1)) != 0 {
 				return true

@@ -84,6 +84,16 @@ type writers struct {
 	tasks, differing int32  // how many wrote it, and how many of those wrote other bytes than the first
 	first            uint64 // a hash of its content
 	how              sharing
+	adding, unsure   int32 // how many may have meant to add the first one's bytes, and of how many their hosts could not tell
+	doubtful         bool  // the file may be wrong, which fails the command
+}
+
+// mayBeWrong reports whether rewrites may have been merged, or equal additions have counted once.
+func (w writers) mayBeWrong() bool {
+	if w.how == merged {
+		return w.tasks > 1 && w.unsure > 0
+	}
+	return w.how == unmergeable && w.tasks-w.differing > 1 && w.adding > 0
 }
 
 // sharing is what became of a file that several tasks wrote.
@@ -116,6 +126,11 @@ func (t *tally) count(e model.Entry, by int32, how sharing) {
 	}
 	if content != w.first {
 		w.differing += by
+	} else if e.Writing.MayAdd() {
+		w.adding += by
+	}
+	if e.Writing == model.Unsure {
+		w.unsure += by
 	}
 	w.tasks += by
 	t.files[key] = w
@@ -141,7 +156,7 @@ func (j *Job) summarize(sub *record) error {
 				case given.Content.Size == 0:
 					t.count(e, by, unmergeable)
 				case given.Content.Hash == e.Content.Hash:
-				case rewritten(sub, e.Path):
+				case e.Writing == model.Rewritten || rewritten(sub, e.Path):
 					t.count(e, by, overwritten)
 				default:
 					t.count(e, by, merged)
@@ -157,13 +172,24 @@ func (j *Job) summarize(sub *record) error {
 	}
 	var paths []string
 	for path, key := range t.shared {
-		// Parts that differ were surely added. The same part from all may have been one longer rewrite.
-		if w := t.files[key]; w.tasks > 1 && (w.how != merged || w.differing == 0) {
+		w := t.files[key]
+		w.doubtful = w.mayBeWrong() && !ws.InTurn && ws.HiddenRoot(path) == "" && deliver.IsText(j.Actor, path)
+		t.files[key], sub.Unseen = w, sub.Unseen || w.doubtful
+		// The same part from all may have been a rewrite, made after the file was opened to add to it.
+		if w.tasks > 1 && (w.how != merged || w.differing == 0 || w.doubtful) {
 			paths = append(paths, path)
 		}
 	}
 	of := func(path string) writers { return t.files[t.shared[path]] }
-	slices.SortFunc(paths, func(a, b string) int { return cmp.Or(cmp.Compare(of(b).tasks, of(a).tasks), cmp.Compare(a, b)) })
+	slices.SortFunc(paths, func(a, b string) int {
+		switch { // what fails the command must be among the few that get a line
+		case of(a).doubtful && !of(b).doubtful:
+			return -1
+		case of(b).doubtful && !of(a).doubtful:
+			return 1
+		}
+		return cmp.Or(cmp.Compare(of(b).tasks, of(a).tasks), cmp.Compare(a, b))
+	})
 	sub.Shared = nil
 	for i, path := range paths {
 		w, kept := of(path), keptAt(sub, path)
@@ -185,7 +211,11 @@ func (j *Job) summarize(sub *record) error {
 
 func sharedLine(id model.JobID, ws model.Workspace, path string, w writers, beside bool) string {
 	name := strings.TrimPrefix(path, ws.Dir+"/")
-	if w.how == merged {
+	flag := shellsyntax.Line([]string{"--append", name})
+	if w.how == merged && w.doubtful {
+		return wire.Text(fmt.Sprintf("%d tasks each left more text after what %q held, and all of it was added, but Lull can't tell whether they meant to replace the file; "+
+			"if they did, delete it before you submit, and if not, submit with %s", w.tasks, name, flag))
+	} else if w.how == merged {
 		return wire.Text(fmt.Sprintf("%d tasks each put the same text after what %q held, and it was added %[1]d times; if they meant to replace the file, delete it before you submit", w.tasks, name))
 	}
 	outcome := "all the same, and it holds that once"
@@ -195,8 +225,10 @@ func sharedLine(id model.JobID, ws model.Workspace, path string, w writers, besi
 		outcome = "some at the same time, and what those wrote alike counts once"
 	}
 	line := fmt.Sprintf("%d tasks wrote %q, %s", w.tasks, name, outcome)
-	if w.how == unmergeable {
-		line += "; if they each add lines to it, submit with " + shellsyntax.Line([]string{"--append", name})
+	if w.doubtful {
+		line += fmt.Sprintf("; if they each add lines to it, those of %s are missing, so submit with %s", model.Count(int(w.tasks-1), "task"), flag)
+	} else if w.how == unmergeable {
+		line += "; if they each add lines to it, submit with " + flag
 	}
 	return wire.Text(line)
 }
