@@ -77,3 +77,15 @@ func TestRewritesAreToldFromAdditions(t *testing.T) {
 		equal(t, "files", ada.sh("cat ids* log* | xargs").ok(), "1 2 hit hit")
 	})
 }
+
+func TestFifosThatStayBehindAreNamed(t *testing.T) {
+	t.Parallel()
+	ada, _ := newPair(t)
+	const line = "mkfifo a b $(mktemp -u); echo 1 >f"
+	said := ada.run("-c", line).exits(0).stderr
+	contains(t, said, `/a" and 1 more, but fifos don't come back`)
+	equal(t, "lines in "+said, strings.Count(said, "\n"), 1)
+	equal(t, "files", ada.list(), "f")
+	contains(t, ada.lull("logs", "--stderr", ada.batch("-c", line)).ok(), "fifos don't come back")
+	equal(t, "about one that it removed", ada.run("-c", "mkfifo a; rm a").exits(0).stderr, "")
+}

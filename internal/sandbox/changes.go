@@ -38,6 +38,16 @@ func (r *Runner) Changes(visit func(Change) error) (err error) {
 	return nil
 }
 
+// Fifos returns those that Changes has left out of the last task's, less any in scratch.
+func (r *Runner) Fifos() []string {
+	r.files.Lock()
+	defer r.files.Unlock()
+	if r.last == nil {
+		return nil
+	}
+	return r.last.fifos
+}
+
 func (s *scan) returned(path string) bool { return withinAny(path, s.spec.Workspace.Returns) }
 
 // isDelivered reports whether anything at or below path is delivered to the user.

@@ -43,6 +43,7 @@ type scan struct {
 
 	changes []Change
 	scratch []Change // of a new directory there, only the directory unless the scan is thorough
+	fifos   []string // that are no scratch
 	err     error
 
 	spoiled bool // remove and touch won't give a clean state
@@ -156,6 +157,9 @@ func (s *scan) visit(path, from string, fresh bool) {
 		e.Kind, e.Target = model.Symlink, target
 		s.reportInput(e, nil)
 	default: // a whiteout, or something that can't go home
+		if kind == unix.S_IFIFO && !s.isScratch(path, false) && (s.returned(path) || s.spec.Workspace.HiddenRoot(path) == "") {
+			s.fifos = append(s.fifos, path)
+		}
 		s.reportDeleted(path)
 	}
 }

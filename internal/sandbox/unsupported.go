@@ -63,6 +63,9 @@ func (*Process) Handles(syscall.Signal) bool    { return false }
 func (*Process) Kill()                          {}
 func (*Process) Wait() (Exit, error)            { return Exit{}, errUnsupported }
 
+// Fifos has none.
+func (*Runner) Fifos() []string { return nil }
+
 // Release has nothing to keep.
 func (r *Runner) Release() {}
 

@@ -129,7 +129,7 @@ func FromOutcome(o model.Outcome) *pb.Outcome {
 	return &pb.Outcome{
 		Assignment: fromAssignment(model.Assignment{N: o.N, Task: o.Task, Try: o.Try, Item: o.Item}), Ending: uint32(o.Ending), Code: int32(o.Code), Text: Text(o.Text),
 		Ran: int64(o.Ran), Age: int64(o.Age), Cpu: int64(o.CPU), PeakMemory: int64(o.PeakMemory),
-		Withheld: Raw(o.Withheld), Unvouched: o.Unvouched, StdoutCut: Text(o.Cut[0]), StderrCut: Text(o.Cut[1]),
+		Withheld: Raw(o.Withheld), Dropped: Text(o.Dropped), Unvouched: o.Unvouched, StdoutCut: Text(o.Cut[0]), StderrCut: Text(o.Cut[1]),
 		Changes: FromBlob(o.Changes), Stdout: FromBlob(o.Stdout), Stderr: FromBlob(o.Stderr), Remote: o.Remote, Saved: o.Saved,
 		Dismissed: o.Dismissed, Listened: o.Listened, Skipped: o.Skipped, Grown: Each(o.Grown, FromGrowth),
 	}
@@ -143,7 +143,7 @@ func Outcome(o *pb.Outcome) model.Outcome {
 		Ran: duration(o.GetRan()), Age: duration(o.GetAge()), CPU: duration(o.GetCpu()), PeakMemory: size(o.GetPeakMemory()),
 		Withheld: Strings(o.GetWithheld()[:min(len(o.GetWithheld()), model.MaxWithheld)]), Unvouched: o.GetUnvouched(), Cut: model.Cuts{Text(o.GetStdoutCut()), Text(o.GetStderrCut())},
 		Changes: Blob(o.GetChanges()), Stdout: Blob(o.GetStdout()), Stderr: Blob(o.GetStderr()), Remote: o.GetRemote(), Saved: o.GetSaved(),
-		Dismissed: o.GetDismissed(), Listened: o.GetListened(), Skipped: int64(size(o.GetSkipped())), Grown: Growths(o.GetGrown()),
+		Dismissed: o.GetDismissed(), Listened: o.GetListened(), Skipped: int64(size(o.GetSkipped())), Grown: Growths(o.GetGrown()), Dropped: Text(o.GetDropped()),
 	}
 }
 

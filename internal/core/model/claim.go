@@ -199,6 +199,7 @@ type Outcome struct {
 
 	Grown    []Growth // of a live script
 	Withheld []string // some paths that the task looked for, and that were made to look absent
+	Dropped  string   // of an attached task, a line about the fifos that it left, which don't come back
 }
 
 // MaxWithheld bounds Outcome.Withheld.

@@ -172,6 +172,7 @@ func (c *claim) run(as model.Assignment) corehost.Finished {
 		finished.Outcome.Fault(fmt.Sprintf("its host could not keep its files, so none came back: %v", err))
 	}
 	c.explainFiles(&finished.Outcome)
+	c.explainFifos(&finished.Outcome)
 	c.explainNetwork(&finished.Outcome)
 	if streams == nil {
 		c.takeLogs(as.N, &finished.Outcome)

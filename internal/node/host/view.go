@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -202,6 +203,24 @@ func (c *claim) explainFiles(o *model.Outcome) {
 		fmt.Fprintln(log, "lull: this task's host", model.CopyText(c.Job.Home.Via() != ""))
 	}
 	o.Withheld = nil
+}
+
+// explainFifos says that the fifos which a task left don't come back.
+func (c *claim) explainFifos(o *model.Outcome) {
+	fifos := c.runner.Fifos()
+	if len(fifos) == 0 {
+		return
+	}
+	left := fmt.Sprintf("the fifo %q", slices.Min(fifos))
+	if len(fifos) > 1 {
+		left += fmt.Sprintf(" and %d more", len(fifos)-1)
+	}
+	line := fmt.Sprintf("the task left %s, but fifos don't come back; use mkfifo here if you need one", left)
+	if c.Job.Attached {
+		o.Dropped = line
+	} else {
+		fmt.Fprintln(c.logs[1].w, "lull:", line)
+	}
 }
 
 // askForCopy has a run's inputs captured, for a host that can't show a view.

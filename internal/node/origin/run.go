@@ -327,6 +327,7 @@ func (r *run) finish(answer corehome.Answer) (code int, err error) {
 	} else if len(answer.Parts) > 0 {
 		err = r.keepProduct(outcome)
 	}
+	r.tellDropped(answer.Parts)
 	r.tellWithheld(answer.Parts, outcome.Ending == model.Exited && outcome.Code != 0 || r.request.GetVerbose())
 	if missing && outcome.Code == 0 {
 		r.failure = fmt.Sprintf("some writes of job %s were held, or put beside your versions", r.job.ID)

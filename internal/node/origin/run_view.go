@@ -132,6 +132,13 @@ func (r *run) tell(snapshot *view.Snapshot) {
 	}
 }
 
+// tellDropped passes on one host's line about what doesn't come back.
+func (r *run) tellDropped(parts []corehome.Part) {
+	if i := slices.IndexFunc(parts, func(p corehome.Part) bool { return p.Outcome.Dropped != "" }); i >= 0 {
+		r.client.Notice("%s", parts[i].Outcome.Dropped)
+	}
+}
+
 // tellWithheld names what the tasks looked for and were not shown.
 func (r *run) tellWithheld(parts []corehome.Part, all bool) {
 	var paths []string

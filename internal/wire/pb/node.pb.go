@@ -1830,6 +1830,7 @@ type Outcome struct {
 	Withheld      [][]byte               `protobuf:"bytes,23,rep,name=withheld,proto3" json:"withheld,omitempty"`
 	Skipped       int64                  `protobuf:"varint,17,opt,name=skipped,proto3" json:"skipped,omitempty"`
 	Grown         []*Growth              `protobuf:"bytes,24,rep,name=grown,proto3" json:"grown,omitempty"`
+	Dropped       string                 `protobuf:"bytes,25,opt,name=dropped,proto3" json:"dropped,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2009,6 +2010,13 @@ func (x *Outcome) GetGrown() []*Growth {
 		return x.Grown
 	}
 	return nil
+}
+
+func (x *Outcome) GetDropped() string {
+	if x != nil {
+		return x.Dropped
+	}
+	return ""
 }
 
 // A Growth is a model.Growth. It is also stored.
@@ -5534,7 +5542,7 @@ const file_node_proto_rawDesc = "" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"5\n" +
 	"\aRefusal\x12\x16\n" +
 	"\x06reason\x18\x01 \x01(\rR\x06reason\x12\x12\n" +
-	"\x04text\x18\x02 \x01(\tR\x04text\"\xfc\x04\n" +
+	"\x04text\x18\x02 \x01(\tR\x04text\"\x96\x05\n" +
 	"\aOutcome\x123\n" +
 	"\n" +
 	"assignment\x18\x01 \x01(\v2\x13.lull.v1.AssignmentR\n" +
@@ -5562,7 +5570,8 @@ const file_node_proto_rawDesc = "" +
 	"stderr_cut\x18\x16 \x01(\tR\tstderrCut\x12\x1a\n" +
 	"\bwithheld\x18\x17 \x03(\fR\bwithheld\x12\x18\n" +
 	"\askipped\x18\x11 \x01(\x03R\askipped\x12%\n" +
-	"\x05grown\x18\x18 \x03(\v2\x0f.lull.v1.GrowthR\x05grownJ\x04\b\f\x10\r\"\xe4\x01\n" +
+	"\x05grown\x18\x18 \x03(\v2\x0f.lull.v1.GrowthR\x05grown\x12\x18\n" +
+	"\adropped\x18\x19 \x01(\tR\adroppedJ\x04\b\f\x10\r\"\xe4\x01\n" +
 	"\x06Growth\x12\x12\n" +
 	"\x04path\x18\x01 \x01(\fR\x04path\x12\x12\n" +
 	"\x04mode\x18\x02 \x01(\rR\x04mode\x12\x18\n" +
