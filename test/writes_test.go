@@ -20,6 +20,17 @@ func TestMakeSeesAnEditMadeWhileABatchWaited(t *testing.T) {
 	equal(t, "what the batch made", ada.read("a.out"), "old\n")
 	contains(t, ada.sh("make a.out").ok(), "cp a.in a.out")
 	ada.sh("make -q b.out").exits(0)
+
+	t.Log("a source that is read on demand, and edited before the task uses it")
+	ada.write("../c.in", "old\n")
+	ada.write("s.sh", "cat ../c.in; "+untilTold+"; cp ../c.in c.out")
+	job := ada.submit("sh", "s.sh")
+	eventually(t, "the task has read it", func() bool { return ada.logs(job) == "old\n" })
+	ada.write("../c.in", "new\n")
+	ada.tell(job, 0)
+	ada.lull("wait", job).exits(0)
+	equal(t, "what the batch made", ada.read("c.out"), "old\n")
+	ada.sh("test ../c.in -nt c.out").exits(0)
 }
 
 func TestRewritesAreToldFromAdditions(t *testing.T) {

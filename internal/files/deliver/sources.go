@@ -1,6 +1,7 @@
 package deliver
 
 import (
+	"slices"
 	"time"
 
 	"github.com/lullpool/lull/internal/core/model"
@@ -15,7 +16,8 @@ const (
 	restRatio = 20
 )
 
-// Sources watches the user's copies of the files that were fixed for a batch. An output that is
+// Sources watches the user's copies of the files that were fixed for a batch, at submission or when a task first read them.
+// An output that is
 // made from an old version must not look newer than the edit, or make would keep it.
 // Which files a task has read is not known here, so an edit of any counts.
 type Sources struct {
@@ -33,14 +35,14 @@ func NewSources(inputs model.Manifest, since time.Time) *Sources {
 	return &Sources{inputs: inputs, since: since.UnixNano(), known: map[string]int64{}}
 }
 
-// Before returns the Delivery.Before of tasks that have ended by now.
-func (s *Sources) Before(a userfs.Actor) int64 {
+// Before returns the Delivery.Before of tasks that have ended by now. read is what they may have read on demand.
+func (s *Sources) Before(a userfs.Actor, read []model.Entry) int64 {
 	began := time.Now()
 	if s.edited || began.Before(s.nextLook) {
 		return s.before
 	}
 	s.before = userfs.FileClock()
-	_ = a.Do(func() error { s.look(); return nil }) // delivering fails too
+	_ = a.Do(func() error { s.look(read); return nil }) // delivering fails too
 	s.nextLook = time.Now().Add(restRatio * time.Since(began))
 	if s.edited {
 		return s.before
@@ -49,10 +51,10 @@ func (s *Sources) Before(a userfs.Actor) int64 {
 }
 
 // look finds the first edit, if there has been one.
-func (s *Sources) look() {
+func (s *Sources) look(read []model.Entry) {
 	var edit int64
 	var unedited []int64 // the times of inputs that came after the submission, such as an ancestor's outputs
-	for _, e := range s.inputs.Entries {
+	for _, e := range slices.Concat(s.inputs.Entries, read) {
 		if e.Kind != model.File {
 			continue
 		}
@@ -82,7 +84,7 @@ func (s *Sources) look() {
 // Delivered says that the job itself has just made these changes, so they are no edits.
 func (s *Sources) Delivered(a userfs.Actor, changes model.Manifest) {
 	for _, e := range changes.Entries {
-		if _, given := manifest.Search(s.inputs, e.Path); !given || e.Kind != model.File || s.edited {
+		if _, given := manifest.Seen(s.inputs, changes, e.Path); !given || e.Kind != model.File || s.edited {
 			continue
 		}
 		_ = a.Do(func() error { // at worst, outputs are dated too early

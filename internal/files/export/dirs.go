@@ -54,6 +54,7 @@ func (l *look) dir(q *filespb.DirQuery, checking bool) (*filespb.DirAnswer, erro
 	}
 	listed := len(names)
 	for _, name := range q.GetNames() {
+		l.noteShown(userfs.Child(d.at.path, string(name)))
 		if _, has := slices.BinarySearch(names[:listed], string(name)); !has {
 			names = append(names, string(name))
 		}

@@ -56,6 +56,7 @@ type Export struct {
 	reach *reach
 	image *image // nil without one
 	trace *trace
+	shown *shown // nil unless all of the job's tasks see one version of a file
 
 	files   *lru.Cache[fileKey, *file]
 	held    *lru.Cache[*file, struct{}]
@@ -69,6 +70,9 @@ func (x *Exporter) Export(actor userfs.Actor, ws model.Workspace, scope view.Sco
 	e.files, _ = lru.New[fileKey, *file](maxFiles)
 	e.held, _ = lru.NewWithEvict(maxHeld, func(f *file, _ struct{}) { f.letGo() })
 	e.offered, _ = lru.New[model.Hash, block](maxOffered)
+	if captured && !ws.Live {
+		e.shown = &shown{paths: map[string]bool{}}
+	}
 	if scope.Image != "" {
 		e.image = newImage(&e.ws, scope)
 	}

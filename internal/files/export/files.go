@@ -66,6 +66,7 @@ type block struct {
 // file answers for one file.
 func (l *look) file(ctx context.Context, q *filespb.FileQuery) (*filespb.FileAnswer, error) {
 	path := string(q.GetPath())
+	l.noteShown(path)
 	a := &filespb.FileAnswer{Path: q.GetPath(), First: q.GetFirst()}
 	for range maxTries {
 		f, known := l.files.Get(fileKey{path, q.GetVersion()})

@@ -123,6 +123,16 @@ func (s *Origin) exportOf(home model.NodeID, id model.JobID) (*exported, error) 
 	return s.exports[id], nil
 }
 
+// shownTo returns the files that a job may have read on demand.
+func (s *Origin) shownTo(id model.JobID) []model.Entry {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if e := s.exports[id]; e != nil {
+		return e.Shown()
+	}
+	return nil
+}
+
 func (s *Origin) closeWhenEnded(id model.JobID, e *exported) {
 	time.AfterFunc(exportCheck, func() {
 		s.mu.Lock()

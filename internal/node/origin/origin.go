@@ -61,14 +61,17 @@ type Origin struct {
 
 // New returns an Origin that lasts as long as ctx. Its Deliveries must then be opened.
 func New(ctx context.Context, parts Parts) *Origin {
+	var s *Origin
 	deliveries := delivery.New(ctx, delivery.Parts{
 		Store: parts.Store, Contents: parts.Jobs.Contents, Pool: parts.Pool, Nodes: parts.Nodes, Consent: parts.Consent, Private: parts.Private, Log: parts.Log,
+		Shown: func(id model.JobID) []model.Entry { return s.shownTo(id) },
 	})
-	return &Origin{
+	s = &Origin{
 		Parts: parts, Deliveries: deliveries, ctx: ctx, runs: map[model.JobID]*run{}, offers: map[model.JobID]*offer{},
 		exporter: export.NewExporter(parts.Private), exports: map[model.JobID]*exported{},
 		Forwarder: &Forwarder{store: parts.Store, jobs: parts.Jobs, pool: parts.Pool, names: parts.Names, deliveries: deliveries},
 	}
+	return s
 }
 
 // Idle reports whether no run, submission or delivery is under way.

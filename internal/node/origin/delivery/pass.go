@@ -267,7 +267,7 @@ func (j *Job) deliverAllButAdditions(sub *record, m deliver.Merger, results []re
 	pending, through = &additions{}, sub.progress.Cursor
 	to := j.deliveryTo(sub, "")
 	if slices.ContainsFunc(results, func(r result) bool { return len(r.Changes.Entries) > 0 }) {
-		to.Before = j.sources.Before(j.Actor)
+		to.Before = j.sources.Before(j.Actor, j.tracker.Shown(j.ID))
 	}
 	for _, r := range results {
 		if slices.ContainsFunc(r.Grown, pending.holdUp) {

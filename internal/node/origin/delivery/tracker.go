@@ -33,6 +33,7 @@ type Parts struct {
 	Consent  *consent.Store
 	Private  []string // never written to
 	Log      *slog.Logger
+	Shown    func(model.JobID) []model.Entry // the files that a job may have read on demand
 }
 
 // Tracker follows all the jobs that were submitted on this node.
