@@ -66,6 +66,7 @@ for line in sys.stdin:
     while len(held) < int(line):
         held.append(socket.socket(socket.AF_UNIX))
         held[-1].connect(sys.argv[1])
+        held[-1].send(b"P") # as gRPC begins
         held[-1].recv(1) # the node has counted it
     print("holding", len(held), "now", flush=True)
 `

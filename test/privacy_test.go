@@ -59,7 +59,7 @@ func addRecorder(t *testing.T, inviter *node, name string, invitation ...string)
 // Register serves every method that the .proto files have, but for those of membership.
 func (r *recorder) Register(server grpc.ServiceRegistrar) {
 	for file := range protoregistry.GlobalFiles.RangeFiles {
-		if file.Package() != "lull.v1" || file.Path() == "pool.proto" || file.Path() == "federation.proto" {
+		if file.Package() != "lull.v1" || slices.Contains([]string{"pool.proto", "federation.proto", "relay.proto"}, file.Path()) {
 			continue
 		}
 		for i := range file.Services().Len() {
