@@ -182,7 +182,7 @@ func TestFirewallsAreFound(t *testing.T) {
 	ada.sh("ip rule add ipproto 6 blackhole").ok()
 	bob.tryUp("--join", token).fails(1, "TCP", "7465")
 	ada.sh("ip rule del ipproto 6 blackhole; ip rule add ipproto 17 blackhole").ok()
-	contains(t, bob.tryUp("--join", token).exits(0).stderr, "can only call out", "UDP from ada", "reach it through ada")
+	contains(t, bob.tryUp(append([]string{"--join", token}, dedicated...)...).exits(0).stderr, "can only call out", "UDP from ada", "reach it through ada")
 	equal(t, "a run", ada.run("--on", "bob", "printenv", "LULL_NODE").ok(), "bob")
 	contains(t, bob.doctor("relay"), "open UDP port 7465")
 }

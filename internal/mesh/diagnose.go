@@ -159,7 +159,7 @@ func (n *Node) examine(ctx context.Context, m Member) (found []Finding, unsure b
 func (n *Node) explainUnreachable(m Member, err error) []Finding {
 	name := m.Peer.Name
 	known, _ := n.Member(m.Peer.ID) // the dial may have brought news
-	self, _ := n.Member(n.Self().ID)
+	relays, _ := n.OutboundOnly()
 	failure, unreachable := errors.AsType[*rpc.DialError](err)
 	switch {
 	case n.net.ShutOut() != nil:
@@ -172,7 +172,7 @@ func (n *Node) explainUnreachable(m Member, err error) []Finding {
 		return []Finding{{Topic: name, Bad: true, Text: name + " now belongs to another pool", Remedy: "have an admin run `lull revoke " + name + "`"}}
 	case known.Stopped:
 		return []Finding{{Topic: name, Text: name + " was stopped", Remedy: "run `lull up` there"}}
-	case self.OutboundOnly && !n.Relays().Served():
+	case relays.Bad:
 		return []Finding{{Topic: name, Bad: true, Text: fmt.Sprintf("%s can't be reached without a relay, or is off (%v)", name, failure), Remedy: "see the line on relays above"}}
 	case known.OutboundOnly:
 		return []Finding{{Topic: name, Bad: true,

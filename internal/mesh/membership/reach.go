@@ -33,10 +33,11 @@ type reach struct {
 	complaint model.NodeID   // one to ask at the next chores
 
 	// While the node is outbound-only.
-	witness model.NodeID // the member that can't call it; none after a move
-	why     Finding
-	recheck time.Time
-	pause   time.Duration
+	witness   model.NodeID // the member that can't call it; none after a move
+	why       Finding
+	behindNAT bool
+	recheck   time.Time
+	pause     time.Duration
 }
 
 // moved forgets what held at the node's old addresses.
@@ -54,6 +55,7 @@ func (s *session) called(m *member, at rpc.Remote) {
 	// A probe would take seconds to fail, so NAT is believed at once. The probe may yet find a forwarded port.
 	behindNAT := at.Translated() && !advertised && !t.public.IsValid() && !t.own.outboundOnly
 	if behindNAT {
+		r.behindNAT = true
 		s.setOutboundOnly(m.Peer.ID, natFinding(m.Peer.Name, at.Greeting.GetSeenAt(), s.port.Addr.Port()))
 	}
 	if behindNAT || !r.probed[m.Peer.Path()] && !m.Body.GetOutboundOnly() {
@@ -120,6 +122,7 @@ func (s *session) judge(at rpc.Remote, blocked []Finding, tried netip.AddrPort) 
 	t, r := s.t, &s.reach
 	if len(blocked) > 0 {
 		why := blocked[0]
+		r.behindNAT = at.Translated()
 		if at.Translated() && !t.public.IsValid() {
 			why = natFinding(at.Peer.Name, at.Greeting.GetSeenAt(), s.port.Addr.Port())
 		}
@@ -228,7 +231,8 @@ func (t *Table) OutboundOnly() (Finding, bool) {
 		return Finding{}, false
 	}
 	why := t.session.reach.why
-	if !t.relay.Served() {
+	// Where only UDP is blocked, both ends may take themselves for outbound-only, and either still serves as a relay.
+	if atAll, forAll := t.relay.Served(); !atAll || !forAll && t.session.reach.behindNAT {
 		return Finding{Topic: "relay", Bad: true,
 			Text:   "this node can only call out, as " + why.Text + ", and no member that it can call relays for it, so some can't reach it",
 			Remedy: "start such a member, or see that its relay_rate isn't \"off\", or " + why.Remedy}, true

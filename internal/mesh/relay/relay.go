@@ -138,11 +138,11 @@ func (s *Service) Load() Load {
 	return Load{Circuits: s.open, Passed: s.passed.Load(), Off: s.terms.refuses}
 }
 
-// Served reports whether this node has a relay that passes on for it, and that others can call.
-func (s *Service) Served() bool {
+// Served reports whether this node has a relay that passes on for it, and whether all members can call that one.
+func (s *Service) Served() (atAll, forAll bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return s.served
+	return slices.ContainsFunc(s.own, func(r record.Relay) bool { return s.opened[r.ID].passesOn() }), s.served
 }
 
 func (s *Service) wakeUp() {
