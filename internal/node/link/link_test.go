@@ -60,6 +60,8 @@ func TestAConversationEndsOnlyWhenItIsQuiet(t *testing.T) {
 		expect := func(opened, open, sent int32) {
 			t.Helper()
 			synctest.Wait()
+			l.mu.Lock()
+			defer l.mu.Unlock()
 			if pool.opened.Load() != opened || pool.open.Load() != open || pool.sent.Load() != sent || len(l.boxes) != int(open) {
 				t.Fatalf("%d streams, %d open, %d sent and %d boxes; want %d, %d and %d", pool.opened.Load(), pool.open.Load(), pool.sent.Load(), len(l.boxes), opened, open, sent)
 			}
