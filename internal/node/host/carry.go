@@ -35,7 +35,6 @@ type carrier struct {
 	claim  *claim
 	runner *sandbox.Runner
 	task   int
-	start  model.Serial // the version of its first host list
 	list   atomic.Pointer[model.HostList]
 	routes map[int]chan []byte // by task; only send uses it
 	queued atomic.Int64
@@ -86,7 +85,7 @@ func (k *carrier) stream(ctx context.Context, task int, queue <-chan []byte) err
 	}
 	ended := make(chan error, 1)
 	go func() { ended <- call.RecvMsg(&pb.Empty{}) }()
-	route := &pb.Route{Home: string(c.Claim.Home), Job: string(c.Job.ID), From: uint32(k.task), To: uint32(task), Start: uint64(k.start), Ended: c.ctx.Err() != nil}
+	route := &pb.Route{Home: string(c.Claim.Home), Job: string(c.Job.ID), From: uint32(k.task), To: uint32(task), Start: uint64(list.Version), Ended: c.ctx.Err() != nil}
 	err = call.Send(&pb.Packet{Route: route})
 	for err == nil {
 		select {
@@ -144,11 +143,11 @@ func (s *Service) carrierFor(route *pb.Route, caller model.NodeID) *carrier {
 		if string(c.Claim.Home) != route.GetHome() || string(c.Job.ID) != route.GetJob() || k.task != int(route.GetTo()) {
 			continue
 		}
+		list := k.list.Load()
 		// Once either end has ended, the other may already belong to the gang's next start.
-		if (route.GetEnded() || c.ctx.Err() != nil) && route.GetStart() != uint64(k.start) {
+		if (route.GetEnded() || c.ctx.Err() != nil) && route.GetStart() != uint64(list.Version) {
 			continue
 		}
-		list := k.list.Load()
 		if from := list.Find(int(route.GetFrom())); from >= 0 && (caller == list.Members[from].Node || caller == c.home()) {
 			return k
 		}

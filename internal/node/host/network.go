@@ -41,7 +41,7 @@ func (c *claim) joinNetwork(list *model.HostList, task int) error {
 	}
 	ctx, end := context.WithCancel(c.s.ctx)
 	context.AfterFunc(c.ctx, func() { time.AfterFunc(model.Linger, end) })
-	k := &carrier{ctx: ctx, claim: c, runner: c.runner, task: task, start: list.Version, routes: map[int]chan []byte{}}
+	k := &carrier{ctx: ctx, claim: c, runner: c.runner, task: task, routes: map[int]chan []byte{}}
 	k.list.Store(list)
 	if err := c.runner.Connect(sandbox.Gang{Task: task, Names: hostNames(list), Send: k.send}); err != nil {
 		return err

@@ -2635,7 +2635,7 @@ type Route struct {
 	Job           string                 `protobuf:"bytes,2,opt,name=job,proto3" json:"job,omitempty"`
 	From          uint32                 `protobuf:"varint,3,opt,name=from,proto3" json:"from,omitempty"`
 	To            uint32                 `protobuf:"varint,4,opt,name=to,proto3" json:"to,omitempty"`
-	Start         uint64                 `protobuf:"varint,5,opt,name=start,proto3" json:"start,omitempty"` // the version of the sender's first host list
+	Start         uint64                 `protobuf:"varint,5,opt,name=start,proto3" json:"start,omitempty"` // the version of the host list with which the sender's task started
 	Ended         bool                   `protobuf:"varint,6,opt,name=ended,proto3" json:"ended,omitempty"` // the sender's task has
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
