@@ -195,3 +195,22 @@ func TestARunThatHasGivenUpItsRoomStillKeepsAnExclusiveTaskOut(t *testing.T) {
 		t.Errorf("it is %s, and started at %v, beside a run from %v", alone.State, alone.StartedAt, shell.StartedAt)
 	}
 }
+
+// Guests that have notice leave at different times. Whoever took the first one's room would only cause one more eviction, for ever.
+func TestRoomThatIsBeingClearedStaysClear(t *testing.T) {
+	w := New(1)
+	ada := w.AddNode("ada", 1, 100, model.LendNever)
+	w.AddNode("bob", 3, 100, model.LendAlways)
+	quick := batch(10, time.Hour)
+	quick.Limit = 2
+	ada.Submit(quick)
+	pass(t, w, 15*time.Second)
+	slow := batch(1, time.Hour)
+	slow.Command.Checkpoint = model.Checkpointing{Path: "/state"}
+	ada.Submit(slow)
+	pass(t, w, 15*time.Second)
+	urgent := ada.Submit(&Job{Job: model.Job{Priority: 1, Needs: model.Needs{CPUs: 2}}, Length: time.Hour})
+	if pass(t, w, 2*time.Minute); urgent.Running() != 1 || quick.Running() != 1 || total(quick.Starts()) != 2 {
+		t.Errorf("%d of the urgent job's tasks run, and %d of the batch's, which were started %v times", urgent.Running(), quick.Running(), quick.Starts())
+	}
+}

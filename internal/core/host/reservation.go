@@ -46,11 +46,13 @@ func (c *claim) ends() (latest, expected time.Duration) {
 func latestEnd(c *claim) time.Duration   { latest, _ := c.ends(); return latest }
 func expectedEnd(c *claim) time.Duration { _, expected := c.ends(); return expected }
 
-// reserve works out a claim's reservation. Only the first in the queue may count on displacing guests.
+// reserve works out a claim's reservation. Only the first in the queue may count on displacing guests, and only until
+// enough of them have notice: a claim that was let in on the strength of one more eviction would put off the start by one more grace.
 func (h *Host) reserve(head *claim, first bool) reservation {
 	soon, others := h.afterEvictions(), make([]*claim, 0, len(h.guests))
+	mayDisplace := first && soon.Room(&head.job.Needs, h.own(head)) == 0
 	for _, c := range h.guests {
-		if c.evicted == "" && (c.passed(head) || first && displaces(head, c)) {
+		if c.evicted == "" && (c.passed(head) || mayDisplace && displaces(head, c)) {
 			soon.Claimed = soon.Claimed.Minus(c.size)
 		} else if c.evicted == "" {
 			others = append(others, c)
