@@ -86,7 +86,7 @@ func (s *Sandbox) Reuse(spec Spec, inputs model.Manifest) *Runner {
 	r := s.unpark(&spec, func(r *Runner) bool { return r.suits(&spec, true) })
 	if r == nil {
 		return nil
-	} else if !r.spec.View.Refix(&spec.Workspace, inputs) {
+	} else if !r.spec.View.SwapInputs(&spec.Workspace, inputs) {
 		_ = r.Close()
 		return nil
 	}

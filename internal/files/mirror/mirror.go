@@ -52,7 +52,7 @@ type Mirror struct {
 	paths    int     // those, and the names that were missed
 	epoch    uint32  // counts the calls of Begin
 	covered  func(path string) bool
-	hostsOwn []func(*Mirror) // what the host has added to the inputs, for Refix to add again
+	hostsOwn []func(*Mirror) // what the host has added to the inputs, for SwapInputs to add again
 	foreseen map[uint64]bool // by Job.Command
 	opened   map[*node]int   // how often the kernel has each file open
 	spent    bool            // it holds what no Begin could check

@@ -12,16 +12,16 @@ import (
 // staleStamp is that of no listing, so the origin sends its own.
 const staleStamp = 1
 
-// Refix gives the Mirror another job's inputs, as New would have, and reports whether it could. The kernel keeps the files that
+// SwapInputs gives the Mirror another job's inputs, as New would have, and reports whether it could. The kernel keeps the files that
 // are the same in both, and those that were read on demand. So the next job of a graph, or a batch that is submitted again after
 // an edit, doesn't read its programs again. Begin must follow, and then a new overlay.
-func (m *Mirror) Refix(ws *model.Workspace, inputs model.Manifest) bool {
+func (m *Mirror) SwapInputs(ws *model.Workspace, inputs model.Manifest) bool {
 	wanted := New(nil, nil, ws, inputs)
 	m.mu.Lock()
 	for _, add := range m.hostsOwn {
 		add(wanted)
 	}
-	r := refixing{Mirror: m}
+	r := swap{Mirror: m}
 	if was := m.job.Workspace.Outline; !slices.Equal(was, ws.Outline) {
 		r.outlines = []model.Outline{was, ws.Outline}
 	}
@@ -34,15 +34,15 @@ func (m *Mirror) Refix(ws *model.Workspace, inputs model.Manifest) bool {
 	return possible
 }
 
-// refixing makes the fixed nodes of a tree equal to those of a new one. It needs Mirror.mu.
-type refixing struct {
+// swap makes the fixed nodes of a tree equal to those of a new one. It needs Mirror.mu.
+type swap struct {
 	*Mirror
 	outlines []model.Outline // the old and the new, if they differ
 	undo     undoing
 }
 
 // keeps reports whether a node can stay, where the new tree has want, which may be nil.
-func (r *refixing) keeps(n, want *node, path string) bool {
+func (r *swap) keeps(n, want *node, path string) bool {
 	switch {
 	case want == nil:
 		return n.flags&fixed == 0
@@ -57,7 +57,7 @@ func (r *refixing) keeps(n, want *node, path string) bool {
 }
 
 // graft gives a directory that stays the fixed entries of want.
-func (r *refixing) graft(dir, want *node, path string) {
+func (r *swap) graft(dir, want *node, path string) {
 	if dir.flags&implied == 0 && dir.mtime != want.mtime {
 		dir.mtime = want.mtime
 		r.undo.attributes(dir)
@@ -81,7 +81,7 @@ func (r *refixing) graft(dir, want *node, path string) {
 }
 
 // forget takes back what the kernel and the origin have said of a name.
-func (r *refixing) forget(dir *node, name string) {
+func (r *swap) forget(dir *node, name string) {
 	d := dir.dir
 	delete(d.missed, name)
 	d.cached, d.stamp = [mounts]bool{}, min(d.stamp, staleStamp)
@@ -92,7 +92,7 @@ func (r *refixing) forget(dir *node, name string) {
 
 // adopt adds a copy of a node of the new tree, and of those below it. It shares no memory with them, as
 // a Mirror would otherwise hold on to the whole list of inputs of every job that it has served.
-func (r *refixing) adopt(dir, want *node) {
+func (r *swap) adopt(dir, want *node) {
 	n := dir.dir.set(r.newNode(dir, strings.Clone(want.name), want.kind()))
 	n.flags, n.mode, n.size, n.mtime = want.flags, want.mode, want.size, want.mtime
 	if want.dir == nil {
