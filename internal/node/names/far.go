@@ -28,19 +28,30 @@ func (s *Service) Holders(ctx context.Context, name string) []model.NodeID {
 		return []model.NodeID{s.seek(ctx, name)}
 	}
 	own := corenames.IsJob(name) || slices.ContainsFunc(s.Batches.Services.Names(), func(h corenames.Held) bool { return model.Within(h.Name, name) })
+	s.mu.Lock()
+	holders := s.tree.Group(name)
+	s.mu.Unlock()
+	switch {
+	case own:
+		return append(holders, self)
+	case len(holders) == 0:
+		return s.oneUnheard()
+	}
+	return holders
+}
+
+// oneUnheard returns a member that went down before this node started, if there is one. It may
+// hold anything, and one is enough to keep the asker from a plain "no".
+func (s *Service) oneUnheard() []model.NodeID {
 	members := s.pool.Members()
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	holders := s.tree.Group(name)
-	// A member that went down before this node started may hold anything. One is enough to keep the asker from a plain "no".
-	unheard := func(m mesh.Member) bool { return !m.Alive && !s.tree.Knows(m.Peer.ID) }
-	if i := slices.IndexFunc(members, unheard); i >= 0 && !own && len(holders) == 0 {
-		holders = append(holders, members[i].Peer.ID)
+	for _, m := range members {
+		if !m.Alive && !s.tree.Knows(m.Peer.ID) {
+			return []model.NodeID{m.Peer.ID}
+		}
 	}
-	if own {
-		return append(holders, self)
-	}
-	return holders
+	return nil
 }
 
 // HoldersOfAny returns the homes of this part that may hold one of some services' names, for a node of another.
