@@ -7,9 +7,11 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"syscall"
 
 	"github.com/bmatcuk/doublestar/v4"
 
+	"github.com/lullpool/lull/internal/files/userfs"
 	"github.com/lullpool/lull/internal/wire/pb"
 )
 
@@ -39,15 +41,10 @@ func SourceOf(file string, globs []string) *pb.ListSource {
 
 // realPath resolves the links in as much of a path as exists.
 func realPath(path string) string {
-	resolved, err := filepath.EvalSymlinks(path)
-	if dir := filepath.Dir(path); err != nil && dir != path {
-		return filepath.Join(realPath(dir), filepath.Base(path))
-	}
-	here, _ := filepath.Abs(".") // the job has been refused if that fails
-	if here, _ = filepath.EvalSymlinks(here); filepath.IsAbs(resolved) {
-		return resolved
-	}
-	return filepath.Join(here, resolved)
+	// A path that can't be followed has been refused by now, or holds nothing.
+	here, _ := syscall.Getwd()
+	route, _ := userfs.Resolve(here, path, nil)
+	return route.Real
 }
 
 // Matches is the list of some globs, as files come and go.
