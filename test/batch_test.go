@@ -125,6 +125,9 @@ func TestBatchItemsStayOneArgument(t *testing.T) {
 	ada.write("saved", "\ufeffecho one | tr o 0\r\n\r\n  \r\necho two")
 	equal(t, "shell lines", ada.logs(ada.batch("--each-line", "saved")), "0ne\ntwo\n")
 
+	ada.write("padded", "one\n\ntwo \n")
+	contains(t, ada.lull("submit", "--each-line", "padded", "echo").exits(0).stderr, "line 3 of the list starts or ends with a space")
+
 	ada.sh(`mkdir ../data; echo a >"../data/x y.txt"; echo b >../data/z.txt; echo c >../data/.hidden.txt`).ok()
 	equal(t, "files outside", ada.logs(ada.batch("--each-file", "../data/*.txt", "cat")), "a\nb\n")
 }

@@ -2,6 +2,7 @@ package spec
 
 import (
 	"cmp"
+	"fmt"
 	"iter"
 	"slices"
 	"strings"
@@ -74,6 +75,9 @@ func (j *Job) Submission() (*Submission, error) {
 	}}
 	if j.ignoresItems() {
 		s.Warnings = append(s.Warnings, "the shell line has no {}, so its tasks differ only in $LULL_ITEM")
+	}
+	if j.Items.Padded > 0 && (j.Shell != nil || len(j.Command) > 0) {
+		s.Warnings = append(s.Warnings, fmt.Sprintf("line %d of the list starts or ends with a space, which is part of its item; if that is not meant, take it out and submit again", j.Items.Padded))
 	}
 	if found := parallelsOwn(template.Argv); found != "" && j.hasItems() {
 		s.Warnings = append(s.Warnings, found+` stays as it is, since only {} is replaced; in a -c line, "${LULL_ITEM%.*}" is the item less its ending, and $LULL_TASK its number`)

@@ -24,6 +24,8 @@ type Items struct {
 	// Blocks hold whole items. One growing slice would take several times the list's size.
 	Blocks [][]byte
 	Count  int
+	// Padded is the number of the first line that starts or ends with a space, which is hard to see and seldom meant.
+	Padded int
 	size   int
 }
 
@@ -87,6 +89,9 @@ func Lines(r io.Reader) (Items, error) {
 		}
 		if err := items.Add(line); err != nil {
 			return items, err
+		}
+		if items.Padded == 0 && (line[0] == ' ' || line[len(line)-1] == ' ') {
+			items.Padded = number
 		}
 	}
 	switch err := lines.Err(); {
