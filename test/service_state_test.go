@@ -5,6 +5,7 @@ package test
 import (
 	"os"
 	"regexp"
+	"syscall"
 	"testing"
 )
 
@@ -120,4 +121,51 @@ open("/tmp/done", "w"); time.sleep(1000)`)
 	bob.kill()
 	bob.up()
 	equal(t, "its files after its host crashed", d.ask("cd data; head -qn1 still dated mapped"), "one\ntwo\ntwo\n")
+}
+
+// Either node may come back with another protocol, so the state must be at the home before the first has gone.
+func TestAShutdownKeepsAServicesState(t *testing.T) {
+	t.Parallel()
+	needProgram(t, "python3")
+	down := func(n *node) { n.lull("down").exits(0) }
+	terminate := func(n *node) {
+		pid := n.signal(syscall.SIGTERM)
+		eventually(n.t, n.name+" exits", func() bool { return processState(pid) == "" })
+	}
+	for name, c := range map[string]struct {
+		stop      func(*node)
+		host, old bool
+	}{
+		"lull down at its home":  {stop: down},
+		"SIGTERM at its home":    {stop: terminate},
+		"SIGTERM at its host":    {stop: terminate, host: true},
+		"the previous release's": {stop: down, old: true},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			ada, bob := newNode(t, "ada"), newNode(t, "bob")
+			if c.old {
+				ada.program = previous(t)
+				bob.program = ada.program
+			} else {
+				ada.configure("[jobs]\nstandbys = 0\n")
+			}
+			bob.join(ada.up("--lend", "never"))
+			ada.write("shell", shell)
+			ada.addService("/sh", "--always", "--state", "data", "--save-every", "1h", "./shell")
+			equal(t, "the service's write", ada.connect("/sh").ask("echo kept >data/note"), "")
+
+			ada.program = ""
+			if c.host {
+				c.stop(bob)
+			} else {
+				c.stop(ada)
+				equal(t, "its processes once its home has gone", len(ada.guests()), 0)
+				bob.kill()
+				ada.up()
+			}
+			ada.lull("service", "rm", "/sh").ok()
+			equal(t, "the service's state", ada.read("data/note"), "kept\n")
+		})
+	}
 }

@@ -90,13 +90,22 @@ func downCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use: "down", Short: "Hand this machine's jobs to a standby, and stop its node; it stays a member of its pool", Args: cobra.NoArgs,
 		Example: "  lull down --drain\n  lull down --timeout 10m",
-		RunE: ifRunning("the node is already down", func(ctx context.Context, c *client.Client) error {
-			if limit > 0 {
-				return drainFor(ctx, c, &pb.DownRequest{Drain: true, KeepJobs: keep}, limit)
-			}
-			return stop(ctx, c, &pb.DownRequest{Drain: drain, KeepJobs: keep})
-		}),
 	}
+	command.RunE = ifRunning("the node is already down", func(_ context.Context, c *client.Client) error {
+		ctx := command.Context()             // whose calls don't advise a restart
+		list, _ := c.Nodes(ctx, &pb.Empty{}) // a node that can't say is stopped all the same
+		// Even with --keep-jobs, the next daemon could not fetch the services' state.
+		if self := selfIn(list.GetNodes()); changesProtocol(self) {
+			if err := stopServicesElsewhere(ctx, c, self); err != nil {
+				notice("%v", client.Explain(err))
+			}
+			defer keepServicesStopped(ctx, c, self)()
+		}
+		if limit > 0 {
+			return drainFor(ctx, c, &pb.DownRequest{Drain: true, KeepJobs: keep}, limit)
+		}
+		return stop(ctx, c, &pb.DownRequest{Drain: drain, KeepJobs: keep})
+	})
 	command.Flags().BoolVar(&drain, "drain", false, "first let running tasks finish, and start no more")
 	command.Flags().BoolVar(&keep, "keep-jobs", false, "don't hand them over: they wait here for lull up")
 	flagOf(command.Flags(), &limit, positiveDuration, "timeout", "DURATION", "drain, but evict the tasks that still run after this long")

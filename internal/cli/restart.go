@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -50,13 +51,10 @@ func restart(ctx context.Context, old *client.Client, limit time.Duration) error
 	if err != nil {
 		return err
 	}
-	var self *pb.NodeInfo
-	if i := slices.IndexFunc(list.GetNodes(), (*pb.NodeInfo).GetSelf); i >= 0 {
-		self = list.GetNodes()[i]
-	}
+	self := selfIn(list.GetNodes())
 	service := unitOf(old.Dir)
 	supervised := service.is(ctx, "active")
-	if self.GetProtocol() != model.Protocol && self.GetAddress() != "" {
+	if changesProtocol(self) {
 		err = drainForNewProtocol(ctx, old, self, limit)
 	} else {
 		err = drainFor(ctx, old, &pb.DownRequest{Drain: true, KeepJobs: self.GetProtocol() == model.Protocol}, limit)
@@ -83,6 +81,18 @@ func restart(ctx context.Context, old *client.Client, limit time.Duration) error
 	return err
 }
 
+func selfIn(nodes []*pb.NodeInfo) *pb.NodeInfo {
+	if i := slices.IndexFunc(nodes, (*pb.NodeInfo).GetSelf); i >= 0 {
+		return nodes[i]
+	}
+	return nil
+}
+
+// changesProtocol reports whether this version won't be able to talk to the running node's pool.
+func changesProtocol(self *pb.NodeInfo) bool {
+	return self.GetProtocol() != model.Protocol && self.GetAddress() != ""
+}
+
 // drainForNewProtocol stops a node whose next daemon won't be able to talk to its present
 // hosts. What they hold of its jobs must come back first.
 func drainForNewProtocol(ctx context.Context, c *client.Client, self *pb.NodeInfo, limit time.Duration) error {
@@ -90,9 +100,14 @@ func drainForNewProtocol(ctx context.Context, c *client.Client, self *pb.NodeInf
 		return err
 	}
 	if err := stopServicesElsewhere(ctx, c, self); err != nil {
-		return err
+		return fmt.Errorf("%w, or restart anyway with `lull down` and `lull up`", err)
 	}
-	// A connection may start a service again while the node drains.
+	defer keepServicesStopped(ctx, c, self)()
+	return drainFor(ctx, c, &pb.DownRequest{Drain: true}, limit)
+}
+
+// keepServicesStopped is for while the node drains, when a connection may start a service again.
+func keepServicesStopped(ctx context.Context, c *client.Client, self *pb.NodeInfo) (end func()) {
 	draining, drained := context.WithCancel(ctx)
 	var watcher sync.WaitGroup
 	watcher.Go(func() {
@@ -100,9 +115,10 @@ func drainForNewProtocol(ctx context.Context, c *client.Client, self *pb.NodeInf
 			_ = stopServicesElsewhere(draining, c, self) // it fails once the daemon has gone
 		}
 	})
-	defer watcher.Wait()
-	defer drained()
-	return drainFor(ctx, c, &pb.DownRequest{Drain: true}, limit)
+	return func() {
+		drained()
+		watcher.Wait()
+	}
 }
 
 // awaitTasksElsewhere waits, up to the limit, until none of the node's jobs has a task on another host.
@@ -142,7 +158,8 @@ func hasTasksElsewhere(ctx context.Context, c *client.Client, self *pb.NodeInfo)
 }
 
 // stopServicesElsewhere brings back the state of the node's services that run on other hosts.
-func stopServicesElsewhere(ctx context.Context, c *client.Client, self *pb.NodeInfo) error {
+// The error is of the first that it can't stop.
+func stopServicesElsewhere(ctx context.Context, c *client.Client, self *pb.NodeInfo) (failure error) {
 	names, _, err := c.List(ctx, "/", nil)
 	if err != nil {
 		return err
@@ -153,12 +170,13 @@ func stopServicesElsewhere(ctx context.Context, c *client.Client, self *pb.NodeI
 		}
 		name := wire.Text(named.GetName())
 		if _, err := c.Steer(ctx, name, false, ""); err != nil {
-			return fmt.Errorf("can't stop the service %s, which would lose its latest state (%w); have its user run `lull service stop %[1]s`, or restart anyway with `lull down` and `lull up`",
-				name, client.Explain(err))
+			failure = cmp.Or(failure, fmt.Errorf("can't stop the service %s, which would lose its latest state (%w); have its user run `lull service stop %[1]s`",
+				name, client.Explain(err)))
+			continue
 		}
 		notice("the service %s is stopped, and its state is kept", name)
 	}
-	return nil
+	return failure
 }
 
 func pause(ctx context.Context, d time.Duration) error {

@@ -106,7 +106,9 @@ func (interpret Interpreter) Serve(ctx context.Context, dir statedir.Dir, versio
 	n.awaitStop()
 	_ = os.Remove(dir.Socket())                // gone already if the directory is
 	if ctx.Err() != nil || n.owner.IsPilot() { // `lull down` has seen to it
-		n.standbys.HandOver(standby.StopPatience)
+		for _, line := range n.admin.Vacate() {
+			n.log.Info(line)
+		}
 	}
 	n.stopGuests()
 	n.standbys.Stop()

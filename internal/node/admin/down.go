@@ -10,6 +10,9 @@ import (
 	"github.com/lullpool/lull/internal/wire/pb"
 )
 
+// servicePatience covers a host's default grace, and sending the state. The units' TimeoutStopSec allows for it.
+const servicePatience = 45 * time.Second
+
 // Down implements pb.AdminServer.
 func (s *Service) Down(ctx context.Context, r *pb.DownRequest) (*pb.DownReply, error) {
 	reply := &pb.DownReply{}
@@ -27,10 +30,22 @@ func (s *Service) Down(ctx context.Context, r *pb.DownRequest) (*pb.DownReply, e
 		}
 	}
 	if !r.GetKeepJobs() {
-		reply.Notices = s.Standbys.HandOver(standby.StopPatience)
+		reply.Notices = s.Vacate()
 	}
 	s.State.Stop()
 	return reply, nil
+}
+
+// Vacate hands the node's jobs to its standbys, and stops the services that stay. The node is about to stop.
+// It returns lines for the user.
+func (s *Service) Vacate() (notices []string) {
+	notices = s.Standbys.HandOver(standby.StopPatience)
+	ctx, cancel := context.WithTimeout(context.Background(), servicePatience)
+	defer cancel()
+	for _, name := range s.Jobs.Services.Close(ctx) {
+		notices = append(notices, fmt.Sprintf("the service %s has not sent its state after %s; run `lull up` before you upgrade this node or the service's host", name, model.Brief(servicePatience)))
+	}
+	return notices
 }
 
 // Leave implements pb.AdminServer.

@@ -114,6 +114,7 @@ func New(ctx context.Context, parts Parts) *Queue {
 	q.Reader = &Reader{queue: q}
 	q.Relay = &Relay{queue: q, own: scriptcall.Services{}}
 	q.Services = &Services{queue: q, named: map[string]*job{}}
+	q.Services.open, q.Services.close = context.WithCancel(context.Background())
 	q.Register(q.Relay.own)
 	return q
 }

@@ -3,6 +3,8 @@ package jobs
 import (
 	"context"
 	"fmt"
+	"maps"
+	"sync"
 
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
@@ -20,6 +22,59 @@ type Services struct {
 	queue *Queue
 	tree  NameTree
 	named map[string]*job // under the Queue's mu
+
+	open    context.Context // ends with Close
+	close   context.CancelFunc
+	calling sync.RWMutex // is read-locked by the calls that may start an instance
+}
+
+var errClosed = status.Error(codes.Unavailable, "the service's home is shutting down")
+
+// starting makes a call that may start an instance. Close ends it.
+func (s *Services) starting(ctx context.Context, call func(context.Context) error) error {
+	s.calling.RLock()
+	defer s.calling.RUnlock()
+	if s.open.Err() != nil {
+		return errClosed
+	}
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	defer context.AfterFunc(s.open, cancel)()
+	err := call(ctx)
+	if err != nil && s.open.Err() != nil {
+		return errClosed
+	}
+	return err
+}
+
+// Close stops the services that this node is still the home of, and starts no more. Their hosts would
+// kill them once it has gone, and could give their files back only if both still spoke one protocol.
+// It returns the names of those whose state has not come by the end of ctx.
+func (s *Services) Close(ctx context.Context) (unsaved []string) {
+	s.close()
+	s.calling.Lock()
+	defer s.calling.Unlock()
+	s.queue.mu.Lock()
+	named := maps.Clone(s.named)
+	s.queue.mu.Unlock()
+	var (
+		stopping sync.WaitGroup
+		mu       sync.Mutex
+	)
+	for name, j := range named {
+		if s.queue.home.ServiceState(j.ID).Suspended { // its hosts may obey another home
+			continue
+		}
+		stopping.Go(func() {
+			if s.queue.home.Stop(ctx, j.ID) != nil && ctx.Err() != nil { // otherwise it was removed
+				mu.Lock()
+				defer mu.Unlock()
+				unsaved = append(unsaved, name)
+			}
+		})
+	}
+	stopping.Wait()
+	return unsaved
 }
 
 // wanted returns the most that a service asks for.
@@ -54,8 +109,12 @@ func (s *Services) Wake(ctx context.Context, call *pb.Call) (*pb.Endpoint, error
 	if !spec.Service.Allows(caller) {
 		return nil, wire.NotAllowed(spec.Name, caller)
 	}
-	at, err := s.queue.home.Wake(ctx, spec, caller, func(at *corehome.Instance) bool {
-		return string(at.Host) == call.GetStaleHost() && uint64(at.LeaseID) == call.GetStale()
+	var at corehome.Instance
+	err = s.starting(ctx, func(ctx context.Context) (err error) {
+		at, err = s.queue.home.Wake(ctx, spec, caller, func(at *corehome.Instance) bool {
+			return string(at.Host) == call.GetStaleHost() && uint64(at.LeaseID) == call.GetStale()
+		})
+		return err
 	})
 	if err != nil {
 		return nil, err
@@ -87,6 +146,7 @@ func (s *Services) Steer(ctx context.Context, r *pb.SteerRequest) (*pb.Named, er
 		return nil, fmt.Errorf("job %s is not a service, or has been removed; `lull service ls` lists them", stored.ID)
 	}
 	spec, err := s.current(j)
+	move := func(ctx context.Context) error { return s.queue.home.Move(ctx, spec, r.GetTo()) }
 	switch {
 	case err != nil:
 	case !r.GetMove():
@@ -94,10 +154,10 @@ func (s *Services) Steer(ctx context.Context, r *pb.SteerRequest) (*pb.Named, er
 			err = s.publish(j, &spec.Workspace)
 		}
 	case r.GetTo() == "":
-		err = s.queue.home.Move(ctx, spec, "")
+		err = s.starting(ctx, move)
 	default:
 		if err = s.queue.nodes.CheckNames(ctx, []string{r.GetTo()}); err == nil {
-			err = s.queue.home.Move(ctx, spec, r.GetTo())
+			err = s.starting(ctx, move)
 		}
 	}
 	if err != nil {
