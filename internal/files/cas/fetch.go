@@ -51,6 +51,20 @@ func (c *Cache) FetchToRelay(ctx context.Context, conn grpc.ClientConnInterface,
 	return f.fetchAll(ctx, blobs, nil)
 }
 
+// CheckOffered fails unless the Files service at conn still serves a scope to this node.
+func CheckOffered(ctx context.Context, conn grpc.ClientConnInterface, scope string) error {
+	ctx, cancel := context.WithTimeoutCause(ctx, stallTimeout, ErrStalled)
+	defer cancel()
+	stream, err := filespb.NewFilesClient(conn).Read(ctx, &filespb.FilesReadRequest{Scope: scope})
+	for err == nil {
+		_, err = stream.Recv()
+	}
+	if errors.Is(err, io.EOF) {
+		return nil
+	}
+	return (&receiver{ctx: ctx}).explain(err)
+}
+
 func (f *fetch) fetchAll(ctx context.Context, blobs []model.Blob, p Progress) error {
 	var total int64
 	for _, b := range blobs {

@@ -3,6 +3,7 @@ package origin
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"time"
 
@@ -15,6 +16,7 @@ import (
 	"github.com/lullpool/lull/internal/files/userfs"
 	"github.com/lullpool/lull/internal/files/view"
 	"github.com/lullpool/lull/internal/mesh/trust"
+	"github.com/lullpool/lull/internal/node/store"
 	"github.com/lullpool/lull/internal/shellsyntax"
 	"github.com/lullpool/lull/internal/wire"
 	"github.com/lullpool/lull/internal/wire/filespb"
@@ -115,7 +117,11 @@ func (s *Origin) exportOf(home model.NodeID, id model.JobID) (*exported, error) 
 		known = job.Home()
 	}
 	if sub == nil || known != home || !sub.GetJob().GetWorkspace().GetOnDemand() {
-		return nil, status.Errorf(codes.FailedPrecondition, "%s, where the job was submitted, no longer has it; submit it again", s.Pool.Self().Name)
+		code := codes.FailedPrecondition
+		if _, err := s.Store.Submission(id); sub == nil && errors.Is(err, store.ErrNotFound) {
+			code = codes.NotFound
+		}
+		return nil, status.Errorf(code, "%s, where the job was submitted, no longer has it; submit it again", s.Pool.Self().Name)
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()

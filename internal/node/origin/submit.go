@@ -10,6 +10,8 @@ import (
 	"strings"
 	"time"
 
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/proto"
 
 	"github.com/lullpool/lull/internal/core/model"
@@ -279,8 +281,7 @@ func (s *submission) handOver(ctx context.Context, first bool) (again bool, err 
 		return false, s.refused(err.Error())
 	}
 	if err := s.offer(ctx, record, snapshot, func() { s.Deliveries.Track(record) }); err != nil {
-		s.withdraw(record)
-		return snapshot.Changed(), s.refused(delivery.Message(s.Deliveries.Explain(s.home, err)))
+		return s.withdraw(record) && snapshot.Changed(), s.refused(delivery.Message(s.Deliveries.Explain(s.home, err)))
 	}
 	return false, nil
 }
@@ -345,12 +346,34 @@ func (s *Origin) recordOf(b *pb.Batch, user local.User, home model.NodeID, since
 	}
 }
 
-// withdraw undoes a handover that failed, in case only its answer was lost.
-func (s *Origin) withdraw(record *pb.Submission) {
-	ctx, cancel := context.WithTimeout(s.ctx, time.Second)
-	defer cancel()
-	_, _ = s.Forwarder.jobsOn(model.NodeID(record.GetHome())).Remove(ctx, &pb.JobRef{Id: record.GetId(), User: record.GetUser(), Force: true})
-	if err := s.Store.RemoveSubmission(model.JobID(record.GetId())); err != nil {
-		s.Log.Warn("could not forget a job that was not accepted", "job", record.GetId(), "error", err)
+// A home that doesn't answer a withdrawal is asked again so often, for so long.
+const (
+	withdrawalPause = 2 * time.Second
+	withdrawalLife  = 15 * time.Minute
+)
+
+// withdraw undoes a handover that failed, in case only its answer was lost. It reports whether the
+// home has heard. Until then the ID must not be used again, as the request may yet arrive.
+func (s *Origin) withdraw(record *pb.Submission) (heard bool) {
+	home, ref := model.NodeID(record.GetHome()), &pb.JobRef{Id: record.GetId(), User: record.GetUser(), Force: true}
+	tell := func(patience time.Duration) bool {
+		ctx, cancel := context.WithTimeout(s.ctx, patience)
+		defer cancel()
+		_, err := s.Forwarder.jobsOn(home).Remove(ctx, ref)
+		return status.Code(err) != codes.Unavailable && status.Code(err) != codes.DeadlineExceeded
 	}
+	heard = tell(time.Second)
+	if err := s.Store.RemoveSubmission(model.JobID(ref.GetId())); err != nil {
+		s.Log.Warn("could not forget a job that was not accepted", "job", ref.GetId(), "error", err)
+	}
+	if !heard {
+		go func() {
+			for began := time.Now(); time.Since(began) < withdrawalLife && s.ctx.Err() == nil; time.Sleep(withdrawalPause) {
+				if s.submitted(model.JobID(ref.GetId())) != nil || tell(withdrawalLife) {
+					return
+				}
+			}
+		}()
+	}
+	return heard
 }

@@ -46,6 +46,10 @@ func (q *Queue) Accept(ctx context.Context, b *pb.Batch) (*pb.Empty, error) {
 	if _, err := q.Store.Succession(spec.ID); err == nil {
 		return nil, fmt.Errorf("the ID %s is taken; submit again", spec.ID)
 	}
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	q.arriving.Store(handover{origin.ID, spec.ID}, &cancel)
+	defer q.arriving.CompareAndDelete(handover{origin.ID, spec.ID}, &cancel)
 	contents, release, err := q.fetchInputs(ctx, origin.ID, spec, wire.Blob(b.GetItems()), nil)
 	defer q.Contents.Unpin(release)
 	if err != nil {
@@ -59,6 +63,21 @@ func (q *Queue) Accept(ctx context.Context, b *pb.Batch) (*pb.Empty, error) {
 	return &pb.Empty{}, err
 }
 
+// handover names a job that is being accepted.
+type handover struct {
+	origin model.NodeID
+	job    model.JobID
+}
+
+// turnAway sees to it that a job which is being accepted is either stored by now, or never will be.
+func (q *Queue) turnAway(h handover) {
+	if cancel, is := q.arriving.Load(h); is {
+		q.control.Lock()
+		defer q.control.Unlock()
+		(*cancel.(*context.CancelFunc))()
+	}
+}
+
 func (q *Queue) add(ctx context.Context, spec *model.Job, b *pb.Batch, contents []model.Blob) (store.Key, error) {
 	origin, n := rpc.Caller(ctx), store.New{Batch: b, Secret: b.GetSecret(), Contents: contents}
 	if b.GetAwaited() {
@@ -67,6 +86,9 @@ func (q *Queue) add(ctx context.Context, spec *model.Job, b *pb.Batch, contents 
 	b.Secret, b.Awaited = nil, false
 	q.control.Lock()
 	defer q.control.Unlock()
+	if err := ctx.Err(); err != nil {
+		return 0, err
+	}
 	if spec.Service.Enabled() && q.Services.find(spec.Name) != nil {
 		return 0, fmt.Errorf("there is a service %s already; choose another name, or run `lull service rm %[1]s`", spec.Name)
 	}
@@ -131,5 +153,8 @@ func (q *Queue) fetchInputs(ctx context.Context, origin model.NodeID, spec *mode
 			return err
 		},
 	})
+	if err == nil { // the call may have waited for this node until its origin gave up, and may have needed no file
+		err = cas.CheckOffered(ctx, conn, scope)
+	}
 	return blobs, release, err
 }

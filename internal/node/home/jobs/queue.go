@@ -54,6 +54,7 @@ type Queue struct {
 	history  runHistory
 	views    Views
 	standbys Standbys
+	arriving sync.Map // by handover, the *context.CancelFunc of its Accept
 
 	// control orders the turns in jobs' lives. Its holder may call the home.
 	control sync.Mutex

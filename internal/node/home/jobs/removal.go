@@ -18,6 +18,7 @@ import (
 // Remove implements pb.JobsServer.
 func (q *Queue) Remove(ctx context.Context, ref *pb.JobRef) (*pb.Empty, error) {
 	if ref.GetForce() {
+		q.turnAway(handover{rpc.Caller(ctx).ID, model.JobID(ref.GetId())})
 		if _, err := q.Cancel(ctx, ref); err != nil {
 			return nil, err
 		}

@@ -27,7 +27,7 @@ type Views struct {
 
 // Exports are the files of the jobs that were submitted on this node.
 type Exports interface {
-	// Relayed answers a home, for the host that the query names.
+	// Relayed answers a home, for the host that the query names. NotFound says that the job is forgotten for good.
 	Relayed(ctx context.Context, home model.Peer, q *filespb.ViewQuery) (*filespb.ViewAnswer, error)
 	// Exported returns the blocks that a home may fetch for a host of that reach, or nil.
 	Exported(home model.Peer, job model.JobID, level model.Reach) cas.Source
@@ -102,6 +102,8 @@ func (o origin) Ask(ctx context.Context, host model.Peer, q *filespb.ViewQuery) 
 	switch {
 	case status.Code(err) == codes.Unavailable:
 		return nil, away(o.q.nodes.Name(o.j.Origin) + ", where the job was submitted, is off or out of reach")
+	case status.Code(err) == codes.NotFound: // so no task will ever get its files, and nobody its outputs
+		go o.q.Abandon(o.j.ID, o.q.nodes.Name(o.j.Origin)+", where the job was submitted, no longer has it")
 	case a.GetAway() != "":
 		return nil, away(a.GetAway())
 	}
