@@ -216,6 +216,50 @@ func TestAHomeThatIsCutOffListsNoResultThatItsNextMayLack(t *testing.T) {
 	equal(t, "starts", g.starts(), 6)
 }
 
+func TestAHomeThatIsCutOffEndsNoJobThatItsNextMayEndOtherwise(t *testing.T) {
+	t.Parallel()
+	for _, fault := range []string{"the home is unplugged", "its standbys are stopped"} {
+		t.Run(fault, func(t *testing.T) {
+			t.Parallel()
+			g, l := newGate(t), newLAN(t)
+			ada := l.node("ada").configure(g.config()).up(dedicated...)
+			bob, cy := l.node("bob").join(ada), l.node("cy").join(ada)
+			var jobs []string
+			for range 2 {
+				job := ada.submit(append([]string{"--once", "--on", "ada"}, g.then("true")...)...)
+				ada.awaitGate(job, 1)
+				ada.awaitCopies(job, 3)
+				jobs = append(jobs, job)
+			}
+			job, unwanted, unplugged := jobs[0], jobs[1], fault == "the home is unplugged"
+			mend := func() { l.mend(ada) }
+			if unplugged {
+				l.cut(ada)
+			} else { // so they can't take over
+				one, other := bob.signal(syscall.SIGSTOP), cy.signal(syscall.SIGSTOP)
+				mend = func() { _, _ = syscall.Kill(one, syscall.SIGCONT), syscall.Kill(other, syscall.SIGCONT) }
+				t.Cleanup(mend)
+			}
+			g.open()
+			eventually(t, "ada knows that it is alone", func() bool { return strings.Contains(ada.status(job).Uncopied, "lost touch") })
+			if state := ada.status(job).State; state != "running" {
+				t.Fatalf("the job is %s, which no standby knows of", state)
+			}
+			ada.awaitWhy(job, "lost touch with its standbys")
+			ada.lull("cancel", unwanted).ok()
+			equal(t, "the job that was cancelled", ada.status(unwanted).State, "cancelled")
+			if unplugged {
+				bob.awaitHome(job, "ada")
+				mend()
+				ada.awaitHome(job, "ada")
+			} else {
+				mend()
+				ada.lull("wait", job).exits(0)
+			}
+		})
+	}
+}
+
 func TestAHomeGoesOnWithoutItsStandbys(t *testing.T) {
 	t.Parallel()
 	ada := newNode(t, "ada").up(dedicated...)

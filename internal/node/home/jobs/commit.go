@@ -24,6 +24,7 @@ type change struct {
 	store.Change
 	job    *job
 	serial uint64 // the core's; 0 for a change that it didn't ask for
+	due    bool   // it is an end that has waited for the standbys
 }
 
 // pending is the changes that are yet to be committed. It is under the Queue's mu.
@@ -74,24 +75,24 @@ func (q *Queue) saveTask(j *job, e corehome.SaveTask) {
 		q.pending.urgent = true
 	}
 	q.pending.partial = e.More
-	q.pending.add(change{store.Change{
+	q.pending.add(change{Change: store.Change{
 		Task: r, At: time.Now().Add(-r.Outcome.Age).UnixNano(), Repeats: j.finally, Retried: j.Round > 1, Service: j.Service,
 		Checkpoints: j.spec.Command.Checkpoint.Enabled() || j.spec.RequeuesByCheckpoint() && (r.Tries > 1 || r.State == model.Cancelled),
-	}, j, e.Serial})
+	}, job: j, serial: e.Serial})
 }
 
 func (q *Queue) saveFacts(j *job, facts map[string]string) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	j.Facts = facts
-	q.pending.add(change{store.Change{Facts: facts}, j, 0})
+	q.pending.add(change{Change: store.Change{Facts: facts}, job: j})
 }
 
 func (q *Queue) saveEnd(j *job, end store.End, serial uint64) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	q.pending.urgent, q.pending.partial = true, false
-	q.pending.add(change{store.Change{End: end, At: time.Now().UnixNano()}, j, serial})
+	q.pending.add(change{Change: store.Change{End: end, At: time.Now().UnixNano()}, job: j, serial: serial})
 }
 
 // commitLoop is the one place where tasks' results reach the disk. While it
@@ -120,7 +121,8 @@ func (q *Queue) commitLoop() {
 	}
 }
 
-func (q *Queue) commit(changes []change) (ok bool) {
+func (q *Queue) commit(taken []change) (ok bool) {
+	changes, ends := splitEnds(taken)
 	rows := make([]store.Change, len(changes))
 	var through uint64
 	var keys []store.Key
@@ -143,9 +145,9 @@ func (q *Queue) commit(changes []change) (ok bool) {
 		if q.pending.trouble == nil && q.ctx.Err() == nil {
 			q.log.Error("can't store results; hosts keep them meanwhile", "error", err)
 		}
-		q.pending.changes = slices.Concat(changes, q.pending.changes)
+		q.pending.changes = slices.Concat(taken, q.pending.changes)
 	} else {
-		q.pending.stored += uint64(len(changes))
+		q.pending.stored += uint64(len(taken))
 	}
 	q.pending.trouble, q.pending.committing = err, false
 	q.mu.Unlock()
@@ -164,6 +166,9 @@ func (q *Queue) commit(changes []change) (ok bool) {
 	for i := range changes {
 		q.wake(changes[i].job)
 		q.committed(&changes[i])
+	}
+	for _, end := range ends {
+		go q.endOnceCopied(end)
 	}
 	return true
 }

@@ -49,6 +49,7 @@ func (q *Queue) cancel(j *job, discard bool) {
 	case j.stage == running && j.Service: // it is stopped cleanly, and its state is its result
 		q.home.Step(corehome.Steered{Job: j.ID, To: corehome.Away})
 	case j.stage == running:
+		q.overrule(j, store.End{State: model.Cancelled})
 		q.home.Step(corehome.Cancelled{Job: j.ID, Discard: discard})
 	case j.stage != ending:
 		q.end(j, store.End{State: model.Cancelled})

@@ -60,6 +60,7 @@ func (q *Queue) Abandon(id model.JobID, why string) {
 	q.control.Lock()
 	defer q.control.Unlock()
 	if j := q.find(id); j != nil && j.stage == running {
+		q.overrule(j, store.End{State: model.Failed, Reason: why})
 		q.home.Step(corehome.Abandoned{Job: id, Reason: why})
 	} else if j != nil && j.stage != ending {
 		q.end(j, store.End{State: model.Failed, Reason: why})

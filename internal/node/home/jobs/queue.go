@@ -87,6 +87,8 @@ type job struct {
 	finally bool        // it is a closing command
 
 	uncopied  map[int]bool // under mu: tasks whose results the standbys may lack, if it must have one home only
+	endWaits  bool         // under mu: for the standbys, which its home has lost touch with
+	overruled *store.End   // under mu: how it ends in place of waiting so
 	cancelled int          // under mu: tasks that were, one by one
 	replaced  bool         // under mu: it has another home
 	stall     error        // under mu: why it can't be started, or its results can't be collected

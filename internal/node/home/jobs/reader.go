@@ -55,6 +55,9 @@ func (rd *Reader) why(j store.Job) model.Why {
 	if j.State.Final() {
 		return model.Why{Summary: "it has ended"}
 	}
+	if rd.queue.endWaits(j.ID) {
+		return model.Why{Summary: "its home has lost touch with its standbys, which may lack its last results; it ends when one of them answers, or is revoked"}
+	}
 	if j.OnHold {
 		return model.Why{Summary: "it is held, and starts no task until `lull start " + string(j.ID) + "`"}
 	}

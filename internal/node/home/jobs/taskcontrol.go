@@ -186,7 +186,7 @@ func (q *Queue) reopen(spec *model.Job, tasks []int) (n int, key store.Key, err 
 	if !spec.Workspace.Live && slices.ContainsFunc(records, func(r model.TaskRecord) bool { return r.State == model.Succeeded }) {
 		return 0, j.Key, fmt.Errorf("job %s has its files fixed at submission, so a task that has succeeded can't be requeued; submit it again", j.ID)
 	}
-	if live != nil && !j.State.Final() && live.stage != ending {
+	if live != nil && !j.State.Final() && live.stage != ending && !q.endWaits(j.ID) {
 		if err := q.Store.Requeue(j, records, spec.Workspace.Live); err != nil {
 			return 0, j.Key, err
 		}
