@@ -38,8 +38,9 @@ type liar struct {
 	link   *link.Link
 	events chan host.Event
 	held   chan host.Start
-	asked  atomic.Int32 // for files, of which it has none
-	claims sync.Map     // of each lease ID, the host.Prepare
+	asked  atomic.Int32                  // for files, of which it has none
+	claims sync.Map                      // of each lease ID, the host.Prepare
+	more   []func(grpc.ServiceRegistrar) // add other services
 }
 
 func (l *liar) Talk(stream pb.Node_TalkServer) error { return l.link.Talk(stream) }
@@ -52,8 +53,8 @@ func (l *liar) Order(_ model.Peer, order model.Order) { l.events <- host.Ordered
 func (*liar) Report(model.Peer, model.Report)         {}
 func (*liar) Unreachable(model.NodeID)                {}
 
-func addLiar(t *testing.T, inviter *node) *liar {
-	l := &liar{t: t, events: make(chan host.Event, 1024), held: make(chan host.Start, 1)}
+func addLiar(t *testing.T, inviter *node, more ...func(grpc.ServiceRegistrar)) *liar {
+	l := &liar{t: t, more: more, events: make(chan host.Event, 1024), held: make(chan host.Start, 1)}
 	var err error
 	l.pool, err = mesh.Open(mesh.Config{
 		Dir: tempDir(t), Name: "liar", Owner: "liar", Log: slog.New(slog.DiscardHandler), Events: l, Services: l,
@@ -144,6 +145,9 @@ func TestHostCannotWriteOutsideTheWorkspace(t *testing.T) {
 }
 
 func (l *liar) Register(server grpc.ServiceRegistrar) {
+	for _, register := range l.more {
+		register(server)
+	}
 	pb.RegisterNodeServer(server, l)
 	cas.Register(server, func(context.Context, string) (cas.Source, cas.Progress, error) {
 		l.asked.Add(1)

@@ -3,14 +3,22 @@
 package test
 
 import (
+	"context"
 	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
+	"sync/atomic"
 	"syscall"
 	"testing"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	"github.com/lullpool/lull/internal/wire/pb"
 )
 
 // unread returns the most bytes that wait in any one of a process's TCP connections.
@@ -66,4 +74,37 @@ func TestAJobThatItsOriginHasForgottenEnds(t *testing.T) {
 	bob.lull("start", job).ok()
 	eventually(t, "the job has ended", func() bool { return bob.status(job).State == "failed" })
 	contains(t, bob.lull("status", job).stdout, "ada, where the job was submitted, no longer has it")
+}
+
+// deafHome is a mock home whose answers are lost until it is asked a second time to remove a job.
+type deafHome struct {
+	pb.UnimplementedHomeServer
+	pb.UnimplementedJobsServer
+	accepts, removals atomic.Int32
+}
+
+func (h *deafHome) Accept(context.Context, *pb.Batch) (*pb.Empty, error) {
+	h.accepts.Add(1)
+	return nil, status.Error(codes.Unavailable, "")
+}
+
+func (h *deafHome) Remove(ctx context.Context, _ *pb.JobRef) (*pb.Empty, error) {
+	if h.removals.Add(1) == 1 {
+		<-ctx.Done()
+	}
+	return &pb.Empty{}, ctx.Err()
+}
+
+func TestAWithdrawalIsRepeatedUntilTheHomeAnswers(t *testing.T) {
+	t.Parallel()
+	ada, _ := newPool(t)
+	home := &deafHome{}
+	addLiar(t, ada, func(server grpc.ServiceRegistrar) {
+		pb.RegisterHomeServer(server, home)
+		pb.RegisterJobsServer(server, home)
+	})
+	ada.lull("submit", "--home", "liar", "true").fails(1, "not accepted")
+	eventually(t, "the home is asked again", func() bool { return home.removals.Load() > 1 })
+	equal(t, "handovers", home.accepts.Load(), 1)
+	equal(t, "ada's jobs", ada.lull("jobs", "--json").ok(), "[]")
 }
