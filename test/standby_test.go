@@ -366,6 +366,22 @@ func TestWhoGetsACopy(t *testing.T) {
 	ada.lull("exec", running, "true").fails(125, "another owner's node")
 }
 
+func TestAJobWhoseDeliveredFilesGaveWayIsStillHandedOver(t *testing.T) {
+	t.Parallel()
+	g := newGate(t)
+	ada := nodeOnSmallDisk(t, "ada").up("--lend", "never")
+	newNode(t, "cy").configure(g.config() + "\nstandby_disk = '0'\n").join(ada)
+	job := ada.submit("--array", "1-9", "--limit", "1", "--mount", g.dir, "-c",
+		"test {} != 9 || until test -e "+g.dir+"/open; do sleep 0.05; done; head -c 3M /dev/urandom >out{}")
+	eventually(t, "more is delivered than the home has room for", func() bool { return exists(ada.path("out8")) })
+	contains(t, ada.log(), "gave way")
+	bob := newNode(t, "bob").join(ada, "--lend", "never")
+	ada.awaitCopies(job, 2)
+	contains(t, ada.lull("down").exits(0).stderr, "bob is now the home of 1 job")
+	g.open()
+	bob.lull("wait", job).exits(0)
+}
+
 func TestAGangGoesOnThroughAHandOver(t *testing.T) {
 	t.Parallel()
 	g, l := newGate(t), newLAN(t)

@@ -11,7 +11,8 @@ import (
 
 var errUnsent = errors.New("its copy names a file that did not come with it")
 
-// sameOwner reports whether a node is of this one's owner, who can read all that is stored on either.
+// sameOwner reports whether a node is of this one's owner. Its copies are not vetted, so that a job can still move
+// after its delivered files have given way. The price is that it could name a content of another owner's job here.
 func (s *Service) sameOwner(node model.NodeID) bool {
 	m, _ := s.Nodes.Pool.Member(node)
 	return m.Peer.Owner == s.self().Owner
