@@ -32,7 +32,7 @@ func TestPromisesHoldUnderFaults(t *testing.T) {
 
 // The long search has found a fault with each of these.
 func TestSeedsThatFailed(t *testing.T) {
-	for _, seed := range []uint64{1076, 43351, 48572, 48733, 70427, 84934, 85025, 125308, 147880, 205592} {
+	for _, seed := range []uint64{1076, 43351, 48572, 48733, 70427, 84934, 85025, 125308, 147880, 205592, 277521} {
 		if err := Search(seed, Sabotage{}, nil); err != nil {
 			t.Error(err)
 		}

@@ -53,6 +53,12 @@ func (h *Host) admit() {
 	}
 }
 
+// fits reports whether a claim has room now. The sums alone don't show a guest that has no room of
+// its own, such as a squeezed run or a stage of a pipeline, which an exclusive claim must wait for too.
+func (h *Host) fits(c *claim, now *model.Ad) bool {
+	return now.Room(&c.job.Needs, h.own(c)) > 0 && (!c.job.Needs.Exclusive || len(h.guests) == 0)
+}
+
 // admitOne goes down the line until it has granted a claim or made room for one, and reports whether it did.
 func (h *Host) admitOne() bool {
 	type stay struct {
@@ -64,7 +70,7 @@ func (h *Host) admitOne() bool {
 	var stays []stay
 	now, blocked := h.shortTerm(), false
 	for _, c := range h.line() {
-		fits, takes := now.Room(&c.job.Needs, h.own(c)) > 0, c.booking.Kind == model.Take
+		fits, takes := h.fits(c, &now), c.booking.Kind == model.Take
 		s, terms := stay{claim: c}, model.NoFill
 		if gang := c.gathering() && c.job.Gang.Least > 1; fits || gang || !blocked {
 			terms = h.mayFill(c, ahead)
