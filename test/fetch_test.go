@@ -55,7 +55,7 @@ func TestWhatCannotBeToldIsSaid(t *testing.T) {
 	t.Parallel()
 	ada, _ := newStrangers(t)
 	ada.sh(`seq 3 >ids; printf 'a\0' >db`).ok()
-	said := ada.lull("submit", "--wait", "--array", "1-3", "-c", "seq 5 >ids; echo {} >>db").exits(0).stderr
+	said := ada.lull("submit", "--wait", "--array", "1-3", "-c", "seq 5 >ids; echo {} 1<>db").exits(0).stderr
 	contains(t, said, `3 tasks wrote "ids", all the same`, `3 tasks wrote "db"`)
 	equal(t, "advises --append for a database", strings.Contains(said, "--append"), false)
 

@@ -57,7 +57,7 @@ func TestDeliveryKeepsAndMerges(t *testing.T) {
 		ada.write("empty", "")
 		ada.write("db", "head\x00")
 		for line, want := range map[string]string{
-			"echo hit >empty": `9 tasks wrote "empty", all the same`, "echo {} >new": `9 tasks wrote "new", and the versions`, "echo row >>db": `9 tasks wrote "db"`,
+			"echo hit >empty": `9 tasks wrote "empty", all the same`, "echo {} >new": `9 tasks wrote "new", and the versions`, "printf 'head\\0row\\n' >db": `9 tasks wrote "db"`,
 		} {
 			notices := ada.lull("wait", ada.submit("--array", "1-9", "-c", line)).exits(0).stderr
 			contains(t, notices, want)

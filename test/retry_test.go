@@ -108,6 +108,12 @@ func TestRetryTakesItsFailureOutOfAFileThatOthersAddedTo(t *testing.T) {
 	ada.sh("echo other >>log").ok()
 	ada.lull("retry", "--wait", job).exits(0)
 	equal(t, "the log", ada.read("log"), "other\ntry 2\n")
+
+	t.Log("a binary part that can't be told from what came after it")
+	job = strings.TrimSpace(ada.lull("submit", "--wait", "-c", `printf '\0b' >>bin; test $LULL_ATTEMPT = 2`).exits(1).stdout)
+	ada.sh(`printf 'a\0bc' >>bin`).ok()
+	contains(t, ada.lull("retry", "--wait", job).exits(1).stderr, "still has what a failed task added")
+	equal(t, "the file", ada.read("bin"), "\x00ba\x00bc\x00b")
 }
 
 func TestRetryReadsAJobFileAgain(t *testing.T) {

@@ -112,6 +112,46 @@ func TestRewritesAreToldFromAdditions(t *testing.T) {
 		equal(t, "the log", ada.sh("sort log").ok(), "1\n2\n3")
 	})
 
+	t.Run("binary parts", func(t *testing.T) {
+		ada := origin.in(t)
+		ada.sh("echo head | gzip >old.gz").ok()
+		ada.write("s.sh", "echo hit | gzip | tee -a new.gz >>old.gz")
+		equal(t, "notices", ada.lull("wait", ada.submit("--array", "1-3", "sh", "s.sh")).exits(0).stderr, "")
+		equal(t, "what they hold", ada.sh("zcat old* new* | xargs").ok(), "head hit hit hit hit hit hit")
+		ada.sh("for i in 1 2 3; do lull run sh s.sh & done; wait").ok()
+		equal(t, "after three runs at once", ada.sh("zcat new* | wc -l").ok(), "6")
+	})
+
+	t.Run("a retry takes out a binary part, or says that it can't", func(t *testing.T) {
+		ada := origin.in(t)
+		const failsOnce = "; test {} != 2 -o $LULL_ATTEMPT = 2"
+		job := ada.submit("--limit", "1", "--array", "1-3", "-c", `printf '\000{}\n\0' >>f; printf '\000{}\n' >>g; printf '\0' >>h`+failsOnce)
+		ada.lull("wait", job).exits(1)
+		ada.lull("retry", "--wait", job).exits(0)
+		equal(t, "the files", ada.read("f")+ada.read("g")+ada.read("h"), "\x001\n\x00\x003\n\x00\x002\n\x00"+"\x001\n\x003\n\x002\n"+"\x00\x00\x00")
+
+		// The failure's bytes also lie across the end of the first record.
+		job = ada.submit("--limit", "1", "--array", "1-2", "-c", `if test {} = 1; then printf 'a\0b\0c'; else printf '\0b'; fi >>records`+failsOnce)
+		ada.lull("wait", job).exits(1)
+		contains(t, ada.lull("retry", "--wait", job).exits(1).stderr, "still has what a failed task added")
+		equal(t, "the records", ada.read("records"), "a\x00b\x00c\x00b\x00b")
+	})
+
+	t.Run("a binary file that is written in place is not merged", func(t *testing.T) {
+		ada := origin.in(t)
+		said := ada.lull("wait", ada.submit("--array", "1-3", "-c", `: >>db; printf 'page\000{}' 1<>db`)).exits(0).stderr
+		contains(t, said, `3 tasks wrote "db", and the versions`)
+		equal(t, "their sizes", ada.sh("stat -c %s db* | xargs").ok(), "6 6 6")
+
+		ada.write("f", "\x00\n")
+		ada.write("s.sh", "exec 3<>f; cat <&3 >/dev/null; echo hit >&3")
+		first, second := ada.submit("--hold", "sh", "s.sh"), ada.submit("--hold", "sh", "s.sh")
+		ada.lull("start", first).exits(0)
+		ada.lull("wait", first).exits(0)
+		ada.lull("start", second).exits(0)
+		contains(t, ada.lull("wait", second).exits(1).stderr, "can't tell", "--append")
+	})
+
 	t.Run("across a checkpoint", func(t *testing.T) {
 		ada := origin.in(t)
 		ada.batch("--array", "1-2", "--checkpoint", "saved", "-c",

@@ -216,6 +216,9 @@ func (s *scan) writing(e model.Entry) model.Writing {
 	if !o.Intact(int(f.Fd())) {
 		return model.Rewritten
 	}
+	if given.Writing == model.Appended && (o.Seeks || !o.Appended) && e.Content.Size != o.Size {
+		return model.InPlace
+	}
 	return given.Writing
 }
 

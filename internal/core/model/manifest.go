@@ -52,6 +52,7 @@ const (
 	Appended                 // it opened the file to add to it
 	Rewritten                // it emptied the file, or put another in its place
 	Unsure                   // its host could not tell which
+	InPlace                  // it grew the file through a descriptor that can write anywhere, as Fortran and databases do
 )
 
 // Manifest lists files by absolute path: a task's inputs, or what it changed.

@@ -41,7 +41,7 @@ type Delivery struct {
 	// Before, unless 0, is a time in Unix nanoseconds before which the files are dated. Sources gives it.
 	Before int64
 	// Once says that the delivery is never repeated. Then what the task added to
-	// a text file is added to it here, even if others have added to it meanwhile.
+	// a file is added to it here, even if others have added to it meanwhile.
 	Once bool
 }
 
@@ -54,6 +54,7 @@ type Report struct {
 	Removed   int
 	Conflicts []Conflict
 	Contested []string // files that the task wrote and someone else had too, even with the same content
+	Alike     []string // those of them that had the task's content already, although it may have meant to add to them
 }
 
 // Conflict is a path where the user's version was left alone.
@@ -65,10 +66,14 @@ type Conflict struct {
 	Unsent  bool   // Path is older than the run, and was not among its inputs
 	InUse   bool   // a program here has Path open for writing
 	Unsure  bool   // the task may have meant to add to Path, or to replace it
+	Stays   bool   // Path keeps a failure's part, whose place in it is not certain
 }
 
+// PartStays is in the line for a Conflict that Stays.
+const PartStays = "still has what a failed task added"
+
 // Fails reports whether the command must fail: the user has changed nothing, yet would find an old version.
-func (c Conflict) Fails() bool { return c.Unsent || c.InUse || c.Unsure }
+func (c Conflict) Fails() bool { return c.Unsent || c.InUse || c.Unsure || c.Stays }
 
 func (c Conflict) String() string {
 	switch {
@@ -78,6 +83,8 @@ func (c Conflict) String() string {
 		return fmt.Sprintf("a program here has %q open for writing, so it was left alone; the task's version is %q; close it before you run the command again", c.Path, c.Kept)
 	case c.Unsure:
 		return fmt.Sprintf("%q was written meanwhile, and its host can't tell whether the task added to it or replaced it, so it was left alone; the task's version is %q", c.Path, c.Kept)
+	case c.Stays:
+		return fmt.Sprintf("%q %s, since those bytes are in it more than once; take that part out by hand, or submit with --append, which adds nothing of a task that fails", c.Path, PartStays)
 	case c.Ignored != "":
 		return fmt.Sprintf("the task moved or deleted %q, but %q is ignored, so it never went and is still there; move it by hand if need be, and add the line !%s to %s to send it along",
 			c.Path, c.Ignored, path.Base(c.Ignored), view.IgnoreFile)

@@ -208,7 +208,7 @@ func (f *Forecast) takeBack(part Part) {
 	}
 	defer r.Close()
 	var less io.Reader
-	if less, f.err = without(f.contents, r, n.Content.Size, []Part{part}); less != nil && f.err == nil {
+	if less, _, f.err = without(f.contents, r, n.Content.Size, []Part{part}); less != nil && f.err == nil {
 		n.Content, f.err = f.contents.Put(less)
 	}
 }

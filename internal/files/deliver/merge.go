@@ -5,6 +5,7 @@ import (
 	"errors"
 	"io"
 	"slices"
+	"strings"
 
 	"golang.org/x/sys/unix"
 
@@ -253,37 +254,48 @@ func (m Merger) recover(base, e model.Entry) error {
 	return err
 }
 
-// adds reports whether e, one of changes, is the text that the task was given there, if any, and then more text.
+// adds reports whether e, one of changes, is what the task was given there, if anything, and then a part to merge.
 func (m Merger) adds(changes model.Manifest, e model.Entry) (base model.Entry, ok bool, err error) {
 	base, _ = manifest.Seen(m.Inputs, changes, e.Path)
 	base.Path = e.Path
 	if !m.NamedOnly && grew(base, e) {
-		ok, err = extends(m.Contents, e.Content, base.Content)
+		ok, err = isAddition(m.Contents, e, base)
 	}
 	return base, ok, err
 }
 
 // grew reports whether e may be an addition to base.
 func grew(base, e model.Entry) bool {
+	kept := e.Writing == model.Appended || e.Writing == model.InPlace
 	switch {
 	case base.Kind != model.File || e.Kind != model.File || e.Content.Size <= base.Content.Size:
 		return false
 	case isNothing(base): // its parts are added after it has got its mode
-		return e.Writing == model.Appended && e.Mode&0o600 == 0o600
+		return kept && e.Mode&0o600 == 0o600
 	}
-	return base.Mode&0o777 == e.Mode&0o777 && (e.Writing == model.Appended || e.Writing == model.Unsaid && base.Content.Size > 0)
+	return base.Mode&0o777 == e.Mode&0o777 && (kept || e.Writing == model.Unsaid && base.Content.Size > 0)
 }
 
-// extends reports whether whole is text that begins with start.
-func extends(c *cas.Cache, whole, start model.Blob) (bool, error) {
+// isAddition reports whether e, which grew, is base and then a part that can go after others' parts. With O_APPEND the task
+// left the part's place to the kernel. Without it, binary data may belong at the very offset that it has.
+func isAddition(c *cas.Cache, e, base model.Entry) (bool, error) {
+	return extends(c, e.Content, base.Content, e.Writing != model.Appended)
+}
+
+// extends reports whether whole begins with start and, if that is asked for, is all text.
+func extends(c *cas.Cache, whole, start model.Blob, text bool) (bool, error) {
 	r, err := c.Read(whole)
 	if err != nil {
 		return false, err
 	}
 	defer r.Close()
-	got, err := cas.HashCopy(context.Background(), textOnly{}, io.LimitReader(r, start.Size))
-	if err == nil && manifest.SameContent(got, start) {
-		_, err = io.Copy(textOnly{}, r)
+	check := io.Discard
+	if text {
+		check = textOnly{}
+	}
+	got, err := cas.HashCopy(context.Background(), check, io.LimitReader(r, start.Size))
+	if text && err == nil && manifest.SameContent(got, start) {
+		_, err = io.Copy(check, r)
 	}
 	if errors.Is(err, errBinary) {
 		return false, nil
@@ -291,21 +303,23 @@ func extends(c *cas.Cache, whole, start model.Blob) (bool, error) {
 	return err == nil && manifest.SameContent(got, start), err
 }
 
+// IsCompiled spots what every task of a Python job writes alike, unasked.
+func IsCompiled(path string) bool { return strings.Contains(path, "/__pycache__/") }
+
 // IsText reports whether a user's file begins with text.
 func IsText(a userfs.Actor, real string) (text bool) {
-	_ = a.Do(func() error { text = isText(real); return nil }) // delivering it has failed too
-	return text
-}
-
-func isText(real string) bool {
 	const enough = 64 << 10
-	f, _, err := userfs.OpenRegular(real)
-	if err != nil {
-		return false
-	}
-	defer f.Close()
-	n, err := io.Copy(textOnly{}, io.LimitReader(f, enough))
-	return n > 0 && err == nil
+	_ = a.Do(func() error { // delivering it has failed too
+		f, _, err := userfs.OpenRegular(real)
+		if err != nil {
+			return err
+		}
+		defer f.Close()
+		n, err := io.Copy(textOnly{}, io.LimitReader(f, enough))
+		text = n > 0 && err == nil
+		return nil
+	})
+	return text
 }
 
 var errBinary = errors.New("not text")

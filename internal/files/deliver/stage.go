@@ -168,8 +168,12 @@ func (p *plan) stageLeaf(e model.Entry) error {
 	replace := intact && !inUse
 	adds := p.Once && place == e.Path && !replace && p.canAdd(base, e)
 	same := !adds && !intact && isLeaf(place, st, e)
-	// Even the same text as another's may have been meant as an addition.
-	unsure := p.Once && !intact && e.Writing == model.Unsure && !p.isOld(st) && isText(place)
+	// Even the same bytes as another's may have been meant as an addition.
+	doubted := !adds && !intact && st.IsFile() && !p.isOld(st) && p.mayHaveAdded(base, e)
+	unsure := p.Once && doubted
+	if same && doubted && !unsure {
+		p.report.Alike = append(p.report.Alike, e.Path)
+	}
 	switch {
 	case unsure:
 	case adds:
@@ -204,9 +208,18 @@ func (p *plan) canAdd(base, e model.Entry) (ok bool) {
 	if !grew(base, e) {
 		return false
 	}
-	p.asDaemon(func() { ok, _ = extends(p.From, e.Content, base.Content) }) // writing it tells of any trouble
+	p.asDaemon(func() { ok, _ = isAddition(p.From, e, base) }) // writing it tells of any trouble
 	base.Path = e.Path
 	return ok && p.relationAt(base) >= longer
+}
+
+// mayHaveAdded reports whether e is base and then more, though its host can't say that the task appended that.
+func (p *plan) mayHaveAdded(base, e model.Entry) (ok bool) {
+	if e.Writing != model.Unsure && e.Writing != model.InPlace || e.Content.Size <= base.Content.Size || IsCompiled(e.Path) {
+		return false
+	}
+	p.asDaemon(func() { ok, _ = extends(p.From, e.Content, base.Content, false) }) // writing it tells of any trouble
+	return ok
 }
 
 // stageRestamp is for a file that already has the right content: from a touch,

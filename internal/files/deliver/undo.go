@@ -46,6 +46,7 @@ const maxSearched = 256 << 20
 // TakeBack removes failed tasks' parts from one of the user's files, where it
 // still has them. The file is replaced as by d, whose Base and Changes are ignored.
 func TakeBack(d Delivery, parts []Part) (Report, error) {
+	var report Report
 	var f *os.File
 	var st userfs.Status
 	was := model.Entry{Path: parts[0].Path}
@@ -55,9 +56,12 @@ func TakeBack(d Delivery, parts []Part) (Report, error) {
 		return Report{}, err
 	}
 	defer f.Close()
-	less, err := without(d.From, io.NewSectionReader(f, 0, st.Size), st.Size, parts)
+	less, stays, err := without(d.From, io.NewSectionReader(f, 0, st.Size), st.Size, parts)
+	if stays {
+		report.Conflicts = []Conflict{{Path: was.Path, Stays: true}}
+	}
 	if less == nil {
-		return Report{}, err
+		return report, err
 	}
 	was.Mode, was.MTime = st.Perm(), st.MTime
 	now := was
@@ -72,22 +76,26 @@ func TakeBack(d Delivery, parts []Part) (Report, error) {
 		return Report{}, err
 	}
 	d.Base, d.Changes = manifest.Lookup(model.Manifest{Entries: []model.Entry{was}}), model.Manifest{Entries: []model.Entry{now}}
-	return Apply(d)
+	applied, err := Apply(d)
+	applied.Conflicts = append(applied.Conflicts, report.Conflicts...)
+	return applied, err
 }
 
-// without returns a file's content less those parts, or nil if it has none of them.
-func without(c *cas.Cache, file io.ReadSeeker, size int64, parts []Part) (io.Reader, error) {
+// without returns a file's content less those parts, or nil if it has none of them. stays says that one can't be placed.
+func without(c *cas.Cache, file io.ReadSeeker, size int64, parts []Part) (less io.Reader, stays bool, err error) {
 	from := parts[0].From
 	if size <= from || size-from > maxSearched {
-		return nil, nil
+		return nil, stays, nil
 	}
 	added := make([]byte, size-from)
 	if _, err := file.Seek(from, io.SeekStart); err != nil {
-		return nil, err
+		return nil, false, err
 	}
 	if _, err := io.ReadFull(file, added); err != nil {
-		return nil, err
+		return nil, false, err
 	}
+	_, err = textOnly{}.Write(added)
+	binary := err != nil
 	for i, part := range parts {
 		if part.Content.Size-part.From > int64(len(added)) {
 			continue
@@ -96,17 +104,28 @@ func without(c *cas.Cache, file io.ReadSeeker, size int64, parts []Part) (io.Rea
 		text, err := io.ReadAll(r)
 		r.Close()
 		if err != nil {
-			return nil, err
+			return nil, false, err
 		}
-		if start := findPart(added, text); start >= 0 {
+		start, sure := findPart(added, text), true
+		if binary {
+			start, sure = findBinaryPart(added, text)
+		}
+		if stays = stays || !sure; sure && start >= 0 {
 			added = slices.Delete(added, start, start+len(text))
 		}
 	}
 	if int64(len(added)) == size-from {
-		return nil, nil
+		return nil, stays, nil
 	}
-	_, err := file.Seek(0, io.SeekStart)
-	return io.MultiReader(io.LimitReader(file, from), bytes.NewReader(added)), err
+	_, err = file.Seek(0, io.SeekStart)
+	return io.MultiReader(io.LimitReader(file, from), bytes.NewReader(added)), stays, err
+}
+
+// findBinaryPart returns where a part's bytes first are. Nothing shows where binary parts begin, and cutting
+// across two would spoil both, so it is sure only if taking out any other match would leave the same.
+func findBinaryPart(added, part []byte) (start int, sure bool) {
+	first, last := bytes.Index(added, part), bytes.LastIndex(added, part)
+	return first, first < 0 || bytes.Equal(added[first:last], added[first+len(part):last+len(part)])
 }
 
 // findPart returns where a part first begins a line, so that "1\n" is not found

@@ -129,7 +129,10 @@ func (d *decoder) entry() model.Entry {
 	e := model.Entry{Path: string(d.bytes(d.number()))}
 	e.Kind = model.Kind(min(d.number(), 255))
 	mode := d.number()
-	e.Mode, e.Writing = uint32(mode&userfs.ModeBits), model.Writing(min(mode>>writingShift, uint64(model.Unsure)))
+	e.Mode, e.Writing = uint32(mode&userfs.ModeBits), model.Unsure
+	if known := mode >> writingShift; known <= uint64(model.InPlace) {
+		e.Writing = model.Writing(known)
+	}
 	e.MTime = int64(d.number())
 	switch e.Kind {
 	case model.Symlink:

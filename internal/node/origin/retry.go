@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/lullpool/lull/internal/core/model"
+	"github.com/lullpool/lull/internal/files/deliver"
 	"github.com/lullpool/lull/internal/mesh/rpc"
 	"github.com/lullpool/lull/internal/node/authz"
 	"github.com/lullpool/lull/internal/node/local"
@@ -101,6 +102,7 @@ type revision struct {
 	job         *delivery.Job
 	same        bool // files
 	tookBack    bool
+	left        []deliver.Conflict // files that keep a failure's part
 
 	changed []string // relative to the job's directory, if they are in it
 	notices []string
@@ -170,7 +172,7 @@ func (v *revision) handOver(ctx context.Context) (again bool, err error) {
 		edits, err := v.job.EditsSince(ctx, snapshot.Manifest)
 		if err == nil && len(edits.TakenOver) > 0 && !v.tookBack {
 			v.tookBack = true // only once, as a task that succeeded may have added the same line
-			if again, err = v.job.TakeBackFailures(ctx, edits.TakenOver); again {
+			if again, v.left, err = v.job.TakeBackFailures(ctx, edits.TakenOver); again {
 				return err == nil, err
 			}
 		}
@@ -189,5 +191,5 @@ func (v *revision) handOver(ctx context.Context) (again bool, err error) {
 		return snapshot.Changed(), err
 	}
 	v.closeExport(job.ID)
-	return false, v.job.Revised(record, v.requested(job))
+	return false, v.job.Revised(record, v.requested(job), v.left)
 }

@@ -43,6 +43,7 @@ type Opened struct {
 	Size, MTime int64
 	Made        bool  // by that call
 	Appended    bool  // it was opened with O_APPEND, then or while it still had that Size
+	Seeks       bool  // it was opened to read and write, without O_APPEND
 	Born        int64 // its time of birth, or 0
 	Mark        int64 // the offset of its mark; 0 if its file system has no such blocks, as ZFS hasn't
 }
@@ -73,6 +74,8 @@ func (n *notification) opening() opening {
 }
 
 func (q opening) appends() bool { return q.flags&unix.O_APPEND != 0 }
+
+func (q opening) seeks() bool { return q.flags&(unix.O_ACCMODE|unix.O_APPEND) == unix.O_RDWR }
 
 // useCopy says where tasks have their files, if there are no namespaces.
 func (m *marker) useCopy(root string) error {
@@ -168,6 +171,8 @@ func (m *marker) wants(q opening, path string) bool {
 		return false
 	case q.appends():
 		return !o.Appended
+	case q.seeks() && known:
+		return !o.Seeks
 	}
 	return !known && len(m.opened) < maxTouched
 }
@@ -212,7 +217,7 @@ func (m *marker) mark(q opening, path string) error {
 	if err := errors.Join(topErr, err); err != nil {
 		return err
 	}
-	return m.note(fd, Opened{Path: strings.TrimPrefix(real, top), Made: made, Appended: q.appends()})
+	return m.note(fd, Opened{Path: strings.TrimPrefix(real, top), Made: made, Appended: q.appends(), Seeks: q.seeks()})
 }
 
 func ownDescriptor(fd int) string { return fmt.Sprint("/proc/self/fd/", fd) }
@@ -290,10 +295,13 @@ func (m *marker) note(fd int, o Opened) error {
 	count := len(m.opened)
 	m.mu.Unlock()
 	switch {
+	case known && o.Seeks && !first.Seeks:
+		o = first
+		o.Seeks = true
 	case known && (first.Appended || !o.Appended):
 		return nil
 	case known && first.Size != int64(st.Size): // it was written in another way, and only the next O_APPEND needs to know
-		first.Appended = true
+		first.Appended, first.Seeks = true, true
 		m.mu.Lock()
 		defer m.mu.Unlock()
 		m.opened[o.Path] = first

@@ -218,7 +218,7 @@ func (m *Signal) code(c *coder) {
 func (m *Opened) code(c *coder) {
 	text(c, &m.Path)
 	number(c, &m.Size, &m.MTime, &m.Born, &m.Mark)
-	flag(c, &m.Made, &m.Appended)
+	flag(c, &m.Made, &m.Appended, &m.Seeks)
 }
 
 // A coder writes or reads fields, so one method describes both directions.

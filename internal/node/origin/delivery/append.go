@@ -1,7 +1,6 @@
 package delivery
 
 import (
-	"fmt"
 	"slices"
 
 	coredelivery "github.com/lullpool/lull/internal/core/delivery"
@@ -137,9 +136,7 @@ func (d disk) TakeBack(f *coredelivery.File) error {
 	if err == nil {
 		d.job.saver.Unsynced = true
 	}
-	for _, conflict := range report.Conflicts {
-		note(d.sub, fmt.Sprint(conflict))
-	}
+	noteLeft(d.sub, report.Conflicts)
 	return err
 }
 

@@ -50,22 +50,49 @@ func noteReport(sub *record, subject string, report deliver.Report) {
 			sub.MoreKept++
 		}
 	}
-	if sub.GetStatus().GetTasks() > 1 && sub.GetMerges() && slices.ContainsFunc(report.Contested, func(path string) bool { return !isCompiled(path) }) {
+	for _, path := range report.Alike {
+		ws := sub.workspace()
+		if line := alikeLine(ws, path); sub.GetMerges() && !ws.InTurn && ws.HiddenRoot(path) == "" && !slices.Contains(sub.Notes, line) {
+			sub.Unseen = true
+			note(sub, line)
+		}
+	}
+	if sub.GetStatus().GetTasks() > 1 && sub.GetMerges() && slices.ContainsFunc(report.Contested, func(path string) bool { return !deliver.IsCompiled(path) }) {
 		sub.Contested = true
 	}
+}
+
+// noteLeft is for the files that a failure's part could not be taken out of.
+func noteLeft(sub *record, left []deliver.Conflict) {
+	for _, c := range left {
+		if sub.Unseen = sub.Unseen || c.Stays; c.Stays && len(sub.Notes) == maxNotes { // what fails the command must get a line
+			sub.Notes = lasting(sub.Notes)
+			sub.MoreNotes += uint32(maxNotes - len(sub.Notes))
+		}
+		note(sub, c.String())
+	}
+}
+
+// lasting returns the notes that a retry doesn't outdate.
+func lasting(notes []string) []string {
+	return slices.DeleteFunc(slices.Clone(notes), func(line string) bool { return !strings.Contains(line, deliver.PartStays) })
 }
 
 func keptAt(sub *record, path string) int {
 	return slices.IndexFunc(sub.GetKept(), func(n *pb.FileNote) bool { return string(n.GetPath()) == path })
 }
 
-// isCompiled spots what every task of a Python job writes alike, unasked.
-func isCompiled(path string) bool { return strings.Contains(path, "/__pycache__/") }
+func alikeLine(ws model.Workspace, path string) string {
+	name := strings.TrimPrefix(path, ws.Dir+"/")
+	return wire.Text(fmt.Sprintf("%q was just as a task left it, so it holds that once; its host can't tell whether the task added to the file, so if it does, submit with %s",
+		name, shellsyntax.Line([]string{"--append", name})))
+}
 
 // writers counts the tasks that wrote one file.
 type writers struct {
 	tasks, differing int32  // how many wrote it, and how many of those wrote other bytes than the first
 	whole, unsure    int32  // how many are not known to have only added to it, and of how many their hosts could not tell
+	inPlace          int32  // how many are known to have added to it only if it is text
 	first            uint64 // a hash of its content
 	wasEmpty         bool   // or missing, for the first
 	doubtful         bool   // it may lack what some added, which fails the command
@@ -99,6 +126,9 @@ func (t *tally) count(given, e model.Entry, by int32) {
 	if e.Writing == model.Unsure {
 		w.unsure += by
 	}
+	if e.Writing == model.InPlace || e.Writing == model.Unsaid {
+		w.inPlace += by
+	}
 	w.tasks += by
 	t.files[key] = w
 	if w.tasks > 1 {
@@ -114,7 +144,7 @@ func (j *Job) summarize(sub *record) error {
 	err := j.eachResult(j.tracker.ctx, 0, func(r storedResult) error {
 		count := func(changes model.Manifest, by int32) {
 			for _, e := range changes.Entries {
-				if e.Kind != model.File || e.Content.Size == 0 || isCompiled(e.Path) || slices.Contains(ws.Append, e.Path) {
+				if e.Kind != model.File || e.Content.Size == 0 || deliver.IsCompiled(e.Path) || slices.Contains(ws.Append, e.Path) {
 					continue
 				}
 				if given, _ := manifest.Seen(r.inputs, changes, e.Path); given.Content.Hash != e.Content.Hash {
@@ -132,10 +162,9 @@ func (j *Job) summarize(sub *record) error {
 	var paths []string
 	for path, key := range t.shared {
 		w := t.files[key]
-		isText := deliver.IsText(j.Actor, path)
-		w.doubtful = w.tasks > 1 && w.unsure > 0 && isText && !ws.InTurn && ws.HiddenRoot(path) == ""
+		w.doubtful = w.tasks > 1 && w.unsure > 0 && !ws.InTurn && ws.HiddenRoot(path) == ""
 		t.files[key], sub.Unseen = w, sub.Unseen || w.doubtful
-		if w.tasks > 1 && (w.whole > 0 || !isText || keptAt(sub, path) >= 0) {
+		if w.tasks > 1 && (w.whole > 0 || keptAt(sub, path) >= 0 || w.inPlace > 0 && !deliver.IsText(j.Actor, path)) {
 			paths = append(paths, path)
 		}
 	}
@@ -159,6 +188,9 @@ func (j *Job) summarize(sub *record) error {
 			sub.MoreKept -= min(sub.MoreKept, uint32(max(w.differing, 0)))
 		}
 		if i < maxNotes {
+			if w.doubtful { // its line says all of that
+				sub.Notes = slices.DeleteFunc(sub.Notes, func(line string) bool { return line == alikeLine(ws, path) })
+			}
 			sub.Shared = append(sub.Shared, sharedLine(j.ID, ws, path, w, beside))
 		}
 	}

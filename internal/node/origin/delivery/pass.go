@@ -31,7 +31,7 @@ func (j *Job) pass(sub *record) error {
 			sub.Key = page.GetKey()
 		}
 		if sub.progress.Heard(sub.Status.GetRound(), model.State(sub.Status.GetState()).Final()) {
-			sub.Notes, sub.MoreNotes, sub.Kept, sub.MoreKept, sub.Shared, sub.Had = nil, 0, nil, 0, nil, nil
+			sub.Notes, sub.MoreNotes, sub.Kept, sub.MoreKept, sub.Shared, sub.Had = lasting(sub.Notes), 0, nil, 0, nil, nil
 		}
 		sub.noteUnsure(page)
 		sub.emptyRepeats(page)

@@ -37,9 +37,9 @@ func (j *Job) EditsSince(ctx context.Context, now model.Manifest) (Edits, error)
 	return edits(f.inputs, own, now), err
 }
 
-// TakeBackFailures takes what failed tasks have added out of the files that the user has taken over, and reports whether any changed.
+// TakeBackFailures takes what failed tasks have added out of the files that the user has taken over, and reports whether any changed, and where a part stays.
 // A retry's delivery does that for other files, but these are about to become its inputs.
-func (j *Job) TakeBackFailures(ctx context.Context, takenOver []string) (changed bool, err error) {
+func (j *Job) TakeBackFailures(ctx context.Context, takenOver []string) (changed bool, left []deliver.Conflict, err error) {
 	f := &fetching{tracker: j.tracker, ref: &pb.JobRef{Id: string(j.ID), User: j.User}, home: j.Home(), ctx: ctx, actor: j.Actor}
 	var pinned pins
 	defer pinned.release()
@@ -60,7 +60,7 @@ func (j *Job) TakeBackFailures(ctx context.Context, takenOver []string) (changed
 		return err
 	})
 	if err != nil {
-		return false, err
+		return false, nil, err
 	}
 	var all additions
 	for _, index := range slices.Sorted(maps.Keys(failures)) {
@@ -74,11 +74,12 @@ func (j *Job) TakeBackFailures(ctx context.Context, takenOver []string) (changed
 	defer j.tracker.appending.Unlock()
 	for _, file := range all.byPath {
 		report, err := deliver.TakeBack(to, file.undone)
+		left = append(left, report.Conflicts...)
 		if changed = changed || report.Written > 0; err != nil {
-			return changed, err
+			return changed, left, err
 		}
 	}
-	return changed, nil
+	return changed, left, nil
 }
 
 // edits undoes in now what the job has done, and nobody has changed since. So a retry sees neither other tasks' outputs nor its own failure's.
@@ -132,8 +133,8 @@ func (o *outputs) deleted(path string) bool {
 	return false
 }
 
-// Revised records what a job's retry will be made from. Passes are held off meanwhile, since each works on a copy of the record.
-func (j *Job) Revised(record *pb.Submission, request *pb.BatchRequest) error {
+// Revised records what a job's retry will be made from, and what TakeBackFailures left. Passes are held off meanwhile, since each works on a copy of the record.
+func (j *Job) Revised(record *pb.Submission, request *pb.BatchRequest, left []deliver.Conflict) error {
 	t := j.tracker
 	for t.mu.Lock(); j.busy; t.mu.Lock() {
 		t.mu.Unlock()
@@ -143,6 +144,7 @@ func (j *Job) Revised(record *pb.Submission, request *pb.BatchRequest) error {
 	sub := j.sub.clone()
 	t.mu.Unlock()
 	sub.Job, sub.Scope = record.GetJob(), record.GetScope()
+	noteLeft(sub, left)
 	err := j.saveWith(sub, request)
 	t.mu.Lock()
 	defer t.mu.Unlock()
