@@ -7,6 +7,8 @@ import (
 	"path/filepath"
 	"testing"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/lullpool/lull/internal/core/model"
 )
 
@@ -42,5 +44,29 @@ func TestTruncationShowsOnAnyDisk(t *testing.T) {
 			}
 			return nil
 		}))
+	}
+}
+
+// A ramfs stands in for ZFS: neither can allocate a block beyond a file's end.
+func TestNothingCountsAsAddedWhereTruncationCannotShow(t *testing.T) {
+	needRoot(t)
+	disk, err := os.MkdirTemp("", "lull-test-")
+	check(t, err)
+	t.Cleanup(func() { check(t, os.Remove(disk)) })
+	if err := unix.Mount("ramfs", disk, "ramfs", 0, "mode=755"); err != nil {
+		t.Skip("no ramfs here: ", err)
+	}
+	t.Cleanup(func() { check(t, unix.Unmount(disk, unix.MNT_DETACH)) })
+	c := openHost(t, Basic, disk).claim(specAt(project), files{"cut": "1\n", "sought": "1\n", "plain": "1\n"})
+	c.sh("echo 9 | tee -a cut new; seq 2 | tee cut new plain; exec 3<>sought; read -r first <&3; echo 2 >&3")
+	got := map[string]model.Writing{}
+	check(t, c.Changes(func(change Change) error {
+		got[filepath.Base(change.Entry.Path)] = change.Entry.Writing
+		return nil
+	}))
+	for name, want := range map[string]model.Writing{"cut": model.Unsure, "new": model.Unsure, "sought": model.Unsure, "plain": model.Rewritten} {
+		if got[name] != want {
+			t.Errorf("%s was written in way %d, want %d", name, got[name], want)
+		}
 	}
 }

@@ -203,7 +203,7 @@ func (s *scan) writing(e model.Entry) model.Writing {
 		return model.Unsure
 	case !opened:
 		return model.Rewritten
-	case !o.Appended && e.Content.Size != o.Size && (o.Size == 0 || o.Mark == 0): // else it may have gone to the end, as Fortran does
+	case !o.Appended && e.Content.Size != o.Size && o.Size == 0: // else it may have gone to the end, as Fortran does
 		return model.Rewritten
 	case o.Size != given.Content.Size, o.Made != (given.Path == ""), !o.Made && o.MTime != given.MTime:
 		return model.Rewritten
@@ -213,10 +213,12 @@ func (s *scan) writing(e model.Entry) model.Writing {
 		return model.Unsure
 	}
 	defer f.Close()
-	if !o.Intact(int(f.Fd())) {
+	switch intact, sure := o.Intact(int(f.Fd())); {
+	case sure && !intact, given.Writing == model.Rewritten:
 		return model.Rewritten
-	}
-	if given.Writing == model.Appended && (o.Seeks || !o.Appended) && e.Content.Size != o.Size {
+	case !sure:
+		return model.Unsure
+	case given.Writing == model.Appended && (o.Seeks || !o.Appended) && e.Content.Size != o.Size:
 		return model.InPlace
 	}
 	return given.Writing

@@ -45,7 +45,7 @@ type Opened struct {
 	Appended    bool  // it was opened with O_APPEND, then or while it still had that Size
 	Seeks       bool  // it was opened to read and write, without O_APPEND
 	Born        int64 // its time of birth, or 0
-	Mark        int64 // the offset of its mark; 0 if its file system has no such blocks, as ZFS hasn't
+	Mark        int64 // the offset of its mark; 0 if it got none
 }
 
 const (
@@ -312,7 +312,7 @@ func (m *marker) note(fd int, o Opened) error {
 	default:
 		o.Size, o.MTime, o.Born = int64(st.Size), nanoseconds(st.Mtime), nanoseconds(st.Btime)
 		o.Mark = firstMark + int64(count)*markSpacing
-		if unix.Fallocate(fd, unix.FALLOC_FL_KEEP_SIZE, o.Mark, 1) != nil || !o.Intact(fd) {
+		if unix.Fallocate(fd, unix.FALLOC_FL_KEEP_SIZE, o.Mark, 1) != nil || !o.seemsMarked(fd) {
 			o.Mark = 0
 		}
 		// The mark is no change to the file.
@@ -333,24 +333,43 @@ func statusOf(fd int) (st unix.Statx_t, err error) {
 
 func nanoseconds(t unix.StatxTimestamp) int64 { return t.Sec*1e9 + int64(t.Nsec) }
 
-// Intact reports whether fd is the file that was opened, and that has not been truncated since.
-func (o Opened) Intact(fd int) bool {
+// Intact reports whether fd is the file that was opened, and has not been truncated since, and whether its disk can tell.
+// fd must not be on an overlay, which hides what that disk is.
+func (o Opened) Intact(fd int) (intact, sure bool) {
 	st, err := statusOf(fd)
-	if err != nil || nanoseconds(st.Btime) != o.Born {
-		return false
-	} else if o.Mark == 0 {
-		return true
+	if err == nil && nanoseconds(st.Btime) != o.Born {
+		return false, true
+	} else if err != nil || o.Mark == 0 {
+		return false, false
 	}
+	if found, listed := o.findExtent(fd); listed {
+		return found, true
+	}
+	// ZFS accepts the call that makes a mark and does nothing, and its count of blocks may be over the size anyway.
+	var disk unix.Statfs_t
+	return hasSpareBlock(fd), unix.Fstatfs(fd, &disk) == nil && disk.Type == unix.TMPFS_MAGIC
+}
+
+func (o Opened) seemsMarked(fd int) bool {
+	found, listed := o.findExtent(fd)
+	return found || !listed && hasSpareBlock(fd)
+}
+
+// findExtent looks for the mark among a file's extents, if its disk lists those.
+func (o Opened) findExtent(fd int) (found, listed bool) {
 	// This is struct fiemap. With no room for extents, it counts them.
 	query := struct {
 		start, length           uint64
 		flags, found, room, pad uint32
 	}{start: uint64(o.Mark), length: 1}
 	const fiemap = 0xc020660b // FS_IOC_FIEMAP
-	if _, _, errno := unix.Syscall(unix.SYS_IOCTL, uintptr(fd), fiemap, uintptr(unsafe.Pointer(&query))); errno == 0 {
-		return query.found > 0
-	}
-	// A tmpfs lists no extents, but has no blocks besides a file's pages.
+	_, _, errno := unix.Syscall(unix.SYS_IOCTL, uintptr(fd), fiemap, uintptr(unsafe.Pointer(&query)))
+	return errno == 0 && query.found > 0, errno == 0
+}
+
+// hasSpareBlock finds the mark on a tmpfs, which lists no extents, but has no blocks besides a file's pages.
+func hasSpareBlock(fd int) bool {
+	st, err := statusOf(fd)
 	page := uint64(os.Getpagesize())
-	return st.Blocks*512 > (st.Size+page-1)/page*page
+	return err == nil && st.Blocks*512 > (st.Size+page-1)/page*page
 }
