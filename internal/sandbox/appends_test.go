@@ -10,6 +10,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/lullpool/lull/internal/core/model"
+	"github.com/lullpool/lull/internal/sandbox/runner"
 )
 
 // The runner opens a file before a guest that appends to it does. The guest must not be able to tell.
@@ -30,6 +31,19 @@ func TestAppendingIsAsWithoutTheRunner(t *testing.T) {
 
 		// Each child's end is a signal to a shell that is about to append.
 		c.expect("for i in $(seq 300); do true & echo $i >>f; done; wait; wc -l <f", "300")
+	})
+}
+
+// dash sets its traps without SA_RESTART, and doesn't try an open again.
+func TestSignalsDoNotFailAnAppendingOpen(t *testing.T) {
+	// The kernel checks the flags before it misses the program.
+	const flags = unix.SECCOMP_FILTER_FLAG_NEW_LISTENER | runner.RestartBeforeReceipt
+	if _, _, errno := unix.Syscall(unix.SYS_SECCOMP, unix.SECCOMP_SET_MODE_FILTER, flags, 0); errno != unix.EFAULT {
+		t.Skip("this kernel can't restart a call that waits for a seccomp listener")
+	}
+	inTiers(t, func(t *testing.T, h *host) {
+		h.claim(specAt(project), nil).expect(`trap : USR1; (while kill -USR1 $$; do :; done) &
+			i=0; while [ $i -lt 2000 ]; do i=$((i+1)); echo $i >>f; done; kill $!; wc -l <f`, "2000")
 	})
 }
 

@@ -48,7 +48,7 @@ type guestPath struct {
 	address uint64
 }
 
-// listen takes calls for good. Until it has taken one, a signal can make that
+// listen takes calls for good. Until it has taken one, a signal can on most kernels make that
 // fail with EINTR, so whatever may be slow is left to other threads.
 func (r *runner) listen(l listener) {
 	runtime.LockOSThread()

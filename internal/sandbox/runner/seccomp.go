@@ -67,6 +67,10 @@ func (f filter) install(flags uintptr) (int, error) {
 	return int(fd), nil
 }
 
+// RestartBeforeReceipt is SECCOMP_FILTER_FLAG_RESTART_BEFORE_RECV, which Linux 7.3 still lacks. With it, a call that a signal
+// interrupts before the runner has taken it is made again. Without it that call may fail with EINTR, and the runner never learns of it.
+const RestartBeforeReceipt = 1 << 6
+
 // installWithListener also sends the marker's calls to the listener that it returns, and the renamer's if those are wanted.
 // That fails in a container that has a listener of its own, and before Linux 5.6.
 func (f filter) installWithListener(renames bool) (listener, error) {
@@ -83,7 +87,12 @@ func (f filter) installWithListener(renames bool) (listener, error) {
 	if !renames {
 		moves = nil
 	}
-	fd, err := slices.Concat(f[:preamble], opens, moves, f[preamble:]).install(unix.SECCOMP_FILTER_FLAG_NEW_LISTENER | unix.SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV)
+	const waits = unix.SECCOMP_FILTER_FLAG_NEW_LISTENER | unix.SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV
+	all := slices.Concat(f[:preamble], opens, moves, f[preamble:])
+	fd, err := all.install(waits | RestartBeforeReceipt)
+	if err != nil {
+		fd, err = all.install(waits)
+	}
 	if err != nil { // before Linux 5.19 a signal interrupts a call that the runner has taken, which only the marker can bear
 		fd, err = slices.Concat(f[:preamble], opens, f[preamble:]).install(unix.SECCOMP_FILTER_FLAG_NEW_LISTENER)
 	}
