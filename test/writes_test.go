@@ -34,6 +34,41 @@ func TestMakeSeesAnEditMadeWhileABatchWaited(t *testing.T) {
 	ada.sh("test ../c.in -nt c.out").exits(0)
 }
 
+func TestMakeRebuildsWhatWasBuiltWhileABatchRan(t *testing.T) {
+	t.Parallel()
+	origin, _ := newPair(t)
+	origin.needView()
+	// Each task has written its output by the time the user builds sum from the outputs so far.
+	for name, c := range map[string]struct{ before, meanwhile string }{
+		"a new file":               {"echo old >b.out", ":"},
+		"one that the batch has":   {"echo old | tee b.out >sum", "touch a.out"},
+		"after an unrelated edit":  {"echo old >b.out; : >notes", "echo more >notes"},
+		"before the output is due": {"echo old >sum", "touch a.out"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			ada := origin.in(t)
+			ada.write("Makefile", "sum: $(wildcard *.out)\n\tcat $^ >$@\n")
+			ada.sh("echo first >a.out; echo new >b.in; " + c.before + "; touch -d '1 hour ago' *").ok()
+			job := ada.submit("-c", "cat b.in >b.out; echo written; "+untilTold)
+			eventually(t, "the task has written", func() bool { return ada.logs(job) == "written\n" })
+			ada.sh(c.meanwhile + "; make").ok()
+			ada.tell(job, 0)
+			ada.lull("wait", job).exits(0)
+			equal(t, "after the next make", ada.sh("make -s; cat sum").ok(), "first\nnew")
+		})
+	}
+
+	t.Run("an edit of the makefile still counts", func(t *testing.T) {
+		ada := origin.in(t)
+		ada.write("Makefile", "out: Makefile\n\tlull submit --hold -c 'echo old >out'\n")
+		job := ada.sh("make -s").ok()
+		ada.write("Makefile", "out: Makefile\n\techo new >out\n")
+		ada.lull("start", job).exits(0)
+		ada.lull("wait", job).exits(0)
+		equal(t, "after the next make", ada.sh("make -s; cat out").ok(), "new")
+	})
+}
+
 func TestRewritesAreToldFromAdditions(t *testing.T) {
 	t.Parallel()
 	origin, _ := newPair(t)

@@ -328,25 +328,31 @@ func (c *Cache) Read(b model.Blob) (io.ReadSeekCloser, error) {
 
 // Manifest decodes and validates a manifest that is inline or cached.
 func (c *Cache) Manifest(b model.Blob) (model.Manifest, error) {
+	m, _, err := c.Changes(b)
+	return m, err
+}
+
+// Changes is Manifest, with the files that the task opened.
+func (c *Cache) Changes(b model.Blob) (model.Manifest, manifest.Opened, error) {
 	if b.Inline() {
-		return manifest.Decode(b.Data)
+		return manifest.DecodeChanges(b.Data)
 	}
 	if b.Size > manifest.MaxEncoded {
-		return model.Manifest{}, manifest.TooLarge()
+		return model.Manifest{}, nil, manifest.TooLarge()
 	}
 	r, err := c.Read(b)
 	if err != nil {
-		return model.Manifest{}, err
+		return model.Manifest{}, nil, err
 	}
 	defer r.Close()
 	if !c.whole().Has(b) {
-		return model.Manifest{}, errWrongSize(b)
+		return model.Manifest{}, nil, errWrongSize(b)
 	}
 	data := make([]byte, b.Size)
 	if _, err := io.ReadFull(r, data); err != nil {
-		return model.Manifest{}, fmt.Errorf("read %s: %w", c.Path(b.Hash), err)
+		return model.Manifest{}, nil, fmt.Errorf("read %s: %w", c.Path(b.Hash), err)
 	}
-	return manifest.Decode(data)
+	return manifest.DecodeChanges(data)
 }
 
 func errWrongSize(b model.Blob) error {

@@ -38,8 +38,8 @@ type Delivery struct {
 	Since time.Time
 	// Ended is when the task ended, by the clock of the job's home. If zero, that is now.
 	Ended time.Time
-	// Before, unless 0, is a time in Unix nanoseconds before which the files are dated. Sources gives it.
-	Before int64
+	// Dates bounds the files' times. Sources gives it.
+	Dates Dates
 	// Once says that the delivery is never repeated. Then what the task added to
 	// a file is added to it here, even if others have added to it meanwhile.
 	Once bool

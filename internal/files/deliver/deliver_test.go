@@ -265,6 +265,25 @@ func FuzzReturnedPaths(f *testing.F) {
 	})
 }
 
+func TestAnOutputIsNoOlderThanAnAncestorsThatCameLate(t *testing.T) {
+	dir := scratch(t)
+	d := deliveryOf(capture(t, view.Request{Dir: dir}), tree{"first": "1"})
+	deliver(t, d)
+	began := time.Now().Add(-time.Hour)
+	sources := NewSources(d.Changes, began)
+
+	d = deliveryOf(capture(t, view.Request{Dir: dir}), tree{"second": "2"})
+	d.Since, d.Ended = began, began.Add(time.Minute)
+	d.Changes.Ran = model.Period{From: began.UnixNano(), To: d.Ended.UnixNano()}
+	d.Changes.Entries[0].MTime = d.Changes.Ran.To
+	d.Dates = sources.Dates(d.Actor, nil, []manifest.Opened{nil})[0]
+	deliver(t, d)
+	first, _ := userfs.Lstat(dir + "/first")
+	if second, _ := userfs.Lstat(dir + "/second"); second.MTime < first.MTime {
+		t.Errorf("the output is %v older than its source", time.Duration(first.MTime-second.MTime))
+	}
+}
+
 func TestFilesAreDatedWhenTheTaskWroteThem(t *testing.T) {
 	for _, skew := range []time.Duration{0, time.Hour, -time.Hour} {
 		dir := scratch(t)

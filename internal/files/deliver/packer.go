@@ -33,6 +33,7 @@ type Packer struct {
 
 	appending []string
 	ran       model.Period
+	opened    manifest.Opened
 
 	view    View                   // may be nil
 	ws      *model.Workspace       // with a view
@@ -61,6 +62,9 @@ func (p *Packer) Through(v View, ws *model.Workspace) { p.view, p.ws = v, ws }
 // Resuming says that the next task begins with an earlier attempt's changes, if there are any.
 // What those replace is what that attempt saw, whatever the view has there now.
 func (p *Packer) Resuming(earlier model.Manifest) { p.resumed = earlier }
+
+// Opened says which files the task has opened.
+func (p *Packer) Opened(opened manifest.Opened) { p.opened = opened }
 
 // Shared says that the task's files have been delivered up to these, by path. The next changes are those since.
 func (p *Packer) Shared(entries map[string]model.Entry) { p.shared = entries }
@@ -210,7 +214,7 @@ func (p *Packer) Finish() (changes model.Blob, complete bool, release func(), er
 	if len(contents) > 0 {
 		p.intake.Pin(contents) // inputs' contents too
 	}
-	data, err := manifest.Encode(m)
+	data, err := manifest.EncodeChanges(m, p.opened)
 	if len(data) <= maxInlineManifest {
 		changes, complete = manifest.InlineBlob(data), len(contents) == 0
 	} else {

@@ -21,6 +21,9 @@ func chosen(ran model.Period, mtime int64) bool {
 	return ran != model.Period{} && (mtime < ran.From-clockSlack || mtime > ran.To+clockSlack)
 }
 
+// Dates bounds the times of a task's files, in Unix nanoseconds. 0 is no bound, and Before wins.
+type Dates struct{ After, Before int64 }
+
 // dating turns one task's times into this machine's, and keeps their order.
 type dating struct {
 	ran          model.Period
@@ -34,12 +37,12 @@ func (p *plan) newDating() *dating {
 	if !p.Ended.IsZero() {
 		d.ended = min(d.ended, p.Ended.UnixNano())
 	}
-	if p.Before != 0 {
-		d.most = min(d.most, p.Before-int64(len(p.steps))*stampStep)
+	if p.Dates.Before != 0 {
+		d.most = min(d.most, p.Dates.Before-int64(len(p.steps))*stampStep)
 	}
 	d.least = d.most
 	if !p.Since.IsZero() && d.ran != (model.Period{}) {
-		d.least = min(p.Since.UnixNano(), d.most)
+		d.least = min(max(p.Since.UnixNano(), p.Dates.After), d.most)
 	}
 	return d
 }

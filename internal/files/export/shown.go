@@ -4,6 +4,7 @@ import (
 	"sync"
 
 	"github.com/lullpool/lull/internal/core/model"
+	"github.com/lullpool/lull/internal/files/manifest"
 	"github.com/lullpool/lull/internal/wire/filespb"
 )
 
@@ -20,7 +21,7 @@ type shown struct {
 // noteShown takes a path that a host has asked for by name. It may have the content from an earlier job.
 func (l *look) noteShown(path string) {
 	s := l.shown
-	if s == nil || model.InPackages(path) || l.ws.HiddenRoot(path) != "" && !model.Within(path, l.ws.Dir) {
+	if s == nil || !manifest.Watched(&l.ws, path) {
 		return
 	}
 	s.mu.Lock()

@@ -16,6 +16,7 @@ import (
 // or a file's size*2+inline and its data or hash. Numbers are unsigned varints,
 // and strings have their length in front. Changes that need it go on with their Reach, the
 // length of Saw, its entries, each followed by its version, and if it is known the period Ran.
+// After that may come the length of an Opened, and four bytes for each key.
 const manifestMagic = "lullm\x01"
 
 // writingShift is where an entry's Writing lies, above the bits of its mode.
@@ -76,20 +77,26 @@ func TooLarge() error {
 
 // Decode reads and validates untrusted bytes. Inline contents share data's memory.
 func Decode(data []byte) (model.Manifest, error) {
+	m, _, err := DecodeChanges(data)
+	return m, err
+}
+
+// DecodeChanges is Decode, and also returns what EncodeChanges adds.
+func DecodeChanges(data []byte) (model.Manifest, Opened, error) {
 	if len(data) == 0 {
-		return model.Manifest{}, nil
+		return model.Manifest{}, nil, nil
 	}
 	if len(data) > MaxEncoded {
-		return model.Manifest{}, TooLarge()
+		return model.Manifest{}, nil, TooLarge()
 	}
 	rest, ok := bytes.CutPrefix(data, []byte(manifestMagic))
 	if !ok {
-		return model.Manifest{}, errors.New("the list of files is in an unknown format; run the same version of Lull on both nodes")
+		return model.Manifest{}, nil, errors.New("the list of files is in an unknown format; run the same version of Lull on both nodes")
 	}
 	d := decoder{rest: rest}
 	count := d.number()
 	if count > MaxEntries {
-		return model.Manifest{}, ErrTooManyEntries
+		return model.Manifest{}, nil, ErrTooManyEntries
 	}
 	// The count is only a claim, so it gets no more memory than the bytes could fill.
 	m := model.Manifest{Entries: make([]model.Entry, 0, min(int(count), len(rest)/32))}
@@ -110,13 +117,17 @@ func Decode(data []byte) (model.Manifest, error) {
 		m.Ran = model.Period{From: int64(d.number()), To: int64(d.number())}
 		d.broken = d.broken || m.Ran.From <= 0 || m.Ran.To < m.Ran.From
 	}
+	var opened Opened
+	if len(d.rest) > 0 {
+		opened = d.opened()
+	}
 	if d.broken || len(d.rest) > 0 {
-		return model.Manifest{}, errors.New("the list of files is damaged")
+		return model.Manifest{}, nil, errors.New("the list of files is damaged")
 	}
 	if err := Validate(m); err != nil {
-		return model.Manifest{}, err
+		return model.Manifest{}, nil, err
 	}
-	return m, nil
+	return m, opened, nil
 }
 
 // decoder yields zeros once it is broken, so that callers check only at the end.

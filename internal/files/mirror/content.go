@@ -90,6 +90,7 @@ func (s span) blobs() (blobs []model.Blob, known bool) {
 // that it is not the one that the kernel has looked up, and makes the kernel start over.
 func (m *Mirror) open(r request, n *node) error {
 	m.mu.Lock()
+	m.use(n)
 	s, looked := spanOf(n, 0, wholeBlocks), n.version
 	_, primed := s.blobs()
 	done := n.flags&fixed != 0 || s.opened == m.epoch

@@ -20,6 +20,7 @@ import (
 
 	"github.com/lullpool/lull/internal/core/model"
 	"github.com/lullpool/lull/internal/files/cas"
+	"github.com/lullpool/lull/internal/files/manifest"
 	"github.com/lullpool/lull/internal/files/userfs"
 	"github.com/lullpool/lull/internal/wire/filespb"
 )
@@ -74,6 +75,7 @@ type session struct {
 	abort   context.CancelFunc
 	stop    func()
 	wrote   func(path string) bool // nil unless the task relooks
+	used    map[*node]bool         // the files that the task has opened
 	fault   *Fault
 	waiting int // requests of the kernel's that wait for the home
 }
@@ -132,10 +134,37 @@ func (m *Mirror) Cover(covered func(path string) bool) {
 func (m *Mirror) Attend(stop func(), wrote func(path string) bool) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	m.stop, m.wrote = stop, wrote
+	m.stop, m.wrote, m.used = stop, wrote, map[*node]bool{}
 	if m.attempt.Err() != nil {
 		m.attempt, m.abort = context.WithCancel(m.ctx)
 	}
+}
+
+// use needs mu.
+func (m *Mirror) use(n *node) {
+	if m.used != nil {
+		m.used[n] = true
+	}
+}
+
+// Opened returns the files that the last task opened, of those that its origin watches for edits.
+func (m *Mirror) Opened() manifest.Opened {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.used == nil {
+		return nil
+	}
+	opened := manifest.Opened{}
+	for n := range m.used {
+		if path := n.path(); n.flags&fixed != 0 || manifest.Watched(&m.job.Workspace, path) {
+			if len(opened) == manifest.MaxOpened {
+				return nil
+			}
+			opened = append(opened, manifest.OpenedKey(path))
+		}
+	}
+	slices.Sort(opened)
+	return opened
 }
 
 // Abort ends the waits of a task that is being killed.

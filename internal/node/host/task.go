@@ -112,6 +112,7 @@ func (c *claim) run(as model.Assignment) corehost.Finished {
 	}
 	outcome.Ran = time.Since(began)
 	c.packer.Ran(began, outcome.Ran)
+	c.packer.Opened(c.opened(&task))
 	if cut := c.endsWithHost(&outcome); cut && checkpointer != nil {
 		checkpointer.signalled = true
 	} else if cut {

@@ -12,6 +12,7 @@ import (
 	corehost "github.com/lullpool/lull/internal/core/host"
 	"github.com/lullpool/lull/internal/core/model"
 	"github.com/lullpool/lull/internal/files/cas"
+	"github.com/lullpool/lull/internal/files/manifest"
 	"github.com/lullpool/lull/internal/files/mirror"
 	"github.com/lullpool/lull/internal/files/viewrpc"
 	"github.com/lullpool/lull/internal/mesh/rpc"
@@ -125,6 +126,16 @@ func (c *claim) begin(view *mirror.Mirror) (mirror.Begun, error) {
 
 func outOfReach(denial string) refused {
 	return refused{Reason: model.OutOfReach, Text: "may not run it: " + wire.Text(denial)}
+}
+
+// opened returns the files that a batch's task has opened, or nil if its outputs may come from others too:
+// from what other hosts or an earlier attempt read, or from the file that describes the job.
+func (c *claim) opened(task *sandbox.Task) manifest.Opened {
+	job := c.Job
+	if c.viewed == nil || job.Attached || job.Workspace.Live || job.Gang.Enabled() || task.Restore != nil || job.Command.Script != nil || job.Command.Condor != "" {
+		return nil
+	}
+	return c.runner.View().Opened()
 }
 
 // renewView shows each task of a live job the files as they are when it starts.

@@ -6,6 +6,7 @@ import (
 
 	"github.com/lullpool/lull/internal/core/model"
 	"github.com/lullpool/lull/internal/files/deliver"
+	"github.com/lullpool/lull/internal/files/manifest"
 	"github.com/lullpool/lull/internal/shellsyntax"
 	"github.com/lullpool/lull/internal/wire"
 	"github.com/lullpool/lull/internal/wire/pb"
@@ -37,10 +38,10 @@ func fetchLine(st *pb.JobStatus, outs []string) string {
 }
 
 // inReach reads a result's changes, leaving out those that are held.
-func (j *Job) inReach(ws model.Workspace, changes *pb.Content) (model.Manifest, error) {
-	m, err := j.tracker.Contents.Manifest(wire.Blob(changes))
+func (j *Job) inReach(ws model.Workspace, changes *pb.Content) (model.Manifest, manifest.Opened, error) {
+	m, opened, err := j.tracker.Contents.Changes(wire.Blob(changes))
 	if err != nil {
-		return m, err
+		return m, opened, err
 	}
 	// The home has checked the host's reach, so this checks the home's.
 	if m.Reach > model.ProjectReach {
@@ -49,11 +50,11 @@ func (j *Job) inReach(ws model.Workspace, changes *pb.Content) (model.Manifest, 
 			home.Name, untrusted = j.tracker.Nodes.Name(j.Home()), true
 		}
 		if untrusted {
-			return m, fmt.Errorf("its tasks wrote outside the project, but its home is not trusted; run `lull trust %s`, or `lull fetch %s --to DIR`", home.Name, j.ID)
+			return m, opened, fmt.Errorf("its tasks wrote outside the project, but its home is not trusted; run `lull trust %s`, or `lull fetch %s --to DIR`", home.Name, j.ID)
 		}
 	}
 	m, _, err = deliver.SplitHeld(ws, m)
-	return m, err
+	return m, opened, err
 }
 
 // ReachOf returns the most that a job of a user's can have through that home.

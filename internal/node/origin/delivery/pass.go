@@ -147,6 +147,7 @@ type result struct {
 	serial uint64
 	index  int64
 	ended  time.Time // zero if the home doesn't know
+	opened manifest.Opened
 }
 
 // pins keeps contents here while a page is delivered.
@@ -187,10 +188,10 @@ func (j *Job) readPage(p *pins, ws model.Workspace, page *pb.ResultPage) (result
 		if stored.GetEnded() > 0 {
 			r.ended = time.Unix(0, stored.GetEnded())
 		}
-		if r.Changes, err = j.inReach(ws, stored.GetChanges()); err != nil {
+		if r.Changes, r.opened, err = j.inReach(ws, stored.GetChanges()); err != nil {
 			return nil, err
 		}
-		if r.Earlier, err = j.inReach(ws, stored.GetEarlier()); err != nil {
+		if r.Earlier, _, err = j.inReach(ws, stored.GetEarlier()); err != nil {
 			return nil, err
 		}
 		results = append(results, r)
@@ -272,10 +273,9 @@ func (j *Job) deliverPage(sub *record, page *pb.ResultPage) error {
 func (j *Job) deliverAllButAdditions(sub *record, m deliver.Merger, results []result) (pending *additions, through uint64, err error) {
 	pending, through = &additions{}, sub.progress.Cursor
 	to := j.deliveryTo(sub, "")
-	if slices.ContainsFunc(results, func(r result) bool { return len(r.Changes.Entries) > 0 }) {
-		to.Before = j.sources.Before(j.Actor, j.tracker.Shown(j.ID))
-	}
-	for _, r := range results {
+	dates := j.datesOf(sub, results)
+	for i, r := range results {
+		to.Dates = dates[i]
 		if slices.ContainsFunc(r.Grown, pending.holdUp) {
 			return pending, through, nil
 		}
@@ -307,6 +307,22 @@ func (j *Job) deliverAllButAdditions(sub *record, m deliver.Merger, results []re
 		through = r.serial
 	}
 	return pending, through, nil
+}
+
+// datesOf comes before any of the results is delivered, as one's files would pass for edits of another's sources.
+func (j *Job) datesOf(sub *record, results []result) []deliver.Dates {
+	if !slices.ContainsFunc(results, func(r result) bool { return len(r.Changes.Entries) > 0 }) {
+		return make([]deliver.Dates, len(results))
+	}
+	return j.sources.Dates(j.Actor, j.tracker.Shown(j.ID), wire.Each(results, func(r result) manifest.Opened {
+		switch {
+		case len(r.Changes.Entries)+len(r.Earlier.Entries) == 0:
+			return manifest.Opened{}
+		case len(r.Earlier.Entries)+len(sub.GetStatus().GetAfter()) > 0: // what it opened may come from files that it didn't
+			return nil
+		}
+		return r.opened
+	}))
 }
 
 // deliveryTo returns all of a Delivery but what the task saw and changed.
