@@ -323,7 +323,7 @@ func (c *Cache) Read(b model.Blob) (io.ReadSeekCloser, error) {
 	if err := c.verify(b.Hash); err != nil {
 		return nil, err
 	}
-	return c.whole().Open(b.Hash)
+	return c.ofAll().Open(b.Hash)
 }
 
 // Manifest decodes and validates a manifest that is inline or cached.
@@ -345,7 +345,7 @@ func (c *Cache) Changes(b model.Blob) (model.Manifest, manifest.Opened, error) {
 		return model.Manifest{}, nil, err
 	}
 	defer r.Close()
-	if !c.whole().Has(b) {
+	if !c.ofAll().Has(b) {
 		return model.Manifest{}, nil, errWrongSize(b)
 	}
 	data := make([]byte, b.Size)

@@ -76,7 +76,7 @@ func (f *fetch) fetchAll(ctx context.Context, blobs []model.Blob, p Progress) er
 	defer f.c.Pin(blobs)()
 	for _, b := range blobs {
 		f.c.dropIfDamaged(b)
-		if f.known != nil && !f.c.Has(b) && f.c.whole().Has(b) && f.known(b.Hash) {
+		if f.known != nil && !f.c.Has(b) && f.c.ofAll().Has(b) && f.known(b.Hash) {
 			f.c.mu.Lock()
 			f.c.credit(b.Hash)
 			f.c.mu.Unlock()

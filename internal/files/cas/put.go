@@ -106,7 +106,7 @@ func (in *Intake) flush() (err error) {
 	}
 	placed := map[model.Hash]item{}
 	for i, b := range in.blobs {
-		if err == nil && !in.c.whole().Sound(b) { // an existing file may have hard links, and stays
+		if err == nil && !in.c.ofAll().Sound(b) { // an existing file may have hard links, and stays
 			placed[b.Hash], err = in.c.place(in.paths[i], b)
 		} else {
 			os.Remove(in.paths[i])

@@ -37,7 +37,7 @@ func (c *Cache) ForUserOf(job *model.Job) *Cache {
 // keeps its own users apart, so it names no content for one that only another has.
 func (c *Cache) ForNode(node, self model.NodeID) *Cache {
 	if node == self {
-		return c.whole()
+		return c.ofAll()
 	}
 	return c.as("node " + string(node))
 }
@@ -45,7 +45,8 @@ func (c *Cache) ForNode(node, self model.NodeID) *Cache {
 // Supplier returns whose Cache this is.
 func (c *Cache) Supplier() Supplier { return c.supplier }
 
-func (c *Cache) whole() *Cache { return &Cache{store: c.store} }
+// ofAll returns the cache with every supplier's contents.
+func (c *Cache) ofAll() *Cache { return &Cache{store: c.store} }
 
 // Key returns a name for something that is made from a content, and that no other supplier may share.
 func (c *Cache) Key(h model.Hash) model.Hash { return blake3.Sum256(append(h[:], c.supplier[:]...)) }
