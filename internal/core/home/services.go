@@ -226,7 +226,7 @@ func (j *job) whyStopped(a *attempt) string {
 	case j.retiring:
 		return "it was stopped by `lull service rm`"
 	case j.halted == a.Try:
-		return "it was stopped by `lull service stop`"
+		return "it was stopped by `lull service stop`, or as its home shut down"
 	}
 	return "it was stopped to move to another host"
 }
