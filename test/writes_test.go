@@ -29,7 +29,7 @@ func TestMakeSeesAnEditMadeWhileABatchWaited(t *testing.T) {
 	eventually(t, "the task has read it", func() bool { return ada.logs(job) == "old\n" })
 	ada.write("../c.in", "new\n")
 	ada.tell(job, 0)
-	ada.lull("wait", job).exits(0)
+	contains(t, ada.lull("wait", job).exits(0).stderr, `c.in" changed while the job ran with its old version`)
 	equal(t, "what the batch made", ada.read("c.out"), "old\n")
 	ada.sh("test ../c.in -nt c.out").exits(0)
 }
@@ -42,7 +42,7 @@ func TestMakeRebuildsWhatWasBuiltWhileABatchRan(t *testing.T) {
 	for name, c := range map[string]struct{ before, meanwhile string }{
 		"a new file":               {"echo old >b.out", ":"},
 		"one that the batch has":   {"echo old | tee b.out >sum", "touch a.out"},
-		"after an unrelated edit":  {"echo old >b.out; : >notes", "echo more >notes"},
+		"after an unrelated edit":  {"echo old >b.out; : >plot.sh", "echo : >plot.sh"},
 		"before the output is due": {"echo old >sum", "touch a.out"},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -53,7 +53,7 @@ func TestMakeRebuildsWhatWasBuiltWhileABatchRan(t *testing.T) {
 			eventually(t, "the task has written", func() bool { return ada.logs(job) == "written\n" })
 			ada.sh(c.meanwhile + "; make").ok()
 			ada.tell(job, 0)
-			ada.lull("wait", job).exits(0)
+			equal(t, "what wait says", ada.lull("wait", job).exits(0).stderr, "")
 			equal(t, "after the next make", ada.sh("make -s; cat sum").ok(), "first\nnew")
 		})
 	}

@@ -48,6 +48,7 @@ func NewSources(inputs model.Manifest, since time.Time) *Sources {
 // finding is what has become of some sources.
 type finding struct {
 	edit     int64   // the time of the first, or 0
+	edited   string  // and its path
 	unedited []int64 // the times of those that came after the submission, such as an ancestor's outputs
 }
 
@@ -75,7 +76,7 @@ func (s *Sources) Dates(a userfs.Actor, read []model.Entry, tasks []manifest.Ope
 				dates[i] = ofAll()
 				continue
 			}
-			f, watched := finding{edit: ofRecipes().edit}, true
+			f, watched := finding{edit: ofRecipes().edit, edited: ofRecipes().edited}, true
 			for _, key := range opened {
 				watched = watched && len(s.byKey[key]) > 0
 				add(&f, s.byKey[key])
@@ -116,7 +117,9 @@ func (s *Sources) judge(f *finding, e *model.Entry, st userfs.Status) {
 		f.unedited = append(f.unedited, st.MTime)
 	default:
 		s.edits[e.Path] = st.MTime
-		f.edit = min(cmp.Or(f.edit, st.MTime), st.MTime)
+		if f.edit == 0 || st.MTime < f.edit {
+			f.edit, f.edited = st.MTime, e.Path
+		}
 	}
 }
 
@@ -131,7 +134,7 @@ func (s *Sources) datesOf(f finding, looked int64) Dates {
 	if f.edit == 0 {
 		return Dates{After: newest + stampStep, Before: looked}
 	}
-	return Dates{Before: min(looked, f.edit, max(f.edit-coarsestTime, newest+clockSlack))}
+	return Dates{Before: min(looked, f.edit, max(f.edit-coarsestTime, newest+clockSlack)), Edited: f.edited}
 }
 
 func (s *Sources) index(read []model.Entry) {
@@ -153,10 +156,10 @@ func (s *Sources) index(read []model.Entry) {
 	s.indexed = len(read)
 }
 
-// isRecipe reports whether a task's command may have come from a file, which the task then needn't open.
+// isRecipe reports whether a file is a makefile. A task's command may have come from one, which the task then needn't open.
 func isRecipe(file string) bool {
 	name := strings.ToLower(path.Base(file))
-	return strings.Contains(name, "makefile") || slices.Contains([]string{".mk", ".toml", ".sh"}, path.Ext(name))
+	return strings.Contains(name, "makefile") || path.Ext(name) == ".mk"
 }
 
 // Delivered says that the job itself has just made these changes, so they are no edits.

@@ -22,7 +22,10 @@ func chosen(ran model.Period, mtime int64) bool {
 }
 
 // Dates bounds the times of a task's files, in Unix nanoseconds. 0 is no bound, and Before wins.
-type Dates struct{ After, Before int64 }
+type Dates struct {
+	After, Before int64
+	Edited        string // the source whose edit they must precede, if any
+}
 
 // dating turns one task's times into this machine's, and keeps their order.
 type dating struct {

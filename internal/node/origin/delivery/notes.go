@@ -27,6 +27,14 @@ func note(sub *record, line string) {
 	}
 }
 
+// noteEdit says once that outputs are backdated, as nothing else shows that they come from an old version.
+func noteEdit(sub *record, path string) {
+	const backdated = "changed while the job ran with its old version, so the later outputs are dated before that change; make them again, and whatever you have built from them"
+	if len(sub.Notes) < maxNotes && !sub.GetStatus().GetService() && !slices.ContainsFunc(sub.Notes, func(line string) bool { return strings.HasSuffix(line, backdated) }) {
+		note(sub, fmt.Sprintf("%q %s", strings.TrimPrefix(path, sub.workspace().Dir+"/"), backdated))
+	}
+}
+
 // notesOf returns all the lines about a job's delivery.
 func notesOf(sub *record) []string {
 	lines := slices.Concat(sub.GetShared(), wire.Each(sub.GetKept(), (*pb.FileNote).GetText), sub.GetNotes())

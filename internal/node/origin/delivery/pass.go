@@ -276,6 +276,9 @@ func (j *Job) deliverAllButAdditions(sub *record, m deliver.Merger, results []re
 	dates := j.datesOf(sub, results)
 	for i, r := range results {
 		to.Dates = dates[i]
+		if to.Dates.Edited != "" && len(r.Changes.Entries) > 0 {
+			noteEdit(sub, to.Dates.Edited)
+		}
 		if slices.ContainsFunc(r.Grown, pending.holdUp) {
 			return pending, through, nil
 		}
