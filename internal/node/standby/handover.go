@@ -98,7 +98,11 @@ func (s *Service) handOver(patience time.Duration, which func(*job) bool) (notic
 	}
 	slices.SortFunc(left, func(a, b *job) int { return cmp.Compare(a.key, b.key) })
 	for _, j := range left[:min(len(left), named)] {
-		notices = append(notices, fmt.Sprintf("job %s stays here until `lull up`: %s", j.id, cmp.Or(reasons[j], "no standby took it")))
+		what := "job " + string(j.id)
+		if spec := j.spec.Load(); spec.Service.Enabled() {
+			what = "the service " + spec.Name
+		}
+		notices = append(notices, fmt.Sprintf("%s stays here until `lull up`: %s", what, cmp.Or(reasons[j], "no standby took it")))
 	}
 	if len(left) > named {
 		notices = append(notices, "so do "+model.Count(len(left)-named, "other job"))
