@@ -126,7 +126,7 @@ func TestBatchItemsStayOneArgument(t *testing.T) {
 	equal(t, "shell lines", ada.logs(ada.batch("--each-line", "saved")), "0ne\ntwo\n")
 
 	ada.write("padded", "one\n\ntwo \n")
-	contains(t, ada.lull("submit", "--each-line", "padded", "echo").exits(0).stderr, "line 3 of the list starts or ends with a space")
+	contains(t, ada.lull("submit", "--each-line", "padded", "echo").exits(0).stderr, "spaces around a line of the list are part of its item, first in line 3")
 
 	ada.sh(`mkdir ../data; echo a >"../data/x y.txt"; echo b >../data/z.txt; echo c >../data/.hidden.txt`).ok()
 	equal(t, "files outside", ada.logs(ada.batch("--each-file", "../data/*.txt", "cat")), "a\nb\n")

@@ -38,7 +38,8 @@ func upCommand(serve Serve) *cobra.Command {
 		Long: `Start this machine's node, and found or join a pool.
 
 The flags are remembered, and repeating the command is safe. On a running node
-it applies new flags. --foreground takes over from a node that a command started.`,
+it applies new flags. --foreground takes over from a node that a command started.
+LULL_DIR names another state directory, as for a second node on this machine.`,
 		Example: `  lull up
   lull up --join TOKEN
   sudo lull up --system --lend always --label room=b12`,

@@ -77,7 +77,7 @@ func (j *Job) Submission() (*Submission, error) {
 		s.Warnings = append(s.Warnings, "the shell line has no {}, so its tasks differ only in $LULL_ITEM")
 	}
 	if j.Items.Padded > 0 && (j.Shell != nil || len(j.Command) > 0) {
-		s.Warnings = append(s.Warnings, fmt.Sprintf("line %d of the list starts or ends with a space, which is part of its item; if that is not meant, take it out and submit again", j.Items.Padded))
+		s.Warnings = append(s.Warnings, fmt.Sprintf("spaces around a line of the list are part of its item, first in line %d; if they are not meant, take them out and submit again", j.Items.Padded))
 	}
 	if found := parallelsOwn(template.Argv); found != "" && j.hasItems() {
 		s.Warnings = append(s.Warnings, found+` stays as it is, since only {} is replaced; in a -c line, "${LULL_ITEM%.*}" is the item less its ending, and $LULL_TASK its number`)
