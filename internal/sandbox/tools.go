@@ -12,6 +12,7 @@ import (
 	"slices"
 	"syscall"
 
+	"github.com/lullpool/lull/internal/atomicfile"
 	"github.com/lullpool/lull/internal/core/model"
 	"github.com/lullpool/lull/internal/sandbox/runner"
 	"github.com/lullpool/lull/internal/statedir"
@@ -69,13 +70,13 @@ func listLinks(dir string) error {
 }
 
 // WriteTool puts a file in the tools mount, atomically, and returns the path by which tasks find it.
-// Package atomicfile would wait for the disk, and so delay the start of every rank.
+// atomicfile.Write would wait for the disk, and so delay the start of every rank.
 func (r *Runner) WriteTool(name string, data []byte) (string, error) {
 	draft := r.sandbox.path(r.dir + "/draft")
 	if err := errors.Join(os.WriteFile(draft, data, 0o644), os.Chmod(draft, 0o644)); err != nil {
 		return "", err
 	}
-	return r.toolsAsSeen() + "/" + name, os.Rename(draft, r.toolsDir()+"/"+name)
+	return r.toolsAsSeen() + "/" + name, atomicfile.Move(draft, r.toolsDir()+"/"+name)
 }
 
 // ListenInTools opens a socket in the tools mount, under the name that a node's has in its state directory.

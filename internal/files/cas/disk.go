@@ -25,8 +25,8 @@ func syncEach(paths []string) error {
 	return nil
 }
 
-// createFile and rename are for the daemon's own files. They save the five or so
-// system calls that package os adds to each, which matters for a tree of small files.
+// createFile is for the daemon's own files. It saves the five or so
+// system calls that package os adds, which matters for a tree of small files.
 func createFile(name string, flags int) (*os.File, error) {
 	var fd int
 	err := userfs.Retry(func() (err error) {
@@ -37,13 +37,6 @@ func createFile(name string, flags int) (*os.File, error) {
 		return nil, &fs.PathError{Op: "create", Path: name, Err: err}
 	}
 	return os.NewFile(uintptr(fd), name), nil
-}
-
-func rename(from, to string) error {
-	if err := userfs.Retry(func() error { return unix.Rename(from, to) }); err != nil {
-		return &fs.PathError{Op: "rename", Path: from, Err: err}
-	}
-	return nil
 }
 
 // ErrNoSpace means that files don't fit on a disk or within a cache's limit.

@@ -12,6 +12,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/lullpool/lull/internal/atomicfile"
 	"github.com/lullpool/lull/internal/core/model"
 	"github.com/lullpool/lull/internal/files/manifest"
 	"github.com/lullpool/lull/internal/files/sparse"
@@ -125,9 +126,9 @@ func (in *Intake) flush() (err error) {
 // place gives a finished file its name in the cache.
 func (c *Cache) place(from string, b model.Blob) (item, error) {
 	to := c.Path(b.Hash)
-	err := rename(from, to)
+	err := atomicfile.Move(from, to)
 	if userfs.Gone(err) && c.makeDirs() == nil {
-		err = rename(from, to)
+		err = atomicfile.Move(from, to)
 	}
 	var st unix.Stat_t
 	if err == nil {

@@ -7,6 +7,7 @@ import (
 
 	"github.com/zeebo/blake3"
 
+	"github.com/lullpool/lull/internal/atomicfile"
 	"github.com/lullpool/lull/internal/core/model"
 )
 
@@ -132,7 +133,7 @@ func (c *Cache) saveCredits() {
 	c.credits = len(list) / creditSize
 	c.mostCredits = 2*c.credits + spareCredits
 	temp := c.dir + "/" + tempDir + "/suppliers"
-	if os.WriteFile(temp, list, 0o600) != nil || os.Rename(temp, c.creditsPath()) != nil {
+	if os.WriteFile(temp, list, 0o600) != nil || atomicfile.Move(temp, c.creditsPath()) != nil {
 		os.Remove(temp)
 	}
 }
