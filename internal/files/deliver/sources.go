@@ -26,10 +26,11 @@ const (
 // newer than all that was built here before it came, or make would keep that. An edit and such a build are both
 // just a changed file, so only what the task opened tells them apart. Where that is not known, any change counts as an edit.
 type Sources struct {
-	inputs model.Manifest
-	since  int64
-	known  map[string]int64 // the times of later versions that are no edits
-	edits  map[string]int64 // and of those that are
+	inputs  model.Manifest
+	since   int64
+	known   map[string]int64 // the times of later versions that are no edits
+	edits   map[string]int64 // and of those that are
+	outputs map[string]bool
 
 	byKey   map[uint32][]*model.Entry // made when it is first needed
 	recipes []*model.Entry
@@ -42,7 +43,7 @@ type Sources struct {
 
 // NewSources watches inputs that were fixed at since.
 func NewSources(inputs model.Manifest, since time.Time) *Sources {
-	return &Sources{inputs: inputs, since: since.UnixNano(), known: map[string]int64{}, edits: map[string]int64{}}
+	return &Sources{inputs: inputs, since: since.UnixNano(), known: map[string]int64{}, edits: map[string]int64{}, outputs: map[string]bool{}}
 }
 
 // finding is what has become of some sources.
@@ -84,6 +85,7 @@ func (s *Sources) Dates(a userfs.Actor, read []model.Entry, tasks []manifest.Ope
 			if dates[i] = s.datesOf(f, now); f.edit == 0 && watched { // the task would write the same now
 				dates[i].After = now
 			}
+			dates[i].Edited = f.edited
 		}
 		return nil
 	})
@@ -111,7 +113,7 @@ func (s *Sources) datesOfAll(read []model.Entry) Dates {
 // judge adds a source, as it is now, to a finding.
 func (s *Sources) judge(f *finding, e *model.Entry, st userfs.Status) {
 	switch {
-	case !st.IsFile() || st.MTime < s.since-clockSlack:
+	case !st.IsFile() || s.outputs[e.Path] || st.MTime < s.since-clockSlack:
 	case st.MTime == e.MTime || st.MTime == s.known[e.Path] || st.MTime != s.edits[e.Path] && isLeaf(e.Path, st, *e):
 		s.known[e.Path] = st.MTime
 		f.unedited = append(f.unedited, st.MTime)
@@ -134,7 +136,7 @@ func (s *Sources) datesOf(f finding, looked int64) Dates {
 	if f.edit == 0 {
 		return Dates{After: newest + stampStep, Before: looked}
 	}
-	return Dates{Before: min(looked, f.edit, max(f.edit-coarsestTime, newest+clockSlack)), Edited: f.edited}
+	return Dates{Before: min(looked, f.edit, max(f.edit-coarsestTime, newest+clockSlack))}
 }
 
 func (s *Sources) index(read []model.Entry) {
@@ -162,16 +164,18 @@ func isRecipe(file string) bool {
 	return strings.Contains(name, "makefile") || path.Ext(name) == ".mk"
 }
 
-// Delivered says that the job itself has just made these changes, so they are no edits.
-func (s *Sources) Delivered(a userfs.Actor, changes model.Manifest) {
-	for _, e := range changes.Entries {
-		if _, given := manifest.Seen(s.inputs, changes, e.Path); !given || e.Kind != model.File {
-			continue
+// Note takes the files that a task has changed for outputs of the job, and so for no sources. A shared log
+// would otherwise pass for an edit, since other tasks and jobs add to it.
+func (s *Sources) Note(r Result) {
+	for _, e := range r.Changes.Entries {
+		if _, given := manifest.Seen(s.inputs, r.Changes, e.Path); given {
+			s.outputs[e.Path] = true
 		}
-		_ = a.Do(func() error { // at worst, outputs are dated too early
-			st, err := userfs.Lstat(e.Path)
-			s.known[e.Path] = st.MTime
-			return err
-		})
+	}
+	for _, g := range r.Grown {
+		s.outputs[g.Path] = true
+	}
+	if s.outputs[s.all.edited] {
+		s.all, s.nextLook = finding{}, time.Time{}
 	}
 }

@@ -24,7 +24,7 @@ func chosen(ran model.Period, mtime int64) bool {
 // Dates bounds the times of a task's files, in Unix nanoseconds. 0 is no bound, and Before wins.
 type Dates struct {
 	After, Before int64
-	Edited        string // the source whose edit they must precede, if any
+	Edited        string // a file that the task is known to depend on, if they must precede its edit
 }
 
 // dating turns one task's times into this machine's, and keeps their order.

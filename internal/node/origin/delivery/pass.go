@@ -255,11 +255,9 @@ func (j *Job) deliverPage(sub *record, page *pb.ResultPage) error {
 	if j.sources == nil {
 		j.sources = deliver.NewSources(j.base, time.Unix(0, sub.GetSince()))
 	}
-	defer func() {
-		for _, r := range results {
-			j.sources.Delivered(j.Actor, r.Changes)
-		}
-	}()
+	for _, r := range results {
+		j.sources.Note(r.Result)
+	}
 	pending, through, err := j.deliverAllButAdditions(sub, m, results)
 	sub.progress.Wrote(through, pending.files)
 	if !sub.progress.Midway() {
